@@ -1,0 +1,125 @@
+#!/usr/bin/env bash
+# Runs real Apache Kafka and redis-server on free loopback ports, without Docker.
+#
+#   real.sh start DIR   start both, keeping their data and logs in DIR, and write DIR/env
+#   real.sh stop DIR    stop them
+set -euo pipefail
+
+here=$(cd "$(dirname "$0")" && pwd)
+if [[ $(uname) == Darwin ]]; then
+	cache=$HOME/Library/Caches/streamer
+else
+	cache=${XDG_CACHE_HOME:-$HOME/.cache}/streamer
+fi
+jars=$cache/kafka-$(cksum <"$here/kafka/pom.xml" | cut -d' ' -f1)
+
+fail() {
+	echo "real.sh: $*" >&2
+	exit 1
+}
+
+# need PROGRAM DEBIAN_PACKAGE HOMEBREW_FORMULA
+need() {
+	command -v "$1" >/dev/null || fail "$1 is not on PATH: install it with 'apt-get install $2' or 'brew install $3'"
+}
+
+install_kafka() {
+	[[ -d $jars ]] && return
+	need mvn maven maven
+	echo "Fetching Apache Kafka into $jars (once)" >&2
+	mkdir -p "$cache"
+	local partial
+	partial=$(mktemp -d "$jars.XXXXXX")
+	cp "$here/kafka/pom.xml" "$partial"
+	(cd "$partial" && mvn -q -B dependency:copy-dependencies -DoutputDirectory=. >&2)
+	if [[ -d $jars ]]; then rm -r "$partial"; else mv "$partial" "$jars"; fi
+}
+
+# Prints the first of three free ports in a row. They lie below the range that
+# the system hands to outgoing connections, so none is taken while Java starts.
+free_ports() {
+	local first taken
+	taken=$({ ss -Hltn || netstat -an; } 2>/dev/null || true)
+	while :; do
+		first=$((20000 + RANDOM % 4000 * 3))
+		grep -Eq "[:.]($first|$((first + 1))|$((first + 2))) " <<<"$taken" || break
+	done
+	echo $first
+}
+
+# The DIR in its command line tells our process from one that was later given the same id.
+running() { [[ -f $dir/$1.pid && $(ps -ww -o args= -p "$(<"$dir/$1.pid")") == *"$dir"* ]]; }
+
+# await SERVICE LOG_TEXT waits for the line that says it is ready, and fails if it exits first.
+await() {
+	for _ in $(seq 1200); do
+		grep -q "$2" "$dir/$1.log" && return
+		kill -0 "$(<"$dir/$1.pid")" 2>/dev/null || break
+		sleep 0.1
+	done
+	tail -n 20 "$dir/$1.log" >&2
+	stop
+	fail "$1 did not start: see $dir/$1.log"
+}
+
+start() {
+	need java default-jre-headless openjdk
+	need redis-server redis-server redis
+	if running kafka || running redis; then fail "already running: use 'real.sh stop $dir' first"; fi
+	install_kafka
+
+	local broker controller redis
+	broker=$(free_ports)
+	controller=$((broker + 1))
+	redis=$((broker + 2))
+
+	cat >"$dir/kafka.properties" <<-END
+		process.roles=broker,controller
+		node.id=1
+		controller.quorum.voters=1@127.0.0.1:$controller
+		listeners=PLAINTEXT://127.0.0.1:$broker,CONTROLLER://127.0.0.1:$controller
+		controller.listener.names=CONTROLLER
+		log.dirs=$dir/kafka
+		offsets.topic.replication.factor=1
+		offsets.topic.num.partitions=4
+		transaction.state.log.replication.factor=1
+		transaction.state.log.min.isr=1
+		transaction.state.log.num.partitions=4
+		share.coordinator.state.topic.replication.factor=1
+		share.coordinator.state.topic.min.isr=1
+		group.initial.rebalance.delay.ms=0
+		auto.create.topics.enable=false
+		log.segment.delete.delay.ms=1000
+	END
+	java -XX:TieredStopAtLevel=1 -cp "$jars/*" kafka.tools.StorageTool format --ignore-formatted \
+		-t 4L6g3nShT-eMCtK--X86sw -c "$dir/kafka.properties" >"$dir/kafka.log" 2>&1 ||
+		fail "could not format Kafka's storage: see $dir/kafka.log"
+	java -Xmx1g -cp "$jars/*" kafka.Kafka "$dir/kafka.properties" </dev/null >"$dir/kafka.log" 2>&1 &
+	echo $! >"$dir/kafka.pid"
+	redis-server --bind 127.0.0.1 --port "$redis" --dir "$dir" --save '' --set-proc-title no \
+		</dev/null >"$dir/redis.log" 2>&1 &
+	echo $! >"$dir/redis.pid"
+
+	await redis 'Ready to accept connections'
+	await kafka 'Kafka Server started'
+	printf 'STREAMER_TEST_KAFKA=127.0.0.1:%s\nSTREAMER_TEST_REDIS=127.0.0.1:%s\n' "$broker" "$redis" >"$dir/env"
+}
+
+stop() {
+	local service
+	for service in kafka redis; do
+		if running $service; then kill "$(<"$dir/$service.pid")"; fi
+		for _ in $(seq 300); do
+			running $service || break
+			sleep 0.1
+		done
+		if running $service; then kill -9 "$(<"$dir/$service.pid")"; fi
+		rm -f "$dir/$service.pid"
+	done
+	rm -f "$dir/env"
+}
+
+[[ $# == 2 && $1 =~ ^(start|stop)$ ]] || fail "usage: real.sh start|stop DIR"
+mkdir -p "$2"
+dir=$(cd "$2" && pwd)
+"$1"
