@@ -1,0 +1,82 @@
+package embedded
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strconv"
+	"syscall"
+
+	"github.com/ebitengine/purego"
+)
+
+const (
+	childVariable = "STREAMER_CLICKHOUSE_CHILD" // holds a childSpec as JSON
+	configFile    = "streamer.xml"
+	lifelineFD    = 3 // the first of exec.Cmd.ExtraFiles
+
+	// The library serves clients only while a query of its own runs, so the last never ends.
+	serveQuery = `SYSTEM START LISTEN HTTP;
+		SELECT sleepEachRow(1) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null`
+)
+
+type childSpec struct {
+	Library string
+	Dir     string
+	Port    int
+}
+
+// ServeIfChild turns this process into ClickHouse if StartClickHouse started it,
+// and then never returns. Call it first in main and in TestMain.
+func ServeIfChild() {
+	spec := os.Getenv(childVariable)
+	if spec == "" {
+		return
+	}
+	go dieWithParent()
+	fmt.Fprintln(os.Stderr, serve(spec))
+	os.Exit(1)
+}
+
+// dieWithParent waits on a pipe whose other end only the parent holds, and which
+// the system therefore closes however the parent ends.
+func dieWithParent() {
+	_, _ = io.Copy(io.Discard, os.NewFile(lifelineFD, "lifeline"))
+	_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+}
+
+// serve returns only when ClickHouse has failed.
+func serve(encodedSpec string) error {
+	var spec childSpec
+	if err := json.Unmarshal([]byte(encodedSpec), &spec); err != nil {
+		return fmt.Errorf("%s is for streamer's own use, so unset it: %w", childVariable, err)
+	}
+	library, err := purego.Dlopen(spec.Library, purego.RTLD_NOW|purego.RTLD_GLOBAL)
+	if err != nil {
+		return fmt.Errorf("%w; delete %s to fetch it again", err, spec.Library)
+	}
+	var (
+		run     func(argc int32, argv **byte) uintptr
+		errorOf func(result uintptr) string
+	)
+	purego.RegisterLibFunc(&run, library, "chdb_query_cmdline")
+	purego.RegisterLibFunc(&errorOf, library, "chdb_result_error")
+
+	var argv []*byte
+	for _, arg := range []string{
+		"clickhouse",
+		"--config-file=" + configFile,
+		"--path=" + spec.Dir,
+		"--listen_host=127.0.0.1",
+		"--http_port=" + strconv.Itoa(spec.Port),
+		"--query=" + serveQuery,
+	} {
+		argv = append(argv, &append([]byte(arg), 0)[0])
+	}
+	result := run(int32(len(argv)), &argv[0])
+	runtime.KeepAlive(argv)
+	return errors.New(errorOf(result))
+}

@@ -1,0 +1,140 @@
+// Package embedded runs everything a topology needs on loopback, with nothing
+// installed: a Kafka-protocol broker, a schema registry, Redis and ClickHouse.
+// ClickHouse is the real engine. The other three are stand-ins, meant for trying
+// things out and for tests.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+)
+
+// Options says where the services keep their data and listen.
+type Options struct {
+	// Dir keeps topics, schemas and tables from one start to the next.
+	// When it is empty, they are gone after Close.
+	Dir string
+	// UsualPorts listens where clients look by default, not on free ports.
+	UsualPorts bool
+	// Progress, if set, is told about the one-time download of ClickHouse.
+	Progress io.Writer
+}
+
+// Services is the whole running stack.
+type Services struct {
+	Kafka      *Kafka
+	Registry   *Registry
+	Redis      *Redis
+	ClickHouse *ClickHouse
+
+	started []io.Closer
+}
+
+// Start returns once all four services are ready. The context bounds only the
+// start; they run until Close. The program must have called ServeIfChild.
+func Start(ctx context.Context, opts Options) (*Services, error) {
+	s := &Services{}
+	if err := s.start(ctx, opts); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Services) start(ctx context.Context, opts Options) (err error) {
+	if opts.Dir != "" {
+		lock, err := lockFolder(opts.Dir)
+		if errors.Is(err, errLocked) {
+			return fmt.Errorf("another streamer is using %s: stop it, or choose another folder", opts.Dir)
+		} else if err != nil {
+			return err
+		}
+		s.started = append(s.started, lock)
+	}
+	if s.Kafka, err = StartKafka(opts); err != nil {
+		return err
+	}
+	s.started = append(s.started, s.Kafka)
+	if s.Registry, err = StartRegistry(opts); err != nil {
+		return err
+	}
+	s.started = append(s.started, s.Registry)
+	if s.Redis, err = StartRedis(opts); err != nil {
+		return err
+	}
+	s.started = append(s.started, s.Redis)
+	if s.ClickHouse, err = StartClickHouse(ctx, opts); err != nil {
+		return err
+	}
+	s.started = append(s.started, s.ClickHouse)
+	return nil
+}
+
+// Env returns the STREAMER_*=… lines that point a topology at these services.
+func (s *Services) Env() []string {
+	return []string{
+		"STREAMER_KAFKA=" + s.Kafka.Addr,
+		"STREAMER_REGISTRY=" + s.Registry.URL,
+		"STREAMER_REDIS=" + s.Redis.Addr,
+		"STREAMER_CLICKHOUSE=" + s.ClickHouse.URL + "/default",
+	}
+}
+
+// Close stops the services.
+func (s *Services) Close() error {
+	var err error
+	for i := len(s.started) - 1; i >= 0; i-- {
+		err = errors.Join(err, s.started[i].Close())
+	}
+	s.started = nil
+	return err
+}
+
+// listen opens the loopback port of the named service.
+func (o Options) listen(service string, usualPort int) (net.Listener, error) {
+	port := 0
+	if o.UsualPorts {
+		port = usualPort
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("port %d, the usual one for %s, is taken: stop what listens there, or add --env-file FILE to use free ports", port, service)
+	}
+	return listener, err
+}
+
+// freeAddr is listen for a service that has to open the port itself.
+func (o Options) freeAddr(service string, usualPort int) (*net.TCPAddr, error) {
+	listener, err := o.listen(service, usualPort)
+	if err != nil {
+		return nil, err
+	}
+	return listener.Addr().(*net.TCPAddr), listener.Close()
+}
+
+var errLocked = errors.New("locked by another process")
+
+// lockFolder creates dir and holds it until the file is closed or the process ends.
+func lockFolder(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.Create(filepath.Join(dir, "lock"))
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		file.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, errLocked
+		}
+		return nil, fmt.Errorf("locking %s: %w", dir, err)
+	}
+	return file, nil
+}
