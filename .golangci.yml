@@ -1,0 +1,33 @@
+version: "2"
+
+run:
+  tests: true
+
+linters:
+  default: standard
+  enable: [errorlint, gocritic, misspell, revive, unconvert, unparam]
+  settings:
+    revive:
+      rules:
+        - name: context-as-argument
+        - name: error-naming
+        - name: error-return
+        - name: exported
+          arguments: [disable-checks-on-methods, disable-stuttering-check]
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: time-equal
+        - name: unreachable-code
+        - name: waitgroup-by-value
+  exclusions:
+    # Unchecked Close, Remove and printing calls.
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

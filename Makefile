@@ -1,0 +1,30 @@
+# The binary needs no C compiler, and so neither do the tests.
+export CGO_ENABLED ?= 0
+
+GOLANGCI_LINT ?= golangci-lint
+
+# The packages whose tests talk to Kafka or Redis.
+SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
+	awk '/streamer\/internal\/testenv\/services[] ]/ {print $$1}')
+
+.PHONY: build demo test test-real bench lint
+
+build:
+	go build -o bin/streamer ./cmd/streamer
+
+demo: build
+	bin/streamer demo --once
+
+test:
+	go test ./...
+
+test-real:
+	@dir=$$(mktemp -d) && trap 'compose/real.sh stop "$$dir"; rm -rf "$$dir"' EXIT && trap 'exit 130' INT TERM && \
+	compose/real.sh start "$$dir" && env $$(cat "$$dir/env") go test -count=1 $(SERVICE_TESTS)
+
+bench: build
+	go run ./bench $(BENCH)
+
+lint:
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
