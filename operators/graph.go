@@ -1,0 +1,49 @@
+package operators
+
+import "streamer/batch"
+
+// Stream is one route of a node, as the steps that read it see it while they are planned.
+type Stream struct {
+	From  *Node
+	Route int
+	Ports batch.Schema
+	// Changes is true when a row replaces or deletes the earlier row with the same Key. Otherwise the stream only grows.
+	Changes bool
+	// Key holds port indexes. A changing stream with no key has exactly one row.
+	Key []int
+	// Flagged is true when an update strategy may have marked rows of a growing stream as deletes.
+	// Those are whole rows, and the target's key decides what they delete.
+	Flagged bool
+	// Bounded is true when every source upstream ends.
+	Bounded bool
+	// Timed is true when rows carry an event time.
+	Timed bool
+	// NoLateness names the topic sources upstream that do not state their lateness.
+	NoLateness []string
+}
+
+// Shuffle moves rows between shards, so that rows which agree in Ports meet.
+// With no ports, all rows go to shard 0. Rows from one shard keep their order.
+type Shuffle struct{ Ports []int }
+
+// Link is one input of a node.
+type Link struct {
+	Stream
+	Shuffle *Shuffle // nil keeps rows on their shard
+	Second  bool     // see TwoInputs
+}
+
+// Node is one operator in the plan. A step is planned as one node or as several.
+type Node struct {
+	// Name is unique and stable across edits, as it names state and exchanged rows: the step's name, or "STEP/part".
+	Name   string
+	Step   string
+	Inputs []Link
+	// New makes one shard's operator. It is nil for sources, red links and targets, which the engine drives.
+	New func(*Runtime) (Operator, error)
+	// Fingerprint describes all that the node's state, and rows on their way to it, depend on. It is empty for a
+	// node that has neither. A deployed topology refuses an edit that changes it.
+	Fingerprint string
+	// Lasting state outlives a run of bounded sources, as a sequence's does. Other state starts empty when they are read again.
+	Lasting bool
+}

@@ -1,0 +1,82 @@
+package operators
+
+import (
+	"errors"
+
+	"streamer/batch"
+	"streamer/expr"
+	"streamer/internal/spec"
+	"streamer/internal/suggest"
+)
+
+// Planner collects the nodes of one step. An operator's config has a method
+//
+//	Plan(p *Planner, in Stream) (Stream, error)
+//
+// that checks it against its input and adds its nodes. Errors are spec.Problems, joined if there are several.
+type Planner struct {
+	Step spec.Text // the step's name, and where it stands
+	Env  *expr.Env
+	// Upstream names the steps that an expression may put before a port.
+	Upstream []string
+	Nodes    []*Node
+}
+
+// Add plans a node of this step. The node that gives the step's output has an empty part.
+func (p *Planner) Add(part string, node Node) *Node {
+	node.Step, node.Name = p.Step.Value, p.Step.Value
+	if part != "" {
+		node.Name += "/" + part
+	}
+	p.Nodes = append(p.Nodes, &node)
+	return &node
+}
+
+// Port finds a port that the user named.
+func (p *Planner) Port(name spec.Text, ports batch.Schema) (int, error) {
+	i := ports.Index(name.Value)
+	if i < 0 {
+		return 0, name.Errorf("no port %q%s", name.Value, suggest.Hint(name.Value, ports.Names()))
+	}
+	return i, nil
+}
+
+// Ports finds several ports that the user named.
+func (p *Planner) Ports(names []spec.Text, ports batch.Schema) ([]int, error) {
+	indexes, problems := make([]int, len(names)), make([]error, len(names))
+	for i, name := range names {
+		indexes[i], problems[i] = p.Port(name, ports)
+	}
+	return indexes, errors.Join(problems...)
+}
+
+// Scope is what an expression over these ports can see.
+func (p *Planner) Scope(ports batch.Schema) expr.Scope {
+	return expr.Scope{Ports: ports, Steps: p.Upstream, Env: p.Env}
+}
+
+// Compile types an expression over the given ports.
+func (p *Planner) Compile(text spec.Text, ports batch.Schema) (*expr.Program, error) {
+	program, err := expr.Compile(text.Value, p.Scope(ports))
+	return program, Locate(text, err)
+}
+
+// Locate turns an error in an expression into a problem at the same character of the file.
+func Locate(text spec.Text, err error) error {
+	var mistake *expr.Error
+	switch {
+	case errors.As(err, &mistake):
+		return text.At(mistake.Offset).Errorf("%s", mistake.Message)
+	case err != nil:
+		return text.Errorf("%v", err)
+	}
+	return nil
+}
+
+// Computed is a port that an expression gives.
+type Computed struct {
+	Pos         spec.Pos
+	Value       spec.Text              `yaml:"value" short:"true" required:"true" doc:"The expression."`
+	Type        spec.Value[batch.Type] `yaml:"type" doc:"Converts the result to this type."`
+	Description string                 `yaml:"description" doc:"What the port means."`
+}
