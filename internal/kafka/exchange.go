@@ -1,0 +1,169 @@
+package kafka
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+)
+
+// versions holds the one version that we speak of each call. Every Kafka from
+// 2.4 to 4 has them, and none has tagged fields.
+var versions = map[protocol.ApiKey]int16{
+	protocol.Produce: 8, protocol.Fetch: 11, protocol.ListOffsets: 5, protocol.Metadata: 8,
+	protocol.OffsetCommit: 7, protocol.FindCoordinator: 2, protocol.JoinGroup: 5, protocol.Heartbeat: 3,
+	protocol.LeaveGroup: 2, protocol.SyncGroup: 3, protocol.DescribeGroups: 4, protocol.DeleteGroups: 1,
+	protocol.CreateTopics: 4, protocol.DeleteTopics: 3, protocol.DeleteRecords: 1, protocol.DescribeConfigs: 2,
+	protocol.InitProducerId: 1, protocol.AddPartitionsToTxn: 1, protocol.EndTxn: 1,
+}
+
+const maxReplyBytes = 1 << 30
+
+var (
+	errBadReply = errors.New("malformed reply")
+	writers     = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
+)
+
+// request is one call to a broker.
+type request struct {
+	key    protocol.ApiKey
+	body   [][]byte      // written one after another, so that batches need no copy
+	wait   time.Duration // how long the broker may hold it on purpose
+	client string        // the client id, if not the usual one
+	buffer []byte        // memory for the reply
+}
+
+// send makes one attempt and returns the reply's body. Once it returns, even
+// on cancellation, nothing touches the request's memory any more.
+func (c *Client) send(ctx context.Context, broker string, r request) ([]byte, error) {
+	if c.closed.Load() {
+		return nil, errClosed
+	}
+	attempt, cancel := context.WithTimeout(ctx, requestTimeout+r.wait)
+	e := &exchange{request: r, ctx: attempt}
+	_, err := c.transport.RoundTrip(attempt, kafkago.TCP(broker), e)
+	cancel()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case err == nil:
+		return e.buffer, nil
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, ctx.Err()
+	}
+	return nil, explain(broker, e.sent, err)
+}
+
+// call is send for messages that kafka-go's struct tags describe. req is a
+// struct and reply a pointer to one.
+func (c *Client) call(ctx context.Context, broker string, r request, req, reply any) error {
+	body, err := protocol.Marshal(versions[r.key], req)
+	if err != nil {
+		return err
+	}
+	r.body = [][]byte{body}
+	if body, err = c.send(ctx, broker, r); err != nil {
+		return err
+	}
+	return decode(broker, r.key, body, reply)
+}
+
+func decode(broker string, key protocol.ApiKey, body []byte, reply any) error {
+	if err := protocol.Unmarshal(body, versions[key], reply); err != nil {
+		return badReply(broker)
+	}
+	return nil
+}
+
+func badReply(broker string) error { return &connectionError{broker, true, errBadReply} }
+
+// exchange is a protocol.RawExchanger: the Transport lends it a connection.
+type exchange struct {
+	request
+	ctx    context.Context
+	tooOld bool
+
+	// The Transport runs RawExchange on a goroutine of its own and does not
+	// wait for it after a cancellation. send does, by taking mu.
+	mu   sync.Mutex
+	sent bool
+}
+
+func (e *exchange) ApiKey() protocol.ApiKey { return e.key }
+
+// Required gets the highest versions that both the broker and kafka-go have.
+func (e *exchange) Required(shared map[protocol.ApiKey]int16) bool {
+	e.tooOld = shared[e.key] < min(versions[e.key], e.key.MaxVersion())
+	return true
+}
+
+func (e *exchange) RawExchange(rw io.ReadWriter) (protocol.Message, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.ctx.Err(); err != nil {
+		return nil, err
+	}
+	if e.tooOld {
+		return nil, kafkago.UnsupportedVersion
+	}
+	conn := rw.(net.Conn)
+	stop := context.AfterFunc(e.ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
+	e.sent = true
+	err := e.write(conn)
+	if err == nil {
+		err = e.read(conn)
+	}
+	if !stop() {
+		return nil, e.ctx.Err() // an error makes the Transport drop the spoilt connection
+	}
+	return e, err
+}
+
+// A connection carries one request at a time and is dropped on any error, so
+// one correlation id serves for all.
+const correlationID = 1 << 30
+
+func (e *exchange) write(conn net.Conn) error {
+	w := writers.Get().(*bufio.Writer)
+	defer writers.Put(w)
+	w.Reset(conn)
+	defer w.Reset(nil)
+
+	head := be.AppendUint32(w.AvailableBuffer(), 0)
+	head = be.AppendUint16(head, uint16(e.key))
+	head = be.AppendUint16(head, uint16(versions[e.key]))
+	head = be.AppendUint32(head, correlationID)
+	head = appendString(head, cmp.Or(e.client, clientID))
+	size := len(head) - 4
+	for _, part := range e.body {
+		size += len(part)
+	}
+	be.PutUint32(head, uint32(size))
+	_, _ = w.Write(head) // Flush reports the first error
+	for _, part := range e.body {
+		_, _ = w.Write(part)
+	}
+	return w.Flush()
+}
+
+func (e *exchange) read(conn net.Conn) error {
+	var head [8]byte
+	if _, err := io.ReadFull(conn, head[:]); err != nil {
+		return err
+	}
+	size := int(be.Uint32(head[:])) - 4
+	if size < 0 || size > maxReplyBytes || be.Uint32(head[4:]) != correlationID {
+		return errBadReply
+	}
+	e.buffer = slices.Grow(e.buffer[:0], size)[:size]
+	_, err := io.ReadFull(conn, e.buffer)
+	return err
+}

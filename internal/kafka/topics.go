@@ -1,0 +1,183 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/createtopics"
+	"github.com/segmentio/kafka-go/protocol/deletetopics"
+	"github.com/segmentio/kafka-go/protocol/describeconfigs"
+)
+
+// Partitions asks a broker how many partitions a topic has. It never creates one.
+func (c *Client) Partitions(ctx context.Context, topic string) (int, error) {
+	leaders, err := retryValue(ctx, func() ([]string, error) { return c.freshLeaders(ctx, topic) })
+	return len(leaders), wrap(err, "topic %q", topic)
+}
+
+// Topics lists the topics in order, without Kafka's own.
+func (c *Client) Topics(ctx context.Context) ([]string, error) {
+	l, err := retryValue(ctx, func() (layout, error) { return c.layout(ctx, nil) })
+	var names []string
+	for _, t := range l.topics {
+		if !t.IsInternal {
+			names = append(names, t.Name)
+		}
+	}
+	slices.Sort(names)
+	return names, wrap(err, "list topics")
+}
+
+// TopicSpec describes a topic to create. Its replication is the cluster's default.
+type TopicSpec struct {
+	Name       string
+	Partitions int
+	Config     map[string]string
+}
+
+// EnsureTopics creates the topics that are missing and leaves the others as
+// they are. When it returns, every partition can be read and written.
+func (c *Client) EnsureTopics(ctx context.Context, specs ...TopicSpec) error {
+	if len(specs) == 0 {
+		return nil
+	}
+	names := make([]string, len(specs))
+	for i, spec := range specs {
+		names[i] = spec.Name
+	}
+	l, err := retryValue(ctx, func() (layout, error) { return c.createMissing(ctx, names, specs) })
+	if err != nil {
+		return err
+	}
+	if err := c.awaitBrokers(ctx, l, names, true); err != nil {
+		return err
+	}
+	// A broker is named as leader a moment before it has opened the log.
+	for _, name := range names {
+		if _, err := c.StartOffsets(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createMissing looks first, so that topics made beforehand need no Create ACL.
+func (c *Client) createMissing(ctx context.Context, names []string, specs []TopicSpec) (layout, error) {
+	l, err := c.layout(ctx, names)
+	if err != nil {
+		return l, err
+	}
+	req := createtopics.Request{TimeoutMs: brokerTimeoutMs}
+	for i, spec := range specs {
+		if _, err := l.leaders(spec.Name); !errors.Is(err, ErrNoTopic) || slices.Contains(names[:i], spec.Name) {
+			continue
+		}
+		topic := createtopics.RequestTopic{Name: spec.Name, NumPartitions: int32(spec.Partitions), ReplicationFactor: -1}
+		if int(topic.NumPartitions) != spec.Partitions {
+			return l, wrap(&refusal{code: kafkago.InvalidPartitionNumber}, "create topic %q", spec.Name)
+		}
+		for name, value := range spec.Config {
+			topic.Configs = append(topic.Configs, createtopics.RequestConfig{Name: name, Value: value})
+		}
+		req.Topics = append(req.Topics, topic)
+	}
+	if len(req.Topics) == 0 {
+		return l, nil
+	}
+	var reply createtopics.Response
+	if err := c.call(ctx, l.controller, request{key: protocol.CreateTopics}, req, &reply); err != nil {
+		return l, err
+	}
+	for _, t := range reply.Topics {
+		if err := refused(t.ErrorCode, t.ErrorMessage); err != nil && !errors.Is(err, kafkago.TopicAlreadyExists) {
+			return l, wrap(err, "create topic %q", t.Name)
+		}
+	}
+	return l, nil
+}
+
+// DeleteTopics returns once the topics are gone. A missing one is no error.
+func (c *Client) DeleteTopics(ctx context.Context, names ...string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	l, err := retryValue(ctx, func() (layout, error) {
+		l, err := c.layout(ctx, names)
+		if err != nil {
+			return l, err
+		}
+		var reply deletetopics.Response
+		req := deletetopics.Request{TopicNames: names, TimeoutMs: brokerTimeoutMs}
+		if err := c.call(ctx, l.controller, request{key: protocol.DeleteTopics}, req, &reply); err != nil {
+			return l, err
+		}
+		for _, t := range reply.Responses {
+			if err := refused(t.ErrorCode, ""); err != nil && !errors.Is(err, kafkago.UnknownTopicOrPartition) {
+				return l, wrap(err, "delete topic %q", t.Name)
+			}
+		}
+		return l, nil
+	})
+	if err != nil {
+		return err
+	}
+	return c.awaitBrokers(ctx, l, names, false)
+}
+
+// awaitBrokers waits until each broker that is up agrees that the topics exist,
+// or that they do not: brokers hear of a change one by one.
+func (c *Client) awaitBrokers(ctx context.Context, cluster layout, names []string, exist bool) error {
+	for _, broker := range cluster.brokers {
+		err := retry(ctx, func() error {
+			l, err := c.layoutAt(ctx, broker, names)
+			if down, ok := errors.AsType[*connectionError](err); ok && !down.sent && len(cluster.brokers) > 1 {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			for _, name := range names {
+				if _, err := l.leaders(name); errors.Is(err, ErrNoTopic) == exist {
+					return &refusal{kafkago.RequestTimedOut, "broker " + broker + " has not caught up"}
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return wrap(err, "wait for topics %s", strings.Join(names, ", "))
+		}
+	}
+	return nil
+}
+
+// MaxMessageBytes returns the size of the largest record batch that a topic takes.
+func (c *Client) MaxMessageBytes(ctx context.Context, topic string) (size int, err error) {
+	const setting = "max.message.bytes"
+	req := describeconfigs.Request{Resources: []describeconfigs.RequestResource{
+		{ResourceType: int8(kafkago.ResourceTypeTopic), ResourceName: topic, ConfigNames: []string{setting}},
+	}}
+	err = c.withLeader(ctx, topic, 0, func(broker string) error {
+		var reply describeconfigs.Response
+		if err := c.call(ctx, broker, request{key: protocol.DescribeConfigs}, req, &reply); err != nil {
+			return err
+		}
+		for _, resource := range reply.Resources {
+			if err := refused(resource.ErrorCode, resource.ErrorMessage); err != nil {
+				return err
+			}
+			for _, entry := range resource.ConfigEntries {
+				if entry.ConfigName == setting {
+					size, err = strconv.Atoi(entry.ConfigValue)
+					return err
+				}
+			}
+		}
+		return errors.New("the broker does not report it")
+	})
+	return size, wrap(err, "read %s of topic %q", setting, topic)
+}
