@@ -1,0 +1,33 @@
+package batch
+
+import "time"
+
+// A version's high word is a time in milliseconds and a partition; its low word is a place within them.
+const (
+	partitionBits = 19
+	derivedMark   = 1<<partitionBits - 1
+	latestMillis  = 1<<(63-partitionBits) - 1
+	replayBits    = 16
+	rowBits       = 28
+)
+
+// SourceVersion orders source rows by time across partitions, and by offset within one.
+// The time must never go back within a partition. The lowest bits are left for a replay's number.
+func SourceVersion(millis int64, partition int32, offset int64) Int128 {
+	return Int128{Hi: min(max(millis, 0), latestMillis)<<partitionBits | int64(partition), Lo: uint64(offset) << replayBits}
+}
+
+// DerivedVersion orders the rows that one shard makes. The time, which must never go back on a shard,
+// keeps versions rising when a reset starts the commit numbers again.
+func DerivedVersion(millis, commit, row int64) Int128 {
+	return Int128{Hi: millis<<partitionBits | derivedMark, Lo: uint64(commit)<<rowBits + uint64(row)}
+}
+
+// Derived reports whether a stateful step made the row.
+func (m *Meta) Derived() bool { return m.Version.Hi&derivedMark == derivedMark }
+
+// RecordTime returns when the row's record was produced, or when the row was derived.
+func (m *Meta) RecordTime() (time.Time, bool) {
+	millis := m.Version.Hi >> partitionBits
+	return time.UnixMilli(millis), millis > 0
+}
