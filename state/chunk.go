@@ -1,0 +1,151 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
+)
+
+// A chunk is a version byte and a Snappy block of records. A record is one of these bytes and its fields,
+// each behind a varint length.
+const (
+	recordTable  = 1 // node, suffix: the table of the records that follow
+	recordDrop   = 2 // node, suffix
+	recordPut    = 3 // key, value
+	recordDelete = 4 // key
+)
+
+const (
+	chunkVersion = 1
+	// chunkSize keeps even a chunk that does not compress under 900 KB.
+	chunkSize = 700 << 10
+	// chunkCost stands for a chunk's framing in Kafka, so that a log of many tiny chunks is swept too.
+	chunkCost = 128
+	// mostExpansion is more than Snappy can reach.
+	mostExpansion = 32
+)
+
+var errDamaged = errors.New("a chunk of the state log is damaged")
+
+// recordSize returns about how many bytes an entry takes in a chunk.
+func recordSize(cell []byte) int64 { return int64(3 + keyEnd(cell) - headerSize + valueSize(cell)) }
+
+func appendBytes(dst, field []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
+}
+
+func cutBytes(src []byte) (field, rest []byte, ok bool) {
+	size, n := binary.Uvarint(src)
+	if n <= 0 || size > uint64(len(src)-n) {
+		return nil, nil, false
+	}
+	return src[n : n+int(size)], src[n+int(size):], true
+}
+
+func appendDeletion(dst, key []byte) []byte { return appendBytes(append(dst, recordDelete), key) }
+
+type chunkWriter struct {
+	emit        func([]byte)
+	raw, packed []byte
+	table       *Table // that the chunk last named
+	written     int64
+}
+
+// begin makes room for a record of a table.
+func (w *chunkWriter) begin(t *Table, size int) {
+	if len(w.raw)+size > chunkSize {
+		w.flush()
+	}
+	if w.table != t {
+		w.name(recordTable, t)
+	}
+}
+
+func (w *chunkWriter) name(kind byte, t *Table) {
+	w.raw = appendBytes(appendBytes(append(w.raw, kind), []byte(t.node)), []byte(t.suffix))
+	w.table = t
+}
+
+func (w *chunkWriter) drop(t *Table) { w.name(recordDrop, t) }
+
+func (w *chunkWriter) record(t *Table, record []byte) {
+	w.begin(t, len(record))
+	w.raw = append(w.raw, record...)
+}
+
+func (w *chunkWriter) put(t *Table, key, value []byte) {
+	w.begin(t, len(key)+len(value))
+	w.raw = appendBytes(appendBytes(append(w.raw, recordPut), key), value)
+}
+
+func (w *chunkWriter) flush() {
+	if len(w.raw) == 0 {
+		return
+	}
+	w.packed = s2.EncodeSnappy(w.packed[:cap(w.packed)], w.raw)
+	w.emit(slices.Concat([]byte{chunkVersion}, w.packed))
+	w.written += int64(len(w.raw)) + chunkCost
+	w.raw, w.table = w.raw[:0], nil
+}
+
+// Apply restores one logged chunk. Give it the chunks in order, before any operator is made, starting
+// anywhere at or before the beginning of the last sweep that ended.
+func (s *Store) Apply(chunk []byte) error {
+	if len(chunk) == 0 {
+		return errDamaged
+	}
+	if chunk[0] != chunkVersion {
+		return fmt.Errorf("the state log has format %d, and this streamer reads format %d; run the version that wrote it", chunk[0], chunkVersion)
+	}
+	size, err := s2.DecodedLen(chunk[1:])
+	if err != nil || size > mostExpansion*len(chunk) {
+		return errDamaged
+	}
+	if s.raw, err = s2.Decode(s.raw[:cap(s.raw)], chunk[1:]); err != nil {
+		return errDamaged
+	}
+	s.logBytes += int64(size) + chunkCost
+	return s.applyRecords(s.raw)
+}
+
+func (s *Store) applyRecords(records []byte) error {
+	var t *Table
+	for len(records) > 0 {
+		kind := records[0]
+		first, rest, ok := cutBytes(records[1:])
+		var second []byte
+		if ok && kind != recordDelete {
+			second, rest, ok = cutBytes(rest)
+		}
+		switch {
+		case !ok:
+			return errDamaged
+		case kind == recordTable:
+			t = s.Table(string(first), string(second))
+		case kind == recordDrop:
+			s.tables = slices.DeleteFunc(s.tables, func(t *Table) bool { return t.node == string(first) && t.suffix == string(second) })
+			t = nil
+		case kind == recordPut && t != nil:
+			t.restore(first, second)
+		case kind == recordDelete && t != nil:
+			if r := t.Find(first); r != 0 {
+				t.cell(r)[0] &^= flagLogged
+				t.Delete(r)
+			}
+		default:
+			return errDamaged
+		}
+		records = rest
+	}
+	return nil
+}
+
+// restore puts an entry that the log has already.
+func (t *Table) restore(key, value []byte) {
+	t.durable = false
+	t.cell(t.Put(key, value))[0] |= flagLogged
+	t.durable = true
+}

@@ -1,0 +1,111 @@
+package state
+
+import "math/bits"
+
+// Sweep says how a commit bears on trimming the log. Both fields may be set at once.
+type Sweep struct {
+	// Began marks the commit at which logging every live entry again starts.
+	Began bool
+	// Ended marks the commit after which all that was logged before the last Began is needless.
+	Ended bool
+}
+
+const (
+	// logSlack is how far a log may pass twice the live bytes before it is swept.
+	logSlack = 256 << 10
+	// leastSweep is the least that a commit logs again during a sweep.
+	leastSweep = 1 << 20
+)
+
+// sweepCursor is the next page to log again. Entries never move, so one pass meets all that were live at its start.
+type sweepCursor struct {
+	table, page int
+	logBefore   int64
+}
+
+// Log emits what has changed since the last call, as chunks for Apply. Each chunk is the receiver's to keep.
+// While the log is more than twice the size of the state, Log also repeats a share of the unchanged entries.
+func (s *Store) Log(emit func(chunk []byte)) Sweep {
+	var sweep Sweep
+	changed := s.DirtyBytes()
+	if s.sweep == nil && s.logBytes > 2*s.sum((*Table).durableBytes)+logSlack {
+		s.sweep, sweep.Began = &sweepCursor{logBefore: s.logBytes}, true
+	}
+	if s.sweep != nil {
+		sweep.Ended = s.advanceSweep(max(2*changed, leastSweep))
+	}
+
+	w := &s.writer
+	w.emit, w.written = emit, 0
+	for _, t := range s.dropped {
+		w.drop(t)
+	}
+	for _, t := range s.tables {
+		t.logChanges(w)
+		t.shrinkIndex()
+	}
+	w.flush()
+	w.emit, s.dropped = nil, nil
+
+	s.logBytes += w.written
+	if sweep.Ended {
+		s.logBytes -= s.sweep.logBefore
+		s.sweep = nil
+	}
+	return sweep
+}
+
+// advanceSweep marks about budget more bytes for logging, and reports whether that completes the sweep.
+func (s *Store) advanceSweep(budget int64) bool {
+	for c := s.sweep; c.table < len(s.tables); c.table, c.page = c.table+1, 0 {
+		t := s.tables[c.table]
+		for ; t.durable && c.page < len(t.pages); c.page++ {
+			if budget <= 0 {
+				return false
+			}
+			before := t.dirtyBytes
+			for r := range t.inPage(c.page) {
+				t.touch(r, t.cell(r))
+			}
+			budget -= t.dirtyBytes - before
+		}
+	}
+	return true
+}
+
+func (t *Table) changedBytes() int64 { return t.dirtyBytes + int64(len(t.deleted)) }
+
+func (t *Table) durableBytes() int64 {
+	if !t.durable {
+		return 0
+	}
+	return t.liveBytes
+}
+
+// logChanges writes deletions first, as a key may have been deleted and made again.
+func (t *Table) logChanges(w *chunkWriter) {
+	for rest := t.deleted; len(rest) > 0; {
+		_, after, _ := cutBytes(rest[1:])
+		w.record(t, rest[:len(rest)-len(after)])
+		rest = after
+	}
+	t.deleted = nil
+	if t.dirtyBytes == 0 {
+		return
+	}
+	for number := range t.pages {
+		p := &t.pages[number]
+		if p.dirty == nil {
+			continue
+		}
+		for i, set := range p.dirty {
+			for ; set != 0; set &= set - 1 {
+				cell := p.data[(i*64+bits.TrailingZeros64(set))*word:]
+				cell[0] = cell[0]&^flagDirty | flagLogged
+				w.put(t, cell[headerSize:keyEnd(cell)], t.valueIn(cell))
+			}
+		}
+		p.dirty = nil
+	}
+	t.dirtyBytes = 0
+}

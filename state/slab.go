@@ -1,0 +1,154 @@
+package state
+
+import (
+	"encoding/binary"
+	"math"
+	"math/bits"
+	"sync"
+)
+
+// Ref names an entry of a table from its creation to its deletion, in this process only. The zero Ref is no entry.
+type Ref uint32
+
+// A Ref is a page number and an offset in words, so one table can address 32 GiB.
+const (
+	word       = 8
+	offsetBits = 12
+	pageWords  = 1 << offsetBits
+	pageSize   = pageWords * word
+)
+
+func (r Ref) page() int32 { return int32(r >> offsetBits) }
+func (r Ref) word() int   { return int(r & (pageWords - 1)) }
+
+func refAt(page int32, offset int) Ref { return Ref(page)<<offsetBits | Ref(offset/word) }
+
+// page holds cells of one size, or a single large cell.
+type page struct {
+	data     []byte
+	cellSize int
+	used     int   // bytes that have ever been handed out
+	live     int32 // cells in use
+	place    int32 // index in its class's list of pages with room
+	free     Ref   // a freed cell, which holds the next one
+	due      int64 // no entry here has an earlier deadline
+	dirty    *[pageWords / 64]uint64
+}
+
+func (p *page) full() bool { return p.free == 0 && p.used+p.cellSize > len(p.data) }
+
+// slabs hands out cells that hold no pointers. A page whose last cell is freed is given back.
+type slabs struct {
+	pages  []page  // page 0 stays empty
+	vacant []int32 // numbers of pages that were given back
+	roomy  [classes][]int32
+	bytes  int64
+}
+
+var pagePool = sync.Pool{New: func() any { return new([pageSize]byte) }}
+
+const (
+	exactWords  = 16 // cells up to this size are rounded to a word, larger ones by at most an eighth
+	largestCell = pageSize / 2
+	classes     = exactWords + 8*7 + 1
+)
+
+func classOf(size int) (class, cellSize int) {
+	words := (size + word - 1) / word
+	if words <= exactWords {
+		return words, words * word
+	}
+	shift := bits.Len(uint(words-1)) - 4
+	steps := (words-1)>>shift + 1
+	return 8*shift + steps, steps << shift * word
+}
+
+// cell returns the bytes from a cell's start to its page's end.
+func (s *slabs) cell(r Ref) []byte { return s.pages[r.page()].data[r.word()*word:] }
+
+// allocate returns a cell of at least the given size, with unspecified content.
+func (s *slabs) allocate(size int) Ref {
+	if size > largestCell {
+		return refAt(s.addPage(page{data: make([]byte, size), cellSize: size, used: size, live: 1}), 0)
+	}
+	class, cellSize := classOf(size)
+	roomy := &s.roomy[class]
+	if len(*roomy) == 0 {
+		*roomy = append(*roomy, s.addPage(page{data: pagePool.Get().(*[pageSize]byte)[:], cellSize: cellSize}))
+	}
+	number := (*roomy)[len(*roomy)-1]
+	p := &s.pages[number]
+	r := p.free
+	if r != 0 {
+		p.free = Ref(binary.LittleEndian.Uint32(s.cell(r)[4:]))
+	} else {
+		r = refAt(number, p.used)
+		p.used += cellSize
+	}
+	p.live++
+	p.due = math.MinInt64
+	if p.full() {
+		*roomy = (*roomy)[:len(*roomy)-1]
+	}
+	return r
+}
+
+func (s *slabs) addPage(p page) int32 {
+	p.due = math.MinInt64
+	s.bytes += int64(len(p.data))
+	if n := len(s.vacant); n > 0 {
+		number := s.vacant[n-1]
+		s.vacant, s.pages[number] = s.vacant[:n-1], p
+		return number
+	}
+	if len(s.pages) == 0 {
+		s.pages = append(s.pages, page{})
+	}
+	s.pages = append(s.pages, p)
+	return int32(len(s.pages) - 1)
+}
+
+// release frees a cell and zeroes its first four bytes.
+func (s *slabs) release(r Ref) {
+	p := &s.pages[r.page()]
+	if p.cellSize > largestCell {
+		s.dropPage(r.page())
+		return
+	}
+	if p.full() {
+		class, _ := classOf(p.cellSize)
+		p.place = int32(len(s.roomy[class]))
+		s.roomy[class] = append(s.roomy[class], r.page())
+	}
+	binary.LittleEndian.PutUint64(s.cell(r), uint64(p.free)<<32)
+	p.free = r
+	if p.live--; p.live > 0 {
+		return
+	}
+	// A class keeps its last page, or a lone entry that comes and goes would fetch one each time.
+	class, _ := classOf(p.cellSize)
+	if roomy := s.roomy[class]; len(roomy) > 1 {
+		last := roomy[len(roomy)-1]
+		roomy[p.place], s.pages[last].place = last, p.place
+		s.roomy[class] = roomy[:len(roomy)-1]
+		s.dropPage(r.page())
+	}
+}
+
+func (s *slabs) dropPage(number int32) {
+	p := &s.pages[number]
+	s.bytes -= int64(len(p.data))
+	if len(p.data) == pageSize {
+		pagePool.Put((*[pageSize]byte)(p.data))
+	}
+	*p = page{}
+	s.vacant = append(s.vacant, number)
+}
+
+// releaseAll frees every cell.
+func (s *slabs) releaseAll() {
+	for number := range s.pages {
+		s.dropPage(int32(number))
+	}
+	*s = slabs{pages: s.pages[:0]}
+}
