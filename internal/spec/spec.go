@@ -8,6 +8,7 @@
 // them, and plain strings, booleans, integers, time.Duration and encoding.TextUnmarshaler types. A struct field
 // tagged `yaml:",inline"` lends its fields to its parent. A field of type Pos named Pos gets the struct's own
 // place. A struct with a field tagged `short:"true"` may also be written as that field's value alone.
+// A default is read as if it had been written, but has no place. See Choice for other values with several forms.
 package spec
 
 import "fmt"
@@ -39,23 +40,13 @@ func (p *Problem) Error() string {
 	return fmt.Sprintf("%s:%d:%d: %s", p.File, p.Line, p.Column, p.Message)
 }
 
-// Text is a scalar as it was written.
-type Text struct {
-	Pos
-	Value string
-}
-
-// At returns the place in the file of a byte offset into Value.
-func (t Text) At(offset int) Pos {
-	t.Column += offset
-	return t.Pos
-}
-
 // Value is any other value, with its place.
 type Value[T any] struct {
 	Pos
 	Value T
 }
+
+func (v *Value[T]) located() (*Pos, any) { return &v.Pos, &v.Value }
 
 // Entry is one pair of a Map.
 type Entry[T any] struct {
@@ -65,3 +56,38 @@ type Entry[T any] struct {
 
 // Map is a YAML mapping in its written order.
 type Map[T any] []Entry[T]
+
+func (Map[T]) isMap() {}
+
+// Keys lists the keys in order.
+func (m Map[T]) Keys() []string {
+	keys := make([]string, len(m))
+	for i, entry := range m {
+		keys[i] = entry.Key.Value
+	}
+	return keys
+}
+
+// Choice is a value that can be written in several forms, such as a list or a map.
+// A choice between scalars, such as a duration or "none", is an encoding.TextUnmarshaler instead.
+type Choice interface {
+	// Forms returns a pointer for each form. The first that has the written shape (scalar, list or map) is filled.
+	Forms() []any
+}
+
+// Problems lists the problems in an error, however they were joined. Any other error becomes one with no place.
+func Problems(err error) []*Problem {
+	switch err := err.(type) { //nolint:errorlint // a wrapped error keeps its wrapper's words
+	case nil:
+		return nil
+	case *Problem:
+		return []*Problem{err}
+	case interface{ Unwrap() []error }:
+		var all []*Problem
+		for _, inner := range err.Unwrap() {
+			all = append(all, Problems(inner)...)
+		}
+		return all
+	}
+	return []*Problem{{Message: err.Error()}}
+}

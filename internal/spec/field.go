@@ -1,0 +1,75 @@
+package spec
+
+import (
+	"encoding"
+	"reflect"
+	"strings"
+)
+
+// field is a struct field as its tags declare it.
+type field struct {
+	name, doc, fallback string
+	enum                []string
+	required, short     bool
+	index               []int
+	typ                 reflect.Type
+}
+
+// fieldsOf lists a struct's fields, with those of its inline structs.
+func fieldsOf(t reflect.Type) []field {
+	var fields []field
+	for f := range t.Fields() {
+		switch name := f.Tag.Get("yaml"); name {
+		case "", "-":
+		case ",inline":
+			for _, inner := range fieldsOf(f.Type) {
+				inner.index = append([]int{f.Index[0]}, inner.index...)
+				fields = append(fields, inner)
+			}
+		default:
+			fields = append(fields, field{
+				name: name, doc: f.Tag.Get("doc"), fallback: f.Tag.Get("default"),
+				enum:     strings.FieldsFunc(f.Tag.Get("enum"), func(r rune) bool { return r == ',' }),
+				required: f.Tag.Get("required") == "true", short: f.Tag.Get("short") == "true",
+				index: f.Index, typ: f.Type,
+			})
+		}
+	}
+	return fields
+}
+
+// located is a Value of any type.
+type located interface{ located() (*Pos, any) }
+
+// ordered is a Map of any type.
+type ordered interface{ isMap() }
+
+// bare strips the pointers and Values from around a type.
+func bare(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return bare(t.Elem())
+	}
+	if v, ok := reflect.New(t).Interface().(located); ok {
+		_, inner := v.located()
+		return bare(reflect.TypeOf(inner))
+	}
+	return t
+}
+
+// shapeOf returns the full form in which a type is written.
+func shapeOf(t reflect.Type) shape {
+	t = bare(t)
+	switch reflect.New(t).Interface().(type) {
+	case *Text, encoding.TextUnmarshaler:
+		return scalarShape
+	case ordered:
+		return mapShape
+	}
+	switch t.Kind() {
+	case reflect.Slice:
+		return listShape
+	case reflect.Struct:
+		return mapShape
+	}
+	return scalarShape
+}
