@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -65,7 +66,7 @@ func NewClient(config Config) *Client {
 			SASL:     config.SASL,
 			// The Transport's own view of the cluster goes unused: keep it cheap.
 			MetadataTopics: []string{},
-			MetadataTTL:    time.Minute,
+			MetadataTTL:    requestTimeout, // also its timeout for the first answer, which calls wait for
 		},
 		seeds:        slices.Clone(config.Brokers),
 		contacts:     slices.Clone(config.Brokers),
@@ -96,7 +97,7 @@ func retry(ctx context.Context, attempt func() error) error {
 			}
 		}
 		if !sleep(ctx, pause) {
-			return errors.Join(ctx.Err(), err)
+			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
 		}
 	}
 }

@@ -45,11 +45,11 @@ type Member struct {
 	err        error
 }
 
-// Join enters a group and stays in it, through any outage, until Leave is
-// called or ctx ends.
+// Join enters a group and stays in it, through any outage, until Leave. It
+// outlives ctx, so that heartbeats go on while a cancelled run drains.
 func (c *Client) Join(ctx context.Context, config GroupConfig) *Member {
 	config.Session = cmp.Or(config.Session, defaultSession)
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	m := &Member{
 		client: c, config: config, stop: stop, generation: -1, taken: map[int]bool{},
 		changes: make(chan struct{}, 1), wake: make(chan struct{}, 1), done: make(chan struct{}),
