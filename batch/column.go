@@ -120,6 +120,10 @@ func (c *Column) AppendNull() {
 		c.padNulls(n)
 	}
 	c.Nulls = append(c.Nulls, true)
+	c.appendZero()
+}
+
+func (c *Column) appendZero() {
 	switch c.Type.Storage() {
 	case InInts:
 		c.Ints = append(c.Ints, 0)
