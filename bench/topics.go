@@ -1,0 +1,145 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
+)
+
+const partitions = 4
+
+// A topic holds the rows of a view in input.sql.
+type topic struct {
+	name      string
+	view      string
+	partition string  // an expression, taken modulo the number of partitions
+	schema    string  // the Avro schema's file; none for JSON
+	fields    []field // the view's columns, for Avro
+}
+
+var (
+	orderFields = []field{long, long, long, long, decimal, text, text, text, text, optionalText, long}
+
+	orders     = topic{"orders", "orders", "order_id", "schemas/order.avsc", orderFields}
+	changes    = topic{"changes", "changes", "order_id", "schemas/order.avsc", orderFields}
+	payments   = topic{"payments", "payments", "cityHash64(order_id)", "schemas/payment.avsc", []field{long, text, long}}
+	ordersJSON = topic{name: "orders_json", view: "orders", partition: "order_id"}
+)
+
+// loadInput defines the input and fills the workloads' topics, unless they are full already.
+func (s *stack) loadInput(ctx context.Context, records int, chosen []workload) error {
+	views, err := readTemplate("input.sql", map[string]string{"ORDERS": strconv.Itoa(records)})
+	if err != nil {
+		return err
+	}
+	if err := s.ClickHouse.execute(ctx, views); err != nil {
+		return err
+	}
+	for _, w := range chosen {
+		for _, t := range w.topics {
+			if s.countRecords(ctx, t) == records {
+				continue
+			}
+			start := time.Now()
+			if err := s.fill(ctx, t); err != nil {
+				return fmt.Errorf("filling the topic %s: %w", t.name, err)
+			}
+			if got := s.countRecords(ctx, t); got != records {
+				return fmt.Errorf("the topic %s got %d records, not %d", t.name, got, records)
+			}
+			log.Printf("Filled %s with %d records in %.1f s", t.name, records, time.Since(start).Seconds())
+		}
+	}
+	return nil
+}
+
+// countRecords gives 0 for a topic that cannot be read, such as one that is missing.
+func (s *stack) countRecords(ctx context.Context, t topic) (records int) {
+	ends, _ := s.admin.ListEndOffsets(ctx, t.name)
+	ends.Each(func(end kadm.ListedOffset) { records += int(max(end.Offset, 0)) })
+	return records
+}
+
+func (s *stack) fill(ctx context.Context, t topic) error {
+	if _, err := s.admin.DeleteTopics(ctx, t.name); err != nil {
+		return err
+	}
+	if _, err := s.admin.CreateTopic(ctx, partitions, 1, map[string]*string{"retention.ms": new("-1")}, t.name); err != nil {
+		return err
+	}
+	columns, encoder := "formatRowNoNewline('JSONEachRow', *)", recordEncoder{fields: []field{verbatim}}
+	if t.schema != "" {
+		header, err := s.register(ctx, t)
+		if err != nil {
+			return err
+		}
+		columns, encoder = "*", recordEncoder{header: header, fields: t.fields}
+	}
+	// One thread keeps the rows in order.
+	rows, err := s.ClickHouse.stream(ctx, fmt.Sprintf("SELECT toUInt8(%s %% %d), %s FROM %s SETTINGS max_threads = 1 FORMAT RowBinary",
+		t.partition, partitions, columns, t.view))
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	return s.produce(ctx, t, encoder, bufio.NewReaderSize(rows, 1<<20))
+}
+
+// register returns the bytes that start each record of the topic.
+func (s *stack) register(ctx context.Context, t topic) ([]byte, error) {
+	schema, err := readTemplate(t.schema, nil)
+	if err != nil {
+		return nil, err
+	}
+	registry, err := sr.NewClient(sr.URLs(s.Registry))
+	if err != nil {
+		return nil, err
+	}
+	registered, err := registry.CreateSchema(ctx, t.name+"-value", sr.Schema{Schema: schema})
+	if err != nil {
+		return nil, err
+	}
+	return new(sr.ConfluentHeader).AppendEncode(nil, registered.ID, nil)
+}
+
+func (s *stack) produce(ctx context.Context, t topic, encoder recordEncoder, rows *bufio.Reader) error {
+	producer, err := kgo.NewClient(
+		kgo.SeedBrokers(s.Kafka),
+		kgo.DefaultProduceTopic(t.name),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ProducerBatchMaxBytes(128<<10),
+		// Long and large enough that only full batches leave.
+		kgo.ProducerLinger(time.Second),
+		kgo.MaxBufferedRecords(100_000),
+	)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	acknowledged := func(_ *kgo.Record, err error) {
+		if err != nil {
+			fail(err)
+		}
+	}
+	for {
+		partition, value, err := encoder.next(rows)
+		if errors.Is(err, io.EOF) {
+			return errors.Join(producer.Flush(ctx), context.Cause(ctx))
+		} else if err != nil {
+			return err
+		}
+		producer.Produce(ctx, &kgo.Record{Partition: partition, Value: value}, acknowledged)
+	}
+}
