@@ -24,9 +24,10 @@ const (
 )
 
 type childSpec struct {
-	Library string
-	Dir     string
-	Port    int
+	Library   string
+	Dir       string
+	Port      int
+	Temporary bool // Dir is not to outlive the parent
 }
 
 // ServeIfChild turns this process into ClickHouse if StartClickHouse started it,
@@ -36,15 +37,17 @@ func ServeIfChild() {
 	if spec == "" {
 		return
 	}
-	go dieWithParent()
 	fmt.Fprintln(os.Stderr, serve(spec))
 	os.Exit(1)
 }
 
 // dieWithParent waits on a pipe whose other end only the parent holds, and which
 // the system therefore closes however the parent ends.
-func dieWithParent() {
+func dieWithParent(spec childSpec) {
 	_, _ = io.Copy(io.Discard, os.NewFile(lifelineFD, "lifeline"))
+	if spec.Temporary {
+		os.RemoveAll(spec.Dir)
+	}
 	_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 }
 
@@ -54,6 +57,7 @@ func serve(encodedSpec string) error {
 	if err := json.Unmarshal([]byte(encodedSpec), &spec); err != nil {
 		return fmt.Errorf("%s is for streamer's own use, so unset it: %w", childVariable, err)
 	}
+	go dieWithParent(spec)
 	library, err := purego.Dlopen(spec.Library, purego.RTLD_NOW|purego.RTLD_GLOBAL)
 	if err != nil {
 		return fmt.Errorf("%w; delete %s to fetch it again", err, spec.Library)

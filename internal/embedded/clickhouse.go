@@ -23,10 +23,9 @@ var clickHouseConfig []byte
 type ClickHouse struct {
 	URL string // http://host:port, with no database
 
-	spec      childSpec
-	temporary bool
-	process   *os.Process
-	exited    chan struct{}
+	spec    childSpec
+	process *os.Process
+	exited  chan struct{}
 }
 
 // StartClickHouse starts ClickHouse alone, fetching it first if this user never
@@ -45,11 +44,10 @@ func StartClickHouse(ctx context.Context, opts Options) (*ClickHouse, error) {
 		return nil, err
 	}
 	c := &ClickHouse{
-		URL:       "http://" + addr.String(),
-		spec:      childSpec{Library: library, Port: addr.Port},
-		temporary: opts.Dir == "",
+		URL:  "http://" + addr.String(),
+		spec: childSpec{Library: library, Port: addr.Port, Temporary: opts.Dir == ""},
 	}
-	if c.temporary {
+	if c.spec.Temporary {
 		c.spec.Dir, err = os.MkdirTemp("", "streamer-clickhouse-")
 	} else {
 		c.spec.Dir, err = filepath.Abs(filepath.Join(opts.Dir, "clickhouse"))
@@ -99,7 +97,7 @@ func (c *ClickHouse) Restart(ctx context.Context) error {
 // Close stops ClickHouse, and removes its data unless Options.Dir was set.
 func (c *ClickHouse) Close() error {
 	c.Kill()
-	if c.temporary {
+	if c.spec.Temporary {
 		return os.RemoveAll(c.spec.Dir)
 	}
 	return nil

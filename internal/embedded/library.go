@@ -26,12 +26,17 @@ const (
 
 // An npmPackage holds libchdb, the whole ClickHouse engine as a shared library.
 type npmPackage struct {
-	name      string
-	integrity string // of the archive, as `npm view NAME dist.integrity` prints it
+	name string
+	// integrity pins the archive, as `npm view NAME@VERSION dist.integrity` prints it.
+	// Where it is empty, the only check is npm's own, against the hash that its registry gives.
+	integrity string
 }
 
 var libraryPackages = map[string]npmPackage{
-	"linux/amd64": {"@chdb/lib-linux-x64-gnu", "sha512-XP97mMqnc5tZpKQywR8N7cLTsHNiTmHr30pC5mzo3jWmukjKn2IBa60c2B/gWUNcuFjOMjWoorQICCqBVj5wpw=="},
+	"linux/amd64":  {"@chdb/lib-linux-x64-gnu", "sha512-XP97mMqnc5tZpKQywR8N7cLTsHNiTmHr30pC5mzo3jWmukjKn2IBa60c2B/gWUNcuFjOMjWoorQICCqBVj5wpw=="},
+	"linux/arm64":  {name: "@chdb/lib-linux-arm64-gnu"},
+	"darwin/amd64": {name: "@chdb/lib-darwin-x64"},
+	"darwin/arm64": {name: "@chdb/lib-darwin-arm64"},
 }
 
 // findLibrary returns the path of libchdb in the user's cache folder, fetching it if need be.
@@ -39,7 +44,7 @@ func findLibrary(ctx context.Context, progress io.Writer) (string, error) {
 	platform := runtime.GOOS + "/" + runtime.GOARCH
 	pkg, ok := libraryPackages[platform]
 	if !ok {
-		return "", fmt.Errorf("there is no embedded ClickHouse for %s: use Linux on amd64, %s", platform, ownServerHint)
+		return "", fmt.Errorf("there is no embedded ClickHouse for %s: use Linux or macOS on amd64 or arm64, %s", platform, ownServerHint)
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -51,8 +56,8 @@ func findLibrary(ctx context.Context, progress io.Writer) (string, error) {
 	return pkg.install(ctx, filepath.Join(cache, "streamer", "chdb-"+libraryVersion+"-"+runtime.GOARCH), progress)
 }
 
-// install puts the library into dir, unless it is there. It appears whole and
-// checked or not at all, and processes that want it at once fetch it only once.
+// install puts the library into dir, unless it is there. It appears whole
+// or not at all, and processes that want it at once fetch it only once.
 func (p npmPackage) install(ctx context.Context, dir string, progress io.Writer) (string, error) {
 	library := filepath.Join(dir, libraryFile)
 	if _, err := os.Stat(library); err == nil {
@@ -78,7 +83,7 @@ func (p npmPackage) install(ctx context.Context, dir string, progress io.Writer)
 		return "", err
 	}
 	defer archive.Close()
-	fmt.Fprintln(progress, "Checking and unpacking ClickHouse")
+	fmt.Fprintln(progress, "Unpacking ClickHouse")
 	if err := p.verify(archive); err != nil {
 		return "", err
 	}
@@ -120,6 +125,9 @@ func (p npmPackage) download(ctx context.Context, dir string) (*os.File, error) 
 
 // verify checks the archive's hash, and rewinds it.
 func (p npmPackage) verify(archive io.ReadSeeker) error {
+	if p.integrity == "" {
+		return nil
+	}
 	hash := sha512.New()
 	if _, err := io.Copy(hash, archive); err != nil {
 		return err
