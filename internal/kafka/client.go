@@ -63,7 +63,7 @@ func NewClient(config Config) *Client {
 		transport: &kafkago.Transport{
 			ClientID: clientID,
 			TLS:      config.TLS,
-			SASL:     config.SASL,
+			SASL:     watched(config.SASL),
 			// The Transport's own view of the cluster goes unused: keep it cheap.
 			MetadataTopics: []string{},
 			MetadataTTL:    requestTimeout, // also its timeout for the first answer, which calls wait for
@@ -87,7 +87,7 @@ func retry(ctx context.Context, attempt func() error) error {
 	loginFailed := false
 	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
 		err := attempt()
-		// kafka-go also reports a connection lost while logging in as a failed
+		// A connection lost while logging in also counts as a failed
 		// login, so it takes two in a row to blame the password.
 		again := loginFailed
 		loginFailed = errors.Is(err, kafkago.SASLAuthenticationFailed)

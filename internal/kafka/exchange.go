@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -49,7 +50,8 @@ func (c *Client) send(ctx context.Context, broker string, r request) ([]byte, er
 	}
 	attempt, cancel := context.WithTimeout(ctx, requestTimeout+r.wait)
 	e := &exchange{request: r, ctx: attempt}
-	_, err := c.transport.RoundTrip(attempt, kafkago.TCP(broker), e)
+	var loggingIn atomic.Bool
+	_, err := c.transport.RoundTrip(context.WithValue(attempt, loginKey{}, &loggingIn), kafkago.TCP(broker), e)
 	cancel()
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -58,6 +60,8 @@ func (c *Client) send(ctx context.Context, broker string, r request) ([]byte, er
 		return e.buffer, nil
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, ctx.Err()
+	case loggingIn.Load() && !e.sent && errors.Is(err, io.ErrUnexpectedEOF):
+		err = kafkago.SASLAuthenticationFailed
 	}
 	return nil, explain(broker, e.sent, err)
 }

@@ -28,7 +28,10 @@ func (c *Client) Fetch(ctx context.Context, req FetchRequest, into *Fetched) err
 	limit := int32(min(cmp.Or(req.MaxBytes, defaultFetchBytes), maxReplyBytes/2))
 	body, err := protocol.Marshal(versions[protocol.Fetch], fetch.Request{
 		ReplicaID: -1, SessionEpoch: -1, IsolationLevel: int8(kafkago.ReadCommitted),
-		MaxWaitTime: int32(req.MaxWait.Milliseconds()), MinBytes: 1, MaxBytes: limit,
+		MaxWaitTime: int32(req.MaxWait.Milliseconds()), MinBytes: 1,
+		// Only the partition's limit may bind: when this one cuts a reply short,
+		// the embedded broker leaves out the list of aborted transactions.
+		MaxBytes: maxReplyBytes,
 		Topics: []fetch.RequestTopic{{Topic: req.Topic, Partitions: []fetch.RequestPartition{{
 			Partition: req.Partition, FetchOffset: req.Offset, PartitionMaxBytes: limit,
 			CurrentLeaderEpoch: -1, LogStartOffset: -1,

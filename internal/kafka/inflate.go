@@ -80,7 +80,7 @@ func (z *inflater) inflateGzip(data []byte) error {
 	if err := z.gzip.Reset(&z.source); err != nil {
 		return err
 	}
-	return z.drain(z.gzip)
+	return z.drain(z.gzip, maxPlainBytes)
 }
 
 func (z *inflater) inflateLZ4(data []byte) error {
@@ -89,13 +89,13 @@ func (z *inflater) inflateLZ4(data []byte) error {
 	}
 	z.source.Reset(data)
 	z.lz4.Reset(&z.source)
-	return z.drain(z.lz4)
+	return z.drain(z.lz4, maxPlainBytes)
 }
 
-func (z *inflater) drain(r io.Reader) error {
+func (z *inflater) drain(r io.Reader, limit int64) error {
 	out := bytes.NewBuffer(z.plain)
-	n, err := out.ReadFrom(io.LimitReader(r, maxPlainBytes+1))
-	if n > maxPlainBytes {
+	n, err := out.ReadFrom(io.LimitReader(r, limit+1))
+	if n > limit {
 		return errInflatesTooFar
 	}
 	z.plain = out.Bytes()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl"
@@ -60,4 +61,27 @@ func (oauthBearer) Next(_ context.Context, challenge []byte) (done bool, respons
 		return false, nil, kafkago.SASLAuthenticationFailed
 	}
 	return true, nil, nil
+}
+
+// watchedLogin tells the request that opened a connection when its login has
+// begun. Some brokers refuse a password by hanging up, which would otherwise
+// pass for an outage.
+type watchedLogin struct{ sasl.Mechanism }
+
+// loginKey finds the request's *atomic.Bool in its context.
+type loginKey struct{}
+
+func watched(mechanism sasl.Mechanism) sasl.Mechanism {
+	if mechanism == nil {
+		return nil
+	}
+	return watchedLogin{mechanism}
+}
+
+func (w watchedLogin) Start(ctx context.Context) (sasl.StateMachine, []byte, error) {
+	session, first, err := w.Mechanism.Start(ctx)
+	if begun, ok := ctx.Value(loginKey{}).(*atomic.Bool); ok {
+		begun.Store(err == nil)
+	}
+	return session, first, err
 }
