@@ -183,10 +183,11 @@ func (v *Converter) convertItems() {
 func (v *Converter) convertTimes() {
 	v.own.Resize(v.src.Len())
 	for row, value := range v.src.Ints {
-		var micros int64
 		if v.src.IsNull(row) {
 			continue
-		} else if v.to.Kind == Date {
+		}
+		var micros int64
+		if v.to.Kind == Date {
 			micros = v.zone.ToLocal(value)
 			v.own.Ints[row] = FloorDiv(micros, Day)
 		} else {

@@ -72,6 +72,9 @@ func (s *timeScanner) scanDate(order DateOrder) error {
 	switch width {
 	case 8:
 		s.year, s.month, s.day = first/10000, first/100%100, first%100
+		if len(s.rest) > 0 && isDigit(s.rest[0]) {
+			return errTimeForm
+		}
 		return nil
 	case 4:
 		separator := s.separator()
