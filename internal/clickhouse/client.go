@@ -1,0 +1,131 @@
+// Package clickhouse talks to a ClickHouse server over HTTP: statements, inserts, typed reads and table layouts.
+//
+// Every call is one attempt. An error that waiting cannot mend is marked with retry.Permanent.
+package clickhouse
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	driver "github.com/ClickHouse/clickhouse-go/v2"
+)
+
+const (
+	defaultTimeout  = 30 * time.Second
+	mostConnections = 64
+	// The driver's own limit on a reply cannot tell a slow statement from a lost one, so the watchdog stands in.
+	noReadTimeout = 365 * 24 * time.Hour
+	urlForm       = "http://user:password@host:8123/database"
+)
+
+// Client is a pool of connections to one database. It is safe for concurrent use.
+type Client struct {
+	conn     driver.Conn
+	address  string
+	user     string
+	database string
+	timeout  time.Duration
+}
+
+// Open reads a URL of the form http(s)://user:password@host:8123/database?timeout=30s. It does not connect.
+func Open(rawURL string, tlsConfig *tls.Config) (*Client, error) {
+	// The parser's message quotes the URL, and with it the password.
+	u, err := url.Parse(rawURL)
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || u.Fragment != "" || strings.Contains(u.Path, "@") {
+		return nil, errors.New("the ClickHouse URL must look like " + urlForm + " (or https), with any of / ? # @ % in the password percent-encoded")
+	}
+	c := &Client{address: u.Host, user: "default", database: "default", timeout: defaultTimeout}
+	if name := u.User.Username(); name != "" {
+		c.user = name
+	}
+	password, _ := u.User.Password()
+	if name := strings.Trim(u.Path, "/"); name != "" {
+		c.database = name
+	}
+	for option, values := range u.Query() {
+		if c.timeout, err = time.ParseDuration(values[0]); option != "timeout" || err != nil || c.timeout <= 0 {
+			return nil, errors.New("the ClickHouse URL takes one option, such as ?timeout=30s; the rest is " + urlForm)
+		}
+	}
+	port := "8123"
+	if u.Scheme == "https" {
+		port = "8443"
+		if tlsConfig == nil {
+			tlsConfig = &tls.Config{}
+		}
+	} else if tlsConfig != nil {
+		return nil, errors.New("the ClickHouse connection has TLS settings, so its URL must start with https://")
+	}
+	if u.Port() == "" {
+		c.address = net.JoinHostPort(u.Hostname(), port)
+	}
+	c.conn, err = driver.Open(&driver.Options{
+		Protocol:      driver.HTTP,
+		Addr:          []string{c.address},
+		Auth:          driver.Auth{Database: c.database, Username: c.user, Password: password},
+		TLS:           tlsConfig,
+		DialTimeout:   c.timeout,
+		ReadTimeout:   noReadTimeout,
+		MaxOpenConns:  mostConnections,
+		MaxIdleConns:  mostConnections / 4,
+		TransportFunc: newTransport,
+	})
+	return c, err
+}
+
+// Close ends the idle connections.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Exec runs a statement and waits for its end.
+func (c *Client) Exec(ctx context.Context, statement string) error {
+	return c.query(ctx, "Null", statement, nil, func(reply io.Reader) error {
+		_, err := io.Copy(io.Discard, reply)
+		return err
+	})
+}
+
+// Now returns the server's time.
+func (c *Client) Now(ctx context.Context) (time.Time, error) {
+	micros, err := Value[int64](ctx, c, "SELECT toUnixTimestamp64Micro(now64(6))")
+	return time.UnixMicro(micros), err
+}
+
+// Identity returns the database's UUID, which is the same under any address.
+func (c *Client) Identity(ctx context.Context) (string, error) {
+	// Databases of the old Ordinary engine have no UUID.
+	return Value[string](ctx, c, `SELECT if(empty(uuid), concat(toString(serverUUID()), '/', name), toString(uuid))
+		FROM system.databases WHERE name = currentDatabase()`)
+}
+
+// Value runs a query whose result is one row of one column.
+func Value[T any](ctx context.Context, c *Client, query string) (value T, err error) {
+	rows, err := records[struct{ Value T }](ctx, c, "SELECT ("+query+"\n) AS value")
+	if len(rows) > 0 {
+		value = rows[0].Value
+	}
+	return value, err
+}
+
+// records runs a small query, and fills a struct a row as encoding/json does.
+func records[T any](ctx context.Context, c *Client, query string) (rows []T, err error) {
+	err = c.query(ctx, "JSONEachRow", query, nil, func(reply io.Reader) error {
+		for decoder := json.NewDecoder(reply); ; {
+			var row T
+			if err := decoder.Decode(&row); errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return fmt.Errorf("reading the reply: %w", err)
+			}
+			rows = append(rows, row)
+		}
+	})
+	return rows, err
+}

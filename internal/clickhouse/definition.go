@@ -1,0 +1,60 @@
+package clickhouse
+
+import (
+	"maps"
+	"regexp"
+	"strings"
+)
+
+// Servers before 26 have some facts of a table only in its definition, which they print in one regular form.
+
+const (
+	quoted     = `'(?:[^'\\]|\\.)*'|` + backticked
+	identifier = `(?:` + backticked + `|\w+)`
+)
+
+var (
+	engineArgsPattern = regexp.MustCompile(`^\w+\(((?:` + quoted + "|[^)'`])*)\\)")
+	targetPattern     = regexp.MustCompile(`^CREATE MATERIALIZED VIEW ` + identifier + `\.` + identifier + ` TO (` + identifier + `)\.(` + identifier + `)`)
+	// Quoted text is matched first, so that nothing inside it is taken for a constraint.
+	checkPattern = regexp.MustCompile(quoted + `|\bCONSTRAINT (` + identifier + `) CHECK `)
+)
+
+func (r *tableRecord) engineArgs() []string {
+	if m := engineArgsPattern.FindStringSubmatch(r.EngineFull); m != nil {
+		return SplitList(m[1])
+	}
+	return nil
+}
+
+func (r *tableRecord) settings() map[string]string {
+	settings := map[string]string{}
+	if i := strings.LastIndex(r.EngineFull, " SETTINGS "); i >= 0 && strings.HasSuffix(r.Engine, "MergeTree") {
+		maps.Copy(settings, r.Defaults)
+		for _, setting := range SplitList(r.EngineFull[i+len(" SETTINGS "):]) {
+			name, value, _ := strings.Cut(setting, " = ")
+			settings[name] = Unquote(value)
+		}
+	}
+	return settings
+}
+
+func (r *tableRecord) checks() (names []string) {
+	for _, m := range checkPattern.FindAllStringSubmatch(r.Definition, -1) {
+		if m[1] != "" {
+			names = append(names, Unquote(m[1]))
+		}
+	}
+	return names
+}
+
+// target names the table that a materialized view writes to.
+func (r *tableRecord) target() Name {
+	if m := targetPattern.FindStringSubmatch(r.Definition); m != nil {
+		return Name{Unquote(m[1]), Unquote(m[2])}
+	}
+	if strings.Trim(r.UUID, "0-") == "" {
+		return Name{r.Database, ".inner." + r.Name}
+	}
+	return Name{r.Database, ".inner_id." + r.UUID}
+}

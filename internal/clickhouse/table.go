@@ -1,0 +1,189 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"streamer/batch"
+)
+
+const (
+	// CommentPrefix starts the comment of every table and view that streamer creates.
+	CommentPrefix = "streamer "
+	// InnerSuffix ends the name of the table behind one of streamer's views.
+	InnerSuffix = "__versions"
+)
+
+// Table is the layout of a table or view.
+type Table struct {
+	Name         Name
+	UUID         string
+	Engine       string   // such as ReplacingMergeTree
+	EngineArgs   []string // as SQL
+	Comment      string
+	Columns      []Column
+	SortingKey   []string // as SQL
+	PartitionKey string   // as SQL
+	// Settings has the table's own settings, and the server's defaults for its deduplication windows.
+	Settings map[string]string
+	Checks   []string // names of the CHECK constraints
+	Views    []View   // the materialized views that inserts feed
+	Inner    *Table   // the table behind a view of streamer's
+	// AllYears is set when the server's DateTime64 reaches from the year 1 to 9999, and not only from 1900 to 2299.
+	AllYears bool
+}
+
+// View is a materialized view.
+type View struct {
+	Name   Name
+	Target *Table
+}
+
+// Column is a column of a table.
+type Column struct {
+	Name           string
+	Declared       string // the type in full
+	Type           Type
+	DefaultKind    string // DEFAULT, MATERIALIZED, ALIAS, EPHEMERAL or empty
+	Default        string // as SQL
+	InSortingKey   bool
+	InPartitionKey bool
+}
+
+// Hidden reports whether SELECT * leaves the column out.
+func (c *Column) Hidden() bool { return c.DefaultKind != "" && c.DefaultKind != "DEFAULT" }
+
+// Column finds a column by its exact name, or returns nil.
+func (t *Table) Column(name string) *Column {
+	if i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name }); i >= 0 {
+		return &t.Columns[i]
+	}
+	return nil
+}
+
+// Ports returns the columns that Select can read. Those that SELECT * leaves out are hidden.
+func (t *Table) Ports() batch.Schema {
+	var ports batch.Schema
+	for _, c := range t.Columns {
+		if c.Type.Family != Unsupported && c.DefaultKind != "EPHEMERAL" {
+			ports = append(ports, batch.Port{Name: c.Name, Type: c.Type.Port(), Hidden: c.Hidden()})
+		}
+	}
+	return ports
+}
+
+// Replicated reports whether the table keeps its deduplication tokens in Keeper.
+func (t *Table) Replicated() bool {
+	return strings.HasPrefix(t.Engine, "Replicated") || strings.HasPrefix(t.Engine, "Shared")
+}
+
+// WindowSetting names the setting that holds the table's deduplication window.
+func (t *Table) WindowSetting() string {
+	if t.Replicated() {
+		return "replicated_deduplication_window"
+	}
+	return "non_replicated_deduplication_window"
+}
+
+// Window returns for how many parts the table remembers deduplication tokens.
+func (t *Table) Window() int {
+	parts, _ := strconv.Atoi(t.Settings[t.WindowSetting()])
+	return parts
+}
+
+// Fed returns the table, and every table that its materialized views pass an insert on to.
+func (t *Table) Fed() []*Table {
+	tables := []*Table{t}
+	for _, view := range t.Views {
+		tables = append(tables, view.Target.Fed()...)
+	}
+	return tables
+}
+
+// Table reads the layout of a table or view. It returns nil when there is none of that name.
+func (c *Client) Table(ctx context.Context, name string) (*Table, error) {
+	return c.table(ctx, ParseName(name), nil)
+}
+
+type tableRecord struct {
+	Database, Name, UUID, Engine, Comment string
+	EngineFull                            string   `json:"engine_full"`
+	SortingKey                            string   `json:"sorting_key"`
+	PartitionKey                          string   `json:"partition_key"`
+	Definition                            string   `json:"create_table_query"`
+	ViewDatabases                         []string `json:"dependencies_database"`
+	ViewNames                             []string `json:"dependencies_table"`
+	AllYears                              bool
+	Defaults                              map[string]string
+	Columns                               []struct {
+		Name, Declared, Kind, Expression string
+		Sorted, Partitioned              bool
+	}
+}
+
+const tableQuery = `SELECT database, name, uuid, engine, comment, engine_full, sorting_key, partition_key, create_table_query,
+	dependencies_database, dependencies_table,
+	toBool(toYear(fromUnixTimestamp64Micro(toInt64(253402300799000000), 'UTC')) = 9999) AS allYears,
+	(SELECT mapFromArrays(groupArray(name), groupArray(value)) FROM system.merge_tree_settings
+		WHERE name LIKE '%%replicated_deduplication_window%%') AS defaults,
+	(SELECT groupArray(CAST((name, type, default_kind, default_expression, is_in_sorting_key, is_in_partition_key),
+		'Tuple(name String, declared String, kind String, expression String, sorted Bool, partitioned Bool)'))
+		FROM system.columns WHERE database = %[1]s AND table = %[2]s) AS columns
+	FROM system.tables WHERE database = %[1]s AND name = %[2]s`
+
+func (c *Client) tableRecord(ctx context.Context, name Name) (*tableRecord, error) {
+	database := "currentDatabase()"
+	if name.Database != "" {
+		database = QuoteString(name.Database)
+	}
+	found, err := records[tableRecord](ctx, c, fmt.Sprintf(tableQuery, database, QuoteString(name.Table)))
+	if len(found) == 0 {
+		return nil, err
+	}
+	return &found[0], err
+}
+
+// table reads a layout. The path of tables that lead to it guards against views that feed each other.
+func (c *Client) table(ctx context.Context, name Name, path []Name) (*Table, error) {
+	record, err := c.tableRecord(ctx, name)
+	if record == nil || err != nil {
+		return nil, err
+	}
+	t := record.table()
+	if slices.Contains(path, t.Name) {
+		return nil, nil
+	}
+	path = append(path, t.Name)
+	for i, viewName := range record.ViewNames {
+		view := View{Name: Name{record.ViewDatabases[i], viewName}}
+		viewRecord, err := c.tableRecord(ctx, view.Name)
+		if err == nil && viewRecord != nil && viewRecord.Engine == "MaterializedView" {
+			view.Target, err = c.table(ctx, viewRecord.target(), path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if view.Target != nil {
+			t.Views = append(t.Views, view)
+		}
+	}
+	if t.Engine == "View" && strings.HasPrefix(t.Comment, CommentPrefix) {
+		t.Inner, err = c.table(ctx, Name{t.Name.Database, t.Name.Table + InnerSuffix}, path)
+	}
+	return t, err
+}
+
+func (r *tableRecord) table() *Table {
+	t := &Table{
+		Name: Name{r.Database, r.Name}, UUID: r.UUID, Engine: r.Engine, Comment: r.Comment, AllYears: r.AllYears,
+		SortingKey: SplitList(r.SortingKey), PartitionKey: r.PartitionKey,
+		EngineArgs: r.engineArgs(), Settings: r.settings(), Checks: r.checks(),
+	}
+	for _, c := range r.Columns {
+		t.Columns = append(t.Columns, Column{c.Name, c.Declared, ParseType(c.Declared), c.Kind, c.Expression, c.Sorted, c.Partitioned})
+	}
+	return t
+}
