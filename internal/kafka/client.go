@@ -81,8 +81,8 @@ func (c *Client) Close() {
 	c.transport.CloseIdleConnections()
 }
 
-// retry repeats attempt while it fails in a way that soon passes.
-func retry(ctx context.Context, attempt func() error) error {
+// persist repeats attempt while it fails in a way that soon passes.
+func persist(ctx context.Context, attempt func() error) error {
 	giveUp := time.Now().Add(retryWindow)
 	loginFailed := false
 	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
@@ -102,9 +102,9 @@ func retry(ctx context.Context, attempt func() error) error {
 	}
 }
 
-// retryValue is retry for an attempt that has a result.
-func retryValue[T any](ctx context.Context, attempt func() (T, error)) (result T, err error) {
-	err = retry(ctx, func() error {
+// persistFor is persist for an attempt that has a result.
+func persistFor[T any](ctx context.Context, attempt func() (T, error)) (result T, err error) {
+	err = persist(ctx, func() error {
 		result, err = attempt()
 		return err
 	})

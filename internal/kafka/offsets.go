@@ -44,7 +44,7 @@ func (c *Client) OffsetsAt(ctx context.Context, topic string, t time.Time) ([]in
 }
 
 func (c *Client) listOffsets(ctx context.Context, topic string, timestamp int64, isolation kafkago.IsolationLevel) ([]int64, error) {
-	offsets, err := retryValue(ctx, func() ([]int64, error) {
+	offsets, err := persistFor(ctx, func() ([]int64, error) {
 		leaders, err := c.freshLeaders(ctx, topic)
 		if err != nil {
 			return nil, err

@@ -54,7 +54,7 @@ func (c *Client) Produce(ctx context.Context, o *Outgoing) error {
 	}
 	if o.producer == nil || o.producer.client != c {
 		p := c.newProducer("")
-		err := retry(ctx, func() error {
+		err := persist(ctx, func() error {
 			return c.withAnyBroker(func(broker string) error { return p.register(ctx, broker, 0) })
 		})
 		if err != nil {
@@ -79,7 +79,7 @@ func (p *producer) write(ctx context.Context, o *Outgoing) error {
 		return p.writeRound(ctx, pending)
 	}
 	for len(pending) > 0 {
-		if err := retry(ctx, round); err != nil {
+		if err := persist(ctx, round); err != nil {
 			return err
 		}
 	}

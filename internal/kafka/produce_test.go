@@ -192,7 +192,7 @@ func TestSequenceWrapsAround(t *testing.T) {
 	o := r.outgoing("a", "b", "c")
 	// A broker takes any first sequence from a producer that it does not know.
 	o.producer = r.client.newProducer("")
-	check(t, retry(r.ctx, func() error { return o.producer.register(r.ctx, r.broker, 0) }))
+	check(t, persist(r.ctx, func() error { return o.producer.register(r.ctx, r.broker, 0) }))
 	partition := topicPartition{r.name, 0}
 	check(t, r.client.Produce(r.ctx, r.outgoing("first")))
 	o.producer.sequences[partition] = math.MaxInt32 - 1

@@ -147,7 +147,7 @@ func mayHaveMoved(err error) bool {
 
 // withLeader runs ask, with retries, on the leader of a partition.
 func (c *Client) withLeader(ctx context.Context, topic string, partition int32, ask func(broker string) error) error {
-	return retry(ctx, func() error {
+	return persist(ctx, func() error {
 		broker, err := c.leader(ctx, topic, partition)
 		if err != nil {
 			return err
@@ -194,7 +194,7 @@ func (c *Client) coordinator(ctx context.Context, key coordinatorKey) (string, e
 
 // withCoordinator runs ask, with retries, on a coordinator.
 func (c *Client) withCoordinator(ctx context.Context, key coordinatorKey, ask func(broker string) error) error {
-	return retry(ctx, func() error {
+	return persist(ctx, func() error {
 		broker, err := c.coordinator(ctx, key)
 		if err != nil {
 			return err

@@ -16,13 +16,13 @@ import (
 
 // Partitions asks a broker how many partitions a topic has. It never creates one.
 func (c *Client) Partitions(ctx context.Context, topic string) (int, error) {
-	leaders, err := retryValue(ctx, func() ([]string, error) { return c.freshLeaders(ctx, topic) })
+	leaders, err := persistFor(ctx, func() ([]string, error) { return c.freshLeaders(ctx, topic) })
 	return len(leaders), wrap(err, "topic %q", topic)
 }
 
 // Topics lists the topics in order, without Kafka's own.
 func (c *Client) Topics(ctx context.Context) ([]string, error) {
-	l, err := retryValue(ctx, func() (layout, error) { return c.layout(ctx, nil) })
+	l, err := persistFor(ctx, func() (layout, error) { return c.layout(ctx, nil) })
 	var names []string
 	for _, t := range l.topics {
 		if !t.IsInternal {
@@ -50,7 +50,7 @@ func (c *Client) EnsureTopics(ctx context.Context, specs ...TopicSpec) error {
 	for i, spec := range specs {
 		names[i] = spec.Name
 	}
-	l, err := retryValue(ctx, func() (layout, error) { return c.createMissing(ctx, names, specs) })
+	l, err := persistFor(ctx, func() (layout, error) { return c.createMissing(ctx, names, specs) })
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (c *Client) DeleteTopics(ctx context.Context, names ...string) error {
 		return nil
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	l, err := retryValue(ctx, func() (layout, error) {
+	l, err := persistFor(ctx, func() (layout, error) {
 		l, err := c.layout(ctx, names)
 		if err != nil {
 			return l, err
@@ -134,7 +134,7 @@ func (c *Client) DeleteTopics(ctx context.Context, names ...string) error {
 // or that they do not: brokers hear of a change one by one.
 func (c *Client) awaitBrokers(ctx context.Context, cluster layout, names []string, exist bool) error {
 	for _, broker := range cluster.brokers {
-		err := retry(ctx, func() error {
+		err := persist(ctx, func() error {
 			l, err := c.layoutAt(ctx, broker, names)
 			if down, ok := errors.AsType[*connectionError](err); ok && !down.sent && len(cluster.brokers) > 1 {
 				return nil
