@@ -20,6 +20,7 @@ import (
 type flink struct {
 	stack    *stack
 	workload workload
+	scratch  string
 	jvm      *exec.Cmd
 	scripts  io.Writer
 	events   *bufio.Scanner
@@ -27,12 +28,15 @@ type flink struct {
 }
 
 func startFlink(ctx context.Context, s *stack, w workload) (*flink, error) {
-	classPath, err := buildFlink(ctx, s.path("flink-classes"))
+	f := &flink{stack: s, workload: w, scratch: s.path("flink")}
+	if err := os.MkdirAll(f.scratch, 0o755); err != nil {
+		return nil, err
+	}
+	classPath, err := buildFlink(ctx, filepath.Join(f.scratch, "classes"))
 	if err != nil {
 		return nil, err
 	}
-	f := &flink{stack: s, workload: w}
-	f.jvm = exec.CommandContext(ctx, "java", "-Xmx6g", "-XX:+UseParallelGC", "-Djava.io.tmpdir="+s.dir, "-cp", classPath, "Peer")
+	f.jvm = exec.CommandContext(ctx, "java", "-Xmx6g", "-XX:+UseParallelGC", "-Djava.io.tmpdir="+f.scratch, "-cp", classPath, "Peer")
 	f.jvm.Stderr = &f.errors
 	if f.scripts, err = f.jvm.StdinPipe(); err != nil {
 		return nil, err
@@ -104,7 +108,7 @@ func (f *flink) submit(ctx context.Context, db clickHouse) error {
 			"KAFKA":       f.stack.Kafka,
 			"REGISTRY":    f.stack.Registry,
 			"CLICKHOUSE":  db.endpoint(),
-			"CHECKPOINTS": f.stack.path("flink-checkpoints"),
+			"CHECKPOINTS": filepath.Join(f.scratch, "checkpoints"),
 			"PARALLELISM": strconv.Itoa(min(runtime.GOMAXPROCS(0), partitions)),
 		})
 		if err != nil {
@@ -112,7 +116,7 @@ func (f *flink) submit(ctx context.Context, db clickHouse) error {
 		}
 		script = append(script, part...)
 	}
-	path := f.stack.path("flink-job.sql")
+	path := filepath.Join(f.scratch, "job.sql")
 	if err := os.WriteFile(path, script, 0o644); err != nil {
 		return err
 	}
@@ -135,4 +139,5 @@ func (f *flink) await(event string) error {
 func (f *flink) stop() {
 	_ = f.jvm.Process.Kill()
 	_ = f.jvm.Wait() // It can only say that the JVM was killed, or had ended.
+	os.RemoveAll(f.scratch)
 }

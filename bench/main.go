@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -31,6 +32,7 @@ type options struct {
 func main() {
 	embedded.ServeIfChild()
 	log.SetFlags(0)
+	debug.SetGCPercent(800) // Filling a topic makes much garbage and keeps little.
 	opts, err := parseFlags()
 	if err != nil {
 		log.Print("bench: ", err)

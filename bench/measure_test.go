@@ -4,16 +4,56 @@ import (
 	"path"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/testenv/services"
 )
 
 func TestMain(m *testing.M) { services.Main(m) }
 
+func databaseAt(url string) clickHouse {
+	server, database := path.Split(url)
+	return clickHouse{Server: strings.TrimSuffix(server, "/"), Database: database}
+}
+
+func TestDiscardRunRemovesOnlyThatRun(t *testing.T) {
+	db := databaseAt(services.ClickHouse(t))
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(services.Kafka(t)), kgo.MetadataMinAge(10*time.Millisecond))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer admin.Close()
+	own, input := "feed-"+db.Database+".outbox", services.Name(t)
+	if created, err := admin.CreateTopics(t.Context(), 1, 1, nil, own, input); err != nil || created.Error() != nil {
+		t.Fatal(err, created.Error())
+	}
+	awaitTopics := func(what string, holds func(kadm.TopicDetails) bool) {
+		for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+			if topics, err := admin.ListTopics(t.Context()); err == nil && holds(topics) {
+				return
+			}
+		}
+		t.Fatalf("never saw %s", what)
+	}
+	awaitTopics("both topics", func(topics kadm.TopicDetails) bool { return topics.Has(own) && topics.Has(input) })
+
+	s := &stack{admin: admin, ClickHouse: clickHouse{Server: db.Server, Database: "default"}}
+	if err := s.discardRun(t.Context(), db); err != nil {
+		t.Fatal(err)
+	}
+	awaitTopics("the input alone", func(topics kadm.TopicDetails) bool { return !topics.Has(own) && topics.Has(input) })
+	if services.Query(t, db.Server, "EXISTS DATABASE "+db.Database) != "0" {
+		t.Error("the database is left")
+	}
+}
+
 func TestCheckFindsWrongTables(t *testing.T) {
 	t.Chdir("..")
 	url := services.ClickHouse(t)
-	db := clickHouse{Server: strings.TrimSuffix(url, "/"+path.Base(url)), Database: path.Base(url)}
+	db := databaseAt(url)
 	s := &stack{ClickHouse: clickHouse{Server: db.Server, Database: "default"}}
 	if err := s.loadInput(t.Context(), 1000, nil); err != nil {
 		t.Fatal(err)
