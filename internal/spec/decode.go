@@ -132,6 +132,17 @@ func (d *decoder) record(n *node, v reflect.Value, owner field) {
 		}
 		entries = Map[*node]{{Text{Value: fields[i].name}, n}}
 	}
+	if i := slices.IndexFunc(fields, func(f field) bool { return f.rest }); i >= 0 {
+		rest, others := &node{shape: mapShape}, Map[*node]{}
+		for _, entry := range entries {
+			if slices.ContainsFunc(fields, func(f field) bool { return f.name == entry.Key.Value && !f.rest }) {
+				others = append(others, entry)
+			} else {
+				rest.entries = append(rest.entries, entry)
+			}
+		}
+		entries = append(others, Entry[*node]{Text{Value: fields[i].name}, rest})
+	}
 	names := make([]string, len(fields))
 	for i, f := range fields {
 		names[i] = f.name

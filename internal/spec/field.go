@@ -11,6 +11,7 @@ type field struct {
 	name, doc, fallback string
 	enum                []string
 	required, short     bool
+	rest bool
 	index               []int
 	typ                 reflect.Type
 }
@@ -30,7 +31,7 @@ func fieldsOf(t reflect.Type) []field {
 			fields = append(fields, field{
 				name: name, doc: f.Tag.Get("doc"), fallback: f.Tag.Get("default"),
 				enum:     strings.FieldsFunc(f.Tag.Get("enum"), func(r rune) bool { return r == ',' }),
-				required: f.Tag.Get("required") == "true", short: f.Tag.Get("short") == "true",
+				required: f.Tag.Get("required") == "true", short: f.Tag.Get("short") == "true", rest: f.Tag.Get("rest") == "true",
 				index: f.Index, typ: f.Type,
 			})
 		}
@@ -72,4 +73,28 @@ func shapeOf(t reflect.Type) shape {
 		return mapShape
 	}
 	return scalarShape
+}
+
+// VisitTexts calls visit for each Text under a pointer that is a field of a struct, with that field's name.
+func VisitTexts(root any, visit func(field string, text *Text)) {
+	var walk func(v reflect.Value, name string)
+	walk = func(v reflect.Value, name string) {
+		switch {
+		case v.Type() == reflect.TypeFor[Text]():
+			visit(name, v.Addr().Interface().(*Text))
+		case v.Kind() == reflect.Pointer && !v.IsNil():
+			walk(v.Elem(), name)
+		case v.Kind() == reflect.Slice:
+			for i := range v.Len() {
+				walk(v.Index(i), "")
+			}
+		case v.Kind() == reflect.Struct:
+			for f, value := range v.Fields() {
+				if f.IsExported() || f.Anonymous {
+					walk(value, f.Tag.Get("yaml"))
+				}
+			}
+		}
+	}
+	walk(reflect.ValueOf(root), "")
 }
