@@ -1,0 +1,110 @@
+package avro
+
+import (
+	"fmt"
+	"slices"
+
+	"streamer/batch"
+)
+
+// Version is one schema of a subject.
+type Version struct {
+	Number int
+	Schema *Schema
+}
+
+// LayoutOfVersions lays out ports that hold the data of every version, given oldest first. The latest decides
+// names and order; types are widened, and dropped fields kept, as far as older versions need it.
+func LayoutOfVersions(versions []Version) (*Layout, error) {
+	var root *shape
+	for _, v := range slices.Backward(versions) {
+		older, err := (&shaper{version: v.Number}).shape(v.Schema, "", false)
+		if err != nil {
+			return nil, fmt.Errorf("version %d: %w", v.Number, err)
+		}
+		if root == nil {
+			root = older
+		} else if err := root.widen(older, ""); err != nil {
+			return nil, err
+		}
+	}
+	return checked(&Layout{root: root, anySymbol: true})
+}
+
+// widen changes s to hold what an older version has in its place.
+func (s *shape) widen(older *shape, path string) error {
+	nullable := s.nullable || older.nullable
+	defer func() { s.nullable = nullable }()
+	switch {
+	case older.schema.kind == kindNull:
+		return nil
+	case s.schema.kind == kindUnion && older.form != asFields:
+		return nil
+	case s.schema.kind == kindNull, older.schema.kind == kindUnion && s.form != asFields:
+		*s = *older
+		return nil
+	case s.form == asScalar && older.form == asScalar:
+		if t, ok := wider(s.scalar, older.schema.seenAs(s.schema).scalarType()); ok {
+			s.scalar = t
+			return nil
+		}
+	case s.form != older.form || s.schema.kind != older.schema.kind:
+	case s.form == asItems:
+		return s.items.widen(older.items, path)
+	case s.form == asFields:
+		return s.widenFields(older, path)
+	default:
+		return nil
+	}
+	return fmt.Errorf("field %q is %s in version %d but %s in version %d, and no type holds both; delete one of these versions, or name the schema to read with in `schema`",
+		portName(path), older.schema, older.version, s.schema, s.version)
+}
+
+func (s *shape) widenFields(older *shape, path string) error {
+	paired := pair(s.slots, older.schema.fields)
+	added := unpaired(s.slots, paired)
+	for i, old := range older.slots {
+		kept := paired[i]
+		if kept == nil {
+			old.nullable, old.fallback, old.dropped = true, nil, true
+			s.slots = append(s.slots, old)
+			continue
+		}
+		kept.aliases = append(kept.aliases, old.aliases...)
+		if kept.fallback == nil && !kept.dropped {
+			kept.fallback = old.fallback
+		}
+		if err := kept.widen(old.shape, join(path, kept.name)); err != nil {
+			return err
+		}
+	}
+	for _, f := range added {
+		f.nullable = f.nullable || f.fallback == nil
+	}
+	return nil
+}
+
+// wider returns the type that holds both by Avro's promotions, in either direction.
+func wider(newer, older batch.Type) (batch.Type, bool) {
+	switch {
+	case newer.Kind == batch.Decimal && older.Kind == batch.Decimal:
+		scale := max(newer.Scale, older.Scale)
+		precision := max(newer.Precision-newer.Scale, older.Precision-older.Scale) + scale
+		return batch.DecimalOf(precision, scale), precision <= batch.MaxPrecision
+	case promotes(older.Kind, newer.Kind):
+		return newer, true
+	}
+	return older, promotes(newer.Kind, older.Kind)
+}
+
+func promotes(from, to batch.Kind) bool {
+	switch to {
+	case batch.Bigint:
+		return from == to || from == batch.Integer
+	case batch.Double:
+		return from == to || from == batch.Integer || from == batch.Bigint
+	case batch.String, batch.Binary:
+		return from == batch.String || from == batch.Binary
+	}
+	return from == to
+}

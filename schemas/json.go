@@ -1,0 +1,232 @@
+package schemas
+
+import (
+	"context"
+
+	"streamer/batch"
+)
+
+// JSONDecoder reads JSON objects straight into columns.
+type JSONDecoder struct {
+	// Closed makes a key that no port takes an error.
+	Closed bool
+	// Verbatim makes string ports hold the JSON text of their values, with any quotes.
+	Verbatim bool
+
+	jsonScanner
+	values textValues
+	ports  batch.Schema
+	root   *jsonObject
+
+	// Of the record being read:
+	columns []*batch.Column
+	filled  []match // for each column
+	unfit   *batch.RowError
+}
+
+// NewJSONDecoder returns a decoder that converts values to the ports' types. A missing key is NULL.
+func NewJSONDecoder(ports batch.Schema, options TextOptions) *JSONDecoder {
+	d := &JSONDecoder{values: newTextValues(options), ports: ports, root: newJSONObject(""), filled: make([]match, len(ports))}
+	for i, p := range ports {
+		d.root.declare(p.Name, i)
+	}
+	return d
+}
+
+// Decode implements Decoder. The record may be registry-framed.
+func (d *JSONDecoder) Decode(_ context.Context, value []byte, into []*batch.Column) error {
+	if isFramed(value) {
+		value = value[frameSize:]
+	}
+	if err := d.Fill(value, into); err != nil {
+		return dropRow(into, nextRow(into)-1, err)
+	}
+	return nil
+}
+
+// Fill appends a row even for a bad record, with NULL for what cannot be read.
+func (d *JSONDecoder) Fill(record []byte, into []*batch.Column) *batch.RowError {
+	d.data, d.columns, d.depth, d.invalid, d.unfit = record, into, 0, nil, nil
+	clear(d.filled)
+	row := nextRow(into)
+	if pos := d.space(0); d.at(pos) != '{' {
+		d.expected(pos, "an object")
+	} else if pos = d.space(d.object(pos, d.root, exact)); pos < len(record) {
+		d.expected(pos, "nothing more")
+	}
+	if d.invalid != nil {
+		NullRow(into, row)
+		return d.invalid
+	}
+	for i, filled := range d.filled {
+		if filled == unmatched {
+			d.blame(d.ports[i].Name, appendNull(into[i], &d.ports[i].Type, "it is missing"))
+		}
+	}
+	return d.unfit
+}
+
+// appendNull appends a NULL, and objects to it if the type does.
+func appendNull(c *batch.Column, t *batch.Type, cause string) *batch.RowError {
+	if c.AppendNull(); t.NotNull {
+		return rowError(batch.CodeNull, "%s, but its type is %s", cause, t)
+	}
+	return nil
+}
+
+// blame keeps the first error of a value.
+func (d *JSONDecoder) blame(field string, err *batch.RowError) {
+	if err != nil && d.unfit == nil {
+		d.unfit = rowError(err.Code, "field %q: %s", field, err.Message)
+	}
+}
+
+func (d *JSONDecoder) object(pos int, o *jsonObject, outer match) int {
+	data, previous := d.data, &o.start
+	pos, more := d.enter(pos, '}')
+	for more {
+		key := previous.next
+		if key != nil && len(data)-pos >= len(key.spelled) && string(data[pos:pos+len(key.spelled)]) == key.spelled {
+			pos = d.space(pos + len(key.spelled))
+		} else {
+			var name []byte
+			var kept bool
+			name, pos = d.key(pos)
+			if key, kept = o.find(name); kept {
+				previous.next = key
+			}
+		}
+		previous = key
+
+		if column := key.column; column >= 0 && key.inner == nil && d.filled[column] == unmatched {
+			pos = d.fill(pos, column, min(key.match, outer))
+		} else {
+			pos = d.member(pos, o, key, min(key.match, outer))
+		}
+
+		if d.at(pos) == ',' {
+			pos = d.space(pos + 1)
+		} else {
+			pos, more = d.advance(pos, '}')
+		}
+	}
+	return pos
+}
+
+// member reads a value that has no port, has ports under it, or whose port is filled already.
+func (d *JSONDecoder) member(pos int, o *jsonObject, key *jsonKey, how match) int {
+	start := pos
+	switch {
+	case key.inner != nil && d.at(pos) == '{':
+		pos = d.object(pos, key.inner, how)
+	case key.inner != nil && key.column < 0 && d.at(pos) != 'n':
+		pos = d.skip(pos)
+		d.blame(o.path+key.name, rowError(batch.CodeConversion, "%s is not an object, but there are ports under it", batch.Quote(d.data[start:pos])))
+	case key.match == unmatched && d.Closed:
+		d.blame(key.name, rowError(batch.CodeDecode, "the first lines lack it, so it has no port; list the fields under ports"))
+		fallthrough
+	default:
+		pos = d.skip(pos)
+	}
+	if key.column >= 0 && how >= d.filled[key.column] && d.invalid == nil {
+		if c := d.columns[key.column]; d.filled[key.column] != unmatched {
+			c.Truncate(c.Len() - 1)
+		}
+		d.fill(start, key.column, how)
+	}
+	return pos
+}
+
+func (d *JSONDecoder) fill(pos, column int, how match) int {
+	d.filled[column] = how
+	end, err := d.value(pos, d.columns[column], &d.ports[column].Type)
+	if err != nil {
+		d.blame(d.ports[column].Name, err)
+	}
+	return end
+}
+
+// value appends the value at pos, or NULL if it does not fit. The column's type may differ from t in NotNull.
+func (d *JSONDecoder) value(pos int, c *batch.Column, t *batch.Type) (end int, err *batch.RowError) {
+	switch first := d.at(pos); {
+	case first == '"' && !d.Verbatim:
+		var text []byte
+		switch text, end = d.text(pos); {
+		case d.values.isNull(text):
+			return end, appendNull(c, t, "it is one of the nulls")
+		case d.lossy:
+			err = rowError(batch.CodeConversion, "%s has half of a surrogate pair, which is no character", batch.Quote(d.data[pos+1:end]))
+		case t.Kind == batch.String && t.Length == 0:
+			c.AppendBytes(text)
+		default:
+			err = d.values.Append(c, text)
+		}
+	case first == 'n':
+		return d.word(pos, "null"), appendNull(c, t, "it is null")
+	case first == '-' || first-'0' <= 9:
+		var n int64
+		var whole bool
+		switch n, whole, end = d.number(pos); {
+		case whole && (t.Kind == batch.Bigint || t.Kind == batch.Integer && n == int64(int32(n))):
+			c.Ints = append(c.Ints, n)
+		case t.Kind != batch.Timestamp:
+			err = appendBare(c, d.data[pos:end])
+		case whole && batch.MinTimestamp/1000 <= n && n <= batch.MaxTimestamp/1000:
+			c.Ints = append(c.Ints, n*1000)
+		default:
+			err = appendEpochMillis(c, d.data[pos:end])
+		}
+	case first == '[' && t.Kind == batch.Array:
+		return d.items(pos, c, ']')
+	case first == '{' && t.Kind == batch.Map:
+		return d.items(pos, c, '}')
+	default:
+		end = d.skip(pos)
+		err = appendBare(c, d.data[pos:end])
+	}
+	if err != nil {
+		c.AppendNull()
+	}
+	return end, err
+}
+
+// appendBare converts a value that stood in no quotes.
+func appendBare(c *batch.Column, text []byte) *batch.RowError {
+	if c.Type.Kind == batch.Binary {
+		return rowError(batch.CodeConversion, "%s is not binary; expected a string of base64", batch.Quote(text))
+	}
+	return c.AppendParsed(text, nil)
+}
+
+func appendEpochMillis(c *batch.Column, text []byte) *batch.RowError {
+	const microsScale = 3
+	wide, _, err := batch.ParseDecimal(text, microsScale)
+	micros, fits := wide.Int64()
+	if err != nil || !fits || micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
+		return rowError(batch.CodeOverflow, "%s, as milliseconds since 1970, is outside the years 1 to 9999; read other units as a bigint", batch.Quote(text))
+	}
+	c.Ints = append(c.Ints, micros)
+	return nil
+}
+
+func (d *JSONDecoder) items(pos int, c *batch.Column, closing byte) (end int, first *batch.RowError) {
+	start := c.Items.Len()
+	pos, more := d.enter(pos, closing)
+	for ; more; pos, more = d.advance(pos, closing) {
+		if c.Keys != nil {
+			var name []byte
+			name, pos = d.key(pos)
+			c.Keys.AppendBytes(name)
+		}
+		var err *batch.RowError
+		if pos, err = d.value(pos, c.Items, c.Type.Elem); err != nil && first == nil {
+			first = rowError(err.Code, "item %d: %s", c.Items.Len()-start, err.Message)
+		}
+	}
+	if first != nil {
+		c.AppendNull()
+	} else {
+		c.EndItems(start)
+	}
+	return pos, first
+}

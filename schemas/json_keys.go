@@ -1,0 +1,105 @@
+package schemas
+
+import (
+	"slices"
+	"strings"
+
+	"streamer/batch"
+)
+
+// Keys come from the data, so only so many, and only short ones, are remembered.
+const (
+	maxKnownKeys   = 4096
+	maxKnownKeyLen = 256
+)
+
+// A match says how a key found its port. A better one wins over a worse one in the same record.
+type match uint8
+
+const (
+	unmatched match = iota
+	otherCase
+	exact
+)
+
+// jsonObject is the keys of one level of a record.
+type jsonObject struct {
+	path     string
+	declared []*jsonKey
+	known    map[string]*jsonKey
+	start    jsonKey // only its next is used
+}
+
+// A jsonKey says where a member's value goes: to a column, to the ports under it, to both or nowhere.
+type jsonKey struct {
+	name    string
+	spelled string // with its quotes and colon
+	column  int    // or -1
+	inner   *jsonObject
+	match   match
+	// next followed this key last time. Records of one topic nearly always keep their order,
+	// so one comparison finds the key.
+	next *jsonKey
+}
+
+func newJSONObject(path string) *jsonObject {
+	return &jsonObject{path: path, known: map[string]*jsonKey{}}
+}
+
+func newJSONKey(name string) *jsonKey {
+	return &jsonKey{name: name, spelled: string(batch.AppendJSONString(nil, []byte(name))) + ":", column: -1}
+}
+
+// declare lets the port a.b be filled by the key "a.b", or by "b" inside "a".
+func (o *jsonObject) declare(name string, column int) {
+	o.declaredKey(name).column = column
+	if outer, rest, nested := strings.Cut(name, "."); nested {
+		key := o.declaredKey(outer)
+		if key.inner == nil {
+			key.inner = newJSONObject(o.path + outer + ".")
+		}
+		key.inner.declare(rest, column)
+	}
+}
+
+func (o *jsonObject) declaredKey(name string) *jsonKey {
+	key := o.known[name]
+	if key == nil {
+		key = newJSONKey(name)
+		key.match = exact
+		o.known[name], o.declared = key, append(o.declared, key)
+	}
+	return key
+}
+
+// find returns the key with a name, and whether it is one that is kept.
+func (o *jsonObject) find(name []byte) (key *jsonKey, kept bool) {
+	if key = o.known[string(name)]; key != nil {
+		return key, true
+	}
+	key = newJSONKey(string(name))
+	if i := slices.IndexFunc(o.declared, func(k *jsonKey) bool { return strings.EqualFold(k.name, key.name) }); i >= 0 {
+		key.column, key.inner, key.match = o.declared[i].column, o.declared[i].inner, otherCase
+	}
+	if kept = len(o.known) < maxKnownKeys && len(name) <= maxKnownKeyLen; kept {
+		o.known[key.name] = key
+	}
+	return key, kept
+}
+
+// JSONKeys lists the keys of a record in their order, or nothing if it is no JSON object.
+func JSONKeys(record []byte) []string {
+	s := jsonScanner{data: record}
+	var names []string
+	if pos := s.space(0); s.at(pos) == '{' {
+		for pos, more := s.enter(pos, '}'); more; pos, more = s.advance(s.skip(pos), '}') {
+			var name []byte
+			name, pos = s.key(pos)
+			names = append(names, string(name))
+		}
+	}
+	if s.invalid != nil {
+		return nil
+	}
+	return names
+}

@@ -1,0 +1,91 @@
+// Package schemas turns Avro, JSON and CSV records into columns and back, and talks to the schema registry.
+package schemas
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"streamer/batch"
+)
+
+// Decoder reads records into columns. It serves one goroutine.
+type Decoder interface {
+	// Decode appends one row to every column. A *batch.RowError means a bad record, and nothing stays appended.
+	// Any other error is a failed service, a schema that cannot be read, or ErrSchemaChanged.
+	Decode(ctx context.Context, value []byte, into []*batch.Column) error
+}
+
+// Encoder writes rows as records. It serves one goroutine.
+type Encoder interface {
+	// Encode appends one row's record to dst. A *batch.RowError means a row that the format cannot hold.
+	Encode(dst []byte, b *batch.Batch, row int) ([]byte, error)
+}
+
+// ErrSchemaChanged says that a record has fields or wider types that the ports lack, and that a new Reader has them.
+var ErrSchemaChanged = errors.New("the subject has a new version with other fields")
+
+// TextOptions say how text becomes values.
+type TextOptions struct {
+	Nulls        []string       // texts that mean NULL
+	Zone         *time.Location // of timestamps that name none; nil is UTC
+	DateOrder    batch.DateOrder
+	DecimalComma bool
+}
+
+// textValues converts the strings of a record.
+type textValues struct {
+	batch.TextReader
+	nulls []string
+}
+
+func newTextValues(o TextOptions) textValues {
+	return textValues{batch.TextReader{Zone: batch.NewZone(o.Zone), DateOrder: o.DateOrder, DecimalComma: o.DecimalComma}, o.Nulls}
+}
+
+func (t *textValues) isNull(text []byte) bool {
+	for _, null := range t.nulls {
+		if string(text) == null {
+			return true
+		}
+	}
+	return false
+}
+
+func rowError(code batch.Code, format string, args ...any) *batch.RowError {
+	return &batch.RowError{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// nextRow returns the index that an appended row will have.
+func nextRow(columns []*batch.Column) int {
+	if len(columns) == 0 {
+		return 0
+	}
+	return columns[0].Len()
+}
+
+// dropRow takes back what a bad record has appended, and returns its error.
+func dropRow(columns []*batch.Column, row int, err *batch.RowError) error {
+	for _, c := range columns {
+		c.Truncate(row)
+	}
+	return err
+}
+
+// NullRow makes a row NULL in every column. It is each column's last row, or its next.
+func NullRow(columns []*batch.Column, row int) {
+	for _, c := range columns {
+		c.Truncate(row)
+		c.AppendNull()
+	}
+}
+
+type jsonEncoder struct{}
+
+// NewJSONEncoder returns an encoder of JSON objects, whose keys are the ports that are not hidden.
+func NewJSONEncoder() Encoder { return jsonEncoder{} }
+
+func (jsonEncoder) Encode(dst []byte, b *batch.Batch, row int) ([]byte, error) {
+	return b.AppendJSON(dst, row), nil
+}
