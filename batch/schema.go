@@ -12,6 +12,8 @@ type Port struct {
 	// Hidden ports travel with the row but are not written or shown unless named:
 	// record metadata such as kafka.key, and key ports that a step dropped or replaced.
 	Hidden bool `json:"hidden,omitempty"`
+	// OfWindow marks a window's bound: in the stream that an aggregator made, rows that agree in it share an event time.
+	OfWindow bool `json:"-"`
 }
 
 // Schema is the ports of a stream, in order.

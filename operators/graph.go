@@ -46,4 +46,38 @@ type Node struct {
 	Fingerprint string
 	// Lasting state outlives a run of bounded sources, as a sequence's does. Other state starts empty when they are read again.
 	Lasting bool
+
+	// OwnsKeys promises that all changes of a key come from one shard, which is the same in every run.
+	OwnsKeys bool
+	// Settles promises that every row, a delete too, has an event time, and that its key is done with once the
+	// watermark has passed that time.
+	Settles bool
+	// HoldsTime is true when any old row may still change, so that the watermark stands still until the input ends.
+	HoldsTime bool
+}
+
+// origin returns the node whose promises hold for a stream: the nearest that has state, or joins or moves rows.
+func (s Stream) origin() *Node {
+	n := s.From
+	for n.Fingerprint == "" && len(n.Inputs) == 1 && n.Inputs[0].Shuffle == nil {
+		n = n.Inputs[0].From
+	}
+	return n
+}
+
+// timeHolder returns a node at or above n that keeps the watermark from moving, or nil.
+func (n *Node) timeHolder(seen map[*Node]bool) *Node {
+	if n.HoldsTime {
+		return n
+	}
+	seen[n] = true
+	for _, in := range n.Inputs {
+		if seen[in.From] || in.Bounded {
+			continue
+		}
+		if holder := in.From.timeHolder(seen); holder != nil {
+			return holder
+		}
+	}
+	return nil
 }

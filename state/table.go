@@ -239,8 +239,8 @@ func (t *Table) inPage(number int) iter.Seq[Ref] {
 }
 
 // Due returns the entries whose deadline is at or before now, in the memory of into. The caller deletes them or
-// gives them a later deadline. A deadline may never move back: pages that had nothing due are not read again until
-// they gain an entry or their earliest deadline comes, which is why timers take no memory.
+// gives them a later deadline. Timers take no memory: a page is read only when it has gained an entry or its
+// earliest deadline has come. So after moving a deadline back, call Hasten.
 func (t *Table) Due(into []Ref, now int64, deadline func(Ref) int64) []Ref {
 	into = into[:0]
 	for number := range t.pages {
@@ -259,5 +259,8 @@ func (t *Table) Due(into []Ref, now int64, deadline func(Ref) int64) []Ref {
 	}
 	return into
 }
+
+// Hasten makes the next Due look at an entry again.
+func (t *Table) Hasten(r Ref) { t.pages[r.page()].due = math.MinInt64 }
 
 func (t *Table) memory() int64 { return t.bytes + int64(len(t.slots))*8 }

@@ -1,0 +1,19 @@
+package operators
+
+// KeyedBy returns the input of a target that has this key. That is the stream itself if it only grows or has the
+// same key, as the versions of one key can always be compared. Otherwise several of the stream's rows may share a key
+// of the target, or one row may move between two, so each key shows the newest of its live rows, or is deleted.
+func KeyedBy(p *Planner, in Stream, key []int) (Stream, error) {
+	if !in.Changes || containsAll(in.Key, key) && containsAll(key, in.Key) {
+		return in, nil
+	}
+	return p.rekey("newest", in, key), nil
+}
+
+// rekey plans the nodes that give a changing stream another key. The last of them gets the given part.
+func (p *Planner) rekey(part string, in Stream, key []int) Stream {
+	newest := ranking{in: in, group: key, limit: 1, newest: true}
+	out := in
+	out.From, out.Route, out.Key = newest.plan(p, "before rekey", part), 0, withPorts(nil, key...)
+	return out
+}

@@ -1,0 +1,189 @@
+package operators
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"streamer/batch"
+	"streamer/state"
+)
+
+// refuseFlagged keeps deletes that have no key out of a step that would have to retract them.
+func (p *Planner) refuseFlagged(in Stream) error {
+	if in.Flagged && !in.Changes {
+		return p.Step.Errorf("step %q reads an update strategy whose deletes have no key; give the source a `key`, or read from the step before the update strategy", p.Step.Value)
+	}
+	return nil
+}
+
+// lastRow plans the node that turns a changing stream into retractions: each change becomes a Delete of the
+// whole row that it replaces, with that row's version, and then an Upsert. metaSize says how much of Meta the rows keep.
+// The link that it returns brings rows that agree in the ports of meet to one shard; nil leaves them where they are.
+func (p *Planner) lastRow(part string, in Stream, metaSize int, meet *Shuffle) Link {
+	origin := in.origin()
+	shuffle := &Shuffle{Ports: in.Key}
+	switch {
+	case meet != nil && containsAll(in.Key, meet.Ports):
+		shuffle, meet = meet, nil
+	case origin.OwnsKeys:
+		shuffle = nil
+	}
+	placement := "beside " + origin.Name
+	if shuffle != nil {
+		placement = fmt.Sprint("by ", shuffle.Ports)
+	}
+	if origin.Settles {
+		metaSize = max(metaSize, metaTime)
+	}
+	node := p.Add(part, Node{
+		Inputs:      []Link{{Stream: in, Shuffle: shuffle}},
+		Fingerprint: stateFingerprint("last row", in.Ports.String(), fmt.Sprint("key ", in.Key), placement, fmt.Sprint("meta ", metaSize)),
+	})
+	node.New = func(rt *Runtime) (Operator, error) {
+		o := &lastRowOp{
+			key: in.Key, metaSize: metaSize, settles: origin.Settles,
+			rows: rt.State.Table(node.Name, "rows"), closed: closedMarkOf(rt, node.Name), changes: batch.New(in.Ports),
+			others: slices.DeleteFunc(portRange(len(in.Ports)), func(port int) bool { return slices.Contains(in.Key, port) }),
+		}
+		o.changedKey, o.changedOthers = o.changes.Pick(nil, o.key), o.changes.Pick(nil, o.others)
+		return o, nil
+	}
+	out := in
+	out.From, out.Route = node, 0
+	return Link{Stream: out, Shuffle: meet}
+}
+
+// A key's entry is a byte of flags, the version, some of Meta, and the other ports.
+// A deleted key keeps all but the ports, so that an older change cannot bring it back.
+const (
+	lastRowLive    = 1 << 0
+	lastRowPending = 1 << 1
+	lastRowMetaAt  = 1 + versionSize
+
+	// lastRowSlack lets a row grow a little without a second cell.
+	lastRowSlack = 4
+	// mostPending bounds the keys whose changes are being folded, so that their entries are still in cache when emitted.
+	mostPending = 4 * batch.Size
+)
+
+type lastRowOp struct {
+	key, others []int
+	metaSize    int
+	settles     bool
+	rows        *state.Table
+	closed      closedMark
+
+	pending []pendingKey
+	before  []byte // the pending keys' entries as they were last emitted, end to end
+
+	changes                   *batch.Batch
+	changedKey, changedOthers []*batch.Column
+	keys                      state.Keys
+	columns                   []*batch.Column
+	entry                     []byte
+	failures                  batch.Failures
+	due                       []state.Ref
+}
+
+type pendingKey struct {
+	ref state.Ref
+	end int // in before
+}
+
+func (o *lastRowOp) Process(in *batch.Batch, out Output) error {
+	o.columns = in.Pick(o.columns, o.key)
+	encodeKeys(&o.keys, o.columns, in.Len())
+	o.columns = in.Pick(o.columns, o.others)
+	o.failures.Reset()
+	closed := o.closed.get()
+	for row := range in.Meta {
+		if m := &in.Meta[row]; m.Time < closed {
+			failClosed(&o.failures, row, m.Time)
+		} else {
+			o.store(row, m)
+		}
+	}
+	if err := out.Reject(in, &o.failures); err != nil || len(o.pending) < mostPending {
+		return err
+	}
+	return o.Flush(out)
+}
+
+func (o *lastRowOp) store(row int, m *batch.Meta) {
+	entry := appendMeta(appendVersion(append(o.entry[:0], lastRowPending), m.Version), m, o.metaSize)
+	if m.Change == batch.Upsert {
+		entry[0] |= lastRowLive
+		entry = batch.AppendValues(entry, o.columns, row)
+	}
+	o.entry = entry
+	r, made := o.rows.EnsureAt(&o.keys, row, len(entry)+lastRowSlack)
+	old := o.rows.Value(r)
+	if !made {
+		// Of one version, the upsert wins: a row that changes routes is a delete on one and an upsert on another.
+		if order := m.Version.Cmp(batch.FromBigEndian(old[1:])); order < 0 || order == 0 && m.Change == batch.Delete {
+			return
+		}
+	}
+	if old[0]&lastRowPending == 0 {
+		if old[0]&lastRowLive != 0 {
+			o.before = append(o.before, old...)
+		}
+		o.pending = append(o.pending, pendingKey{r, len(o.before)})
+	}
+	o.rows.Set(r, entry)
+}
+
+// Flush emits the net change of each pending key.
+func (o *lastRowOp) Flush(out Output) error {
+	start := 0
+	for _, p := range o.pending {
+		before, after := o.before[start:p.end], o.rows.Edit(p.ref)
+		start = p.end
+		after[0] &^= lastRowPending
+		live := after[0]&lastRowLive != 0
+		// Readers of whole rows may order them by version, so to them a new version is a change.
+		if live && len(before) > 0 && o.metaSize < metaWhole && bytes.Equal(before[lastRowMetaAt:], after[lastRowMetaAt:]) {
+			continue
+		}
+		var err error
+		if len(before) > 0 {
+			err = o.change(p.ref, before, batch.Delete)
+		}
+		if live && err == nil {
+			err = o.change(p.ref, after, batch.Upsert)
+		}
+		if err == nil && o.changes.Len() >= batch.Size {
+			err = emitAndReset(o.changes, out)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	o.pending, o.before = o.pending[:0], o.before[:0]
+	return emitAndReset(o.changes, out)
+}
+
+func (o *lastRowOp) change(r state.Ref, entry []byte, change batch.Change) error {
+	m := readMeta(entry[lastRowMetaAt:], o.metaSize)
+	m.Version, m.Change = batch.FromBigEndian(entry[1:]), change
+	o.changes.Meta = append(o.changes.Meta, m)
+	if _, err := batch.ReadValues(o.rows.Key(r), o.changedKey); err != nil {
+		return err
+	}
+	_, err := batch.ReadValues(entry[lastRowMetaAt+o.metaSize:], o.changedOthers)
+	return err
+}
+
+// Advance forgets the keys that can change no more.
+func (o *lastRowOp) Advance(watermark int64, _ Output) (int64, error) {
+	if !o.settles {
+		return watermark, nil
+	}
+	watermark = o.closed.raise(watermark)
+	o.due = o.rows.Due(o.due, watermark, func(r state.Ref) int64 { return storedTime(o.rows.Value(r)[lastRowMetaAt:]) + 1 })
+	for _, r := range o.due {
+		o.rows.Delete(r)
+	}
+	return watermark, nil
+}

@@ -1,0 +1,136 @@
+package operators
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"streamer/batch"
+	"streamer/internal/spec"
+)
+
+// Rank keeps the first rows of each group, in some order.
+type Rank struct {
+	Pos     spec.Pos
+	Top     spec.Value[int] `yaml:"top" doc:"Keeps this many rows with the greatest values."`
+	Bottom  spec.Value[int] `yaml:"bottom" doc:"Keeps this many rows with the least values."`
+	By      spec.Text       `yaml:"by" required:"true" doc:"The port to rank by. NULL ranks last."`
+	ThenBy  []spec.Text     `yaml:"then_by" doc:"Ports that break ties, each ascending unless followed by desc."`
+	GroupBy []spec.Text     `yaml:"group_by" doc:"Ranks each group of these ports by itself."`
+}
+
+const rankIndexPort = "RANKINDEX"
+
+// Plan checks the step against its input, and adds its nodes.
+func (c *Rank) Plan(p *Planner, in Stream) (Stream, error) {
+	limit, limitErr := c.limit()
+	order, orderErr := c.order(p, in.Ports)
+	group, groupErr := p.Ports(c.GroupBy, in.Ports)
+	if err := errors.Join(limitErr, orderErr, groupErr, p.refuseFlagged(in)); err != nil {
+		return Stream{}, err
+	}
+	r := ranking{in: in, group: withPorts(nil, group...), order: order, limit: limit}
+	out := in
+	out.Ports, out.Route, out.Changes = r.ports(), 0, true
+	if !in.Changes {
+		out.Key = []int{len(out.Ports) - 1}
+	}
+	if !in.Changes || containsAll(in.Key, group) {
+		out.From = r.plan(p, "last row", "")
+		return out, nil
+	}
+	// A row that changes its group may change its shard, so its old and new place are two keys until they meet again.
+	out.From, out.Key = r.plan(p, "last row", "ranked"), withPorts(in.Key, group...)
+	return p.rekey("", out, in.Key), nil
+}
+
+func (c *Rank) limit() (int64, error) {
+	limit := c.Top
+	if c.Bottom.Set() {
+		limit = c.Bottom
+	}
+	switch {
+	case c.Top.Set() == c.Bottom.Set():
+		return 0, c.Pos.Errorf("a rank needs either `top` or `bottom`, such as top: 3")
+	case limit.Value < 1:
+		return 0, limit.Errorf("a rank keeps at least 1 row")
+	}
+	return int64(limit.Value), nil
+}
+
+func (c *Rank) order(p *Planner, ports batch.Schema) ([]sortPort, error) {
+	first, err := p.sortPort(c.By, ports, c.Top.Set())
+	order, problems := []sortPort{first}, []error{err}
+	for _, text := range c.ThenBy {
+		next, err := p.directedPort(text, ports)
+		order, problems = append(order, next), append(problems, err)
+	}
+	return order, errors.Join(problems...)
+}
+
+// sortPort is one level of an order.
+type sortPort struct {
+	port       int
+	descending bool
+}
+
+// directedPort reads "port", "port asc" or "port desc".
+func (p *Planner) directedPort(text spec.Text, ports batch.Schema) (sortPort, error) {
+	descending := false
+	if space := strings.LastIndexByte(text.Value, ' '); space >= 0 && ports.Index(text.Value) < 0 {
+		if word := strings.ToLower(text.Value[space+1:]); word == "asc" || word == "desc" {
+			text.Value, descending = strings.TrimSpace(text.Value[:space]), word == "desc"
+		}
+	}
+	return p.sortPort(text, ports, descending)
+}
+
+func (p *Planner) sortPort(name spec.Text, ports batch.Schema, descending bool) (sortPort, error) {
+	port, err := p.Port(name, ports)
+	if err == nil && ports[port].Type.Elem != nil {
+		err = name.Errorf("port %q is %s, which has no order", name.Value, ports[port].Type)
+	}
+	return sortPort{port, descending}, err
+}
+
+// ranking is the plan of a node that shows the first rows of each group.
+type ranking struct {
+	in    Stream
+	group []int
+	order []sortPort
+	limit int64
+	// newest orders rows by version, adds no ports, and makes the group the output's key.
+	newest bool
+}
+
+// ports returns the input's ports, then RANKINDEX, then the id of a row that has no key.
+func (r *ranking) ports() batch.Schema {
+	if r.newest {
+		return r.in.Ports
+	}
+	ports := slices.Clone(r.in.Ports)
+	if i := ports.Index(rankIndexPort); i >= 0 {
+		ports[i].Name, ports[i].Hidden = freeName("_rankindex", ports), true
+	}
+	ports = append(ports, batch.Port{Name: rankIndexPort, Type: batch.Of(batch.Integer).Required()})
+	if !r.in.Changes {
+		ports = append(ports, batch.Port{Name: freeName("_row", ports), Type: rowIDType.Required(), Hidden: true})
+	}
+	return ports
+}
+
+func (r *ranking) plan(p *Planner, lastRowPart, part string) *Node {
+	link := Link{Stream: r.in, Shuffle: &Shuffle{Ports: r.group}}
+	if r.in.Changes {
+		link = p.lastRow(lastRowPart, r.in, metaWhole, link.Shuffle)
+	}
+	windowed := r.in.origin().Settles && slices.ContainsFunc(r.group, func(port int) bool { return r.in.Ports[port].OfWindow })
+	node := p.Add(part, Node{
+		Inputs: []Link{link}, OwnsKeys: true, Settles: windowed, HoldsTime: !windowed,
+		Fingerprint: stateFingerprint("rank", r.in.Ports.String(), fmt.Sprint("changes ", r.in.Changes, " key ", r.in.Key),
+			fmt.Sprint("group ", r.group), fmt.Sprint("order ", r.order), fmt.Sprint("limit ", r.limit)),
+	})
+	node.New = func(rt *Runtime) (Operator, error) { return newRankOp(r, node, rt), nil }
+	return node
+}

@@ -1,0 +1,217 @@
+package operators
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"streamer/batch"
+	"streamer/state"
+)
+
+// rankOp keeps each group's rows in order: all of them if they can be retracted, and else only the first.
+//
+// A row's item is its order, then what cuts ties: its key, or else its version, hash and repeat.
+// Its payload is the length of the order, Meta, and its ports.
+type rankOp struct {
+	*ranking
+	rt       *Runtime
+	windowed bool
+	rows     *state.Sorted
+	closed   closedMark
+
+	touched *state.Table // the groups that have changed since the last Flush
+	shown   *state.Table // what those groups showed then: group and identity → a ranked row
+
+	results                  *batch.Batch
+	keys                     state.Keys
+	columns                  []*batch.Column
+	item, payload, id, entry []byte
+	failures                 batch.Failures
+	due                      []state.Ref
+}
+
+const (
+	rankMetaAt  = 4
+	rankPortsAt = rankMetaAt + metaWhole
+)
+
+// A ranked row is its index, the id that it has or lacks, and its payload.
+const (
+	rankedIDAt      = 8
+	rankedPayloadAt = rankedIDAt + rowIDSize
+)
+
+func newRankOp(r *ranking, node *Node, rt *Runtime) *rankOp {
+	return &rankOp{
+		ranking: r, rt: rt, windowed: node.Settles, results: batch.New(r.ports()),
+		rows:   rt.State.Sorted(node.Name, "rows", state.Layout{Lanes: 1, Counted: !r.in.Changes}),
+		closed: closedMarkOf(rt, node.Name), touched: rt.State.Scratch(node.Name), shown: rt.State.Scratch(node.Name),
+	}
+}
+
+func (o *rankOp) Process(in *batch.Batch, out Output) error {
+	o.columns = in.Pick(o.columns, o.group)
+	encodeKeys(&o.keys, o.columns, in.Len())
+	o.failures.Reset()
+	closed, dropped := o.closed.get(), 0
+	for row := range in.Meta {
+		switch m := &in.Meta[row]; {
+		case m.Time < closed:
+			failClosed(&o.failures, row, m.Time)
+		case m.Change == batch.Delete:
+			o.retract(in, row)
+		case !o.insert(in, row):
+			dropped++
+		}
+	}
+	if dropped > 0 {
+		out.Count(Filtered, dropped)
+	}
+	return out.Reject(in, &o.failures)
+}
+
+// encodeItem sets o.item to a row's order and key, and returns the length of the order.
+func (o *rankOp) encodeItem(in *batch.Batch, row int) int {
+	item := o.item[:0]
+	if version := in.Meta[row].Version; o.newest {
+		item = appendVersion(item, batch.Int128{Hi: ^version.Hi, Lo: ^version.Lo})
+	}
+	for _, by := range o.order {
+		item = in.Columns[by.port].AppendSortKey(item, row, by.descending)
+	}
+	orderSize := len(item)
+	if o.in.Changes {
+		for _, port := range o.in.Key {
+			item = in.Columns[port].AppendSortKey(item, row, false)
+		}
+	} else {
+		item = appendVersion(item, in.Meta[row].Version)
+	}
+	o.item = item
+	return orderSize
+}
+
+func (o *rankOp) retract(in *batch.Batch, row int) {
+	o.encodeItem(in, row)
+	set := o.rows.FindAt(&o.keys, row)
+	if r := set.Find(o.item); r != 0 {
+		o.touch(o.keys.At(row), set)
+		o.rows.Delete(r)
+	}
+}
+
+// insert reports whether the row is worth keeping.
+func (o *rankOp) insert(in *batch.Batch, row int) bool {
+	m, group := &in.Meta[row], o.keys.At(row)
+	orderSize := o.encodeItem(in, row)
+	set := o.rows.OpenAt(&o.keys, row)
+	var displaced state.Ref
+	if !o.in.Changes {
+		if set.Total() >= o.limit {
+			if displaced = set.Last(); bytes.Compare(o.item, o.rows.Item(displaced)[:min(len(o.item), len(o.rows.Item(displaced)))]) >= 0 {
+				return false
+			}
+		}
+		o.item = appendRepeat(appendRowHash(o.item, m, group, o.item[:orderSize]), o.rows, set)
+	}
+	o.touch(group, set)
+	o.payload = binary.LittleEndian.AppendUint32(o.payload[:0], uint32(orderSize))
+	o.payload = batch.AppendValues(appendMeta(o.payload, m, metaWhole), in.Columns, row)
+	set.Insert(o.item, o.payload)
+	if displaced != 0 {
+		o.rows.Delete(displaced)
+	}
+	return true
+}
+
+// touch remembers what a group shows, before its first change since the last Flush.
+func (o *rankOp) touch(group []byte, set state.Set) {
+	if _, first := o.touched.Ensure(group, 0); first {
+		for id, ranked := range o.leaders(group, set) {
+			o.shown.Put(id, ranked)
+		}
+	}
+}
+
+// leaders visits a group's first rows, each as its identity and its ranked row. Both are valid for one visit.
+func (o *rankOp) leaders(group []byte, set state.Set) func(yield func(id, ranked []byte) bool) {
+	return func(yield func(id, ranked []byte) bool) {
+		var place, index int64
+		var previous []byte
+		for r := range set.All() {
+			item, payload := o.rows.Item(r), o.rows.Payload(r)
+			order := item[:binary.LittleEndian.Uint32(payload)]
+			if place++; place == 1 || !bytes.Equal(order, previous) {
+				index, previous = place, order
+			}
+			var rowID [rowIDSize]byte
+			if !o.in.Changes {
+				copy(rowID[:], item[len(item)-rowIDSize:])
+			}
+			o.id = append(o.id[:0], group...)
+			if !o.newest {
+				o.id = append(o.id, item[len(order):]...)
+			}
+			o.entry = append(append(binary.LittleEndian.AppendUint64(o.entry[:0], uint64(index)), rowID[:]...), payload...)
+			if !yield(o.id, o.entry) || place == o.limit {
+				return
+			}
+		}
+	}
+}
+
+// Flush emits the difference between what the changed groups showed and what they show now.
+func (o *rankOp) Flush(out Output) error {
+	for touched := range o.touched.All() {
+		group := o.touched.Key(touched)
+		for id, ranked := range o.leaders(group, o.rows.Find(group)) {
+			if r := o.shown.Find(id); r != 0 {
+				same := bytes.Equal(o.shown.Value(r), ranked)
+				if o.shown.Delete(r); same {
+					continue
+				}
+			}
+			if err := o.emit(ranked, batch.Upsert, out); err != nil {
+				return err
+			}
+		}
+	}
+	for r := range o.shown.All() {
+		if err := o.emit(o.shown.Value(r), batch.Delete, out); err != nil {
+			return err
+		}
+	}
+	o.touched.Clear()
+	o.shown.Clear()
+	return emitAndReset(o.results, out)
+}
+
+func (o *rankOp) emit(ranked []byte, change batch.Change, out Output) error {
+	payload, columns, added := ranked[rankedPayloadAt:], o.results.Columns, len(o.in.Ports)
+	if _, err := batch.ReadValues(payload[rankPortsAt:], columns[:added]); err != nil {
+		return err
+	}
+	if !o.newest {
+		columns[added].Ints = append(columns[added].Ints, int64(binary.LittleEndian.Uint64(ranked)))
+	}
+	if !o.in.Changes {
+		columns[added+1].Wides = append(columns[added+1].Wides, batch.FromBigEndian(ranked[rankedIDAt:]))
+	}
+	m := readMeta(payload[rankMetaAt:], metaWhole)
+	m.Version, m.Change = o.rt.NextVersion(), change
+	if o.results.Meta = append(o.results.Meta, m); o.results.Len() < batch.Size {
+		return nil
+	}
+	return emitAndReset(o.results, out)
+}
+
+// Advance forgets the groups of closed windows.
+func (o *rankOp) Advance(watermark int64, _ Output) (int64, error) {
+	if !o.windowed {
+		return heldWatermark(watermark), nil
+	}
+	watermark = o.closed.raise(watermark)
+	o.due = o.rows.Due(o.due, watermark, func(r state.Ref) int64 { return storedTime(o.rows.Payload(r)[rankMetaAt:]) + 1 })
+	o.rows.DeleteAll(o.due)
+	return watermark, nil
+}

@@ -1,0 +1,149 @@
+package operators
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"streamer/batch"
+	"streamer/state"
+)
+
+// stateFormat is in every fingerprint. It goes up when an operator lays out its state, or the rows on their way to it, anew.
+const stateFormat = 1
+
+// stateFingerprint describes a node by its kind and by all that its state depends on.
+func stateFingerprint(kind string, parts ...string) string {
+	return fmt.Sprintf("%s %d: %s", kind, stateFormat, strings.Join(parts, "; "))
+}
+
+// A stored row starts with the first bytes of its Meta: none, its time, or its time and position.
+const (
+	metaNone  = 0
+	metaTime  = 8 + 1
+	metaWhole = metaTime + 16
+)
+
+func appendMeta(dst []byte, m *batch.Meta, size int) []byte {
+	if size >= metaTime {
+		dst = append(binary.LittleEndian.AppendUint64(dst, uint64(m.Time)), 0)
+		if m.Late {
+			dst[len(dst)-1] = 1
+		}
+	}
+	if size == metaWhole {
+		dst = appendPosition(dst, m.Position)
+	}
+	return dst
+}
+
+func appendPosition(dst []byte, p batch.Position) []byte {
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(p.Source)|uint64(p.Partition)<<32)
+	return binary.LittleEndian.AppendUint64(dst, uint64(p.Offset))
+}
+
+func storedTime(row []byte) int64 { return int64(binary.LittleEndian.Uint64(row)) }
+
+func readMeta(row []byte, size int) batch.Meta {
+	m := batch.Meta{Time: batch.NoTime}
+	if size >= metaTime {
+		m.Time, m.Late = storedTime(row), row[8] != 0
+	}
+	if size == metaWhole {
+		word := binary.LittleEndian.Uint64(row[metaTime:])
+		m.Position = batch.Position{Source: uint32(word), Partition: int32(word >> 32), Offset: int64(binary.LittleEndian.Uint64(row[metaTime+8:]))}
+	}
+	return m
+}
+
+// versionSize is the length of a version as appendVersion writes it, in bytes that order as versions do.
+const versionSize = 16
+
+func appendVersion(dst []byte, version batch.Int128) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(version.Hi)), version.Lo)
+}
+
+// encodeKeys resets keys to the values of some columns.
+func encodeKeys(keys *state.Keys, columns []*batch.Column, rows int) {
+	keys.Reset()
+	for row := range rows {
+		keys.Data = batch.AppendValues(keys.Data, columns, row)
+		keys.End()
+	}
+}
+
+// A row of a growing stream has no key, so a step that may withdraw it gives it an id: a hash of where it came from
+// and where it is kept, then its number among the rows that agree in both. Reading the input again gives the same ids.
+const (
+	rowHashSize = 12
+	repeatSize  = 4
+	rowIDSize   = rowHashSize + repeatSize
+)
+
+var rowIDType = batch.Of(batch.UUID)
+
+func appendRowHash(dst []byte, m *batch.Meta, group, order []byte) []byte {
+	start := len(dst)
+	if m.Source != 0 {
+		dst = appendPosition(dst, m.Position)
+	} else {
+		dst = appendVersion(dst, m.Version)
+	}
+	dst = append(append(dst, group...), order...)
+	hash := xxh3.Hash128(dst[start:]).Bytes()
+	return append(dst[:start], hash[:rowHashSize]...)
+}
+
+// appendRepeat makes an item new to its set, by adding the number of items that start like it.
+func appendRepeat(item []byte, sorted *state.Sorted, set state.Set) []byte {
+	size, repeat := len(item), uint32(0)
+	item = append(item, 0xff, 0xff, 0xff, 0xff)
+	if below, _, _ := set.Around(item); below != 0 {
+		if last := sorted.Item(below); len(last) == len(item) && string(last[:size]) == string(item[:size]) {
+			repeat = binary.BigEndian.Uint32(last[size:]) + 1
+		}
+	}
+	return binary.BigEndian.AppendUint32(item[:size], repeat)
+}
+
+// freeName returns a name for a new hidden port.
+func freeName(name string, ports batch.Schema) string {
+	for ports.Index(name) >= 0 {
+		name += "_"
+	}
+	return name
+}
+
+// containsAll reports whether every port of part is in whole.
+func containsAll(whole, part []int) bool {
+	return !slices.ContainsFunc(part, func(port int) bool { return !slices.Contains(whole, port) })
+}
+
+// withPorts returns ports, followed by those of more that it lacks.
+func withPorts(ports []int, more ...int) []int {
+	ports = slices.Clone(ports)
+	for _, port := range more {
+		if !slices.Contains(ports, port) {
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+func portRange(n int) []int {
+	ports := make([]int, n)
+	for i := range ports {
+		ports[i] = i
+	}
+	return ports
+}
+
+// emitAndReset passes a batch that the operator has filled down route 0, and empties it.
+func emitAndReset(rows *batch.Batch, out Output) error {
+	err := out.Emit(0, rows)
+	rows.Reset()
+	return err
+}
