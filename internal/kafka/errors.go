@@ -138,7 +138,7 @@ type connectionError struct {
 
 func (e *connectionError) Error() string {
 	if e.sent {
-		return fmt.Sprintf("no answer from Kafka broker %s: %v", e.broker, e.cause)
+		return fmt.Sprintf("no answer from Kafka broker %s: %v; if this lasts, check whether it wants a SASL login", e.broker, e.cause)
 	}
 	return fmt.Sprintf("cannot connect to Kafka broker %s: %v; check that it is up, and the address, TLS and SASL settings", e.broker, e.cause)
 }

@@ -157,7 +157,7 @@ func TestCancelledFetchLeavesItsBufferAlone(t *testing.T) {
 }
 
 func TestScanCrossesCompactedGaps(t *testing.T) {
-	r := newFakeRig(t, 1, map[string]string{"cleanup.policy": "compact"})
+	r := newFakeRig(t, map[string]string{"cleanup.policy": "compact"})
 	transactor := r.fence()
 	for _, values := range [][]string{{"a1", "b1"}, {"c1", "b2"}, {"b3"}, {"c2"}} {
 		check(t, transactor.Commit(r.ctx, r.outgoing(values...), nil))

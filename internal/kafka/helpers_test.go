@@ -42,8 +42,8 @@ func newRig(t *testing.T, partitions int, config map[string]string) *rig {
 
 func onRealBroker() bool { return os.Getenv("STREAMER_TEST_KAFKA") != "" }
 
-// newFakeRig is for tests that steer the brokers.
-func newFakeRig(t *testing.T, partitions int, config map[string]string) *rig {
+// newFakeRig is for tests that steer the brokers. Its topic has one partition.
+func newFakeRig(t *testing.T, config map[string]string) *rig {
 	t.Parallel()
 	r := &rig{T: t}
 	r.fake = startFake(t, kfake.NumBrokers(3), kfake.GroupMinSessionTimeout(time.Millisecond),
@@ -52,7 +52,7 @@ func newFakeRig(t *testing.T, partitions int, config map[string]string) *rig {
 			return lossyListener{l, &r.loseReply}, err
 		}))
 	r.broker = r.fake.ListenAddrs()[0]
-	r.start(partitions, config)
+	r.start(1, config)
 	return r
 }
 

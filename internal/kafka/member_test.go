@@ -115,7 +115,7 @@ func TestAnotherShardCountIsTurnedAway(t *testing.T) {
 }
 
 func TestDeadMembersShardsMove(t *testing.T) {
-	r := newFakeRig(t, 1, nil)
+	r := newFakeRig(t, nil)
 	a := r.join("a", 2, time.Second)
 	r.await(a, 2)
 	b := r.join("b", 2, time.Second)
@@ -128,7 +128,7 @@ func TestDeadMembersShardsMove(t *testing.T) {
 }
 
 func TestEvictedMemberLosesItsShards(t *testing.T) {
-	r := newFakeRig(t, 1, nil)
+	r := newFakeRig(t, nil)
 	a := r.join("a", 1, time.Second)
 	r.await(a, 1)
 	id, _ := a.identity()
@@ -149,7 +149,7 @@ func TestEvictedMemberLosesItsShards(t *testing.T) {
 func TestJoinRidesOutLostReplies(t *testing.T) {
 	for _, key := range []kmsg.Key{kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat} {
 		t.Run(key.Name(), func(t *testing.T) {
-			r := newFakeRig(t, 1, nil)
+			r := newFakeRig(t, nil)
 			r.loseNextReply(key)
 			same(t, "confirmed", r.confirm(r.join("a", 1, time.Second), 0), true)
 		})

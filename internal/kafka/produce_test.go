@@ -133,7 +133,7 @@ func TestCommitRidesOutFaults(t *testing.T) {
 		"the only seed goes": func(r *rig) { check(r, r.fake.RemoveNode(0)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newFakeRig(t, 1, nil)
+			r := newFakeRig(t, nil)
 			transactor := r.fence()
 			check(t, transactor.Commit(r.ctx, r.outgoing("a"), nil))
 			disturb(r)
@@ -147,7 +147,7 @@ func TestCommitRidesOutFaults(t *testing.T) {
 }
 
 func TestLostEndReplyNeedsANewEpoch(t *testing.T) {
-	r := newFakeRig(t, 1, nil)
+	r := newFakeRig(t, nil)
 	transactor := r.fence()
 	r.loseNextReply(kmsg.EndTxn)
 	err := transactor.Commit(r.ctx, r.outgoing("a"), nil)
@@ -161,7 +161,7 @@ func TestLostEndReplyNeedsANewEpoch(t *testing.T) {
 func TestProduceAfterAFailure(t *testing.T) {
 	for name, reset := range map[string]bool{"resumes": false, "starts afresh after Reset": true} {
 		t.Run(name, func(t *testing.T) {
-			r := newFakeRig(t, 1, nil)
+			r := newFakeRig(t, nil)
 			// The second batch is written, but Produce never hears so.
 			ctx, cancel := context.WithCancel(r.ctx)
 			defer cancel()
