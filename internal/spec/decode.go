@@ -88,10 +88,10 @@ func (d *decoder) value(n *node, v reflect.Value, f field) {
 			d.value(entry.Value, v.Index(i).Field(1), field{name: entry.Key.Value})
 		}
 	case len(f.enum) > 0 && !slices.Contains(f.enum, n.Value):
-		d.problem(n.Pos, "%s cannot be %q%s", f.name, n.written(), suggest.Hint(n.written(), f.enum))
+		d.problem(n.Pos, "%s cannot be %q%s", f.name, n.Written(), suggest.Hint(n.Written(), f.enum))
 	default:
-		if err := scalar(n.Text, v); err != nil && n.written() != n.Value {
-			d.problem(n.Pos, "%s: the value of %s is not valid here", f.name, n.written())
+		if err := scalar(n.Text, v); err != nil && n.Written() != n.Value {
+			d.problem(n.Pos, "%s: the value of %s is not valid here", f.name, n.Written())
 		} else if err != nil {
 			d.problem(n.Pos, "%s: %v", f.name, err)
 		}

@@ -11,7 +11,7 @@ type field struct {
 	name, doc, fallback string
 	enum                []string
 	required, short     bool
-	rest bool
+	rest                bool
 	index               []int
 	typ                 reflect.Type
 }
@@ -97,4 +97,22 @@ func VisitTexts(root any, visit func(field string, text *Text)) {
 		}
 	}
 	walk(reflect.ValueOf(root), "")
+}
+
+// entryValue returns the T of a Map[T].
+func entryValue(t reflect.Type) reflect.Type { return t.Elem().Field(1).Type }
+
+// scalarName calls a plain type what JSON Schema does, and any other, such as a duration, by its own name.
+func scalarName(t reflect.Type) string {
+	switch {
+	case t == reflect.TypeFor[Text](), t.Kind() == reflect.String:
+		return "text"
+	case t.PkgPath() != "":
+		return strings.ToLower(t.Name())
+	case t.Kind() == reflect.Bool:
+		return "boolean"
+	case t.Kind() == reflect.Float64:
+		return "number"
+	}
+	return "integer"
 }

@@ -29,8 +29,8 @@ func (t Text) At(offset int) Pos {
 	return o.file.pos(o.locate(o.unexpand(offset), t.Quote))
 }
 
-// written is the value before the environment was read into it, and so is safe to print.
-func (t Text) written() string {
+// Written is the value before the environment was read into it, and so is safe to print.
+func (t Text) Written() string {
 	if t.origin == nil {
 		return t.Value
 	}
