@@ -60,7 +60,7 @@ func (r *Registry) readerOf(ctx context.Context, subject string, registered []sr
 		if err != nil {
 			return nil, fmt.Errorf("subject %s, version %d: %w", subject, v.Version, err)
 		}
-		versions = append(versions, avro.Version{Number: v.Version, Schema: schema})
+		versions = append(versions, avro.Version{Name: fmt.Sprint("version ", v.Version), Schema: schema})
 		reader.ids = append(reader.ids, int32(v.ID))
 		r.mu.Lock()
 		r.schemas[int32(v.ID)] = schema
@@ -68,7 +68,7 @@ func (r *Registry) readerOf(ctx context.Context, subject string, registered []sr
 	}
 	var err error
 	if reader.layout, err = avro.LayoutOfVersions(versions); err != nil {
-		return nil, retry.Permanent(fmt.Errorf("subject %s: %w", subject, err))
+		return nil, retry.Permanent(fmt.Errorf("subject %s: %w; to read the versions that fit one schema, name its .avsc file in schema", subject, err))
 	}
 	return reader, nil
 }

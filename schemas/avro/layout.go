@@ -37,7 +37,7 @@ type shape struct {
 	scalar   batch.Type
 	items    *shape
 	slots    []*slot
-	version  int // of the subject, for messages
+	version  string // for messages
 }
 
 // A slot is a field of a record that became ports.
@@ -70,7 +70,7 @@ func checked(l *Layout) (*Layout, error) {
 }
 
 type shaper struct {
-	version int
+	version string
 	open    []*Schema // the records being flattened
 	fields  int
 }
@@ -92,7 +92,7 @@ func (h *shaper) shape(s *Schema, path string, inItems bool) (*shape, error) {
 	default:
 		out.scalar = s.scalarType()
 		if out.scalar.Precision > batch.MaxPrecision {
-			err = fmt.Errorf("field %q is a %s, and a decimal holds at most %d digits; read it with a schema that leaves the field out, or that drops its logical type to give the bytes",
+			err = fmt.Errorf("field %q is a %s, and a decimal holds at most %d digits; write it with fewer, or read a topic with a schema that leaves the field out",
 				portName(path), s, batch.MaxPrecision)
 		}
 	}

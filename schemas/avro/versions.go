@@ -7,9 +7,9 @@ import (
 	"streamer/batch"
 )
 
-// Version is one schema of a subject.
+// Version is one of the schemas that a subject or a set of files has had.
 type Version struct {
-	Number int
+	Name   string // for messages
 	Schema *Schema
 }
 
@@ -18,9 +18,9 @@ type Version struct {
 func LayoutOfVersions(versions []Version) (*Layout, error) {
 	var root *shape
 	for _, v := range slices.Backward(versions) {
-		older, err := (&shaper{version: v.Number}).shape(v.Schema, "", false)
+		older, err := (&shaper{version: v.Name}).shape(v.Schema, "", false)
 		if err != nil {
-			return nil, fmt.Errorf("version %d: %w", v.Number, err)
+			return nil, fmt.Errorf("%s: %w", v.Name, err)
 		}
 		if root == nil {
 			root = older
@@ -56,7 +56,7 @@ func (s *shape) widen(older *shape, path string) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("field %q is %s in version %d but %s in version %d, and no type holds both; delete one of these versions, or name the schema to read with in `schema`",
+	return fmt.Errorf("field %q is %s in %s but %s in %s, and no type holds both",
 		portName(path), older.schema, older.version, s.schema, s.version)
 }
 
