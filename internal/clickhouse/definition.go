@@ -16,6 +16,7 @@ const (
 var (
 	engineArgsPattern = regexp.MustCompile(`^\w+\(((?:` + quoted + "|[^)'`])*)\\)")
 	targetPattern     = regexp.MustCompile(`^CREATE MATERIALIZED VIEW ` + identifier + `\.` + identifier + ` TO (` + identifier + `)\.(` + identifier + `)`)
+	ttlPattern        = regexp.MustCompile(` TTL (.+) SETTINGS `)
 	// Quoted text is matched first, so that nothing inside it is taken for a constraint.
 	checkPattern = regexp.MustCompile(quoted + `|\bCONSTRAINT (` + identifier + `) CHECK `)
 )
@@ -25,6 +26,13 @@ func (r *tableRecord) engineArgs() []string {
 		return SplitList(m[1])
 	}
 	return nil
+}
+
+func (r *tableRecord) ttl() string {
+	if m := ttlPattern.FindStringSubmatch(r.EngineFull); m != nil {
+		return m[1]
+	}
+	return ""
 }
 
 func (r *tableRecord) settings() map[string]string {

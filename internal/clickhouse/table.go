@@ -27,6 +27,7 @@ type Table struct {
 	Columns      []Column
 	SortingKey   []string // as SQL
 	PartitionKey string   // as SQL
+	TTL          string   // as SQL
 	// Settings has the table's own settings, and the server's defaults for its deduplication windows.
 	Settings map[string]string
 	Checks   []string // names of the CHECK constraints
@@ -179,7 +180,7 @@ func (c *Client) table(ctx context.Context, name Name, path []Name) (*Table, err
 func (r *tableRecord) table() *Table {
 	t := &Table{
 		Name: Name{r.Database, r.Name}, UUID: r.UUID, Engine: r.Engine, Comment: r.Comment, AllYears: r.AllYears,
-		SortingKey: SplitList(r.SortingKey), PartitionKey: r.PartitionKey,
+		SortingKey: SplitList(r.SortingKey), PartitionKey: r.PartitionKey, TTL: r.ttl(),
 		EngineArgs: r.engineArgs(), Settings: r.settings(), Checks: r.checks(),
 	}
 	for _, c := range r.Columns {

@@ -1,0 +1,222 @@
+// Package native turns batch columns into ClickHouse's Native format, and keeps the bytes compressed until they are sent.
+//
+// A Native block is its columns one after another, and a column is one or more streams: NULL marks, array offsets,
+// values. Rows arrive across all streams at once, so each stream is compressed in frames while it is still in
+// the CPU's cache, and the frames go into one buffer in the order in which they fill. A Reader sorts them again.
+package native
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
+)
+
+// A frame is its stream's number (4 bytes), its codec (1), the length of its payload (4) and the payload.
+const (
+	frameHeader = 9
+	frameSize   = 32 << 10 // of a stream's bytes, before they are worth a frame
+)
+
+// The codecs. A number from 4 to 16 is the size of the integers that pack has packed.
+const compressed = 0
+
+// Stream gathers one run of bytes of a Native block.
+type Stream struct {
+	pending []byte
+	codec   byte
+}
+
+// extend returns n more bytes to fill.
+func (s *Stream) extend(n int) []byte {
+	start := len(s.pending)
+	s.pending = slices.Grow(s.pending, n)[:start+n]
+	return s.pending[start:]
+}
+
+// Pending returns the number of bytes that are in no frame yet.
+func (s *Stream) Pending() int { return len(s.pending) }
+
+// Full reports whether the stream has enough for a frame.
+func (s *Stream) Full() bool { return len(s.pending) >= frameSize }
+
+// Flush appends the pending bytes to frames, as a frame of the stream with that number.
+func (s *Stream) Flush(frames []byte, number int) []byte {
+	if len(s.pending) == 0 {
+		return frames
+	}
+	start := len(frames)
+	if need := frameHeader + s2.MaxEncodedLen(len(s.pending)) + packOverhead; cap(frames)-start < need {
+		frames = append(make([]byte, 0, start+start/2+need), frames...)
+	}
+	header, room := frames[start:start+frameHeader], frames[start+frameHeader:cap(frames)]
+	var size int
+	if s.codec == compressed {
+		size = len(s2.Encode(room, s.pending))
+	} else {
+		size = pack(room, s.pending, int(s.codec))
+	}
+	binary.LittleEndian.PutUint32(header, uint32(number))
+	header[4] = s.codec
+	binary.LittleEndian.PutUint32(header[5:], uint32(size))
+	s.pending = s.pending[:0]
+	return frames[:start+frameHeader+size]
+}
+
+// A packed payload is the number of integers (4 bytes), then a lane for each 8 bytes of their size, then 8 spare
+// bytes so that whole words can be moved. A lane is its least value (8 bytes), a width (1), and each value's
+// distance from the least in that many bytes. On integers this is several times as fast as a general codec.
+const (
+	laneHeader   = 9
+	packOverhead = 4 + 2*laneHeader + 8
+)
+
+func pack(dst, src []byte, size int) int {
+	count := len(src) / size
+	binary.LittleEndian.PutUint32(dst, uint32(count))
+	end := 4
+	for lane := 0; lane < size; lane += 8 {
+		least, greatest := int64(math.MaxInt64), int64(math.MinInt64)
+		for i := lane; i < len(src); i += size {
+			v := word(src, i, size)
+			least, greatest = min(least, v), max(greatest, v)
+		}
+		width := (bits.Len64(uint64(greatest-least)) + 7) / 8
+		binary.LittleEndian.PutUint64(dst[end:], uint64(least))
+		dst[end+8] = byte(width)
+		end += laneHeader
+		for i := lane; width > 0 && i < len(src); i += size {
+			binary.LittleEndian.PutUint64(dst[end:end+8], uint64(word(src, i, size)-least))
+			end += width
+		}
+	}
+	clear(dst[end : end+8])
+	return end + 8
+}
+
+func word(src []byte, at, size int) int64 {
+	if size == 4 {
+		return int64(int32(binary.LittleEndian.Uint32(src[at : at+4])))
+	}
+	return int64(binary.LittleEndian.Uint64(src[at : at+8]))
+}
+
+// mostValues bounds what a damaged frame can ask for.
+const mostValues = 1 << 28
+
+var errDamaged = errors.New("a frame is damaged")
+
+func unpack(dst, src []byte, size int) ([]byte, error) {
+	if len(src) < 4 || size != 4 && size != 8 && size != 16 || binary.LittleEndian.Uint32(src) > mostValues {
+		return nil, errDamaged
+	}
+	count, at := int(binary.LittleEndian.Uint32(src)), 4
+	// A 4-byte value is written as a whole word too, and the next one covers its upper half.
+	dst = slices.Grow(dst[:0], count*size+8)[:count*size+8]
+	for lane := 0; lane < size; lane += 8 {
+		if len(src) < at+laneHeader {
+			return nil, errDamaged
+		}
+		least, width := binary.LittleEndian.Uint64(src[at:]), int(src[at+8])
+		if at += laneHeader; width > 8 || len(src) < at+count*width+8 {
+			return nil, errDamaged
+		}
+		mask := uint64(1)<<(8*width) - 1
+		for i := lane; i < count*size; i += size {
+			binary.LittleEndian.PutUint64(dst[i:i+8], least+binary.LittleEndian.Uint64(src[at:at+8])&mask)
+			at += width
+		}
+	}
+	return dst[:count*size], nil
+}
+
+// Column describes a column of a Native block.
+type Column struct {
+	Name    string `json:"name"`
+	Type    string `json:"type"`
+	Streams int    `json:"streams"`
+}
+
+// piece is a frame's payload, or bytes to send as they are.
+type piece struct {
+	data    []byte
+	codec   byte
+	literal bool
+}
+
+// Reader reads frames as one Native block.
+type Reader struct {
+	pieces       []piece
+	ready, spare []byte
+}
+
+// NewReader checks that the frames belong to the columns, whose streams are numbered from 0. It borrows them.
+func NewReader(columns []Column, rows int, frames []byte) (*Reader, error) {
+	streams := map[int][]piece{}
+	for len(frames) > 0 {
+		if len(frames) < frameHeader || len(frames)-frameHeader < int(binary.LittleEndian.Uint32(frames[5:])) {
+			return nil, errDamaged
+		}
+		number, end := int(binary.LittleEndian.Uint32(frames)), frameHeader+int(binary.LittleEndian.Uint32(frames[5:]))
+		streams[number] = append(streams[number], piece{data: frames[frameHeader:end], codec: frames[4]})
+		frames = frames[end:]
+	}
+	r := &Reader{ready: binary.AppendUvarint(binary.AppendUvarint(nil, uint64(len(columns))), uint64(rows))}
+	number := 0
+	for _, c := range columns {
+		r.pieces = append(r.pieces, piece{data: appendText(appendText(nil, []byte(c.Name)), []byte(c.Type)), literal: true})
+		for range c.Streams {
+			r.pieces = append(r.pieces, streams[number]...)
+			delete(streams, number)
+			number++
+		}
+	}
+	if len(streams) > 0 {
+		return nil, errDamaged
+	}
+	return r, nil
+}
+
+func appendText(dst, text []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+func (r *Reader) Read(p []byte) (n int, err error) {
+	for n < len(p) {
+		if len(r.ready) == 0 {
+			if err := r.next(); err != nil {
+				return n, err
+			}
+		}
+		copied := copy(p[n:], r.ready)
+		n, r.ready = n+copied, r.ready[copied:]
+	}
+	return n, nil
+}
+
+func (r *Reader) next() (err error) {
+	if len(r.pieces) == 0 {
+		return io.EOF
+	}
+	next := r.pieces[0]
+	r.pieces = r.pieces[1:]
+	switch {
+	case next.literal:
+		r.ready = next.data
+		return nil
+	case next.codec == compressed:
+		r.spare, err = s2.Decode(r.spare[:cap(r.spare)], next.data)
+	default:
+		r.spare, err = unpack(r.spare, next.data, int(next.codec))
+	}
+	if err != nil {
+		return fmt.Errorf("reading a block: %w", err)
+	}
+	r.ready = r.spare
+	return nil
+}
