@@ -55,7 +55,7 @@ type attempt struct {
 	lacking *clickhouse.Table
 }
 
-// Deliver makes one attempt to insert the block. The server refuses it from the second after deadline, by its own
+// Deliver makes one attempt to insert the block. The server refuses it after deadline, by its own
 // clock; the zero time is no deadline. With again, the block may have landed before, wholly or in part.
 func (b *Block) Deliver(ctx context.Context, c *clickhouse.Client, deadline time.Time, again bool) (err error) {
 	how := &attempt{token: "streamer-" + b.header.ID.number()}
@@ -67,12 +67,9 @@ func (b *Block) Deliver(ctx context.Context, c *clickhouse.Client, deadline time
 		err = b.send(ctx, c, queryID, *how, deadline)
 	}
 	if clickhouse.Is(err, "FUNCTION_THROW_IF_VALUE_IS_NON_ZERO") && strings.Contains(err.Error(), ErrDeadline.Error()) {
-		err = ErrDeadline
+		return ErrDeadline
 	}
-	if err != nil {
-		return fmt.Errorf("table %s: %w", b.Table(), err)
-	}
-	return nil
+	return err
 }
 
 // planRepeat looks at what has landed. It returns nil if nothing is left to do.
@@ -163,7 +160,8 @@ func (b *Block) statement(lacking *clickhouse.Table, deadline time.Time) string 
 		query = "WITH " + aliases(plan.Computed) + " " + query
 	}
 	if !deadline.IsZero() {
-		query += fmt.Sprintf(" WHERE NOT throwIf(nowInBlock() > %d, %s)", deadline.Unix(), clickhouse.QuoteString(ErrDeadline.Error()))
+		query += fmt.Sprintf(" WHERE NOT throwIf(nowInBlock64(3) > fromUnixTimestamp64Milli(toInt64(%d)), %s)",
+			deadline.UnixMilli(), clickhouse.QuoteString(ErrDeadline.Error()))
 	}
 	table := clickhouse.QuoteTable(plan.Table)
 	if lacking != nil {

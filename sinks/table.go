@@ -1,3 +1,5 @@
+// Package sinks turns rows into what leaves a topology: blocks for tables, records for topics, and dead letters.
+// Sinks return bytes and never commit.
 package sinks
 
 import (
