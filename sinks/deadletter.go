@@ -1,0 +1,119 @@
+package sinks
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"streamer/batch"
+	"streamer/internal/kafka"
+	"streamer/lineage"
+)
+
+// The headers that a dead letter adds to its source record's.
+const (
+	HeaderFormat    = "streamer.format"
+	HeaderStep      = "streamer.step"
+	HeaderCode      = "streamer.code"
+	HeaderError     = "streamer.error"
+	HeaderTopic     = "streamer.topic"
+	HeaderPartition = "streamer.partition"
+	HeaderOffset    = "streamer.offset"
+	HeaderRow       = "streamer.row"
+	// HeaderOmitted names the parts that were left out because the topic takes no record that large.
+	HeaderOmitted = "streamer.omitted"
+)
+
+// DeadLetterFormat is the value of HeaderFormat.
+const DeadLetterFormat = "1"
+
+// maxErrorBytes bounds a message that ERROR() may have built from a whole record.
+const maxErrorBytes = 16 << 10
+
+// DeadLetter is a failed row on its way to the dead-letter topic.
+type DeadLetter struct {
+	Step string
+	batch.Failure
+	Rows *batch.Batch
+	// Source is the topic, or the bounded source, that the row's position is in. It is empty if the row has none.
+	Source string
+	// Record is the row's source record. It is nil for a row made from several records, or from none.
+	Record *kafka.Record
+	// AtSource is true when the record itself could not be read, so that there is no row to keep.
+	AtSource bool
+}
+
+// StoredRow is the value of HeaderRow: the failed step's input, for a redrive.
+type StoredRow struct {
+	Ports   batch.Schema    `json:"ports"`
+	Values  json.RawMessage `json:"values"`
+	Version string          `json:"version"` // 32 hex digits
+	Delete  bool            `json:"delete,omitempty"`
+	Time    *int64          `json:"event_time,omitempty"` // µs
+}
+
+// Encode returns the dead letter as a record of at most maxBytes.
+func (d *DeadLetter) Encode(maxBytes int) (kafka.Record, error) {
+	var record kafka.Record
+	if d.Record != nil {
+		record = kafka.Record{Key: d.Record.Key, Value: d.Record.Value, Headers: d.Record.Headers}
+	} else {
+		record.Value = d.Rows.AppendJSON(nil, int(d.Row))
+	}
+	var row []byte
+	if !d.AtSource {
+		var err error
+		if row, err = d.storedRow(); err != nil {
+			return record, err
+		}
+	}
+	own := record.Headers
+	record.Headers = d.describe(own, own)
+	// What is left out can still be read from the source topic, at the position in the headers.
+	switch size := len(record.Key) + len(record.Value) + len(record.Headers); {
+	case size > maxBytes:
+		record = kafka.Record{Headers: d.describe(nil, own).Add(HeaderOmitted, []byte("key,value,headers,row"))}
+	case size+len(row) > maxBytes:
+		record.Headers = record.Headers.Add(HeaderOmitted, []byte("row"))
+	case row != nil:
+		record.Headers = record.Headers.Add(HeaderRow, row)
+	}
+	return record, nil
+}
+
+func (d *DeadLetter) describe(headers, own kafka.Headers) kafka.Headers {
+	meta := &d.Rows.Meta[d.Row]
+	add := func(name, value string) { headers = headers.Add(name, []byte(value)) }
+	add(HeaderFormat, DeadLetterFormat)
+	add(HeaderStep, d.Step)
+	add(HeaderCode, string(d.Code))
+	add(HeaderError, fmt.Sprintf("%.*s", maxErrorBytes, d.Message))
+	parent := lineage.Parent(d.Step, int32(meta.Version.Hi), int64(meta.Version.Lo), nil)
+	if d.Source != "" {
+		add(HeaderTopic, d.Source)
+		add(HeaderPartition, strconv.Itoa(int(meta.Partition)))
+		add(HeaderOffset, strconv.FormatInt(meta.Offset, 10))
+		parent = lineage.Parent(d.Source, meta.Partition, meta.Offset, own.Get(lineage.Header))
+	}
+	if traceparent := lineage.Traceparent(parent); traceparent != string(headers.Get(lineage.Header)) {
+		add(lineage.Header, traceparent)
+	}
+	return headers
+}
+
+func (d *DeadLetter) storedRow() ([]byte, error) {
+	meta := &d.Rows.Meta[d.Row]
+	shown := batch.Batch{Ports: slices.Clone(d.Rows.Ports), Columns: d.Rows.Columns, Meta: d.Rows.Meta}
+	for i := range shown.Ports {
+		shown.Ports[i].Hidden = false
+	}
+	row := StoredRow{
+		Ports: d.Rows.Ports, Values: shown.AppendJSON(nil, int(d.Row)),
+		Version: fmt.Sprintf("%016x%016x", meta.Version.Hi, meta.Version.Lo), Delete: meta.Change == batch.Delete,
+	}
+	if meta.Time != batch.NoTime {
+		row.Time = &meta.Time
+	}
+	return json.Marshal(row)
+}

@@ -1,0 +1,48 @@
+// Package sources reads topics and files into batches.
+package sources
+
+import (
+	"fmt"
+	"time"
+
+	"streamer/internal/spec"
+)
+
+// Config is a source step as it is written.
+type Config struct {
+	Topic      spec.Text `yaml:"topic" doc:"The Kafka topic to read."`
+	Format     spec.Text `yaml:"format" enum:"avro,json,csv" doc:"How records are written. A topic is json if it has ports, else avro; a file goes by its extension."`
+	Schema     spec.Text `yaml:"schema" doc:"An .avsc file that gives the ports, in place of the registry's subject."`
+	FileConfig `yaml:",inline"`
+	Key        []spec.Text          `yaml:"key" doc:"The ports that identify a row. A record then replaces its key's row, and a tombstone deletes it."`
+	EventTime  spec.Text            `yaml:"event_time" doc:"The timestamp or date port that windows and time-bounded joins go by."`
+	Lateness   spec.Value[Lateness] `yaml:"lateness" doc:"How far a row may be behind its partition's newest event time; or none: no row is late, and no window closes."`
+	IdleAfter  time.Duration        `yaml:"idle_after" default:"30s" doc:"How long a partition with nothing to read holds back the watermark."`
+	Start      spec.Text            `yaml:"start" doc:"Where the first run starts: earliest (the default), latest, or a time."`
+}
+
+// Lateness is a duration, or none.
+type Lateness struct {
+	Limited bool
+	Limit   time.Duration
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (l *Lateness) UnmarshalText(text []byte) error {
+	if string(text) == "none" {
+		*l = Lateness{}
+		return nil
+	}
+	limit, err := spec.ParseDuration(string(text))
+	if err != nil || limit < 0 {
+		return fmt.Errorf("%q is not a lateness; write a duration such as 30s, 1h or 2d, or none", text)
+	}
+	*l = Lateness{Limited: true, Limit: limit}
+	return nil
+}
+
+// Start is where a topic is first read: its earliest offsets unless Latest or Time is set.
+type Start struct {
+	Latest bool
+	Time   time.Time
+}
