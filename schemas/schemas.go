@@ -40,9 +40,12 @@ type textValues struct {
 	nulls []string
 }
 
-func newTextValues(o TextOptions) textValues {
-	return textValues{batch.TextReader{Zone: batch.NewZone(o.Zone), DateOrder: o.DateOrder, DecimalComma: o.DecimalComma}, o.Nulls}
+// Reader returns a reader of text under these options, for one goroutine.
+func (o TextOptions) Reader() batch.TextReader {
+	return batch.TextReader{Zone: batch.NewZone(o.Zone), DateOrder: o.DateOrder, DecimalComma: o.DecimalComma}
 }
+
+func newTextValues(o TextOptions) textValues { return textValues{o.Reader(), o.Nulls} }
 
 func (t *textValues) isNull(text []byte) bool {
 	for _, null := range t.nulls {

@@ -126,6 +126,9 @@ func (f *File) Ports() batch.Schema { return f.ports }
 // Format returns FormatCSV, FormatJSON or FormatAvro.
 func (f *File) Format() string { return f.format }
 
+// TextReader reads a string of the file as its cells of other types are read.
+func (f *File) TextReader() batch.TextReader { return f.options.Reader() }
+
 // Path returns the path of the file whose rows have this Partition.
 func (f *File) Path(number int32) string { return f.parts[number].path }
 
