@@ -1,0 +1,235 @@
+package lookup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"streamer/batch"
+	"streamer/internal/clickhouse"
+	"streamer/internal/retry"
+	"streamer/internal/spec"
+)
+
+// clickHouseTable is a table, view or query in ClickHouse.
+type clickHouseTable struct {
+	client *clickhouse.Client
+	ports  batch.Schema
+	params clickhouse.Params
+	// The condition on the keys goes between these.
+	before, after string
+}
+
+// relation is what a FROM clause reads.
+type relation struct {
+	sql     string
+	columns batch.Schema
+	params  clickhouse.Params
+	tables  []string // whose changes matter
+	uuid    string   // tells a table from an earlier one of its name
+}
+
+func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services Services) error {
+	switch {
+	case cfg.Connection.Set() && cfg.Connection.Value != "clickhouse":
+		return cfg.Connection.Errorf("a lookup can read only the connection clickhouse; load the rows of %q into a table there", cfg.Connection.Value)
+	case services.ClickHouse == nil && cfg.Table.Set():
+		return needsStandIn(cfg.Table)
+	case services.ClickHouse == nil:
+		return needsStandIn(cfg.Query)
+	}
+	d.name, d.service = cmp.Or(cfg.Table.Value, "the query"), "clickhouse"
+	describe, what := describeTable, cfg.Table
+	if cfg.Query.Set() {
+		describe, what = describeQuery, cfg.Query
+	}
+	var from relation
+	err := retry.Do(ctx, d.service, func() (err error) {
+		from, err = describe(ctx, what, services)
+		return err
+	})
+	if retry.IsPermanent(err) {
+		return what.Errorf("%v", err)
+	} else if err != nil {
+		return err
+	}
+	if err := d.planLayout(cfg, from.columns, from.columns); err != nil {
+		return err
+	}
+	t := newClickHouseTable(services.ClickHouse, from, &d.layout)
+	d.table = t
+	if services.Redis == nil || d.ttl < time.Millisecond {
+		return nil
+	}
+	d.cache = &sharedCache{client: services.Redis, ttl: d.ttl, identify: func(ctx context.Context) (string, error) {
+		var database string
+		err := retry.Do(ctx, d.service, func() (err error) {
+			database, err = t.client.Identity(ctx)
+			return err
+		})
+		return fmt.Sprintf("%q %q %q %q %q %q %d", database, from.uuid, t.before, t.after, t.params, t.ports, d.ttl), err
+	}}
+	for _, name := range from.tables {
+		d.cache.changeKeys = append(d.cache.changeKeys, changeKey(name))
+	}
+	return nil
+}
+
+// mergingEngine matches the engines that keep outdated rows until a merge, and so need FINAL.
+var mergingEngine = regexp.MustCompile(`(Replacing|Collapsing|Summing|Aggregating|Coalescing)MergeTree$`)
+
+func describeTable(ctx context.Context, name spec.Text, services Services) (relation, error) {
+	from := relation{sql: clickhouse.QuoteTable(name.Value) + " AS t", tables: []string{name.Value}}
+	existing, err := services.ClickHouse.Table(ctx, name.Value)
+	if err != nil {
+		return from, err
+	}
+	if existing != nil {
+		from.columns, from.uuid = existing.Ports(), existing.UUID
+		if mergingEngine.MatchString(existing.Engine) {
+			from.sql += " FINAL"
+		}
+	}
+	for _, port := range services.upcoming(name.Value) {
+		if from.columns.Index(port.Name) < 0 {
+			from.columns = append(from.columns, port)
+		}
+	}
+	if len(from.columns) == 0 {
+		return from, retry.Permanent(fmt.Errorf("ClickHouse has no table %q; check the name, or first run the topology that fills it", name.Value))
+	}
+	return from, nil
+}
+
+var (
+	// Quoted text and comments are matched first, so that nothing inside them is taken for a parameter.
+	queryParam = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`(?:[^`\\\\]|\\\\.)*`" + `|--[^\n]*|/\*.*?\*/|\$\$(\w+)`)
+	queryTable = regexp.MustCompile("(?i)\\b(?:FROM|JOIN)\\s+((?:[\\w.]|`[^`]+`)+)")
+)
+
+func describeQuery(ctx context.Context, query spec.Text, services Services) (from relation, err error) {
+	from.params = clickhouse.Params{}
+	text := queryParam.ReplaceAllStringFunc(strings.TrimRight(query.Value, "; \t\r\n"), func(token string) string {
+		name, isParam := strings.CutPrefix(token, "$$")
+		if !isParam {
+			return token
+		}
+		var value *batch.Column
+		if services.Param != nil {
+			value = services.Param(name)
+		}
+		if value == nil || value.IsNull(0) {
+			err = retry.Permanent(fmt.Errorf("%s has no value; give it one under params", token))
+			return token
+		}
+		bound := "p_" + name
+		from.params[bound] = string(value.AppendText(nil, 0, nil))
+		return "{" + bound + ":" + clickhouse.TypeOf(value.Type.Required()) + "}"
+	})
+	if err != nil {
+		return from, err
+	}
+	for _, m := range queryTable.FindAllStringSubmatch(strings.ReplaceAll(text, `"`, "`"), -1) {
+		from.tables = append(from.tables, m[1])
+	}
+	from.sql = "(" + text + "\n) AS t"
+	from.columns, err = services.ClickHouse.Describe(ctx, text, from.params)
+	return from, err
+}
+
+func newClickHouseTable(client *clickhouse.Client, from relation, l *layout) *clickHouseTable {
+	var selected, order []string
+	for _, column := range l.order {
+		by := clickhouse.QuoteName(column.Name)
+		if column.descending {
+			by += " DESC"
+		}
+		order = append(order, by)
+	}
+	for i, column := range l.columns {
+		name := clickhouse.QuoteName(column.Name)
+		selected = append(selected, name)
+		if i >= l.keys {
+			order = append(order, name) // so that ties fall the same way every time
+		}
+	}
+	t := &clickHouseTable{client: client, ports: l.columns, params: from.params}
+	t.before = "SELECT " + strings.Join(selected, ", ") + " FROM " + from.sql + " WHERE "
+	if l.current != nil {
+		t.before += clickhouse.QuoteName(l.current.Name) + " != 0 AND "
+	}
+	t.after = " ORDER BY " + strings.Join(order, ", ")
+	if !l.dated {
+		t.after += " LIMIT 1 BY " + strings.Join(selected[:l.keys], ", ")
+	}
+	return t
+}
+
+func (t *clickHouseTable) fetch(ctx context.Context, keys []*batch.Column, visit func(*batch.Batch) error) error {
+	return t.client.Select(ctx, t.query(keys), t.ports, t.params, visit)
+}
+
+// query sends the keys as one array of quoted text a column. As a subquery they compare by value with a column
+// of any width or precision, which a plain list of literals does not.
+func (t *clickHouseTable) query(keys []*batch.Column) string {
+	var operands, names, arrays []string
+	for i, key := range keys {
+		name := "k" + strconv.Itoa(i)
+		operands = append(operands, operand(t.ports[i].Name, key))
+		names, arrays = append(names, name), append(arrays, keyArray(key)+" AS "+name)
+	}
+	return fmt.Sprintf("%s(%s) IN (SELECT %s FROM (SELECT %s) ARRAY JOIN %[3]s)%[5]s",
+		t.before, strings.Join(operands, ", "), strings.Join(names, ", "), strings.Join(arrays, ", "), t.after)
+}
+
+// operand spells a key column so that no key is an error and, where that is possible, its index is used.
+func operand(column string, keys *batch.Column) string {
+	const lastInNanos = math.MaxInt64 / 1000
+	name := clickhouse.QuoteName(column)
+	switch t := keys.Type; {
+	case t.Kind == batch.String: // it may be an Enum or an IP address
+		return "toString(" + name + ")"
+	case mayBeWideInteger(t):
+		return "toInt128(" + name + ")"
+	case t.Kind == batch.Timestamp && (slices.Min(keys.Ints) < -lastInNanos || slices.Max(keys.Ints) > lastInNanos):
+		return "toDateTime64(" + name + ", 6, 'UTC')" // it may be in nanoseconds, which such a key overflows
+	}
+	return name
+}
+
+// mayBeWideInteger reports whether a column of this port type may be a UInt64 or wider as well as a Decimal.
+// The server compares those with each other wrongly or not at all, so both sides become Int128.
+func mayBeWideInteger(t batch.Type) bool {
+	return t.Kind == batch.Decimal && t.Scale == 0 && t.Precision > batch.MaxNarrowPrecision
+}
+
+func keyArray(c *batch.Column) string {
+	values := make([]string, c.Len())
+	var text []byte
+	for row := range values {
+		switch c.Type.Kind {
+		case batch.Binary:
+			text = append(text[:0], c.Bytes(row)...)
+		case batch.Timestamp: // as seconds, which no setting or zone reads another way
+			text = batch.AppendDecimalText(text[:0], batch.Wide(c.Ints[row]), 6)
+		default:
+			text = c.AppendText(text[:0], row, nil)
+		}
+		values[row] = clickhouse.QuoteString(string(text))
+	}
+	array := "[" + strings.Join(values, ",") + "]"
+	item := clickhouse.TypeOf(c.Type.Required())
+	switch {
+	case c.Type.Kind == batch.Timestamp:
+		array = "CAST(" + array + " AS Array(Decimal(18, 6)))"
+	case mayBeWideInteger(c.Type):
+		item = "Int128"
+	}
+	return "CAST(" + array + " AS Array(" + item + "))"
+}

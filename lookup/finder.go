@@ -1,0 +1,272 @@
+package lookup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"streamer/batch"
+	"streamer/internal/retry"
+)
+
+// cacheBytes is about the most that one shard keeps in memory for one lookup. Past it the cache starts again.
+const cacheBytes = 64 << 20
+
+// Result is the answer for one batch. It is valid until the Finder's next call.
+type Result struct {
+	// Columns has one entry for each of Definition.Ports. They are NULL where no row matched.
+	Columns []*batch.Column
+	// Missed lists, in order, the rows that were looked up and found nothing.
+	Missed []int32
+	// Hits counts the rows that matched, and CacheHits those of them for which the table was not asked.
+	Hits, CacheHits int
+}
+
+// Finder runs a lookup for one shard.
+type Finder struct {
+	*Definition
+	commit func() int64
+	now    func() time.Time
+	local  *batch.Zone
+
+	index *index
+	limit int
+	// asked holds the keys that the table has answered for in this commit. Only for them is a miss believed.
+	asked      map[string]struct{}
+	askedBytes int
+	fresh      bool // asked and generation date from lastCommit
+	lastCommit int64
+	generation uint64
+
+	converters []*keyConverter
+	given      []*batch.Column
+	keys       []*batch.Column // given in the columns' types, with as_of last
+	key        []byte
+	found      []int32 // a row of the index for each row of the batch
+	pending    []int32 // rows that memory cannot answer for
+	wanted     *batch.Batch
+	fetched    *batch.Batch
+	result     Result
+}
+
+// NewFinder returns one shard's Finder, after reading the lookup's file if this process has not yet.
+// commit returns the number of the commit that is being filled.
+func (d *Definition) NewFinder(ctx context.Context, commit func() int64) (*Finder, error) {
+	l := &d.layout
+	f := &Finder{
+		Definition: d, commit: commit, now: time.Now, local: batch.NewZone(d.zone),
+		index: newIndex(l), limit: cacheBytes, asked: map[string]struct{}{},
+		wanted: batch.New(l.columns[:l.keys]), fetched: batch.New(l.columns),
+		result: Result{Columns: batch.New(d.Ports).Columns},
+	}
+	for i, given := range d.given {
+		to := batch.Of(batch.Timestamp)
+		if i < l.keys {
+			to = l.columns[i].Type
+		}
+		f.converters = append(f.converters, newKeyConverter(given, to, d.zone))
+	}
+	var err error
+	if d.file != nil {
+		f.index, err = d.file.load(ctx)
+	}
+	return f, err
+}
+
+// Find looks up each row that is not in skip. given has the values of the match expressions, then of as_of.
+// The error is that of a service which cannot be waited for.
+func (f *Finder) Find(ctx context.Context, given []*batch.Column, rows int, skip *batch.Failures) (*Result, error) {
+	f.given, f.keys = given, f.keys[:0]
+	for i, c := range given {
+		f.keys = append(f.keys, f.converters[i].convert(c))
+	}
+	f.found, f.pending = batch.Sized(f.found, rows), f.pending[:0]
+	clear(f.found)
+	nulls := slices.ContainsFunc(f.keys, (*batch.Column).MayHaveNulls)
+	for row := range rows {
+		if !skip.Has(row) && (!nulls || !hasNull(f.keys, row)) {
+			f.pending = append(f.pending, int32(row))
+		}
+	}
+	fromTable, err := f.resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &f.result
+	r.Missed, r.Hits = r.Missed[:0], 0
+	for row, found := range f.found {
+		if found != noRow {
+			r.Hits++
+		} else if !skip.Has(row) {
+			r.Missed = append(r.Missed, int32(row))
+		}
+	}
+	r.CacheHits = r.Hits - fromTable
+	for i, c := range r.Columns {
+		if c.Gather(f.index.rows.Columns[i], f.found); !slices.Contains(c.Nulls, true) {
+			c.Nulls = c.Nulls[:0] // later steps have quicker loops for that
+		}
+	}
+	return r, nil
+}
+
+// resolve answers for the pending rows, and returns how many of them matched only in the table.
+func (f *Finder) resolve(ctx context.Context) (fromTable int, err error) {
+	if len(f.pending) == 0 {
+		return 0, nil
+	}
+	if f.file != nil {
+		f.search(0)
+		return 0, nil
+	}
+	if err := f.prepare(ctx); err != nil {
+		return 0, err
+	}
+	now := f.now().UnixMilli()
+	if f.search(now); len(f.pending) > 0 && f.cache != nil {
+		if err := f.cache.read(ctx, f.index, f.distinctKeys(), f.generation, now); err != nil {
+			return 0, err
+		}
+		f.search(now)
+	}
+	if len(f.pending) == 0 {
+		return 0, nil
+	}
+	if err := f.askTable(ctx, now); err != nil {
+		return 0, err
+	}
+	return f.search(now), nil
+}
+
+// prepare forgets what must not outlive a commit, a change of the table or the limit on memory.
+func (f *Finder) prepare(ctx context.Context) error {
+	generation := f.generation
+	if commit := f.commit(); !f.fresh || commit != f.lastCommit {
+		if f.cache != nil {
+			var err error
+			if generation, err = f.cache.generation(ctx); err != nil {
+				return err
+			}
+		}
+		f.fresh, f.lastCommit = true, commit
+		f.forgetAsked()
+	}
+	const fewRows = 4096
+	x := f.index
+	if generation != f.generation || x.bytes+f.askedBytes > f.limit || x.dropped > max(len(x.next)/2, fewRows) {
+		f.generation, f.index = generation, newIndex(&f.layout)
+		f.forgetAsked()
+	}
+	return nil
+}
+
+func (f *Finder) forgetAsked() {
+	if len(f.asked) > 0 {
+		f.asked, f.askedBytes = map[string]struct{}{}, 0
+	}
+}
+
+// ForgetMisses makes the next Find ask again for keys that were not found, and reports whether that can help.
+func (f *Finder) ForgetMisses() bool {
+	f.fresh = false
+	return f.file == nil
+}
+
+// search answers for the pending rows that it can from memory, and returns how many of them matched.
+func (f *Finder) search(now int64) (hits int) {
+	x, keys, still := f.index, f.keys[:f.layout.keys], f.pending[:0]
+	for _, row := range f.pending {
+		f.key = batch.AppendValues(f.key[:0], keys, int(row))
+		e, known := x.entries[string(f.key)]
+		if known && e.expires < now {
+			still = append(still, row)
+			continue
+		}
+		if x.dated {
+			e.first = x.validAt(e, f.keys[len(keys)].Ints[row], f.local)
+		}
+		if f.found[row] = e.first; e.first != noRow {
+			hits++
+		} else if _, asked := f.asked[string(f.key)]; !asked {
+			still = append(still, row)
+		}
+	}
+	f.pending = still
+	return hits
+}
+
+// distinctKeys returns the keys of the pending rows, and puts their values in wanted.
+func (f *Finder) distinctKeys() []string {
+	var keys []string
+	seen := map[string]bool{}
+	f.wanted.Reset()
+	for _, row := range f.pending {
+		if f.key = batch.AppendValues(f.key[:0], f.keys[:f.layout.keys], int(row)); !seen[string(f.key)] {
+			key := string(f.key)
+			keys, seen[key] = append(keys, key), true
+			for i, c := range f.wanted.Columns {
+				c.AppendRow(f.keys[i], int(row))
+			}
+		}
+	}
+	return keys
+}
+
+func (f *Finder) askTable(ctx context.Context, now int64) error {
+	keys := f.distinctKeys()
+	var all []int32
+	err := retry.Do(ctx, f.service, func() error {
+		f.fetched.Reset()
+		return f.table.fetch(ctx, f.wanted.Columns, func(rows *batch.Batch) error {
+			all = batch.Sequence(all, rows.Len())
+			f.fetched.AppendRows(rows, all)
+			return nil
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("looking in %s: %w", f.name, err)
+	}
+	wanted := make(map[string]bool, len(keys))
+	for _, key := range keys {
+		f.index.drop([]byte(key))
+		wanted[key], f.asked[key] = true, struct{}{}
+		f.askedBytes += entryBytes + len(key)
+	}
+	for row := range f.fetched.Len() {
+		// A database may compare more loosely than we do, and send rows of other keys.
+		if f.key = batch.AppendValues(f.key[:0], f.fetched.Columns[:f.layout.keys], row); wanted[string(f.key)] {
+			f.index.add(f.key, f.fetched.Columns[f.layout.keys:], row, now+f.ttl.Milliseconds())
+		}
+	}
+	if f.cache == nil {
+		return nil
+	}
+	return f.cache.write(ctx, f.index, keys, f.generation)
+}
+
+// CanMatch reports whether a row of the last Find has a key that some row could ever match.
+func (f *Finder) CanMatch(row int) bool { return !hasNull(f.keys, row) }
+
+// Explain says what a row of the last Find did not find.
+func (f *Finder) Explain(row int) string {
+	value := func(c *batch.Column) string {
+		switch {
+		case c.IsNull(row):
+			return "NULL"
+		case c.Type.Kind == batch.String || c.Type.Kind == batch.Binary:
+			return batch.Quote(c.Bytes(row))
+		}
+		return string(c.AppendText(nil, row, nil))
+	}
+	var conditions []string
+	for i, key := range f.wanted.Ports {
+		conditions = append(conditions, key.Name+" = "+value(f.given[i]))
+	}
+	message := f.name + " has no row with " + strings.Join(conditions, " and ")
+	if f.layout.dated {
+		message += " as of " + value(f.given[f.layout.keys])
+	}
+	return message
+}

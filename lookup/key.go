@@ -1,0 +1,47 @@
+package lookup
+
+import (
+	"time"
+
+	"streamer/batch"
+)
+
+// keyConverter gives an expression's values a column's type. One that the column cannot hold exactly becomes NULL,
+// as it equals nothing there: 12.5 must not find 13.
+type keyConverter struct {
+	forth, back *batch.Converter // back is nil where nothing is rounded
+	ignored     batch.Failures
+}
+
+func newKeyConverter(from, to batch.Type, zone *time.Location) *keyConverter {
+	k := &keyConverter{forth: batch.NewConverter(from, to, zone)}
+	rounds := from.Scale > to.Scale && to.Kind != batch.Double ||
+		from.Kind != to.Kind && (from.Kind == batch.Double || from.Kind == batch.Timestamp || to.Kind == batch.Boolean)
+	if rounds && from.Kind != batch.Null {
+		k.back = batch.NewConverter(to, from.Nullable(), zone)
+	}
+	return k
+}
+
+func (k *keyConverter) convert(given *batch.Column) *batch.Column {
+	k.ignored.Reset()
+	key := k.forth.Convert(given, &k.ignored)
+	if k.back != nil {
+		back := k.back.Convert(key, &k.ignored)
+		for row := range given.Len() {
+			if batch.Compare(given, row, back, row) != 0 {
+				key.SetNull(row)
+			}
+		}
+	}
+	return key
+}
+
+func hasNull(columns []*batch.Column, row int) bool {
+	for _, c := range columns {
+		if c.IsNull(row) {
+			return true
+		}
+	}
+	return false
+}
