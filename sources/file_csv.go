@@ -159,3 +159,23 @@ func (index nameIndex) count(ports batch.Schema) (found int) {
 	}
 	return found
 }
+
+// Unmatched returns the ports that a header with these columns lacks, and the columns that no port takes.
+func Unmatched(ports, columns []string) (absent, unused []string) {
+	index, taken := newNameIndex(columns), make([]bool, len(columns))
+	for _, port := range ports {
+		found := index.find(port)
+		if found == nil {
+			absent = append(absent, port)
+		}
+		for _, column := range found {
+			taken[column] = true
+		}
+	}
+	for i, column := range columns {
+		if !taken[i] {
+			unused = append(unused, column)
+		}
+	}
+	return absent, unused
+}

@@ -94,7 +94,7 @@ func (c *compiler) wanted(at place) []int32 {
 		return []int32{0}
 	}
 	var columns []int32
-	for _, p := range at.ports(nil, at.path, false) {
+	for _, p := range at.ports(nil, at.path, false, false) {
 		if column, ok := c.columns[p.Name]; ok {
 			columns = append(columns, column)
 		}

@@ -32,7 +32,8 @@ const (
 // A shape is what the reader makes of one schema.
 type shape struct {
 	form     form
-	schema   *Schema // without its null branch
+	declared *Schema
+	schema   *Schema // declared, without its null branch
 	nullable bool
 	scalar   batch.Type
 	items    *shape
@@ -76,7 +77,7 @@ type shaper struct {
 }
 
 func (h *shaper) shape(s *Schema, path string, inItems bool) (*shape, error) {
-	out := &shape{version: h.version}
+	out := &shape{declared: s, version: h.version}
 	out.schema, out.nullable = s.optional()
 	s = out.schema
 	var err error
@@ -137,16 +138,16 @@ func portName(path string) string {
 }
 
 // Ports lists the ports, in the order of the fields.
-func (l *Layout) Ports() batch.Schema { return l.root.ports(nil, "", false) }
+func (l *Layout) Ports() batch.Schema { return l.root.ports(nil, "", false, false) }
 
-func (s *shape) ports(into batch.Schema, path string, nullable bool) batch.Schema {
+func (s *shape) ports(into batch.Schema, path string, nullable, defaultsAreNullable bool) batch.Schema {
 	if s.form != asFields {
 		t := s.columnType()
 		t.NotNull = t.NotNull && !nullable
 		return append(into, batch.Port{Name: portName(path), Type: t})
 	}
 	for _, f := range s.slots {
-		into = f.ports(into, join(path, f.name), nullable || s.nullable)
+		into = f.ports(into, join(path, f.name), nullable || s.nullable || defaultsAreNullable && f.fallback != nil, defaultsAreNullable)
 	}
 	return into
 }

@@ -105,10 +105,7 @@ func appendDecimal(c *batch.Column, writer *Schema, value []byte) *batch.RowErro
 	}
 	var wide [16]byte
 	sign := byte(int8(value[0]) >> 7)
-	for len(value) > len(wide) && value[0] == sign && value[1]>>7 == sign>>7 {
-		value = value[1:]
-	}
-	if len(value) > len(wide) {
+	if value = shortest(value); len(value) > len(wide) {
 		return overflow("the value has more digits than a %s holds", writer)
 	}
 	for i := range len(wide) - len(value) {

@@ -1,0 +1,154 @@
+// Package produce loads a file into a topic.
+package produce
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"streamer/internal/kafka"
+	"streamer/schemas"
+)
+
+const (
+	flushBytes = 4 << 20
+	// paceStep is the shortest pause that keeps to a rate: rows go out in bursts of about this long.
+	paceStep = 10 * time.Millisecond
+	// recordOverhead is more than a record batch adds to its one record's key and value.
+	recordOverhead = 128
+)
+
+// Options say what to load, and how.
+type Options struct {
+	Topic string
+	File  string // a path or glob of CSV, JSON Lines or Avro files
+	// Schema is the path of an .avsc file. With it, records are registry-framed Avro; without, JSON.
+	Schema string
+	Nulls  []string // texts that mean NULL
+	Key    []string // the ports of the record key, which decides the partition
+	// Partitions is for a topic that does not exist yet; 0 is 1.
+	Partitions int
+	Rate       float64 // rows a second; 0 is no limit
+}
+
+// Result says what was written.
+type Result struct {
+	Topic      string `json:"topic"`
+	Format     string `json:"format"` // avro or json
+	Rows       int64  `json:"rows"`
+	Partitions int    `json:"partitions"` // that the topic has, which differs from Options if it existed
+	SchemaID   int32  `json:"schema_id,omitempty"`
+	// Ignored lists the file's columns that the schema has no field for.
+	Ignored []string `json:"ignored,omitempty"`
+}
+
+// InputError is a wrong option, schema or file header, as opposed to a bad line or a failed service.
+type InputError struct{ error }
+
+func (e InputError) Unwrap() error { return e.error }
+
+// Run creates the topic if it is missing, and writes one record a row. It reads the whole file once before
+// it writes, so that a bad line leaves nothing behind for a second try to double.
+func Run(ctx context.Context, client *kafka.Client, registry *schemas.Registry, options Options) (Result, error) {
+	result := Result{Topic: options.Topic, Format: "json"}
+	in, err := planInput(options)
+	if err != nil {
+		return result, InputError{err}
+	}
+	result.Ignored = in.ignored
+	largest, err := in.check(ctx)
+	if err != nil {
+		return result, fmt.Errorf("%w; nothing was written", err)
+	}
+	if result.Partitions, err = prepareTopic(ctx, client, options, largest); err != nil {
+		return result, err
+	}
+	if in.writer != nil {
+		result.Format = "avro"
+		if result.SchemaID, err = registry.Register(ctx, options.Topic+"-value", in.writer.Schema); err != nil {
+			return result, err
+		}
+	}
+	out := output{client: client, topic: options.Topic, partitions: result.Partitions, rate: options.Rate, began: time.Now()}
+	if err = in.each(ctx, result.SchemaID, func(r record) error { return out.add(ctx, r) }); err == nil {
+		err = out.flush(ctx)
+	}
+	if result.Rows = out.written; err != nil {
+		return result, fmt.Errorf("after at least %d rows were written: %w", out.written, err)
+	}
+	return result, nil
+}
+
+func prepareTopic(ctx context.Context, client *kafka.Client, options Options, largest placedSize) (partitions int, err error) {
+	var limit int
+	err = kafka.Wait(ctx, func() (err error) {
+		if err = client.EnsureTopics(ctx, kafka.TopicSpec{Name: options.Topic, Partitions: max(options.Partitions, 1)}); err != nil {
+			return err
+		}
+		if limit, err = client.MaxMessageBytes(ctx, options.Topic); err != nil {
+			return err
+		}
+		partitions, err = client.Partitions(ctx, options.Topic)
+		return err
+	})
+	if err == nil && largest.bytes+recordOverhead > limit {
+		err = fmt.Errorf("%s: its record has %d bytes, too many for the topic's max.message.bytes of %d; nothing was written", largest.place, largest.bytes, limit)
+	}
+	return partitions, err
+}
+
+// output sends records in order, no faster than its rate.
+type output struct {
+	client     *kafka.Client
+	topic      string
+	partitions int
+	rate       float64
+	began      time.Time
+
+	pending        kafka.Outgoing
+	added, written int64
+}
+
+func (o *output) add(ctx context.Context, r record) error {
+	if err := o.pace(ctx); err != nil {
+		return err
+	}
+	partition := int32(o.added % int64(o.partitions))
+	if r.key != nil {
+		partition = kafka.PartitionFor(r.key, o.partitions)
+	}
+	o.pending.Add(kafka.Destination{Topic: o.topic, Partition: partition}, kafka.Record{Key: r.key, Value: r.value})
+	if o.added++; o.pending.Bytes() >= flushBytes {
+		return o.flush(ctx)
+	}
+	return nil
+}
+
+// pace waits until the next row is due, and sends the earlier ones first.
+func (o *output) pace(ctx context.Context) error {
+	if o.rate == 0 {
+		return nil
+	}
+	due := o.began.Add(time.Duration(float64(o.added) / o.rate * float64(time.Second)))
+	if time.Until(due) < paceStep {
+		return nil
+	}
+	if err := o.flush(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(time.Until(due)):
+		return nil
+	}
+}
+
+func (o *output) flush(ctx context.Context) error {
+	if err := kafka.Wait(ctx, func() error { return o.client.Produce(ctx, &o.pending) }); err != nil {
+		return err
+	}
+	o.pending.Reset()
+	o.written = o.added
+	return nil
+}
