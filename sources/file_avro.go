@@ -1,13 +1,10 @@
 package sources
 
 import (
-	"errors"
 	"fmt"
 	"io"
 
 	"streamer/batch"
-	"streamer/internal/spec"
-	"streamer/internal/suggest"
 	"streamer/schemas"
 	"streamer/schemas/avro"
 )
@@ -33,7 +30,7 @@ func (f *File) planAvro() error {
 		f.ports = f.fields
 		return nil
 	}
-	f.fields, err = pickFields(f.fields, f.cfg.Ports)
+	f.fields, err = pickDeclared(f.fields, f.cfg.Ports)
 	return err
 }
 
@@ -113,22 +110,4 @@ func (p *avroPart) record(r *FileReader) error {
 	}
 	p.block = p.block[size:]
 	return nil
-}
-
-// pickFields finds the declared ports among a schema's fields.
-func pickFields(fields batch.Schema, declared spec.Map[spec.Value[batch.Type]]) (batch.Schema, error) {
-	var picked batch.Schema
-	var problems []error
-	for _, port := range declared {
-		name := port.Key.Value
-		switch i := fields.Index(name); {
-		case i < 0:
-			problems = append(problems, port.Key.Errorf("the schema has no field %q%s", name, suggest.Hint(name, fields.Names())))
-		case !batch.CanConvert(fields[i].Type, port.Value.Value):
-			problems = append(problems, port.Value.Errorf("the field %s is %s, which does not convert to %s", name, fields[i].Type, port.Value.Value))
-		default:
-			picked = append(picked, fields[i])
-		}
-	}
-	return picked, errors.Join(problems...)
 }
