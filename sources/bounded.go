@@ -1,0 +1,27 @@
+package sources
+
+import (
+	"context"
+
+	"streamer/batch"
+)
+
+// Bounded is a source that ends: files, or the result of a query.
+type Bounded interface {
+	// Fingerprint sums up what would be read. A saved position holds only while it stays the same.
+	Fingerprint() string
+	// OpenAfter starts reading behind the row at a position, or at the first row for the zero value.
+	// variables returns a mapping variable's value as a column of one row.
+	OpenAfter(ctx context.Context, last batch.Position, variables func(name string) *batch.Column) (Reader, error)
+}
+
+// Reader reads a bounded source in order. It belongs to one goroutine.
+type Reader interface {
+	// Read returns the next rows, which are valid until the next call, or io.EOF. Their Meta has Partition and Offset.
+	Read() (*batch.Batch, *batch.Failures, error)
+	// Raw returns a row of the last Read as it was written, or nil if it has no such form.
+	Raw(row int) []byte
+	// Progress returns how much has been read, and of how much, in any unit. total is 0 if it is not known.
+	Progress() (done, total int64)
+	Close() error
+}
