@@ -43,9 +43,9 @@ type Finder struct {
 	converters []*keyConverter
 	given      []*batch.Column
 	keys       []*batch.Column // given in the columns' types, with as_of last
-	key        []byte
-	found      []int32 // a row of the index for each row of the batch
-	pending    []int32 // rows that memory cannot answer for
+	encoded    batch.Column    // the key of each row, as the index has it
+	found      []int32         // a row of the index for each row of the batch
+	pending    []int32         // rows that memory cannot answer for
 	wanted     *batch.Batch
 	fetched    *batch.Batch
 	result     Result
@@ -59,7 +59,9 @@ func (d *Definition) NewFinder(ctx context.Context, commit func() int64) (*Finde
 		Definition: d, commit: commit, now: time.Now, local: batch.NewZone(d.zone),
 		index: newIndex(l), limit: cacheBytes, asked: map[string]struct{}{},
 		wanted: batch.New(l.columns[:l.keys]), fetched: batch.New(l.columns),
-		result: Result{Columns: batch.New(d.Ports).Columns},
+	}
+	for _, port := range d.Ports {
+		f.result.Columns = append(f.result.Columns, batch.NewColumn(port.Type.Nullable()))
 	}
 	for i, given := range d.given {
 		to := batch.Of(batch.Timestamp)
@@ -78,18 +80,7 @@ func (d *Definition) NewFinder(ctx context.Context, commit func() int64) (*Finde
 // Find looks up each row that is not in skip. given has the values of the match expressions, then of as_of.
 // The error is that of a service which cannot be waited for.
 func (f *Finder) Find(ctx context.Context, given []*batch.Column, rows int, skip *batch.Failures) (*Result, error) {
-	f.given, f.keys = given, f.keys[:0]
-	for i, c := range given {
-		f.keys = append(f.keys, f.converters[i].convert(c))
-	}
-	f.found, f.pending = batch.Sized(f.found, rows), f.pending[:0]
-	clear(f.found)
-	nulls := slices.ContainsFunc(f.keys, (*batch.Column).MayHaveNulls)
-	for row := range rows {
-		if !skip.Has(row) && (!nulls || !hasNull(f.keys, row)) {
-			f.pending = append(f.pending, int32(row))
-		}
-	}
+	f.readKeys(given, rows, skip)
 	fromTable, err := f.resolve(ctx)
 	if err != nil {
 		return nil, err
@@ -110,6 +101,28 @@ func (f *Finder) Find(ctx context.Context, given []*batch.Column, rows int, skip
 		}
 	}
 	return r, nil
+}
+
+// readKeys makes every row pending that has a key.
+func (f *Finder) readKeys(given []*batch.Column, rows int, skip *batch.Failures) {
+	f.given, f.keys = given, f.keys[:0]
+	for i, c := range given {
+		f.keys = append(f.keys, f.converters[i].convert(c))
+	}
+	f.found, f.pending = batch.Sized(f.found, rows), f.pending[:0]
+	clear(f.found)
+	// All keys are written before any is hashed, as reading bytes that were just stored stalls the processor.
+	encoded := &f.encoded
+	encoded.Reset()
+	nulls := slices.ContainsFunc(f.keys, (*batch.Column).MayHaveNulls)
+	for row := range rows {
+		start := len(encoded.Data)
+		if !skip.Has(row) && (!nulls || !hasNull(f.keys, row)) {
+			f.pending = append(f.pending, int32(row))
+			encoded.Data = batch.AppendValues(encoded.Data, f.keys[:f.layout.keys], row)
+		}
+		encoded.EndBytes(start)
+	}
 }
 
 // resolve answers for the pending rows, and returns how many of them matched only in the table.
@@ -176,20 +189,20 @@ func (f *Finder) ForgetMisses() bool {
 
 // search answers for the pending rows that it can from memory, and returns how many of them matched.
 func (f *Finder) search(now int64) (hits int) {
-	x, keys, still := f.index, f.keys[:f.layout.keys], f.pending[:0]
+	x, still := f.index, f.pending[:0]
 	for _, row := range f.pending {
-		f.key = batch.AppendValues(f.key[:0], keys, int(row))
-		e, known := x.entries[string(f.key)]
+		key := f.encoded.Bytes(int(row))
+		e, known := x.entries[string(key)]
 		if known && e.expires < now {
 			still = append(still, row)
 			continue
 		}
 		if x.dated {
-			e.first = x.validAt(e, f.keys[len(keys)].Ints[row], f.local)
+			e.first = x.validAt(e, f.keys[f.layout.keys].Ints[row], f.local)
 		}
 		if f.found[row] = e.first; e.first != noRow {
 			hits++
-		} else if _, asked := f.asked[string(f.key)]; !asked {
+		} else if _, asked := f.asked[string(key)]; !asked {
 			still = append(still, row)
 		}
 	}
@@ -203,8 +216,8 @@ func (f *Finder) distinctKeys() []string {
 	seen := map[string]bool{}
 	f.wanted.Reset()
 	for _, row := range f.pending {
-		if f.key = batch.AppendValues(f.key[:0], f.keys[:f.layout.keys], int(row)); !seen[string(f.key)] {
-			key := string(f.key)
+		if encoded := f.encoded.Bytes(int(row)); !seen[string(encoded)] {
+			key := string(encoded)
 			keys, seen[key] = append(keys, key), true
 			for i, c := range f.wanted.Columns {
 				c.AppendRow(f.keys[i], int(row))
@@ -234,10 +247,11 @@ func (f *Finder) askTable(ctx context.Context, now int64) error {
 		wanted[key], f.asked[key] = true, struct{}{}
 		f.askedBytes += entryBytes + len(key)
 	}
+	var key []byte
 	for row := range f.fetched.Len() {
 		// A database may compare more loosely than we do, and send rows of other keys.
-		if f.key = batch.AppendValues(f.key[:0], f.fetched.Columns[:f.layout.keys], row); wanted[string(f.key)] {
-			f.index.add(f.key, f.fetched.Columns[f.layout.keys:], row, now+f.ttl.Milliseconds())
+		if key = batch.AppendValues(key[:0], f.fetched.Columns[:f.layout.keys], row); wanted[string(key)] {
+			f.index.add(key, f.fetched.Columns[f.layout.keys:], row, now+f.ttl.Milliseconds())
 		}
 	}
 	if f.cache == nil {
