@@ -22,6 +22,8 @@ type Dialect struct {
 	Delimiter string
 	LineEnd   string // empty is LF or CRLF
 	Quote     string // empty is none
+	// Padded says that spaces after a delimiter are layout, as in "a, b, c".
+	Padded bool
 }
 
 // Splitter cuts text into lines and cells.
@@ -30,13 +32,13 @@ type Splitter struct {
 	Cells [][]byte
 
 	delimiter, lineEnd, quote []byte
-	trimCR                    bool
+	trimCR, padded            bool
 	unquoted                  []byte
 }
 
 // NewSplitter returns a splitter for a dialect.
 func NewSplitter(d Dialect) *Splitter {
-	s := &Splitter{delimiter: []byte(d.Delimiter), lineEnd: []byte(d.LineEnd), quote: []byte(d.Quote)}
+	s := &Splitter{delimiter: []byte(d.Delimiter), lineEnd: []byte(d.LineEnd), quote: []byte(d.Quote), padded: d.Padded}
 	if d.LineEnd == "" {
 		s.lineEnd, s.trimCR = []byte("\n"), true
 	}
@@ -77,7 +79,7 @@ func (s *Splitter) Split(data []byte, final bool) (Row, *batch.RowError) {
 		s.Cells = s.Cells[:0]
 		return line, nil
 	}
-	if len(s.delimiter) == 1 && len(line.Text) < MaxCells && (len(s.quote) == 0 || bytes.IndexByte(line.Text, s.quote[0]) < 0) {
+	if len(s.delimiter) == 1 && !s.padded && len(line.Text) < MaxCells && (len(s.quote) == 0 || bytes.IndexByte(line.Text, s.quote[0]) < 0) {
 		s.splitPlain(line.Text)
 		return line, nil
 	}
@@ -114,6 +116,9 @@ func (s *Splitter) splitQuoted(data []byte, row Row, final bool) (Row, *batch.Ro
 	for pos := 0; len(s.Cells) < MaxCells; pos += len(s.delimiter) {
 		opening := s.skipBlanks(row.Text, pos)
 		if len(s.quote) == 0 || !hasAt(row.Text, opening, s.quote) {
+			if s.padded && pos > 0 {
+				pos = opening
+			}
 			size := bytes.Index(row.Text[pos:], s.delimiter)
 			if size < 0 {
 				s.Cells = append(s.Cells, row.Text[pos:])

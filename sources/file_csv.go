@@ -81,6 +81,7 @@ func (f *File) newCSVLines(path string, w *textWindow) (lineFormat, int64, error
 		}
 	}
 	w.unread = w.unread[end.bytes:]
+	sample.dialect.Padded = f.dialect.Delimiter == "" && sample.isPadded()
 	lines.CSVDecoder = schemas.NewCSVDecoder(f.ports, columns, sample.dialect, f.options)
 	return lines, end.lines, nil
 }

@@ -1,6 +1,7 @@
 package sources
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
@@ -132,6 +133,19 @@ func (s *csvSample) evenFromTop() int {
 		return 1
 	}
 	return 0
+}
+
+// isPadded reports whether the table has a space after its delimiters, throughout most rows and in the first.
+func (s *csvSample) isPadded() bool {
+	gap, padded := []byte(s.dialect.Delimiter+" "), 0
+	for _, row := range s.rows {
+		if row.filled > 1 && bytes.Count(row.text, gap) >= row.filled-1 {
+			padded++
+		} else if row.filled > 1 && padded == 0 {
+			return false
+		}
+	}
+	return 2*padded > len(s.rows)
 }
 
 func (s *csvSample) top() []sampleRow { return s.rows[:min(len(s.rows), maxTitleRows+1)] }
