@@ -104,13 +104,12 @@ func newCSVSample(dialect schemas.Dialect, start textOffset, w *textWindow) *csv
 			s.rows = append(s.rows, sampleRow{row.Text, cells, filled, at})
 		}
 	}
-	// Titles do not count, unless so little follows them that they are more likely one column of data.
-	body := s.rows
-	if i := slices.IndexFunc(body, func(r sampleRow) bool { return len(r.cells) > 1 }); 0 < i && i <= maxTitleRows && i < len(body)-1 {
-		body = body[i:]
-	}
-	if s.width, s.agreeing = commonest(body, func(r sampleRow) int { return len(r.cells) }); s.width < 2 {
-		s.agreeing = 0
+	// Rows of one cell at the top are titles only if an even table follows. Else the file is one column.
+	titles := max(0, slices.IndexFunc(s.top(), func(r sampleRow) bool { return len(r.cells) > 1 }))
+	body := s.rows[titles:]
+	s.width, s.agreeing = commonest(body, func(r sampleRow) int { return len(r.cells) })
+	if s.width < 2 || titles > 0 && (s.agreeing < 2 || 2*s.agreeing <= len(body)) {
+		s.width, s.agreeing = 1, 0
 	}
 	return s
 }
