@@ -32,6 +32,7 @@ type TableConfig struct {
 type TableInput struct {
 	Ports   batch.Schema
 	Write   []int // the ports that become columns
+	Private []int // ports for columns that SELECT * leaves out; a user's table need not have them
 	Key     []int
 	Keyed   bool // with no Key, the table has one row
 	Bounded bool
@@ -204,7 +205,7 @@ func versionUnit(t batch.Type) string {
 	return ""
 }
 
-// listColumns lists the written ports, then the key ports that are not among them.
+// listColumns lists the written ports, then the key ports that are not among them, then the private ones.
 func (p *tablePlanner) listColumns() {
 	for _, index := range p.in.Write {
 		p.columns = append(p.columns, portColumn{p.in.Ports[index], index, slices.Contains(p.in.Key, index), true})
@@ -213,6 +214,9 @@ func (p *tablePlanner) listColumns() {
 		if !slices.Contains(p.in.Write, index) {
 			p.columns = append(p.columns, portColumn{p.in.Ports[index], index, true, false})
 		}
+	}
+	for _, index := range p.in.Private {
+		p.columns = append(p.columns, portColumn{p.in.Ports[index], index, false, false})
 	}
 	if len(p.in.Write) == 0 {
 		p.refuse("no port is left to write")

@@ -94,7 +94,7 @@ func (p *tablePlanner) planOwn(existing *clickhouse.Table) {
 func (p *tablePlanner) nameColumns() {
 	for i := range p.columns {
 		switch c := &p.columns[i]; {
-		case !c.visible:
+		case !c.visible && c.key:
 			c.Name = hiddenKeyPrefix + c.Name
 		case slices.Contains(reservedColumns, c.Name):
 			p.refuse("streamer keeps the column name %s for itself; give the port another name", c.Name)

@@ -20,6 +20,9 @@ func (p *tablePlanner) planUsers(table *clickhouse.Table) {
 	if p.checkDelivery(table); !storesParts(table) && table.Engine != "Null" {
 		return
 	}
+	p.columns = slices.DeleteFunc(p.columns, func(c portColumn) bool {
+		return slices.Contains(p.in.Private, c.index) && findColumn(table, c.Name) == nil
+	})
 	for i := range p.columns {
 		p.matchColumn(table, &p.columns[i])
 	}

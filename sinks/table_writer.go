@@ -50,8 +50,8 @@ func (t *Table) NewWriter() *TableWriter {
 	return w
 }
 
-// Write buffers the rows that fit the table, and adds the others to failures. Rows that have failed already are skipped.
-func (w *TableWriter) Write(in *batch.Batch, failures *batch.Failures) {
+// Check adds the rows that do not fit the table to failures, and buffers nothing.
+func (w *TableWriter) Check(in *batch.Batch, failures *batch.Failures) {
 	if w.feed.noDeletes != "" {
 		for row := range in.Meta {
 			if in.Meta[row].Change == batch.Delete {
@@ -62,6 +62,11 @@ func (w *TableWriter) Write(in *batch.Batch, failures *batch.Failures) {
 	for i := range w.inputs {
 		w.fit(&w.inputs[i], in, failures)
 	}
+}
+
+// Write buffers the rows that fit the table, and adds the others to failures. Rows that have failed already are skipped.
+func (w *TableWriter) Write(in *batch.Batch, failures *batch.Failures) {
+	w.Check(in, failures)
 	if failures.Len() == 0 {
 		w.survivors = batch.Sequence(w.survivors, in.Len())
 	} else {
