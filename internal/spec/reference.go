@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// FieldTable returns a Markdown table of the fields at a path of names below a T, less those named in omit.
-func FieldTable[T any](path, omit []string) (string, error) {
+// FieldTable returns a Markdown table of the fields at a path of names below a T.
+func FieldTable[T any](path []string) (string, error) {
 	t := reflect.TypeFor[T]()
 	for _, name := range path {
 		fields := fieldsOf(t)
@@ -27,9 +27,6 @@ func FieldTable[T any](path, omit []string) (string, error) {
 	var table strings.Builder
 	table.WriteString("| Field | Takes | Meaning |\n|---|---|---|\n")
 	for _, f := range fieldsOf(t) {
-		if slices.Contains(omit, f.name) {
-			continue
-		}
 		takes, meaning := describe(f.typ), markdown.Replace(f.doc)
 		if f.rest {
 			takes = describe(entryValue(f.typ))
