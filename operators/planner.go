@@ -2,6 +2,9 @@ package operators
 
 import (
 	"errors"
+	"regexp"
+	"slices"
+	"strings"
 
 	"streamer/batch"
 	"streamer/expr"
@@ -17,6 +20,8 @@ import (
 type Planner struct {
 	Step spec.Text // the step's name, and where it stands
 	Env  *expr.Env
+	// Dir is what paths are relative to.
+	Dir string
 	// Upstream names the steps that an expression may put before a port.
 	Upstream []string
 	Nodes    []*Node
@@ -30,6 +35,12 @@ func (p *Planner) Add(part string, node Node) *Node {
 	}
 	p.Nodes = append(p.Nodes, &node)
 	return &node
+}
+
+// Then plans a node that reads one stream on its own shard, and returns out as that node's stream.
+func (p *Planner) Then(part string, in, out Stream, operator func(*Runtime) (Operator, error)) Stream {
+	out.From, out.Route = p.Add(part, Node{Inputs: []Link{{Stream: in}}, New: operator}), 0
+	return out
 }
 
 // Port finds a port that the user named.
@@ -46,6 +57,9 @@ func (p *Planner) Ports(names []spec.Text, ports batch.Schema) ([]int, error) {
 	indexes, problems := make([]int, len(names)), make([]error, len(names))
 	for i, name := range names {
 		indexes[i], problems[i] = p.Port(name, ports)
+		if problems[i] == nil && slices.ContainsFunc(names[:i], func(other spec.Text) bool { return ports.Index(other.Value) == indexes[i] }) {
+			problems[i] = name.Errorf("port %q is listed twice", name.Value)
+		}
 	}
 	return indexes, errors.Join(problems...)
 }
@@ -57,7 +71,23 @@ func (p *Planner) Scope(ports batch.Schema) expr.Scope {
 
 // Compile types an expression over the given ports.
 func (p *Planner) Compile(text spec.Text, ports batch.Schema) (*expr.Program, error) {
+	// '007' and '2026-01-31' would compile, as a number and a subtraction.
+	if text.Quote == '\'' && bareValue.MatchString(text.Value) {
+		return nil, text.Errorf(`YAML removes these quotes; for the text write "'%s'", and otherwise leave them out`, text.Written())
+	}
 	program, err := expr.Compile(text.Value, p.Scope(ports))
+	return program, Locate(text, err)
+}
+
+var bareValue = regexp.MustCompile(`^[\pL\pN_./-]*$`)
+
+// Condition types an expression that is true or false.
+func (p *Planner) Condition(text spec.Text, ports batch.Schema) (*expr.Program, error) {
+	program, err := p.Compile(text, ports)
+	if err != nil {
+		return nil, err
+	}
+	program, err = program.AsCondition()
 	return program, Locate(text, err)
 }
 
@@ -65,6 +95,8 @@ func (p *Planner) Compile(text spec.Text, ports batch.Schema) (*expr.Program, er
 func Locate(text spec.Text, err error) error {
 	var mistake *expr.Error
 	switch {
+	case errors.As(err, &mistake) && text.Quoted() && !strings.ContainsAny(text.Value, `'"()=<>|+*\`):
+		return text.At(mistake.Offset).Errorf(`%s (YAML removes the quotes around a value; for the text, write "'%s'")`, mistake.Message, text.Written())
 	case errors.As(err, &mistake):
 		return text.At(mistake.Offset).Errorf("%s", mistake.Message)
 	case err != nil:
@@ -79,4 +111,20 @@ type Computed struct {
 	Value       spec.Text              `yaml:"value" short:"true" required:"true" doc:"The expression."`
 	Type        spec.Value[batch.Type] `yaml:"type" doc:"Converts the result to this type."`
 	Description string                 `yaml:"description" doc:"What the port means."`
+}
+
+// Compute types a computed port over the given ports.
+func (p *Planner) Compute(c Computed, ports batch.Schema) (*expr.Program, error) {
+	program, err := p.Compile(c.Value, ports)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.Type.Set():
+		if program, err = program.As(c.Type.Value); err != nil {
+			return nil, c.Type.Errorf("%v", err)
+		}
+	case program.Type().Kind == batch.Null:
+		return nil, c.Value.Errorf("NULL alone has no type; write {value: NULL, type: string}, or another type")
+	}
+	return program, nil
 }

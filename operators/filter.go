@@ -1,0 +1,85 @@
+package operators
+
+import (
+	"streamer/batch"
+	"streamer/internal/spec"
+)
+
+// Filter keeps the rows that meet a condition.
+type Filter struct {
+	Condition spec.Text `yaml:"condition" short:"true" required:"true" doc:"The condition; NULL counts as false."`
+}
+
+// Plan adds the filter's node.
+func (c *Filter) Plan(p *Planner, in Stream) (Stream, error) {
+	condition, err := p.Condition(c.Condition, in.Ports)
+	if err != nil {
+		return Stream{}, err
+	}
+	return p.Then("", in, in, func(rt *Runtime) (Operator, error) {
+		return &filter{condition: NewFormula(condition, in, rt), gate: gate{changes: in.Changes}}, nil
+	}), nil
+}
+
+type filter struct {
+	condition *Formula
+	failures  batch.Failures
+	gate      gate
+}
+
+func (f *filter) Process(in *batch.Batch, out Output) error {
+	f.failures.Reset()
+	met, err := f.condition.Eval(in, &f.failures)
+	if err != nil {
+		return err
+	}
+	if err := out.Reject(in, &f.failures); err != nil {
+		return err
+	}
+	passed, missed := f.gate.pass(in, met, &f.failures)
+	if missed > 0 {
+		out.Count(Filtered, missed)
+	}
+	return out.Emit(0, passed)
+}
+
+// gate lets through the rows that meet a condition. On a changing stream it does not know whether a key's
+// earlier row got through: so every delete passes, and an upsert that misses the condition passes as a delete.
+type gate struct {
+	changes bool
+	rows    []int32
+	meta    []batch.Meta
+	view    batch.Batch
+	sieve   Sieve
+}
+
+// pass returns the rows that go on, valid until the next call, and how many missed. Failed rows are in neither.
+func (g *gate) pass(in *batch.Batch, met *batch.Column, failures *batch.Failures) (passed *batch.Batch, missed int) {
+	if g.changes {
+		g.meta = append(g.meta[:0], in.Meta...)
+		for row := range g.meta {
+			if g.meta[row].Change != batch.Delete && !isTrue(met, row) && !failures.Has(row) {
+				g.meta[row].Change = batch.Delete
+				missed++
+			}
+		}
+		g.view = batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: g.meta}
+		g.rows = failures.Survivors(g.rows, in.Len())
+		return g.sieve.Pick(&g.view, g.rows), missed
+	}
+	// Always storing, and advancing by the value, spares a branch that the data would make unpredictable.
+	rows, n := batch.Sized(g.rows, in.Len()), 0
+	for row, value := range met.Ints[:len(rows)] {
+		rows[n] = int32(row)
+		if met.IsNull(row) || failures.Has(row) {
+			value = 0
+		}
+		n += int(value & 1)
+	}
+	g.rows = rows
+	return g.sieve.Pick(in, rows[:n]), in.Len() - n - failures.Len()
+}
+
+func isTrue(condition *batch.Column, row int) bool {
+	return condition.Ints[row] != 0 && !condition.IsNull(row)
+}

@@ -1,0 +1,107 @@
+package operators
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"streamer/batch"
+	"streamer/expr"
+	"streamer/internal/spec"
+)
+
+// UpdateStrategy marks each row as an upsert, a delete or a reject.
+type UpdateStrategy struct {
+	Value spec.Text `yaml:"value" short:"true" required:"true" doc:"Gives DD_INSERT (0), DD_UPDATE (1), DD_DELETE (2) or DD_REJECT (3)."`
+}
+
+const (
+	ddInsert = iota
+	ddUpdate
+	ddDelete
+	ddReject
+
+	strategies = "DD_INSERT, DD_UPDATE, DD_DELETE or DD_REJECT"
+)
+
+// Plan adds the strategy's node.
+func (c *UpdateStrategy) Plan(p *Planner, in Stream) (Stream, error) {
+	program, err := p.Compile(c.Value, in.Ports)
+	if err != nil {
+		return Stream{}, err
+	}
+	if t := program.Type(); !t.Kind.Numeric() {
+		return Stream{}, c.Value.Errorf("this is %s, but must give %s, as in IIF(gone, DD_DELETE, DD_UPDATE)", t.Nullable(), strategies)
+	}
+	// A double keeps 1.5 apart from 1 and 2.
+	if program, err = program.As(batch.Of(batch.Double)); err != nil {
+		return Stream{}, Locate(c.Value, err)
+	}
+	tree, err := expr.Parse(c.Value.Value)
+	if err != nil {
+		return Stream{}, Locate(c.Value, err)
+	}
+	out := in
+	out.Flagged = !in.Changes && mayDelete(tree)
+	return p.Then("", in, out, func(rt *Runtime) (Operator, error) {
+		return &updateStrategy{strategy: NewFormula(program, in, rt), changes: in.Changes}, nil
+	}), nil
+}
+
+// mayDelete is false only where the text shows that no result is DD_DELETE.
+func mayDelete(n *expr.Node) bool {
+	if n.Kind == expr.NumberNode {
+		value, _ := strconv.ParseFloat(n.Name, 64)
+		return value == ddDelete
+	}
+	if n.Kind != expr.CallNode {
+		return true
+	}
+	switch n.Name {
+	case "DD_INSERT", "DD_UPDATE", "DD_REJECT", "NULL", "ERROR", "ABORT":
+		return false
+	case "IIF":
+		return slices.ContainsFunc(n.Args[1:], mayDelete)
+	case "DECODE":
+		for i := 2; i < len(n.Args); i += 2 {
+			if mayDelete(n.Args[i]) {
+				return true
+			}
+		}
+		return mayDelete(n.Args[len(n.Args)-1])
+	}
+	return true
+}
+
+type updateStrategy struct {
+	strategy *Formula
+	changes  bool
+	failures batch.Failures
+	view     batch.Batch
+	sieve    Sieve
+}
+
+func (u *updateStrategy) Process(in *batch.Batch, out Output) error {
+	u.failures.Reset()
+	codes, err := u.strategy.Eval(in, &u.failures)
+	if err != nil {
+		return err
+	}
+	u.view = batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: append(u.view.Meta[:0], in.Meta...)}
+	for row, code := range codes.Floats {
+		switch change := &u.view.Meta[row].Change; {
+		case u.changes && *change == batch.Delete:
+		case codes.IsNull(row):
+			u.failures.Add(row, batch.CodeNull, "the update strategy is NULL, not "+strategies)
+		case code == ddInsert || code == ddUpdate:
+			*change = batch.Upsert
+		case code == ddDelete:
+			*change = batch.Delete
+		case code == ddReject:
+			u.failures.Add(row, batch.CodeRejected, "the update strategy is DD_REJECT")
+		default:
+			u.failures.Add(row, batch.CodeArgument, fmt.Sprintf("the update strategy is %v, not %s (0 to 3)", code, strategies))
+		}
+	}
+	return u.sieve.Finish(in, &u.view, &u.failures, out)
+}
