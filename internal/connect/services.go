@@ -1,0 +1,99 @@
+package connect
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"os"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/segmentio/kafka-go/sasl"
+
+	"streamer/internal/clickhouse"
+	"streamer/internal/kafka"
+	"streamer/schemas"
+)
+
+// Services holds the clients of one process. Each connects when it is first used, and is safe for concurrent use.
+type Services struct {
+	Kafka      *kafka.Client
+	Registry   *schemas.Registry
+	Redis      *redis.Client
+	ClickHouse *clickhouse.Client
+}
+
+// Open makes the clients of a completed Config. It reads certificates, and calls no service.
+func Open(c Config) (*Services, error) {
+	kafkaTLS, kafkaErr := c.Kafka.TLS.Load()
+	registryTLS, registryErr := c.Registry.TLS.Load()
+	redisTLS, redisErr := c.Redis.TLS.Load()
+	warehouseTLS, warehouseErr := c.ClickHouse.TLS.Load()
+	login, loginErr := c.Kafka.SASL.mechanism()
+	if err := errors.Join(kafkaErr, registryErr, redisErr, warehouseErr, loginErr); err != nil {
+		return nil, err
+	}
+	cache, err := redis.ParseURL(c.Redis.URL.Value)
+	if err != nil {
+		return nil, c.Redis.URL.Errorf("redis must be host:port, or a URL such as redis://user:password@host:6379/0")
+	}
+	if redisTLS != nil {
+		redisTLS.ServerName, cache.TLSConfig = cache.TLSConfig.ServerName, redisTLS
+	}
+	s := &Services{}
+	if s.Registry, err = schemas.NewRegistry(c.Registry.URL.Value, registryTLS); err != nil {
+		return nil, c.Registry.URL.Errorf("%v", err)
+	}
+	if s.ClickHouse, err = clickhouse.Open(c.ClickHouse.URL.Value, warehouseTLS); err != nil {
+		return nil, c.ClickHouse.URL.Errorf("%v", err)
+	}
+	s.Kafka = kafka.NewClient(kafka.Config{Brokers: c.Kafka.Addresses(), TLS: kafkaTLS, SASL: login})
+	s.Redis = redis.NewClient(cache)
+	return s, nil
+}
+
+// Close drops all connections.
+func (s *Services) Close() {
+	s.Kafka.Close()
+	s.Redis.Close()
+	s.ClickHouse.Close()
+}
+
+// Load reads the certificates. With no TLS settings it returns nil.
+func (t *TLS) Load() (*tls.Config, error) {
+	if t == nil {
+		return nil, nil
+	}
+	config := &tls.Config{}
+	if t.CA != "" {
+		pem, err := os.ReadFile(t.CA)
+		if err != nil {
+			return nil, t.Pos.Errorf("ca: %v", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, t.Pos.Errorf("ca: %s holds no PEM certificate", t.CA)
+		}
+	}
+	if t.Cert != "" {
+		pair, err := tls.LoadX509KeyPair(t.Cert, t.Key)
+		if err != nil {
+			return nil, t.Pos.Errorf("cert and key must name the PEM files of a certificate and its private key, which this user can read")
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func (s *SASL) mechanism() (sasl.Mechanism, error) {
+	switch {
+	case s == nil:
+		return nil, nil
+	case s.Mechanism == "PLAIN":
+		return kafka.Plain(s.User, s.Password), nil
+	case s.Mechanism == "SCRAM-SHA-256":
+		return kafka.ScramSHA256(s.User, s.Password)
+	case s.Mechanism == "SCRAM-SHA-512":
+		return kafka.ScramSHA512(s.User, s.Password)
+	}
+	return kafka.OAuthBearer(func(context.Context) (string, error) { return s.Token, nil }), nil
+}

@@ -1,0 +1,72 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"streamer/internal/clickhouse"
+	"streamer/internal/connect"
+	"streamer/internal/suggest"
+	"streamer/schemas"
+)
+
+// Catalog is where a plan gets the schemas that are not in the topology's files.
+type Catalog struct {
+	// Services is nil offline: then there is no registry, and every table counts as missing.
+	Services *connect.Services
+	// Inputs maps the names of sources and lookups to files that stand in for them.
+	Inputs map[string]string
+	// Lenient plans targets as if their tables were missing when ClickHouse does not answer, and adds a note.
+	// Such a plan is for reading, not for running.
+	Lenient bool
+}
+
+func (c *Catalog) registry() *schemas.Registry {
+	if c.Services == nil {
+		return nil
+	}
+	return c.Services.Registry
+}
+
+func (c *Catalog) input(step string) string {
+	for name, file := range c.Inputs {
+		if strings.EqualFold(name, step) {
+			return file
+		}
+	}
+	return ""
+}
+
+// checkInputs refuses a stand-in for something that reads nothing from outside.
+func (p *planning) checkInputs() error {
+	var names []string
+	for _, step := range p.steps {
+		if step.operator.name == "source" || step.operator.name == "lookup" {
+			names = append(names, step.name.Value)
+		}
+	}
+	var problems []error
+	for _, name := range slices.Sorted(maps.Keys(p.catalog.Inputs)) {
+		if !slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name) }) {
+			problems = append(problems, fmt.Errorf("input %q: %s has no source or lookup of this name%s", name, p.Path, suggest.Hint(name, names)))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// existingTable returns nil for a table that is missing.
+func (p *planning) existingTable(name string) (*clickhouse.Table, error) {
+	if p.catalog.Services == nil || p.unseenTables {
+		return nil, nil
+	}
+	table, err := p.catalog.Services.ClickHouse.Table(p.ctx, name)
+	if err != nil && p.catalog.Lenient {
+		p.unseenTables = true
+		p.Notes = append(p.Notes, fmt.Sprintf("ClickHouse did not answer, so targets were checked as if their tables were missing: %v", err))
+		return nil, nil
+	}
+	return table, err
+}

@@ -1,0 +1,111 @@
+package topology
+
+import (
+	"reflect"
+	"time"
+
+	"streamer/batch"
+	"streamer/internal/spec"
+	"streamer/operators"
+	"streamer/sources"
+)
+
+// document is a topology's file.
+type document struct {
+	Name        spec.Text                 `yaml:"name" required:"true" doc:"Names the consumer group and the internal topics."`
+	Description string                    `yaml:"description" doc:"What the topology is for."`
+	Steps       []stepConfig              `yaml:"steps" required:"true" doc:"The sources, transformations and targets."`
+	Params      spec.Map[spec.Text]       `yaml:"params" doc:"Constants with their defaults, read as $$NAME and set by --param NAME=VALUE."`
+	Variables   spec.Map[variableConfig]  `yaml:"variables" doc:"Mapping variables: read as $$NAME, set by SETVARIABLE and its kin, saved when a run ends cleanly."`
+	Connections Connections               `yaml:"connections" doc:"Where the services are."`
+	Timezone    spec.Text                 `yaml:"timezone" default:"UTC" doc:"The IANA zone for text with no zone, formatting, TRUNC and calendar windows."`
+	Shards      spec.Value[int]           `yaml:"shards" doc:"Units of parallel work, shared among the running processes. Default: the source partitions, at most 8."`
+	CommitEvery spec.Value[time.Duration] `yaml:"commit_every" default:"1s" doc:"How often results become visible."`
+	CommitRows  spec.Value[int]           `yaml:"commit_rows" doc:"Also commit once a shard holds this many rows. Default: as memory allows."`
+	DeadLetters spec.Text                 `yaml:"dead_letters" doc:"The topic that unread red links end in. Default: NAME.dead-letters."`
+	MaxErrors   spec.Value[int64]         `yaml:"max_errors" doc:"How many dead letters stop the run. Default: no limit."`
+	StateLimit  spec.Value[spec.Size]     `yaml:"state_limit" default:"4GB" doc:"The run stops when a process holds more state than this."`
+	Trace       *traceConfig              `yaml:"trace" doc:"Which rows are traced."`
+	Include     []spec.Text               `yaml:"include" doc:"Files that hold routines, lookups and reusable steps."`
+	Library     library                   `yaml:",inline"`
+}
+
+// library is what an included file may hold.
+type library struct {
+	Routines spec.Map[routineConfig] `yaml:"routines" doc:"Named expressions, called as NAME(…) or :UDF.NAME(…)."`
+	Reusable spec.Map[action]        `yaml:"reusable" doc:"Steps that are written once, for use: NAME."`
+}
+
+type variableConfig struct {
+	Type        batch.Type `yaml:"type" short:"true" required:"true" doc:"The variable's type."`
+	Initial     spec.Text  `yaml:"initial" doc:"Its value until a run has saved one. Default: 0, empty text or 1753-01-01."`
+	Description string     `yaml:"description" doc:"What the variable means."`
+}
+
+type routineConfig struct {
+	Args        spec.Map[batch.Type] `yaml:"args" doc:"The arguments in order, each with its type."`
+	Value       spec.Text            `yaml:"value" required:"true" doc:"The expression."`
+	Description string               `yaml:"description" doc:"What the routine does."`
+}
+
+type traceConfig struct {
+	Sample spec.Value[float64] `yaml:"sample" doc:"The share of rows to trace, from 0 to 1, under a rate cap. Default: 0.0001."`
+	Values bool                `yaml:"values" default:"false" doc:"Puts port values in spans."`
+}
+
+type stepConfig struct {
+	Name   spec.Text   `yaml:"name" required:"true" doc:"Names the step in links, messages and saved state."`
+	From   []spec.Text `yaml:"from" doc:"STEP, ROUTER.route or STEP.errors; a list is a union by port name. Default: the step above."`
+	Use    spec.Text   `yaml:"use" doc:"A reusable step, in place of an operator."`
+	Action action      `yaml:",inline"`
+}
+
+// action is what a step does, apart from its place in the graph.
+type action struct {
+	Description string         `yaml:"description" doc:"What the step is for."`
+	Drop        []spec.Text    `yaml:"drop" doc:"Ports that the step does not pass on."`
+	OnError     spec.Text      `yaml:"on_error" enum:"dead_letter,fail" default:"dead_letter" doc:"Whether a row error takes the red link or stops the run."`
+	Operators   operatorFields `yaml:",inline"`
+}
+
+// operatorFields has one field an operator. To add one, add a pointer to a config that is a transformer or a joiner.
+type operatorFields struct {
+	Source         *sources.Config           `yaml:"source" doc:"Reads a topic, files or an SQL query."`
+	Expression     *operators.Expression     `yaml:"expression" doc:"Computes ports."`
+	Filter         *operators.Filter         `yaml:"filter" doc:"Keeps the rows that meet a condition."`
+	Router         *operators.Router         `yaml:"router" doc:"Sends a row down every route whose condition it meets, else down default."`
+	UpdateStrategy *operators.UpdateStrategy `yaml:"update_strategy" doc:"Marks each row as an insert, update, delete or reject."`
+	Rank           *operators.Rank           `yaml:"rank" doc:"Keeps the top or bottom rows of each group."`
+	Unpivot        *operators.Unpivot        `yaml:"unpivot" doc:"Turns ports, or an array's items, into rows."`
+	Script         *operators.Script         `yaml:"script" doc:"Runs a Starlark function that returns no, one or several rows."`
+
+	Target *targetConfig `yaml:"target" doc:"Writes a table."`
+}
+
+// transformer is the config of an operator with one input and one output.
+type transformer interface {
+	Plan(p *operators.Planner, in operators.Stream) (operators.Stream, error)
+}
+
+// joiner is the config of an operator that names its own two inputs.
+type joiner interface {
+	Inputs() (master, detail spec.Text)
+	Plan(p *operators.Planner, master, detail operators.Stream) (operators.Stream, error)
+}
+
+// operator is one field of operatorFields.
+type operator struct {
+	name   string
+	config any
+}
+
+// split returns the operators that were written, and the names of all.
+func (o *operatorFields) split() (written []operator, names []string) {
+	for field, value := range reflect.ValueOf(o).Elem().Fields() {
+		names = append(names, field.Tag.Get("yaml"))
+		if !value.IsNil() {
+			written = append(written, operator{field.Tag.Get("yaml"), value.Interface()})
+		}
+	}
+	return written, names
+}

@@ -1,0 +1,100 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"streamer/batch"
+	"streamer/expr"
+	"streamer/internal/spec"
+	"streamer/internal/suggest"
+	"streamer/operators"
+)
+
+// params returns the declared params with the caller's values in place of their defaults.
+func (t *Topology) params(given map[string]string) (spec.Map[spec.Text], error) {
+	params := slices.Clone(t.doc.Params)
+	problems := []error{checkNames("param or variable", append(keys(params), keys(t.doc.Variables)...))}
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		param := find(params, name)
+		if param == nil {
+			problems = append(problems, fmt.Errorf("--param %s: %s declares no such param%s", name, t.Path, suggest.Hint(name, params.Keys())))
+			continue
+		}
+		// A param whose default is text stays text, so that --param code=007 keeps its zeros.
+		if expr.ParseConstant(param.Value, param.Quoted()).Column().Type.Kind == batch.String {
+			param.Quote = '"'
+		}
+		param.Value = given[name]
+	}
+	return params, errors.Join(problems...)
+}
+
+var paramPattern = regexp.MustCompile(`\$\$[\pL_][\pL\pN_]*`)
+
+// substitute puts params into the names of tables, topics and files, and checks the topics' names.
+func (t *Topology) substitute(params spec.Map[spec.Text]) error {
+	var problems []error
+	spec.VisitTexts(&t.doc, func(field string, text *spec.Text) {
+		isTopic := field == "topic" || field == "dead_letters"
+		if !text.Set() || !isTopic && field != "table" && field != "file" {
+			return
+		}
+		before := len(problems)
+		text.Value = paramPattern.ReplaceAllStringFunc(text.Value, func(reference string) string {
+			name := reference[len("$$"):]
+			if param := find(params, name); param != nil {
+				return param.Value
+			}
+			problems = append(problems, text.Errorf("no param %q%s", name, suggest.Hint(name, params.Keys())))
+			return reference
+		})
+		if isTopic && len(problems) == before && !validTopic(text.Value) {
+			problems = append(problems, text.Errorf("a topic's name is 1 to 249 %s", topicCharacters))
+		}
+	})
+	return errors.Join(problems...)
+}
+
+// environment gathers what expressions can name beside ports.
+func (t *Topology) environment(params spec.Map[spec.Text]) error {
+	t.Env = &expr.Env{Zone: t.Zone, Params: map[string]expr.Constant{}, Variables: map[string]batch.Type{}, Routines: map[string]expr.Routine{}}
+	for _, param := range params {
+		t.Env.Params[param.Key.Value] = expr.ParseConstant(param.Value.Value, param.Value.Quoted())
+	}
+	for _, routine := range t.doc.Library.Routines {
+		t.Env.Routines[routine.Key.Value] = expr.Routine{Args: schemaOf(routine.Value.Args), Value: routine.Value.Value.Value}
+	}
+	var problems []error
+	t.Variables = map[string]string{}
+	for _, entry := range t.doc.Variables {
+		t.Env.Variables[entry.Key.Value] = entry.Value.Type
+		if initial := entry.Value.Initial; initial.Set() {
+			t.Variables[entry.Key.Value] = initial.Value
+			if failure := batch.NewColumn(entry.Value.Type).AppendParsed([]byte(initial.Value), batch.NewZone(t.Zone)); failure != nil {
+				problems = append(problems, within("variable", entry.Key, initial.Errorf("%v", failure)))
+			}
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func schemaOf(args spec.Map[batch.Type]) batch.Schema {
+	ports := make(batch.Schema, len(args))
+	for i, arg := range args {
+		ports[i] = batch.Port{Name: arg.Key.Value, Type: arg.Value}
+	}
+	return ports
+}
+
+func (t *Topology) checkRoutines(env *expr.Env) error {
+	var problems []error
+	for _, routine := range t.doc.Library.Routines {
+		err := operators.Locate(routine.Value.Value, expr.CheckRoutine(routine.Key.Value, env))
+		problems = append(problems, within("routine", routine.Key, err))
+	}
+	return errors.Join(problems...)
+}

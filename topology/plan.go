@@ -1,0 +1,235 @@
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"streamer/batch"
+	"streamer/expr"
+	"streamer/internal/spec"
+	"streamer/operators"
+	"streamer/sources"
+)
+
+// Plan is a topology whose every port and link has been checked.
+type Plan struct {
+	*Topology
+	Env     *expr.Env
+	Nodes   []*operators.Node // upstream first
+	Steps   []*Step           // in the file's order
+	Sources []*Source
+	Targets []*Target
+	// Notes are what a user should know, though the topology can run.
+	Notes []string
+}
+
+// Step is a planned step.
+type Step struct {
+	Name, Description, Operator string
+	From                        []string // as STEP, ROUTER.route or STEP.errors
+	// Inputs is what the operator reads: none for a source, master and detail for a joiner, else one, after any union.
+	Inputs  []operators.Stream
+	Outputs []Output // none for a target
+	// Errors is the red link, which ends in the ErrorPorts. It comes from a node with nil New and no Inputs,
+	// placed after the step's other nodes.
+	Errors      operators.Stream
+	ErrorsRead  bool
+	FailOnError bool
+}
+
+// Output is a stream that other steps can read.
+type Output struct {
+	Route string // empty unless the step is a router
+	operators.Stream
+}
+
+// Source is a source step. Its node has nil New.
+type Source struct {
+	Node *operators.Node
+	*sources.Source
+}
+
+// ErrorPorts are the last ports of every red link.
+var ErrorPorts = batch.Schema{
+	{Name: "error_step", Type: batch.Of(batch.String).Required()},
+	{Name: "error_code", Type: batch.Of(batch.String).Required()},
+	{Name: "error_message", Type: batch.Of(batch.String).Required()},
+}
+
+// planning is the state of one call of Topology.Plan.
+type planning struct {
+	*Plan
+	ctx      context.Context
+	catalog  Catalog
+	planned  map[*declared]*Step // nil for a step that is wrong, or is downstream of one
+	upstream map[*declared][]string
+	problems []error
+	outage   error // a failed service, which ends the planning
+	// unseenTables is set once a lenient plan has given up on ClickHouse.
+	unseenTables bool
+}
+
+// Plan types every step against its inputs. It changes nothing, in the topology or outside.
+func (t *Topology) Plan(ctx context.Context, catalog Catalog) (*Plan, error) {
+	env := *t.Env
+	p := &planning{
+		Plan: &Plan{Topology: t, Env: &env}, ctx: ctx, catalog: catalog,
+		planned: map[*declared]*Step{}, upstream: map[*declared][]string{},
+	}
+	if err := errors.Join(p.checkInputs(), t.checkRoutines(p.Env)); err != nil {
+		return nil, spec.Sorted(err)
+	}
+	for _, step := range t.steps {
+		p.Steps = append(p.Steps, p.step(step))
+	}
+	if p.outage != nil {
+		return nil, p.outage
+	}
+	if len(p.problems) > 0 {
+		return nil, spec.Sorted(errors.Join(p.problems...))
+	}
+	return p.Plan, nil
+}
+
+// step plans a step after all that it reads.
+func (p *planning) step(d *declared) *Step {
+	if step, done := p.planned[d]; done {
+		return step
+	}
+	p.planned[d] = nil
+	var inputs []operators.Branch
+	var upstream []string
+	for _, l := range d.links {
+		if from := p.step(l.step); from != nil {
+			inputs = append(inputs, operators.Branch{Name: spec.Text{Pos: l.Pos, Value: l.String()}, Stream: from.read(l.route)})
+			upstream = append(append(upstream, from.Name), p.upstream[l.step]...)
+		}
+	}
+	if len(inputs) < len(d.links) || p.outage != nil {
+		return nil
+	}
+	slices.Sort(upstream)
+	p.upstream[d] = slices.Clone(slices.Compact(upstream))
+
+	step := &Step{Name: d.name.Value, Description: d.Description, Operator: d.operator.name, FailOnError: d.OnError.Value == "fail"}
+	for _, input := range inputs {
+		step.From = append(step.From, input.Name.Value)
+	}
+	planner := &operators.Planner{Step: d.name, Env: p.Env, Dir: p.Dir(), Upstream: p.upstream[d]}
+	if err := p.operate(planner, d, step, inputs); err != nil {
+		p.fail(d.operator.name, d.name, err)
+		return nil
+	}
+	p.Nodes = append(p.Nodes, planner.Nodes...)
+	p.planned[d] = step
+	return step
+}
+
+// fail records a mistake, or a service that did not answer.
+func (p *planning) fail(kind string, name spec.Text, err error) {
+	if problem := new(spec.Problem); errors.As(err, &problem) {
+		p.problems = append(p.problems, within(kind, name, err))
+	} else {
+		p.outage = fmt.Errorf("%s %q: %w", kind, name.Value, err)
+	}
+}
+
+func (s *Step) read(route string) operators.Stream {
+	if route == operators.ErrorsRoute {
+		s.ErrorsRead = true
+		return s.Errors
+	}
+	return s.Outputs[slices.IndexFunc(s.Outputs, func(o Output) bool { return o.Route == route })].Stream
+}
+
+// operate adds the step's nodes: its union, its operator, its drop and its red link.
+func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, inputs []operators.Branch) error {
+	if _, joins := d.operator.config.(joiner); joins {
+		step.Inputs = []operators.Stream{inputs[0].Stream, inputs[1].Stream}
+	} else if len(inputs) > 0 {
+		in, err := operators.Union(planner, inputs)
+		if err != nil {
+			return err
+		}
+		step.Inputs = []operators.Stream{in}
+	}
+	var err error
+	outputs := make([]operators.Stream, 1)
+	switch config := d.operator.config.(type) {
+	case *sources.Config:
+		outputs[0], err = p.source(planner, config)
+	case *targetConfig:
+		outputs, err = nil, p.target(planner, config, step.Inputs[0], d.Drop)
+	case *operators.Router:
+		outputs, err = config.Plan(planner, step.Inputs[0])
+	case joiner:
+		outputs[0], err = config.Plan(planner, step.Inputs[0], step.Inputs[1])
+	default:
+		outputs[0], err = config.(transformer).Plan(planner, step.Inputs[0])
+	}
+	if err != nil {
+		return err
+	}
+	if len(step.Inputs) == 1 {
+		// Only a lone node on a growing stream is sure to reject whole input rows.
+		step.Errors = redLink(step.Inputs[0], len(planner.Nodes) == 1 && !step.Inputs[0].Changes)
+	} else {
+		step.Errors = redLink(outputs[0], false)
+		step.Errors.Timed = false
+	}
+	for i, route := range d.routes() {
+		out, err := operators.Drop(planner, strings.TrimSuffix("drop."+route, "."), outputs[i], d.Drop)
+		if err != nil {
+			return err
+		}
+		step.Outputs = append(step.Outputs, Output{route, out})
+	}
+	step.Errors.From = planner.Add(operators.ErrorsRoute, operators.Node{})
+	return nil
+}
+
+// redLink returns the stream of the rows that fail out of another. It only grows.
+func redLink(rows operators.Stream, whole bool) operators.Stream {
+	var ports batch.Schema
+	for _, port := range rows.Ports {
+		if ErrorPorts.Index(port.Name) < 0 {
+			port.Type.NotNull = port.Type.NotNull && whole
+			ports = append(ports, port)
+		}
+	}
+	return operators.Stream{Ports: append(ports, ErrorPorts...), Bounded: rows.Bounded, Timed: rows.Timed, NoLateness: rows.NoLateness}
+}
+
+func (p *planning) source(planner *operators.Planner, config *sources.Config) (operators.Stream, error) {
+	name := planner.Step.Value
+	source, err := sources.Plan(p.ctx, config, sources.Env{
+		Step: name, Dir: p.Dir(), Zone: p.Zone, Registry: p.catalog.registry(), Input: p.catalog.input(name),
+		Mentions: func(word string) bool { return strings.Contains(p.text, strings.ToLower(word)) },
+	})
+	if err != nil {
+		return operators.Stream{}, err
+	}
+	if source.Topic == p.DeadLetters {
+		return operators.Stream{}, config.Topic.Errorf("this is the topology's own dead-letter topic, so failed rows would circle for ever; set dead_letters to another")
+	}
+	out := operators.Stream{
+		From: planner.Add("", operators.Node{}), Ports: source.Ports,
+		Changes: source.Keyed, Key: source.Key, Bounded: source.Bounded, Timed: source.Timed,
+	}
+	if !source.Bounded && !source.LatenessStated {
+		out.NoLateness = []string{name}
+	}
+	p.Sources = append(p.Sources, &Source{out.From, source})
+	return out, nil
+}
+
+// SourceOf returns the source that a batch.Position names, or nil.
+func (p *Plan) SourceOf(id uint32) *Source {
+	if i := slices.IndexFunc(p.Sources, func(s *Source) bool { return s.ID == id }); i >= 0 {
+		return p.Sources[i]
+	}
+	return nil
+}

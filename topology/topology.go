@@ -1,0 +1,200 @@
+// Package topology turns a YAML file into a typed, checked plan of operators.
+// Load reads what the file says; Plan links and types its steps, with outside schemas from a Catalog.
+// The errors of both are spec.Problems, unless a service failed.
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+	_ "time/tzdata" // results must not depend on whether the machine has a zone database
+
+	"streamer/expr"
+	"streamer/internal/connect"
+	"streamer/internal/spec"
+)
+
+// Topology is a loaded file, with all defaults applied.
+type Topology struct {
+	Name, Description string
+	Path              string
+	Zone              *time.Location
+	Shards            int // 0 when the sources' partitions decide
+	CommitEvery       time.Duration
+	CommitRows        int // 0 when memory decides
+	DeadLetters       string
+	MaxErrors         int64 // how many dead letters stop the run; 0 is no limit
+	StateLimit        int64 // in bytes
+	Trace             Trace
+	Variables         map[string]string // the initial values that are given, for expr.NewVariableStore
+	Connections       Connections
+	// Env has the zone, params, variables and routines. A Plan's also has the unconnected lookups.
+	Env *expr.Env
+
+	doc   document
+	steps []*declared
+	text  string // of all files, in lower case
+}
+
+// Connections says where the services are; connect.Open makes their clients.
+type Connections = connect.Config
+
+// Trace says which rows are traced, and whether their spans show values.
+type Trace struct {
+	Sample float64
+	Values bool
+}
+
+// Options is what a caller adds to the file.
+type Options struct {
+	Params map[string]string   // from --param
+	Getenv func(string) string // nil reads the process's environment
+}
+
+const (
+	maxShards     = 1024
+	maxSteps      = 1000
+	maxIncludes   = 100
+	maxName       = 200 // leaves room for the internal topics' suffixes within Kafka's 249
+	defaultSample = 0.0001
+)
+
+// Load reads a topology and the files that it includes. It calls no service.
+func Load(path string, options Options) (*Topology, error) {
+	if options.Getenv == nil {
+		options.Getenv = os.Getenv
+	}
+	t := &Topology{Path: path}
+	if err := t.decode(path, spec.Pos{}, &t.doc, options); err != nil {
+		return nil, err
+	}
+	if err := t.include(options); err != nil {
+		return nil, spec.Sorted(err)
+	}
+	params, err := t.params(options.Params)
+	if err != nil {
+		return nil, spec.Sorted(err)
+	}
+	err = errors.Join(t.substitute(params), t.doc.Connections.Complete(t.Dir(), options.Getenv))
+	if err = errors.Join(err, t.settings(), t.environment(params), t.declare()); err != nil {
+		return nil, spec.Sorted(err)
+	}
+	return t, nil
+}
+
+// Dir is the folder that the topology's paths are relative to.
+func (t *Topology) Dir() string { return filepath.Dir(t.Path) }
+
+func (t *Topology) decode(path string, namedAt spec.Pos, into any, options Options) error {
+	data, err := spec.ReadFile(path)
+	if err != nil {
+		return namedAt.Errorf("%v", err)
+	}
+	t.text += strings.ToLower(string(data))
+	return spec.Decode(path, data, into, options.Getenv)
+}
+
+func (t *Topology) include(options Options) error {
+	if len(t.doc.Include) > maxIncludes {
+		return t.doc.Include[maxIncludes].Errorf("a topology includes at most %d files", maxIncludes)
+	}
+	var problems []error
+	all := &t.doc.Library
+	for _, name := range t.doc.Include {
+		path := name.Value
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(t.Dir(), path)
+		}
+		var more library
+		problems = append(problems, t.decode(path, name.Pos, &more, options))
+		all.Routines = append(all.Routines, more.Routines...)
+		all.Reusable = append(all.Reusable, more.Reusable...)
+	}
+	return errors.Join(append(problems, checkNames("routine", keys(all.Routines)), checkNames("reusable step", keys(all.Reusable)))...)
+}
+
+func (t *Topology) settings() error {
+	doc := &t.doc
+	t.Name, t.Description, t.Connections = doc.Name.Value, doc.Description, doc.Connections
+	t.Shards, t.CommitEvery, t.CommitRows = doc.Shards.Value, doc.CommitEvery.Value, doc.CommitRows.Value
+	t.MaxErrors, t.StateLimit = doc.MaxErrors.Value, int64(doc.StateLimit.Value)
+	t.DeadLetters, t.Trace.Sample = t.Name+".dead-letters", defaultSample
+	if doc.DeadLetters.Set() {
+		t.DeadLetters = doc.DeadLetters.Value
+	}
+	var problems []error
+	require := func(at spec.Pos, holds bool, format string, args ...any) {
+		if at.Set() && !holds {
+			problems = append(problems, at.Errorf(format, args...))
+		}
+	}
+	if trace := doc.Trace; trace != nil {
+		if t.Trace.Values = trace.Values; trace.Sample.Set() {
+			t.Trace.Sample = trace.Sample.Value
+		}
+		require(trace.Sample.Pos, 0 <= t.Trace.Sample && t.Trace.Sample <= 1, "sample is a share of the rows, from 0 to 1")
+	}
+	require(doc.Name.Pos, validTopic(t.Name) && len(t.Name) <= maxName, "name starts the names of topics, so it is 1 to %d %s", maxName, topicCharacters)
+	require(doc.Shards.Pos, 1 <= t.Shards && t.Shards <= maxShards, "shards is from 1 to %d", maxShards)
+	require(doc.CommitEvery.Pos, time.Millisecond <= t.CommitEvery && t.CommitEvery <= time.Hour, "commit_every is from 1ms to 1h")
+	require(doc.CommitRows.Pos, t.CommitRows >= 1, "commit_rows is at least 1")
+	require(doc.MaxErrors.Pos, t.MaxErrors >= 1, "max_errors is at least 1, which stops the run at the first; leave it out for no limit")
+	require(doc.StateLimit.Pos, t.StateLimit >= 1, "state_limit is more than 0")
+	var err error
+	if t.Zone, err = time.LoadLocation(doc.Timezone.Value); err != nil || doc.Timezone.Value == "Local" {
+		t.Zone = time.UTC
+		require(doc.Timezone.Pos, false, "%q is not a time zone; use an IANA name such as Europe/Paris, or UTC", doc.Timezone.Value)
+	}
+	return errors.Join(problems...)
+}
+
+const topicCharacters = `ASCII letters, digits, ".", "_" and "-"`
+
+var topicPattern = regexp.MustCompile(`^[\w.-]{1,249}$`)
+
+func validTopic(name string) bool {
+	return topicPattern.MatchString(name) && name != "." && name != ".."
+}
+
+var namePattern = regexp.MustCompile(`^[\pL_][\pL\pN_-]{0,127}$`)
+
+// checkNames refuses names that links and expressions could not spell or tell apart.
+func checkNames(kind string, names []spec.Text) error {
+	var problems []error
+	seen := map[string]spec.Pos{}
+	for _, name := range names {
+		folded := strings.ToLower(name.Value)
+		if first, twice := seen[folded]; twice {
+			where := fmt.Sprintf("line %d", first.Line)
+			if first.File != name.File {
+				where += " of " + first.File
+			}
+			problems = append(problems, name.Errorf("there is already a %s named %q, on %s", kind, name.Value, where))
+		} else if seen[folded] = name.Pos; !namePattern.MatchString(name.Value) {
+			problems = append(problems, name.Errorf(`%q cannot name a %s; use up to 128 letters, digits, "_" and "-", starting with a letter`, name.Value, kind))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func keys[T any](m spec.Map[T]) []spec.Text {
+	names := make([]spec.Text, len(m))
+	for i, entry := range m {
+		names[i] = entry.Key
+	}
+	return names
+}
+
+// find looks a name up in any letter case.
+func find[T any](m spec.Map[T], name string) *T {
+	for i := range m {
+		if strings.EqualFold(m[i].Key.Value, name) {
+			return &m[i].Value
+		}
+	}
+	return nil
+}
