@@ -1,0 +1,103 @@
+package operators
+
+import (
+	"context"
+	"time"
+
+	"streamer/batch"
+	"streamer/lookup"
+)
+
+// The outcomes that a lookup counts. CacheHits are the Hits for which no table was asked.
+const (
+	Hits      = "hits"
+	Misses    = "misses"
+	CacheHits = "cache_hits"
+)
+
+// The pauses between tries of a miss.
+const (
+	firstLookupPause   = 50 * time.Millisecond
+	longestLookupPause = time.Second
+)
+
+// Lookup adds to each row the columns of the row that it matches in a table, a file or Redis.
+type Lookup struct {
+	lookup.Config `yaml:",inline"`
+}
+
+// Plan types the lookup against its input and whatever it looks in.
+func (c *Lookup) Plan(ctx context.Context, p *Planner, in Stream, services lookup.Services) (Stream, error) {
+	plan, err := planLookup(ctx, p, &c.Config, in, services)
+	if err != nil {
+		return Stream{}, err
+	}
+	out, layout := Reshape(in, nil, plan.ports)
+	out.Route, out.From = 0, p.Add("", Node{Inputs: []Link{{Stream: in}}, New: func(rt *Runtime) (Operator, error) {
+		finder, err := plan.newFinder(rt)
+		return &lookupStep{lookupFinder: finder, layout: layout, wait: c.Wait.Value, added: make([]*batch.Column, len(plan.ports))}, err
+	}})
+	return out, nil
+}
+
+type lookupStep struct {
+	*lookupFinder
+	layout Layout
+	wait   time.Duration
+
+	failures batch.Failures
+	added    []*batch.Column
+	view     batch.Batch
+	sieve    Sieve
+}
+
+func (s *lookupStep) Process(in *batch.Batch, out Output) error {
+	s.failures.Reset()
+	result, err := s.find(in, &s.failures)
+	if err != nil {
+		return err
+	}
+	out.Count(CacheHits, result.CacheHits)
+	if result, err = s.waitForMisses(in, result); err != nil {
+		return err
+	}
+	out.Count(Hits, result.Hits)
+	out.Count(Misses, len(result.Missed))
+	if err := s.settleMisses(in, result, &s.failures, s.added); err != nil {
+		return err
+	}
+	s.layout.Fill(&s.view, in, s.added)
+	return s.sieve.Finish(in, &s.view, &s.failures, out)
+}
+
+// waitForMisses tries again until every row has matched or is old enough. The whole batch waits, so that rows keep their order.
+func (s *lookupStep) waitForMisses(in *batch.Batch, result *lookup.Result) (_ *lookup.Result, err error) {
+	if s.wait == 0 {
+		return result, nil
+	}
+	latest := time.Now().Add(s.wait) // for records that claim to be from the future
+	for pause := firstLookupPause; err == nil; pause = min(2*pause, longestLookupPause) {
+		left := min(time.Until(s.youngestMiss(in, result).Add(s.wait)), time.Until(latest))
+		if left <= 0 || !s.finder.ForgetMisses() {
+			break
+		}
+		select {
+		case <-s.ctx.Done():
+			return nil, context.Cause(s.ctx)
+		case <-time.After(min(pause, left)):
+		}
+		result, err = s.finder.Find(s.ctx, s.keyValues, in.Len(), &s.failures)
+	}
+	return result, err
+}
+
+// youngestMiss returns the latest record time among the misses that waiting could mend.
+func (s *lookupStep) youngestMiss(in *batch.Batch, result *lookup.Result) (youngest time.Time) {
+	for _, row := range result.Missed {
+		meta := &in.Meta[row]
+		if at, known := meta.RecordTime(); known && at.After(youngest) && meta.Change != batch.Delete && s.finder.CanMatch(int(row)) {
+			youngest = at
+		}
+	}
+	return youngest
+}
