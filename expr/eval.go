@@ -28,6 +28,8 @@ type Evaluator struct {
 	err      error // ends the run
 	masked   *batch.Column
 	sequence []int32
+
+	sparesDeletes bool
 }
 
 // Evaluator returns a new evaluator of the program.

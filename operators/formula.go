@@ -15,7 +15,11 @@ type Formula struct {
 
 // NewFormula returns one shard's evaluator of a program over a stream.
 func NewFormula(program *expr.Program, in Stream, rt *Runtime) *Formula {
-	return &Formula{evaluator: program.Evaluator(rt.Expr), changes: in.Changes}
+	f := &Formula{evaluator: program.Evaluator(rt.Expr), changes: in.Changes}
+	if in.Changes {
+		f.evaluator.SpareDeletes()
+	}
+	return f
 }
 
 // Eval is expr.Evaluator.Eval, under the rule for deletes.
