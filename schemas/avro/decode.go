@@ -118,10 +118,23 @@ func (d *Decoder) run(program []instruction, data []byte, pos int, columns []*ba
 				return d.failed(in, errCutShort)
 			}
 			value := data[pos : pos+int(n)]
+			c := columns[in.column]
+			start := len(c.Data)
+			if len(data)-pos >= shortText && n <= shortText && cap(c.Data)-start >= shortText {
+				// Copying a fixed size takes no call and no branch on the length. The excess lands past the end.
+				text := (*[shortText]byte)(data[pos:])
+				*(*[shortText]byte)(c.Data[start : start+shortText]) = *text
+				if isShortASCII(text, int(n)) {
+					c.Data = c.Data[:start+int(n)]
+					c.EndBytes(start)
+					pos += int(n)
+					continue
+				}
+			}
 			if in.op == opString && !utf8.Valid(value) {
 				return d.failed(in, errUTF8)
 			}
-			columns[in.column].AppendBytes(value)
+			c.AppendBytes(value)
 			pos += int(n)
 		case opDecimal:
 			if uint64(n) > uint64(len(data)-pos) {
@@ -175,6 +188,22 @@ func (d *Decoder) run(program []instruction, data []byte, pos int, columns []*ba
 		}
 	}
 	return pos, nil
+}
+
+const shortText = 16
+
+// highBits has the top bit of each of the first n bytes of a short text.
+var highBits = func() (masks [shortText + 1][2]uint64) {
+	for n := 1; n <= shortText; n++ {
+		masks[n] = masks[n-1]
+		masks[n][(n-1)/8] |= 0x80 << ((n - 1) % 8 * 8)
+	}
+	return masks
+}()
+
+func isShortASCII(text *[shortText]byte, n int) bool {
+	mask := &highBits[n]
+	return binary.LittleEndian.Uint64(text[:])&mask[0]|binary.LittleEndian.Uint64(text[8:])&mask[1] == 0
 }
 
 func (d *Decoder) failed(in *instruction, err *batch.RowError) (int, *batch.RowError) {
