@@ -87,10 +87,26 @@ func (in *input) planAvro(path string) (batch.Schema, error) {
 		}
 		ports = slices.DeleteFunc(ports, func(p batch.Port) bool { return !p.Type.NotNull && slices.Contains(absent, p.Name) })
 	}
+	if in.file.Format() == sources.FormatJSON {
+		in.ignored = ignoredKeys(in.file.Path(0), ports)
+	}
 	if _, err := in.writer.NewEncoder(0, ports); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return ports, nil
+}
+
+// ignoredKeys lists the keys of a JSON file's first lines that lead to no port.
+func ignoredKeys(path string, ports batch.Schema) []string {
+	file, err := sources.PlanFile(sources.FileConfig{File: spec.Text{Value: path}}, ".", nil)
+	if err != nil {
+		return nil // it has no keys, or too many to list
+	}
+	return slices.DeleteFunc(file.Ports().Names(), func(key string) bool {
+		return slices.ContainsFunc(ports, func(p batch.Port) bool {
+			return strings.HasPrefix(strings.ToLower(p.Name)+".", strings.ToLower(key)+".")
+		})
+	})
 }
 
 func (in *input) planKey(names []string) error {

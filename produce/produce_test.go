@@ -78,8 +78,8 @@ func TestRecords(t *testing.T) {
 			[]string{`{"id":1,"k.s":"1"} {"id": 1, "k": {"s":"1"}}`}, nil},
 		"CSV as Avro": {"a.csv", "ID;extra\n1;x\n2;y\n", produce.Options{Schema: schema, Key: []string{"id"}, Partitions: 3},
 			[]string{`{"id":1} map[id:1 note:<nil> status:NEW]`, `{"id":2} map[id:2 note:<nil> status:NEW]`}, []string{"extra"}},
-		"JSON as Avro": {"a.jsonl", "{\"id\":1,\"note\":\"x\"}\n{\"id\":\"2\",\"status\":\"PAID\"}", produce.Options{Schema: schema},
-			[]string{"map[id:1 note:map[string:x] status:NEW]", "map[id:2 note:<nil> status:PAID]"}, nil},
+		"JSON as Avro": {"a.jsonl", "{\"id\":1,\"note\":\"x\",\"not\":1}\n{\"id\":\"2\",\"status\":\"PAID\"}", produce.Options{Schema: schema},
+			[]string{"map[id:1 note:map[string:x] status:NEW]", "map[id:2 note:<nil> status:PAID]"}, []string{"not"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.options.Topic, c.options.File = services.Name(t), write(t, c.file, c.text)

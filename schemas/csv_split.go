@@ -107,7 +107,8 @@ func (s *Splitter) splitPlain(line []byte) {
 			cells, start = append(cells, line[start:pos]), pos+1
 		}
 	}
-	s.Cells = append(cells, line[start:])
+	cells = append(cells, line[start:])
+	s.Cells = cells
 }
 
 // splitQuoted starts from the row's first line, and extends the row while a quoted cell runs past its end.

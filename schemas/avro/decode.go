@@ -9,8 +9,8 @@ import (
 	"streamer/batch"
 )
 
-// A record may hold this many array items, map entries and inner records. Nearly every value takes a byte or more,
-// so this only stops a few bytes from claiming millions of values that take none.
+// A record may hold this many array items, map entries and fields within them, for the bytes read so far.
+// Nearly every value takes a byte or more, so this only stops a few bytes from claiming millions that take none.
 const (
 	spareValues   = 10_000
 	valuesPerByte = 8
@@ -37,7 +37,7 @@ func overflow(format string, args ...any) *batch.RowError {
 type Decoder struct {
 	program []instruction
 	zone    *batch.Zone
-	budget  int64
+	values  int    // counted against the limit
 	port    string // of the innermost instruction that failed
 	scalars map[*Schema]*scalarReader
 }
@@ -45,7 +45,7 @@ type Decoder struct {
 // Decode appends the value at the start of data to the columns, and returns how many bytes it took.
 // After an error, some of the columns have a row more than the others.
 func (d *Decoder) Decode(data []byte, into []*batch.Column) (int, *batch.RowError) {
-	d.budget = spareValues + valuesPerByte*int64(len(data))
+	d.values = 0
 	end, err := d.run(d.program, data, 0, into)
 	if err != nil && d.port != "" {
 		err = &batch.RowError{Code: err.Code, Message: fmt.Sprintf("field %q: %s", d.port, err.Message)}
@@ -263,8 +263,10 @@ func (d *Decoder) step(in *instruction, n int64, data []byte, pos int, columns [
 		}
 		return w.pos, err
 	case opDefault:
-		d.budget += int64(len(in.data))
+		counted := d.values
+		d.values = 0
 		_, err := d.run(in.programs[0], in.data, 0, columns)
+		d.values = counted
 		return pos, err
 	}
 	return 0, in.failure
@@ -283,13 +285,11 @@ func (d *Decoder) items(program []instruction, data []byte, pos int, c *batch.Co
 			return w.pos, nil
 		}
 		for range count {
-			var key []byte
-			if c.Keys != nil {
-				if key, err = w.key(); err != nil {
-					return 0, err
-				}
+			key, err := w.item(c.Keys != nil)
+			if err == nil {
+				w.pos, err = d.run(program, data, w.pos, inner[:])
 			}
-			if w.pos, err = d.run(program, data, w.pos, inner[:]); err != nil {
+			if err != nil {
 				return 0, err
 			}
 			if c.Keys != nil { // after its value, so that a failure leaves as many keys as values

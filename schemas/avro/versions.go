@@ -36,11 +36,9 @@ func (s *shape) widen(older *shape, path string) error {
 	nullable := s.nullable || older.nullable
 	defer func() { s.nullable = nullable }()
 	switch {
-	case older.schema.kind == kindNull:
+	case older.schema.kind == kindNull, s.schema.kind == kindUnion: // JSON text holds anything
 		return nil
-	case s.schema.kind == kindUnion && older.form != asFields:
-		return nil
-	case s.schema.kind == kindNull, older.schema.kind == kindUnion && s.form != asFields:
+	case s.schema.kind == kindNull, older.schema.kind == kindUnion:
 		*s = *older
 		return nil
 	case s.form == asScalar && older.form == asScalar:

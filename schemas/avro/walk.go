@@ -48,7 +48,18 @@ func (w *walker) bytes() ([]byte, *batch.RowError) {
 	return w.take(n)
 }
 
-func (w *walker) key() ([]byte, *batch.RowError) {
+func (w *walker) count(values int) *batch.RowError {
+	if w.values += values; w.values > spareValues+valuesPerByte*w.pos {
+		return errTooMany
+	}
+	return nil
+}
+
+// item begins an item of an array, or of a map, whose key it returns.
+func (w *walker) item(keyed bool) ([]byte, *batch.RowError) {
+	if err := w.count(1); err != nil || !keyed {
+		return nil, err
+	}
 	key, err := w.bytes()
 	if !utf8.Valid(key) {
 		return nil, errUTF8
@@ -63,10 +74,9 @@ func (w *walker) block() (int64, *batch.RowError) {
 		count = -count
 		_, err = w.long()
 	}
-	if err == nil && (count < 0 || count > w.budget) {
+	if count < 0 {
 		return 0, errTooMany
 	}
-	w.budget -= count
 	return count, err
 }
 
@@ -102,8 +112,8 @@ func (w *walker) value(s *Schema, depth int) *batch.RowError {
 		}
 		return w.value(s.branches[n], depth)
 	case kindRecord:
-		if w.budget--; w.budget < 0 {
-			return errTooMany
+		if err := w.count(len(s.fields)); err != nil {
+			return err
 		}
 		w.put('{')
 		for _, f := range s.fields {
@@ -144,11 +154,11 @@ func (w *walker) collection(s *Schema, opening, closing byte, depth int) *batch.
 			return err
 		}
 		for range count {
+			key, err := w.item(s.kind == kindMap)
+			if err != nil {
+				return err
+			}
 			if s.kind == kindMap {
-				key, err := w.key()
-				if err != nil {
-					return err
-				}
 				w.putKey(key)
 			}
 			if err := w.value(s.items, depth+1); err != nil {
