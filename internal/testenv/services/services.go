@@ -35,8 +35,13 @@ var (
 
 // Main is the body of TestMain in every package that uses this one.
 // It runs the tests, stops the services that they started, and exits.
-func Main(m interface{ Run() int }) {
+func Main(m *testing.M) {
 	embedded.ServeIfChild()
+	os.Exit(Run(m))
+}
+
+// Run is Main for a TestMain that exits by itself, and has called embedded.ServeIfChild.
+func Run(m *testing.M) int {
 	status := m.Run()
 	for _, service := range started {
 		if err := service.Close(); err != nil {
@@ -44,7 +49,7 @@ func Main(m interface{ Run() int }) {
 			status = 1
 		}
 	}
-	os.Exit(status)
+	return status
 }
 
 // shared returns a function that starts a service on its first call.

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"streamer/engine"
+	"streamer/internal/connect"
+	"streamer/topology"
+)
+
+func (a *app) check() *cobra.Command {
+	var flags topologyFlags
+	cmd := &cobra.Command{
+		Use:   "check TOPOLOGY",
+		Short: "Check a topology, and show its ports and tables",
+		Long: `Check every name, type and link. Print each step's ports and key, the DDL that a run would
+apply, and whether the file, as it is now, keeps the deployed state. Nothing is changed.`,
+		Example: "  streamer check sales.yaml\n  streamer check sales.yaml --json",
+		Args:    takes(aTopology),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return flags.connected(args[0], func(t *topology.Topology, services *connect.Services) error {
+				plan, err := t.Plan(cmd.Context(), topology.Catalog{Services: services, Lenient: true})
+				if err != nil {
+					return err
+				}
+				found := engine.Inspect(cmd.Context(), plan, services)
+				description := plan.Describe()
+				description.Notes = append(description.Notes, found.Notes...)
+				return errors.Join(a.describe(cmd.OutOrStdout(), description, found.Edits), found.Refusal)
+			})
+		},
+	}
+	flags.add(cmd)
+	return cmd
+}
+
+var effects = map[engine.Effect]string{
+	engine.Kept:    "keeps its state",
+	engine.Started: "is new: it starts empty, and sees only records that are read from now on",
+	engine.Dropped: "is gone: its state will be dropped",
+	engine.Invalid: "has changed: its state no longer fits",
+}
+
+func (a *app) describe(w io.Writer, description topology.Description, edits []engine.StateEdit) error {
+	if a.json {
+		return errors.Join(description.WriteJSON(w), writeJSON(w, edits...))
+	}
+	err := description.WriteText(w)
+	if len(edits) > 0 {
+		fmt.Fprintln(w, "\nSince the last run:")
+	}
+	for _, edit := range edits {
+		fmt.Fprintf(w, "  %s %s\n", edit.Step, effects[edit.Effect])
+	}
+	return err
+}

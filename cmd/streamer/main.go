@@ -1,0 +1,100 @@
+// Streamer runs warehouse mappings on a live stream: Kafka to ClickHouse, exactly once.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"streamer/engine"
+	"streamer/internal/embedded"
+	"streamer/internal/spec"
+)
+
+const (
+	exitFailed    = 1
+	exitWrongCall = 2
+)
+
+func main() {
+	embedded.ServeIfChild()
+	os.Exit(execute())
+}
+
+// app is what all commands share.
+type app struct {
+	json bool
+	log  *slog.Logger
+	// started is set once cobra has accepted the command line.
+	started bool
+}
+
+// wrongCall marks an error in the command line or the topology.
+type wrongCall struct{ error }
+
+func (w wrongCall) Unwrap() error { return w.error }
+
+func execute() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	a := &app{}
+	cmd, err := a.root().ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	clearProgress()
+	if errors.As(err, new(*spec.Problem)) {
+		fmt.Fprintln(os.Stderr, err)
+		return exitWrongCall
+	}
+	fmt.Fprintln(os.Stderr, "streamer:", err)
+	switch {
+	case !a.started:
+		fmt.Fprintf(os.Stderr, "See: %s --help\n", cmd.CommandPath())
+		return exitWrongCall
+	case errors.As(err, new(wrongCall)), errors.Is(err, engine.ErrRefused):
+		return exitWrongCall
+	}
+	return exitFailed
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "streamer",
+		Short:         "Run warehouse mappings on a live stream: Kafka to ClickHouse, exactly once",
+		Example:       "  streamer demo --once\n  streamer check sales.yaml\n  streamer run sales.yaml",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+				return err
+			}
+			a.started, a.log = true, newLogger(a.json)
+			return nil
+		},
+	}
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results and logs as JSON Lines")
+	root.AddCommand(a.demo(), a.dev(), a.check(), a.run(), a.preview(), a.produce(), a.reset())
+	return root
+}
+
+// takes checks a command's arguments, and names the first that is missing.
+func takes(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("%s needs %s", cmd.Name(), names[len(args)])
+		case len(args) > len(names):
+			return fmt.Errorf("%s does not take the argument %q", cmd.Name(), args[len(names)])
+		}
+		return nil
+	}
+}

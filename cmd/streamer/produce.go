@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"streamer/internal/connect"
+	"streamer/produce"
+)
+
+func (a *app) produce() *cobra.Command {
+	var flags topologyFlags
+	var options produce.Options
+	var from, nulls string
+	cmd := &cobra.Command{
+		Use:   "produce TOPIC FILE",
+		Short: "Load a file into a topic",
+		Long: `Load CSV, JSON Lines or Avro files, plain or gzipped, into a topic, which is created if it is missing.
+Records are registry-framed Avro with --schema, and else JSON. If a line is bad, nothing is written.`,
+		Example: "  streamer produce orders orders.jsonl\n" +
+			"  streamer produce flights flights.csv.gz --schema flight.avsc --nulls NA --partitions 4",
+		Args: takes("a topic", "a file"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := flags.connections(from)
+			if err != nil {
+				return err
+			}
+			if options.Topic, options.File = args[0], args[1]; cmd.Flags().Changed("nulls") {
+				options.Nulls = strings.Split(nulls, ",")
+			}
+			return withServices(config, func(services *connect.Services) error {
+				result, err := produce.Run(cmd.Context(), services.Kafka, services.Registry, options)
+				switch {
+				case errors.As(err, new(produce.InputError)):
+					return wrongCall{err}
+				case err != nil:
+					return err
+				case a.json:
+					return writeJSON(cmd.OutOrStdout(), result)
+				}
+				if len(result.Ignored) > 0 {
+					a.say("The schema has no field for these columns, so they were left out: " + strings.Join(result.Ignored, ", "))
+				}
+				if options.Partitions != 0 && options.Partitions != result.Partitions {
+					a.say(english.Sprintf("The topic was there already, and keeps its %d partitions.", result.Partitions))
+				}
+				_, err = english.Fprintf(cmd.OutOrStdout(), "%d records written to %s as %s\n", result.Rows, result.Topic, result.Format)
+				return err
+			})
+		},
+	}
+	set := cmd.Flags()
+	set.StringVar(&options.Schema, "schema", "", "write Avro with the schema in this .avsc `file`")
+	set.StringVar(&nulls, "nulls", "", "`texts` that mean NULL, separated by commas")
+	set.StringSliceVar(&options.Key, "key", nil, "the `ports` of the record key, which decides the partition")
+	set.IntVar(&options.Partitions, "partitions", 0, "the partitions of a new topic (default 1)")
+	set.Float64Var(&options.Rate, "rate", 0, "records a second (default: no limit)")
+	set.StringVar(&from, "topology", "", "use the connections of this topology `file`")
+	return cmd
+}

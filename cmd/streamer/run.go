@@ -1,0 +1,35 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"streamer/engine"
+	"streamer/internal/connect"
+	"streamer/topology"
+)
+
+func (a *app) run() *cobra.Command {
+	var flags topologyFlags
+	var options engine.Options
+	cmd := &cobra.Command{
+		Use:   "run TOPOLOGY",
+		Short: "Run a topology",
+		Long: `Run a topology until it is stopped. It goes on from where it last stopped, however that was.
+Start it again, on any machine, to share the work.`,
+		Example: "  streamer run sales.yaml\n  streamer run sales.yaml --until-end --param min_total=20",
+		Args:    takes(aTopology),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return flags.connected(args[0], func(t *topology.Topology, services *connect.Services) error {
+				options.Log, options.Progress = a.log, a.reportProgress()
+				report, err := engine.Run(cmd.Context(), t, services, options)
+				return errors.Join(err, a.summarize(cmd.OutOrStdout(), report))
+			})
+		},
+	}
+	flags.add(cmd)
+	cmd.Flags().BoolVar(&options.UntilEnd, "until-end", false, "stop at the offsets that are last now, once all results are delivered")
+	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on although retention has removed records that were not read")
+	return cmd
+}

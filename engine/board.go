@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const boardPoll = 100 * time.Millisecond
+
+// board holds the last known checkpoint of every shard. Local shards post their own, and the others' are read from Kafka.
+// It is all that shards know of each other.
+type board struct {
+	mu          sync.Mutex
+	checkpoints []*Checkpoint
+	local       []bool
+	changed     chan struct{} // closed and replaced at every post
+}
+
+func newBoard(shards int) *board {
+	return &board{checkpoints: make([]*Checkpoint, shards), local: make([]bool, shards), changed: make(chan struct{})}
+}
+
+// claim says whether this process runs a shard. One that it has just taken counts as unknown until it commits.
+func (b *board) claim(shard int, local bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.local[shard] = local; local {
+		b.checkpoints[shard] = nil
+	}
+}
+
+func (b *board) post(shard int, checkpoint *Checkpoint, local bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if local == b.local[shard] {
+		b.checkpoints[shard] = checkpoint
+		close(b.changed)
+		b.changed = make(chan struct{})
+	}
+}
+
+// view returns the checkpoints, nil where none is known, and a channel that is closed when they change.
+func (b *board) view() ([]*Checkpoint, <-chan struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return append([]*Checkpoint(nil), b.checkpoints...), b.changed
+}
+
+func (b *board) isLocal(shard int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.local[shard]
+}
+
+// follow keeps other processes' shards up to date until ctx ends.
+func (b *board) follow(ctx context.Context, d *Deployment) error {
+	for {
+		for shard := range d.Shards {
+			if b.isLocal(shard) {
+				continue
+			}
+			checkpoint, err := d.readCheckpoint(ctx, shard, false)
+			if err != nil {
+				return err
+			}
+			b.post(shard, checkpoint, false)
+		}
+		if err := sleep(ctx, boardPoll); err != nil {
+			return err
+		}
+	}
+}
+
+// await returns once every shard's checkpoint is known and meets the condition.
+func (b *board) await(ctx context.Context, met func(shard int, c *Checkpoint) bool) ([]*Checkpoint, error) {
+	for {
+		checkpoints, changed := b.view()
+		all := true
+		for shard, c := range checkpoints {
+			all = all && c != nil && met(shard, c)
+		}
+		if all {
+			return checkpoints, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// signal wakes whoever waits on a channel of capacity 1.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

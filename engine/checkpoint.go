@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"streamer/engine/flow"
+	"streamer/internal/kafka"
+	"streamer/internal/retry"
+	"streamer/sources"
+)
+
+const checkpointFormat = 1
+
+// Checkpoint is where one shard stood at a commit. The last one in the shard's partition counts.
+// Once it has been handed to the committer, nothing that it refers to changes.
+type Checkpoint struct {
+	Format int `json:"format"`
+	// Commit counts the commits that took rows. A receipt repeats the number.
+	Commit int64 `json:"commit"`
+	// Millis is the time in derived rows' versions. It never goes back.
+	Millis int64 `json:"millis"`
+
+	Warehouse    string            `json:"warehouse,omitempty"`
+	Fingerprints map[string]string `json:"fingerprints,omitempty"`
+
+	Sources  []SourceProgress `json:"sources"`
+	Exchange int64            `json:"exchange"` // the next offset to read
+	Links    flow.Links       `json:"links"`
+	// Behind is the least watermark of the partitions that have a backlog.
+	Behind int64 `json:"behind"`
+	Lag    int64 `json:"lag"` // records that were waiting in the sources
+
+	// Logged is the last commit that changed state.
+	Logged     int64 `json:"logged"`
+	StateBytes int64 `json:"state_bytes"`
+
+	// Outboxed is the last commit that had blocks, and Delivered the last whose blocks are all in ClickHouse.
+	Outboxed  int64 `json:"outboxed"`
+	Delivered int64 `json:"delivered"`
+	// Lease is the time on ClickHouse's clock, in ms, after which no insert of this or an earlier owner can start.
+	Lease int64 `json:"lease"`
+
+	Counts  flow.Counts `json:"counts"` // since the first run
+	Waiting string      `json:"waiting,omitempty"`
+}
+
+// SourceProgress is how far a shard has read its partitions of one source.
+type SourceProgress struct {
+	Step       string                     `json:"step"`
+	Topic      string                     `json:"topic,omitempty"`
+	Partitions map[int32]sources.Progress `json:"partitions"`
+}
+
+func (c *Checkpoint) source(step, topic string) *SourceProgress {
+	for i := range c.Sources {
+		if s := &c.Sources[i]; s.Step == step && s.Topic == topic {
+			return s
+		}
+	}
+	return nil
+}
+
+// next returns a copy that can be changed for the following commit.
+func (c *Checkpoint) next() *Checkpoint {
+	next := *c
+	next.Sources = slices.Clone(c.Sources)
+	for i := range next.Sources {
+		next.Sources[i].Partitions = maps.Clone(next.Sources[i].Partitions)
+	}
+	next.Counts = flow.Counts{}
+	next.Counts.Add(c.Counts)
+	return &next
+}
+
+// readCheckpoint returns a shard's last checkpoint, or nil if it has never committed. A shard's owner, who has
+// fenced it, waits for the last transaction's outcome. Others read what is stable, so that a dead owner cannot stall them.
+func (d *Deployment) readCheckpoint(ctx context.Context, shard int, owner bool) (*Checkpoint, error) {
+	var last []byte
+	err := kafka.Wait(ctx, func() error {
+		// The partition is trimmed up to its last checkpoint, so a read that finds none was overtaken.
+		for previous := int64(0); last == nil; {
+			ends, err := d.kafka.EndOffsets(ctx, d.topic(checkpointTopic), !owner)
+			if err != nil || ends[shard] == previous {
+				return err
+			}
+			previous = ends[shard]
+			err = d.kafka.Scan(ctx, d.topic(checkpointTopic), int32(shard), 0, previous, func(r kafka.Record) error {
+				last = append(last[:0], r.Value...)
+				return nil
+			})
+			if err != nil {
+				last = nil
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil || last == nil {
+		return nil, err
+	}
+	var checkpoint Checkpoint
+	if err := json.Unmarshal(last, &checkpoint); checkpoint.Format > checkpointFormat {
+		return nil, retry.Permanent(fmt.Errorf("%s was last run by a newer streamer (checkpoint format %d); upgrade this one", d.Name, checkpoint.Format))
+	} else if err != nil || checkpoint.Format < 1 {
+		return nil, retry.Permanent(fmt.Errorf("topic %s holds a record that is no checkpoint; give the topology another name", d.topic(checkpointTopic)))
+	}
+	return &checkpoint, nil
+}

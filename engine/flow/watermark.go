@@ -1,0 +1,84 @@
+package flow
+
+import (
+	"streamer/batch"
+	"streamer/operators"
+	"streamer/topology"
+)
+
+// Mark is the watermark of a partition, a link or a node.
+type Mark struct {
+	Time int64 `json:"time"`
+	// Idle is true when nothing is known to be on its way, so that others need not wait for Time.
+	Idle bool `json:"idle,omitempty"`
+}
+
+var unknownMark = Mark{Time: batch.NoTime}
+
+// Least combines the marks of several inputs: the least of those that are busy.
+// When all are idle it is the greatest, so that it does not matter which fell quiet last.
+// Inputs that have ended count only when all have.
+func Least(marks []Mark) Mark {
+	busy, idle, anyIdle := batch.EndOfTime, batch.NoTime, false
+	for _, m := range marks {
+		switch {
+		case m.Time == batch.EndOfTime:
+		case m.Idle:
+			idle, anyIdle = max(idle, m.Time), true
+		default:
+			busy = min(busy, m.Time)
+		}
+	}
+	if busy == batch.EndOfTime && (anyIdle || len(marks) == 0) {
+		return Mark{Time: idle, Idle: true}
+	}
+	return Mark{Time: busy}
+}
+
+// Settle gets ready for a commit: operators give up what they hold back and learn the watermark,
+// upstream first, and rows for other shards are sent, each link's watermark behind them.
+func (f *Flow) Settle(sourceMark func(*topology.Source) Mark) error {
+	for _, n := range f.nodes {
+		if n.source != nil {
+			n.mark = sourceMark(n.source)
+			continue
+		}
+		n.mark = Least(n.inputMarks())
+		n.seen = max(n.seen, n.mark.Time)
+		n.mark.Time = n.seen
+		if err := n.settle(); err != nil {
+			return n.step.blame(err)
+		}
+	}
+	return nil
+}
+
+func (n *node) inputMarks() (marks []Mark) {
+	if n.plan == n.step.plan.Errors.From {
+		for _, other := range n.step.nodes {
+			if other != n {
+				marks = append(marks, other.mark)
+			}
+		}
+	}
+	for _, e := range n.inputs {
+		if e.exchange == nil {
+			marks = append(marks, e.from.mark)
+		} else {
+			marks = append(marks, e.exchange.settle()...)
+		}
+	}
+	return marks
+}
+
+func (n *node) settle() (err error) {
+	if flusher, ok := n.operator.(operators.Flusher); ok {
+		if err := flusher.Flush(n); err != nil {
+			return err
+		}
+	}
+	if timed, ok := n.operator.(operators.Timed); ok {
+		n.mark.Time, err = timed.Advance(n.seen, n)
+	}
+	return err
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"streamer/internal/connect"
+	"streamer/internal/suggest"
+	"streamer/topology"
+)
+
+// inspectTimeout keeps a check quick where there is no Kafka.
+const inspectTimeout = 3 * time.Second
+
+// Inspection is how a plan stands to what is deployed.
+type Inspection struct {
+	Edits []StateEdit
+	// Refusal is why a run would not start.
+	Refusal error
+	// Notes are about what could not be looked at, or is not there yet.
+	Notes []string
+}
+
+// Inspect compares a plan with its deployment, if it has one. It changes nothing.
+func Inspect(ctx context.Context, plan *topology.Plan, services *connect.Services) Inspection {
+	var found Inspection
+	if err := found.inspect(ctx, plan, services); errors.Is(err, ErrRefused) {
+		found.Refusal = err
+	} else if err != nil {
+		found.Notes = append(found.Notes, fmt.Sprintf("topics and deployed state were not checked: %v", err))
+	}
+	return found
+}
+
+func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, services *connect.Services) error {
+	quick, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	topics, err := services.Kafka.Topics(quick)
+	if err != nil {
+		return err
+	}
+	for _, source := range plan.Sources {
+		if source.Topic != "" && !slices.Contains(topics, source.Topic) {
+			found.Notes = append(found.Notes, fmt.Sprintf("step %s: %v", source.Step, noTopic(source.Topic, topics)))
+		}
+	}
+	d, err := FindDeployment(ctx, services.Kafka, plan.Name)
+	if err != nil {
+		return err
+	}
+	checkpoints, err := d.Checkpoints(ctx)
+	warehouse, _ := services.ClickHouse.Identity(ctx) // the plan has a note if ClickHouse is away
+	for _, c := range checkpoints {
+		if c != nil {
+			found.Edits = CompareState(plan, c)
+		}
+		if err = cmp.Or(err, d.Admit(plan, warehouse, c)); err != nil {
+			break
+		}
+	}
+	return err
+}
+
+func noTopic(name string, topics []string) error {
+	return fmt.Errorf("there is no topic %q%s", name, cmp.Or(suggest.Hint(name, topics), "; load one with streamer produce"))
+}

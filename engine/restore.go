@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"streamer/batch"
+	"streamer/engine/flow"
+	"streamer/internal/kafka"
+	"streamer/operators"
+	"streamer/sinks"
+	"streamer/state"
+	"streamer/topology"
+)
+
+const exchangeFetchBytes = 2 << 20
+
+// restore fences the shard's last owner, and rebuilds the shard from what that committed.
+func (s *shard) restore(ctx context.Context) error {
+	s.board.claim(s.number, true)
+	var transactor *kafka.Transactor
+	err := kafka.Wait(ctx, func() (err error) {
+		transactor, err = s.kafka.Fence(ctx, s.transactionalID(s.number), transactionTimeout)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s.reach("fenced")
+	stored, err := s.readCheckpoint(ctx, s.number, true)
+	if err != nil {
+		return err
+	}
+	if err := s.Admit(s.plan, s.warehouse, stored); err != nil {
+		return err
+	}
+	if stored == nil {
+		stored = &Checkpoint{Format: checkpointFormat, Behind: batch.EndOfTime}
+	}
+	s.previous = stored.next()
+	s.previous.Format, s.previous.Fingerprints = checkpointFormat, s.fingerprints
+	if s.warehouse != "" {
+		s.previous.Warehouse = s.warehouse
+	}
+	s.versions.begin(stored)
+	s.committer = &committer{
+		shard: s, transactor: transactor, last: stored, trims: map[string]int64{}, trimmedAt: time.Now(),
+		commits: make(chan *commit), spare: make(chan *kafka.Outgoing, 1), receipts: make(chan chan struct{}), closing: make(chan chan struct{}),
+	}
+	s.committer.spare <- new(kafka.Outgoing)
+	for _, part := range []func(context.Context, *Checkpoint) error{s.restoreOutbox, s.restoreState, s.restoreExchange, s.restoreFlow} {
+		if err := part(ctx, stored); err != nil {
+			return err
+		}
+	}
+	s.inputs, err = s.openInputs(ctx)
+	return err
+}
+
+func (s *shard) restoreOutbox(ctx context.Context, stored *Checkpoint) error {
+	d := &delivery{shard: s, arrived: make(chan struct{}, 1), progressed: make(chan struct{}, 1), inheritedLease: stored.Lease}
+	d.delivered.Store(stored.Delivered)
+	d.term.Store(int64(s.options.Lease))
+	s.delivery = d
+	if stored.Delivered >= stored.Outboxed {
+		return nil
+	}
+	// One parcel for all, so that its number is recorded as delivered only when every block is.
+	inherited := parcel{commit: stored.Outboxed, inherited: true}
+	last := int64(0)
+	end, err := s.scanChunks(ctx, s.destination(outboxTopic), func(commit int64, sealed []byte) error {
+		if last = commit; commit <= stored.Delivered {
+			return nil
+		}
+		block, err := sinks.OpenBlock(bytes.Clone(sealed))
+		inherited.blocks = append(inherited.blocks, block)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if last != stored.Outboxed {
+		return s.lacking(ctx, stored, outboxTopic)
+	}
+	d.add(inherited)
+	s.committer.outboxEnds = []outboxEnd{{stored.Outboxed, end}}
+	return nil
+}
+
+func (s *shard) restoreState(ctx context.Context, stored *Checkpoint) (err error) {
+	s.store = state.NewStore()
+	if len(s.fingerprints) == 0 && len(stored.Fingerprints) == 0 {
+		return nil
+	}
+	last := int64(0)
+	_, err = s.scanChunks(ctx, s.destination(stateTopic), func(commit int64, chunk []byte) error {
+		last = commit
+		return s.store.Apply(chunk)
+	})
+	if err != nil {
+		return err
+	}
+	if last != stored.Logged {
+		return s.lacking(ctx, stored, stateTopic)
+	}
+	s.store.Keep(func(node string) bool { return s.fingerprints[node] != "" && stored.Fingerprints[node] != "" })
+	return nil
+}
+
+func (s *shard) restoreExchange(ctx context.Context, stored *Checkpoint) error {
+	if s.stages == 0 {
+		return nil
+	}
+	from := s.destination(exchangeTopic)
+	start, end, err := s.bounds(ctx, from)
+	if err != nil {
+		return err
+	}
+	if stored.Exchange < start || stored.Exchange > end {
+		return s.lacking(ctx, stored, exchangeTopic)
+	}
+	request := kafka.FetchRequest{Topic: from.Topic, Partition: from.Partition, Offset: stored.Exchange, MaxBytes: exchangeFetchBytes}
+	s.exchange = s.kafka.Tail(ctx, request, kafka.NoEnd, s.wake)
+	return nil
+}
+
+// lacking explains an internal topic that does not match the checkpoint: either a newer owner has moved on, or records were deleted.
+func (s *shard) lacking(ctx context.Context, stored *Checkpoint, suffix string) error {
+	now, err := s.readCheckpoint(ctx, s.number, true)
+	switch {
+	case err != nil:
+		return err
+	case now != nil && (now.Commit != stored.Commit || now.Delivered != stored.Delivered):
+		return fmt.Errorf("%w: another process has committed meanwhile", errLost)
+	}
+	return fmt.Errorf("%s %w: partition %d of %s does not hold what its checkpoint needs, so the topic was deleted or has expired; run: streamer replay %s --rebuild",
+		s.Name, ErrRefused, s.number, s.topic(suffix), s.plan.Path)
+}
+
+func (s *shard) restoreFlow(ctx context.Context, stored *Checkpoint) (err error) {
+	s.letters = &deadLetters{shard: s, ctx: ctx}
+	s.flow, err = flow.New(flow.Config{
+		Plan: s.plan, Shard: s.number, Shards: s.Shards, Links: stored.Links,
+		Runtime:     newRuntime(ctx, s.plan, s.store, &s.versions, s.started),
+		DeadLetters: s.letters.add,
+		Target: func(target *topology.Target) (operators.Operator, error) {
+			t := &tableTarget{writer: target.Table.NewWriter()}
+			s.targets = append(s.targets, t)
+			return t, nil
+		},
+		Send: func(shard int, message []byte) {
+			s.out.Add(kafka.Destination{Topic: s.topic(exchangeTopic), Partition: int32(shard)}, kafka.Record{Value: message})
+		},
+	})
+	return err
+}

@@ -1,0 +1,166 @@
+// Package engine runs a planned topology: live, exactly once, over any number of processes; or in memory.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"streamer/engine/flow"
+	"streamer/internal/connect"
+	"streamer/internal/retry"
+	"streamer/schemas"
+	"streamer/topology"
+)
+
+const defaultSession = 10 * time.Second
+
+// Options is how a topology is run.
+type Options struct {
+	// UntilEnd stops at the offsets that were last at the start, once all their results are delivered.
+	UntilEnd bool
+	// AcceptLoss goes on past offsets that retention has removed.
+	AcceptLoss bool
+	Log        *slog.Logger
+	// Progress, if set, is called about once a second.
+	Progress func(Report)
+
+	// Session is how long a silent process keeps its shards, and Lease how long its inserts stay valid. Zero is 10 s.
+	Session, Lease time.Duration
+	// Reached, if set, is called at each point of commit and delivery, so that a test can crash there.
+	Reached func(point string)
+}
+
+// Report is what this process has committed so far.
+type Report struct {
+	Plan    *topology.Plan // nil if the topology was never planned
+	Counts  flow.Counts
+	Elapsed time.Duration
+	Shards  []int
+	Lag     int64
+	Waiting string
+	// Undelivered is true if committed rows were left in the outbox for the next run.
+	Undelivered bool
+}
+
+// Read returns how many records the sources gave.
+func (r Report) Read() (rows int64) {
+	for _, source := range r.Plan.Sources {
+		rows += r.Counts[source.Step][flow.In]
+	}
+	return rows
+}
+
+// process is what lasts while a topology is planned anew for a changed schema.
+type process struct {
+	services *connect.Services
+	options  Options
+	started  time.Time
+	waits    waits
+	// ends holds the offsets to stop at, by topic. It is nil for a run with no end.
+	ends map[string][]int64
+
+	mu     sync.Mutex // guards counts
+	counts flow.Counts
+}
+
+// run is one plan being run by this process.
+type run struct {
+	*process
+	*Deployment
+	plan         *topology.Plan
+	fingerprints map[string]string
+	warehouse    string
+	clock        serverClock
+	letterTopic  outputTopic
+	// stages is how many times a row may cross the exchange, and interval the time between commits.
+	stages     int
+	interval   time.Duration
+	fetchBytes int
+	rowsAhead  int64
+	partitions map[string]*atomic.Int64 // by source topic
+
+	board       *board
+	local       atomic.Int64 // shards that run here
+	stateBytes  atomic.Int64
+	trimWarning sync.Once
+	// stop asks all shards to stop cleanly. The first cause that is not nil is the run's error.
+	stop func(cause error)
+}
+
+// Run runs a topology until it ends or fails, or until ctx ends, which is a clean stop.
+// Services must answer at the start; later failures are waited out.
+func Run(ctx context.Context, t *topology.Topology, services *connect.Services, options Options) (Report, error) {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	options.Session, options.Lease = cmp.Or(options.Session, defaultSession), cmp.Or(options.Lease, defaultLease)
+	p := &process{services: services, options: options, started: time.Now(), counts: flow.Counts{}, waits: waits{log: options.Log}}
+	var report Report
+	for startCtx := ctx; ; startCtx = retry.Watch(ctx, p.waits.watch) {
+		r, err := p.start(startCtx, t)
+		if err != nil && ctx.Err() != nil {
+			return report, nil
+		} else if err != nil {
+			return report, err
+		}
+		err = r.supervise(ctx)
+		if report = r.report(); err == nil && report.AllFailed() {
+			return report, fmt.Errorf("every row failed; to see why, run: streamer dlq list %s", t.Path)
+		} else if !errors.Is(err, schemas.ErrSchemaChanged) {
+			return report, err
+		}
+		options.Log.Info("a source's schema has changed, so the topology is planned again")
+	}
+}
+
+// AllFailed reports whether rows were read, and all of them became dead letters.
+func (r Report) AllFailed() bool {
+	return r.Read() > 0 && r.Counts.Total(flow.DeadLetters) >= r.Read() && r.Counts.Total(flow.Written)+r.Counts.Total(flow.Deleted) == 0
+}
+
+// count adds a commit's rows to the report.
+func (r *run) count(counts flow.Counts) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counts.Add(counts)
+	if letters := r.counts.Total(flow.DeadLetters); r.plan.MaxErrors > 0 && letters >= r.plan.MaxErrors {
+		r.stop(fmt.Errorf("stopped after %d dead letters, as max_errors is %d; they are in %s, and the next run goes on behind them",
+			letters, r.plan.MaxErrors, r.plan.DeadLetters))
+	}
+}
+
+func (r *run) report() Report {
+	report := Report{Plan: r.plan, Counts: flow.Counts{}, Elapsed: time.Since(r.started), Waiting: r.waits.String()}
+	checkpoints, _ := r.board.view()
+	for shard, c := range checkpoints {
+		if c != nil && r.board.isLocal(shard) {
+			report.Shards, report.Lag = append(report.Shards, shard), report.Lag+c.Lag
+			report.Undelivered = report.Undelivered || c.Delivered < c.Outboxed
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	report.Counts.Add(r.counts)
+	return report
+}
+
+func (r *run) shardOf(partition int) int { return partition % r.Shards }
+
+func (r *run) partitionsOf(topic string) int {
+	if count := r.partitions[topic]; count != nil {
+		return int(count.Load())
+	}
+	return 0
+}
+
+// A process's shards together fill about commitBudget bytes for one commit.
+const commitBudget, leastCommit, largestCommit = 96 << 20, 4 << 20, 48 << 20
+
+// budget is how many bytes a shard collects before it commits early, and how many may wait for delivery.
+func (r *run) budget() int {
+	return min(max(commitBudget/max(int(r.local.Load()), 1), leastCommit), largestCommit)
+}

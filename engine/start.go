@@ -1,0 +1,171 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"streamer/engine/flow"
+	"streamer/internal/kafka"
+	"streamer/internal/retry"
+	"streamer/topology"
+)
+
+const (
+	mostDefaultShards = 8
+	leastInterval     = 10 * time.Millisecond
+)
+
+// start plans the topology, and makes what it needs in Kafka and ClickHouse. It creates nothing for a plan that is refused.
+func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error) {
+	plan, err := t.Plan(ctx, topology.Catalog{Services: p.services})
+	if err != nil {
+		return nil, err
+	}
+	r := &run{process: p, plan: plan, fingerprints: flow.Fingerprints(plan), partitions: map[string]*atomic.Int64{}}
+	r.clock.client = p.services.ClickHouse
+	if r.Deployment, err = FindDeployment(ctx, p.services.Kafka, plan.Name); err != nil {
+		return nil, err
+	}
+	for _, step := range []func(context.Context) error{r.findSources, r.findWarehouse, r.admit, r.createTopics, r.createTables} {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	r.board = newBoard(r.Shards)
+	return r, nil
+}
+
+func (r *run) findSources(ctx context.Context) error {
+	ends, total := map[string][]int64{}, 0
+	for _, source := range r.plan.Sources {
+		if source.Bounded {
+			return fmt.Errorf("step %s: run reads only topics; load the file with streamer produce", source.Step)
+		}
+		offsets, known := r.ends[source.Topic]
+		if !known {
+			err := kafka.Wait(ctx, func() (err error) {
+				offsets, err = r.kafka.EndOffsets(ctx, source.Topic, true)
+				return err
+			})
+			if err != nil {
+				return r.explainTopic(ctx, source, err)
+			}
+		}
+		ends[source.Topic], r.partitions[source.Topic] = offsets, new(atomic.Int64)
+		r.partitions[source.Topic].Store(int64(len(offsets)))
+		total += len(offsets)
+	}
+	if r.options.UntilEnd {
+		r.ends = ends
+	}
+	r.fetchBytes = min(max(fetchBudget/max(total, 1), leastFetch), largestFetch)
+	r.rowsAhead = max(rowsAhead/int64(max(total, 1)), leastRowsAhead)
+	return nil
+}
+
+func (r *run) explainTopic(ctx context.Context, source *topology.Source, err error) error {
+	if errors.Is(err, kafka.ErrNoTopic) {
+		topics, _ := r.kafka.Topics(ctx)
+		err = noTopic(source.Topic, topics)
+	}
+	return &flow.StepError{Step: source.Step, Err: err}
+}
+
+func (r *run) findWarehouse(ctx context.Context) error {
+	if len(r.plan.Targets) == 0 {
+		return nil
+	}
+	return retry.Do(ctx, "clickhouse", func() (err error) {
+		if r.warehouse, err = r.services.ClickHouse.Identity(ctx); err == nil {
+			_, err = r.clock.sync(ctx)
+		}
+		return err
+	})
+}
+
+// admit is repeated by each shard once it is fenced. Here it keeps a refused topology from disturbing one that runs.
+func (r *run) admit(ctx context.Context) error {
+	checkpoints, err := r.Checkpoints(ctx)
+	for _, c := range checkpoints {
+		err = cmp.Or(err, r.Admit(r.plan, r.warehouse, c))
+	}
+	return err
+}
+
+func (r *run) createTopics(ctx context.Context) error {
+	largestRecord, mostPartitions := 0, 1
+	for topic := range r.partitions {
+		size, err := r.maxMessageBytes(ctx, topic)
+		if err != nil {
+			return err
+		}
+		largestRecord, mostPartitions = max(largestRecord, size), max(mostPartitions, r.partitionsOf(topic))
+	}
+	// The checkpoint topic comes first, as it settles the shard count among processes that start together.
+	shards := cmp.Or(r.Shards, r.plan.Shards, min(mostPartitions, mostDefaultShards))
+	checkpoints, err := r.ensureTopic(ctx, keptTopic(r.topic(checkpointTopic), shards, 2*chunkBytes))
+	if err != nil {
+		return err
+	}
+	r.Shards = checkpoints.partitions
+	if r.Shards > 1 {
+		r.stages = flow.Depth(r.plan)
+	}
+	// A row waits for one commit a stage.
+	r.interval = max(r.plan.CommitEvery/time.Duration(r.stages+1), min(r.plan.CommitEvery, leastInterval))
+
+	// A dead letter holds its record, and the row again as text.
+	roomy := min(3*max(largestRecord, 1<<20)+1<<20, 1<<30)
+	specs := []kafka.TopicSpec{keptTopic(r.topic(outboxTopic), r.Shards, 2*chunkBytes), keptTopic(r.plan.DeadLetters, r.Shards, roomy)}
+	if len(r.fingerprints) > 0 {
+		specs = append(specs, keptTopic(r.topic(stateTopic), r.Shards, 2*chunkBytes))
+	}
+	if r.stages > 0 {
+		specs = append(specs, keptTopic(r.topic(exchangeTopic), r.Shards, roomy))
+	}
+	if err := kafka.Wait(ctx, func() error { return r.kafka.EnsureTopics(ctx, specs...) }); err != nil {
+		return err
+	}
+	r.letterTopic, err = r.describeTopic(ctx, r.plan.DeadLetters)
+	return err
+}
+
+func (r *run) ensureTopic(ctx context.Context, spec kafka.TopicSpec) (outputTopic, error) {
+	if err := kafka.Wait(ctx, func() error { return r.kafka.EnsureTopics(ctx, spec) }); err != nil {
+		return outputTopic{}, err
+	}
+	return r.describeTopic(ctx, spec.Name)
+}
+
+func (r *run) describeTopic(ctx context.Context, name string) (topic outputTopic, err error) {
+	if topic.maxBytes, err = r.maxMessageBytes(ctx, name); err != nil {
+		return topic, err
+	}
+	topic.name = name
+	err = kafka.Wait(ctx, func() (err error) {
+		topic.partitions, err = r.kafka.Partitions(ctx, name)
+		return err
+	})
+	return topic, err
+}
+
+func (r *run) maxMessageBytes(ctx context.Context, topic string) (size int, err error) {
+	err = kafka.Wait(ctx, func() (err error) {
+		size, err = r.kafka.MaxMessageBytes(ctx, topic)
+		return err
+	})
+	return size, err
+}
+
+func (r *run) createTables(ctx context.Context) error {
+	for _, target := range r.plan.Targets {
+		if err := retry.Do(ctx, "clickhouse", func() error { return target.Table.Prepare(ctx, r.services.ClickHouse) }); err != nil {
+			return &flow.StepError{Step: target.Node.Step, Err: err}
+		}
+	}
+	return nil
+}

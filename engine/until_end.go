@@ -1,0 +1,45 @@
+package engine
+
+import (
+	"context"
+	"maps"
+
+	"streamer/internal/kafka"
+)
+
+// awaitEnd returns when the records below r.ends have had all their effects, on whichever process.
+//
+// A shard settles before it commits, so a checkpoint past a row also covers what that row sent on.
+// Each round of the exchange therefore finishes one more stage.
+func (r *run) awaitEnd(ctx context.Context) error {
+	checkpoints, err := r.board.await(ctx, r.pastEnds)
+	for stage := 0; stage < r.stages && err == nil; stage++ {
+		var ends []int64
+		err = kafka.Wait(ctx, func() (err error) {
+			ends, err = r.kafka.EndOffsets(ctx, r.topic(exchangeTopic), false)
+			return err
+		})
+		if err == nil {
+			checkpoints, err = r.board.await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] })
+		}
+	}
+	if err == nil {
+		_, err = r.board.await(ctx, func(shard int, c *Checkpoint) bool { return c.Delivered >= checkpoints[shard].Outboxed })
+	}
+	return err
+}
+
+func (r *run) pastEnds(shard int, c *Checkpoint) bool {
+	for _, source := range r.plan.Sources {
+		progress := c.source(source.Step, source.Topic)
+		if progress == nil {
+			return false
+		}
+		for partition, end := range r.ends[source.Topic] {
+			if r.shardOf(partition) == shard && progress.Partitions[int32(partition)].Offset < end {
+				return false
+			}
+		}
+	}
+	return maps.Equal(c.Fingerprints, r.fingerprints)
+}
