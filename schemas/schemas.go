@@ -49,7 +49,8 @@ func newTextValues(o TextOptions) textValues { return textValues{o.Reader(), o.N
 
 func (t *textValues) isNull(text []byte) bool {
 	for _, null := range t.nulls {
-		if string(text) == null {
+		// The first byte spares most cells of the same length the call that compares them.
+		if len(text) == len(null) && (null == "" || text[0] == null[0] && string(text) == null) {
 			return true
 		}
 	}
