@@ -38,7 +38,7 @@ type blockHeader struct {
 	Insert insertPlan      `json:"insert"`
 }
 
-// blockID rises with time, so that a minmax index finds a block's rows at once.
+// blockID rises with time, so that an index finds a block's rows at once.
 type blockID struct {
 	Micros int64  `json:"micros"`
 	Random uint64 `json:"random"`

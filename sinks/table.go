@@ -54,7 +54,7 @@ type Table struct {
 // PlanTable checks a target against its table, which is nil if missing. It calls no service.
 func PlanTable(config TableConfig, in TableInput, existing *clickhouse.Table) (*Table, error) {
 	t := &Table{config: config, in: in, name: clickhouse.ParseName(config.Table.Value)}
-	if err := t.plan(existing); err != nil {
+	if err := t.plan(existing, nil); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -75,13 +75,17 @@ const prepareRounds = 5
 // Prepare creates or extends the table, and fits the plan to what it finds. Call it before NewWriter.
 // Several processes may prepare one table at once.
 func (t *Table) Prepare(ctx context.Context, c *clickhouse.Client) error {
+	knownSettings, err := clickhouse.Value[[]string](ctx, c, "SELECT groupArray(name) FROM system.merge_tree_settings")
+	if err != nil {
+		return err
+	}
 	var failed error
 	for round := 0; ; round++ {
 		existing, err := t.find(ctx, c)
 		if err != nil {
 			return err
 		}
-		if err := t.plan(existing); err != nil || len(t.ddl) == 0 {
+		if err := t.plan(existing, knownSettings); err != nil || len(t.ddl) == 0 {
 			return retry.Permanent(err)
 		}
 		if round == prepareRounds {
@@ -119,11 +123,13 @@ func (t *Table) innerName() clickhouse.Name {
 // tablePlanner works out one plan, and collects what is wrong with it.
 type tablePlanner struct {
 	TableConfig
-	in       TableInput
-	name     clickhouse.Name
-	stored   clickhouse.Name // the table that holds the rows
-	columns  []portColumn
-	version  int // the port named by Version, or -1
+	in            TableInput
+	name          clickhouse.Name
+	stored        clickhouse.Name // the table that holds the rows
+	columns       []portColumn
+	version       int      // the port named by Version, or -1
+	knownSettings []string // the server's table settings; nil before it has been asked
+
 	ddl      []string
 	feed     *feed
 	problems []error
@@ -137,8 +143,8 @@ type portColumn struct {
 	visible bool
 }
 
-func (t *Table) plan(existing *clickhouse.Table) error {
-	p := &tablePlanner{TableConfig: t.config, in: t.in, name: t.name, stored: t.name, version: -1}
+func (t *Table) plan(existing *clickhouse.Table, knownSettings []string) error {
+	p := &tablePlanner{TableConfig: t.config, in: t.in, name: t.name, stored: t.name, version: -1, knownSettings: knownSettings}
 	p.checkConfig()
 	p.listColumns()
 	switch {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"streamer/batch"
@@ -35,7 +36,9 @@ const (
 	tableFormat = 1
 	// deduplicationWindow counts parts: an hour of them at three a second.
 	deduplicationWindow = 10000
-	viewComment         = clickhouse.CommentPrefix + "view"
+	// sharedOffsets makes arrays such as a.b and a.c one Nested column, whose parts must be equally long.
+	sharedOffsets = "share_nested_offsets"
+	viewComment   = clickhouse.CommentPrefix + "view"
 )
 
 // marker is the comment of a table that streamer has created. It holds the fields as the topology had them,
@@ -89,6 +92,7 @@ func (p *tablePlanner) planOwn(existing *clickhouse.Table) {
 	if p.in.Keyed {
 		p.feed.addDeleted(deletedColumn)
 	}
+	p.feed.nameComputed(stored)
 }
 
 func (p *tablePlanner) nameColumns() {
@@ -96,7 +100,7 @@ func (p *tablePlanner) nameColumns() {
 		switch c := &p.columns[i]; {
 		case !c.visible && c.key:
 			c.Name = hiddenKeyPrefix + c.Name
-		case slices.Contains(reservedColumns, c.Name):
+		case slices.Contains(reservedColumns, strings.ToLower(c.Name)):
 			p.refuse("streamer keeps the column name %s for itself; give the port another name", c.Name)
 		}
 	}
@@ -123,12 +127,26 @@ func ownColumn(name, declared string) clickhouse.Column {
 }
 
 func definition(c clickhouse.Column) string {
-	return strings.TrimSpace(strings.Join([]string{clickhouse.QuoteName(c.Name), c.Declared, c.DefaultKind, c.Default}, " "))
+	sql := clickhouse.QuoteName(c.Name) + " " + c.Declared
+	if c.DefaultKind != "" {
+		sql += " " + c.DefaultKind + " " + c.Default
+	}
+	if packable(c.Type) {
+		sql += " CODEC(T64, LZ4)"
+	}
+	return sql
+}
+
+// packable reports whether T64 suits a type. It drops the bits that integers do not use, which leaves LZ4 so much
+// less to do that inserts and merges take less CPU, and the table less disk.
+func packable(t clickhouse.Type) bool {
+	integers := []clickhouse.Family{clickhouse.Int, clickhouse.UInt, clickhouse.Decimal, clickhouse.Date, clickhouse.DateTime}
+	return slices.Contains(integers, t.Family) && (t.Size == 4 || t.Size == 8)
 }
 
 // create plans a new table, and returns it as it will be.
 func (p *tablePlanner) create(layout tableLayout) *clickhouse.Table {
-	table := &clickhouse.Table{Name: p.stored, Engine: "MergeTree"}
+	table := &clickhouse.Table{Name: p.stored, Engine: "MergeTree", Settings: map[string]string{}}
 	for _, c := range p.columns {
 		table.Columns = append(table.Columns, newColumn(c.Name, c.Type, c.visible))
 	}
@@ -139,7 +157,8 @@ func (p *tablePlanner) create(layout tableLayout) *clickhouse.Table {
 	}
 	if p.in.Keyed {
 		table.Engine = fmt.Sprintf("ReplacingMergeTree(%s, %s)", versionColumn, deletedColumn)
-	} else {
+	}
+	if !p.in.Keyed && len(p.OrderBy) > 0 {
 		lines = append(lines, fmt.Sprintf("INDEX %[1]s %[1]s TYPE minmax GRANULARITY 4", blockColumn))
 	}
 	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n  %s\n)\nENGINE = %s\n", p.stored.SQL(), strings.Join(lines, ",\n  "), table.Engine)
@@ -150,9 +169,32 @@ func (p *tablePlanner) create(layout tableLayout) *clickhouse.Table {
 	if layout.ttl != "" {
 		statement += "TTL " + layout.ttl + "\n"
 	}
-	statement += fmt.Sprintf("SETTINGS non_replicated_deduplication_window = %d, allow_nullable_key = 1\nCOMMENT %s", deduplicationWindow, layout.marker.comment())
+	statement += "SETTINGS " + p.settings(table) + "\nCOMMENT " + layout.marker.comment()
 	p.ddl = append(p.ddl, statement)
 	return table
+}
+
+// settings gives a new table those of streamer's settings that the server knows, and returns them as SQL.
+func (p *tablePlanner) settings(table *clickhouse.Table) string {
+	settings := [][2]string{
+		{table.WindowSetting(), strconv.Itoa(deduplicationWindow)},
+		{"allow_nullable_key", "1"},
+		{sharedOffsets, "0"},
+		// Otherwise every merge computes statistics of every column, and a string's length takes 8 bytes and not 1.
+		{"auto_statistics_types", "''"},
+		{"string_serialization_version", "'single_stream'"},
+	}
+	if !p.in.Keyed {
+		// Merging about 12 parts at a time, and not 5, rewrites each row less often. It would slow FINAL down.
+		settings = append(settings, [2]string{"merge_selector_base", "12"})
+	}
+	var sql []string
+	for _, s := range settings {
+		if p.knownSettings == nil || slices.Contains(p.knownSettings, s[0]) {
+			table.Settings[s[0]], sql = s[1], append(sql, s[0]+" = "+s[1])
+		}
+	}
+	return strings.Join(sql, ",\n  ")
 }
 
 func (p *tablePlanner) ownColumns() []clickhouse.Column {

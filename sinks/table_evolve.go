@@ -116,8 +116,11 @@ func fixed(table *clickhouse.Table, c *clickhouse.Column) bool {
 }
 
 func modify(c *clickhouse.Column, declared string) []string {
-	c.Declared, c.Type = declared, clickhouse.ParseType(declared)
-	return []string{fmt.Sprintf("MODIFY COLUMN %s %s", clickhouse.QuoteName(c.Name), declared)}
+	change, wasPacked := fmt.Sprintf("MODIFY COLUMN %s %s", clickhouse.QuoteName(c.Name), declared), packable(c.Type)
+	if c.Declared, c.Type = declared, clickhouse.ParseType(declared); wasPacked && !packable(c.Type) {
+		change += " CODEC(Default)"
+	}
+	return []string{change}
 }
 
 // widen makes a column hold all of its port's values.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"streamer/batch"
 	"streamer/internal/clickhouse"
@@ -15,7 +16,8 @@ type feed struct {
 	inputs    []input
 	insert    insertPlan
 	options   native.Options
-	noDeletes string // why a Delete fails, if it does
+	nested    [][2]portColumn // arrays that must be equally long
+	noDeletes string          // why a Delete fails, if it does
 }
 
 // input is a column of the block.
@@ -72,7 +74,8 @@ func (p *tablePlanner) newFeed(table *clickhouse.Table) *feed {
 	// Any other engine merges rows, and their block ids with them.
 	plain := slices.Contains([]string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}, table.Engine)
 	f.insert.Tracked = plain && has(blockColumn, "UInt128")
-	return f.finish(table)
+	f.pairNested(table, p.columns)
+	return f
 }
 
 func (f *feed) assigned(column string) bool {
@@ -110,15 +113,30 @@ func (f *feed) addPort(port portColumn, column *clickhouse.Column) bool {
 	return true
 }
 
-// finish names the columns that the table computes, for defaults and partition keys may read them.
-func (f *feed) finish(table *clickhouse.Table) *feed {
+// nameComputed names the columns that the table computes, for defaults and partition keys may read them.
+func (f *feed) nameComputed(table *clickhouse.Table) {
 	for _, c := range table.Columns {
 		if !f.assigned(c.Name) && !slices.Contains(reservedColumns, c.Name) {
 			sql := cmp.Or(c.Default, "defaultValueOfTypeName("+clickhouse.QuoteString(c.Declared)+")")
 			f.insert.Computed = append(f.insert.Computed, assignment{c.Name, cast(sql, c.Declared)})
 		}
 	}
-	return f
+}
+
+// pairNested finds the arrays that ClickHouse takes for one Nested column, because their names agree up to a dot.
+func (f *feed) pairNested(table *clickhouse.Table, ports []portColumn) {
+	first := map[string]portColumn{}
+	for _, port := range ports {
+		prefix, _, dotted := strings.Cut(port.Name, ".")
+		if !dotted || port.Type.Kind != batch.Array || table.Column(port.Name).Type.Family != clickhouse.Array || table.Settings[sharedOffsets] == "0" {
+			continue
+		}
+		if other, seen := first[prefix]; seen {
+			f.nested = append(f.nested, [2]portColumn{other, port})
+		} else {
+			first[prefix] = port
+		}
+	}
 }
 
 func flag(b bool) int64 {

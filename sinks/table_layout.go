@@ -36,6 +36,10 @@ func (p *tablePlanner) layout() tableLayout {
 	}
 	l.ttl = p.ttl()
 	if !p.in.Keyed {
+		if len(l.orderBy) == 0 {
+			// The order of arrival: inserts sort nothing, merges only join parts, and the primary key finds a block.
+			l.orderBy = []string{blockColumn}
+		}
 		return l
 	}
 	for _, name := range p.sortedKey() {

@@ -195,7 +195,7 @@ func TestTableOfOneRow(t *testing.T) {
 
 func TestKeyThatIsNotWritten(t *testing.T) {
 	w := newWarehouse(t)
-	w.feed(target{ports: "id bigint not null, n integer", key: "id", unwritten: "id"}).insert(`{"id":1,"n":1}`, `{"id":2,"n":1}`, `{"id":1,"n":3}`)
+	w.feed(target{ports: "id bigint, n integer", key: "id", unwritten: "id"}).insert(`{"id":1,"n":1}`, `{"id":2,"n":1}`, `{"id":1,"n":3}`)
 	w.expect("SELECT * FROM t ORDER BY n", "1|3")
 }
 

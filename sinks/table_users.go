@@ -33,6 +33,7 @@ func (p *tablePlanner) planUsers(table *clickhouse.Table) {
 	if p.in.Keyed {
 		p.planReplacing(table)
 	}
+	p.feed.nameComputed(table)
 }
 
 func storesParts(table *clickhouse.Table) bool { return strings.HasSuffix(table.Engine, "MergeTree") }

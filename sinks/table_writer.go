@@ -1,6 +1,7 @@
 package sinks
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 
@@ -52,13 +53,7 @@ func (t *Table) NewWriter() *TableWriter {
 
 // Check adds the rows that do not fit the table to failures, and buffers nothing.
 func (w *TableWriter) Check(in *batch.Batch, failures *batch.Failures) {
-	if w.feed.noDeletes != "" {
-		for row := range in.Meta {
-			if in.Meta[row].Change == batch.Delete {
-				failures.Add(row, batch.CodeRejected, w.feed.noDeletes)
-			}
-		}
-	}
+	w.feed.checkRows(in, failures)
 	for i := range w.inputs {
 		w.fit(&w.inputs[i], in, failures)
 	}
@@ -80,6 +75,28 @@ func (w *TableWriter) Write(in *batch.Batch, failures *batch.Failures) {
 		w.flush(false)
 		if w.rows >= blockRows || w.rawBytes >= blockBytes {
 			w.endBlock()
+		}
+	}
+}
+
+// checkRows fails the rows that the table cannot take, although each of their values might fit.
+func (f *feed) checkRows(in *batch.Batch, failures *batch.Failures) {
+	for row := 0; row < in.Len() && f.noDeletes != ""; row++ {
+		if in.Meta[row].Change == batch.Delete {
+			failures.Add(row, batch.CodeRejected, f.noDeletes)
+		}
+	}
+	length := func(port portColumn, row int) int {
+		if c := in.Columns[port.index]; !c.IsNull(row) {
+			return c.Spans[row].Len()
+		}
+		return 0
+	}
+	for _, pair := range f.nested {
+		for row := range in.Meta {
+			if a, b := length(pair[0], row), length(pair[1], row); a != b {
+				failures.Add(row, batch.CodeOverflow, fmt.Sprintf("columns %q and %q are Nested, so they cannot have %d and %d items", pair[0].Name, pair[1].Name, a, b))
+			}
 		}
 	}
 }

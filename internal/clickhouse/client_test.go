@@ -271,7 +271,7 @@ func TestInsertSelectsFromItsBlock(t *testing.T) {
 }
 
 func FuzzParsers(f *testing.F) {
-	for _, seed := range []string{"Map(LowCardinality(String), Array(Nullable(Decimal(9, 2))))", `Enum8('a\'' = 1)`, "db.`a.b`", "Nullable("} {
+	for _, seed := range []string{"Map(LowCardinality(String), Array(Nullable(Decimal(9, 2))))", `Enum8('a\'' = 1)`, "db.`a.b`", "Nullable(", "db.``"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -282,4 +282,14 @@ func FuzzParsers(f *testing.F) {
 			t.Errorf("%q does not come back from %q", text, name)
 		}
 	})
+}
+
+func BenchmarkSelect(b *testing.B) {
+	const rows = 1_000_000
+	c, ports := open(b, services.ClickHouse(b)), batchtest.Ports(b, "id bigint, name string, price decimal(18,2), at timestamp")
+	for b.Loop() {
+		must(b, c.Select(b.Context(), fmt.Sprintf("SELECT toInt64(number), toString(number), toDecimal64(number, 2), now() FROM numbers(%d)", rows),
+			ports, nil, func(*batch.Batch) error { return nil }))
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*rows), "ns/row")
 }

@@ -33,6 +33,8 @@ type Name struct{ Database, Table string }
 
 const backticked = "`(?:[^`\\\\]|\\\\.)+`"
 
+var backtickedPart = regexp.MustCompile("(?s)^" + backticked + "$")
+
 var namePattern = regexp.MustCompile("(?s)^(?:(" + backticked + ")|(?:(" + backticked + "|[^.]+)\\.)?(.+))$")
 
 // ParseName reads "table" or "database.table". The first dot divides them; a part that holds a dot goes in backticks.
@@ -42,7 +44,7 @@ func ParseName(text string) Name {
 		return Name{}
 	}
 	part := func(s string) string {
-		if strings.HasPrefix(s, "`") {
+		if backtickedPart.MatchString(s) {
 			return Unquote(s)
 		}
 		return s

@@ -98,10 +98,14 @@ func newTransport(t *http.Transport) (http.RoundTripper, error) {
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	if values := request.URL.Query(); strings.Contains(values.Get("query"), statementInBody) {
+	values := request.URL.Query()
+	if strings.Contains(values.Get("query"), statementInBody) {
 		values.Del("query")
-		request.URL.RawQuery = values.Encode()
+	} else if values.Get("default_format") == "Native" {
+		// A new connection's greeting comes with the id of the query that follows, and might still hold it then.
+		values.Del("query_id")
 	}
+	request.URL.RawQuery = values.Encode()
 	// Over TLS the driver takes an empty password to mean a client certificate.
 	if t.TLSClientConfig != nil && len(t.TLSClientConfig.Certificates) == 0 {
 		request.Header.Del("X-ClickHouse-SSL-Certificate-Auth")

@@ -19,8 +19,9 @@ import (
 
 // A frame is its stream's number (4 bytes), its codec (1), the length of its payload (4) and the payload.
 const (
-	frameHeader = 9
-	frameSize   = 32 << 10 // of a stream's bytes, before they are worth a frame
+	frameHeader  = 9
+	frameSize    = 32 << 10 // of a stream's bytes, before they are worth a frame
+	largestFrame = 1 << 20
 )
 
 // The codecs. A number from 4 to 16 is the size of the integers that pack has packed.
@@ -45,26 +46,30 @@ func (s *Stream) Pending() int { return len(s.pending) }
 // Full reports whether the stream has enough for a frame.
 func (s *Stream) Full() bool { return len(s.pending) >= frameSize }
 
-// Flush appends the pending bytes to frames, as a frame of the stream with that number.
+// Flush appends the pending bytes to frames, as frames of the stream with that number.
 func (s *Stream) Flush(frames []byte, number int) []byte {
-	if len(s.pending) == 0 {
-		return frames
+	for data := range slices.Chunk(s.pending, largestFrame) {
+		frames = appendFrame(frames, number, s.codec, data)
 	}
+	s.pending = s.pending[:0]
+	return frames
+}
+
+func appendFrame(frames []byte, number int, codec byte, data []byte) []byte {
 	start := len(frames)
-	if need := frameHeader + s2.MaxEncodedLen(len(s.pending)) + packOverhead; cap(frames)-start < need {
+	if need := frameHeader + s2.MaxEncodedLen(len(data)) + packOverhead; cap(frames)-start < need {
 		frames = append(make([]byte, 0, start+start/2+need), frames...)
 	}
 	header, room := frames[start:start+frameHeader], frames[start+frameHeader:cap(frames)]
 	var size int
-	if s.codec == compressed {
-		size = len(s2.Encode(room, s.pending))
+	if codec == compressed {
+		size = len(s2.Encode(room, data))
 	} else {
-		size = pack(room, s.pending, int(s.codec))
+		size = pack(room, data, int(codec))
 	}
 	binary.LittleEndian.PutUint32(header, uint32(number))
-	header[4] = s.codec
+	header[4] = codec
 	binary.LittleEndian.PutUint32(header[5:], uint32(size))
-	s.pending = s.pending[:0]
 	return frames[:start+frameHeader+size]
 }
 
@@ -106,13 +111,10 @@ func word(src []byte, at, size int) int64 {
 	return int64(binary.LittleEndian.Uint64(src[at : at+8]))
 }
 
-// mostValues bounds what a damaged frame can ask for.
-const mostValues = 1 << 28
-
 var errDamaged = errors.New("a frame is damaged")
 
 func unpack(dst, src []byte, size int) ([]byte, error) {
-	if len(src) < 4 || size != 4 && size != 8 && size != 16 || binary.LittleEndian.Uint32(src) > mostValues {
+	if len(src) < 4 || size != 4 && size != 8 && size != 16 || int(binary.LittleEndian.Uint32(src))*size > largestFrame {
 		return nil, errDamaged
 	}
 	count, at := int(binary.LittleEndian.Uint32(src)), 4
@@ -133,6 +135,13 @@ func unpack(dst, src []byte, size int) ([]byte, error) {
 		}
 	}
 	return dst[:count*size], nil
+}
+
+func decompress(dst, src []byte) ([]byte, error) {
+	if size, err := s2.DecodedLen(src); err != nil || size > largestFrame {
+		return nil, errDamaged
+	}
+	return s2.Decode(dst[:cap(dst)], src)
 }
 
 // Column describes a column of a Native block.
@@ -210,7 +219,7 @@ func (r *Reader) next() (err error) {
 		r.ready = next.data
 		return nil
 	case next.codec == compressed:
-		r.spare, err = s2.Decode(r.spare[:cap(r.spare)], next.data)
+		r.spare, err = decompress(r.spare, next.data)
 	default:
 		r.spare, err = unpack(r.spare, next.data, int(next.codec))
 	}
