@@ -1,0 +1,123 @@
+package operators
+
+import (
+	"streamer/batch"
+	"streamer/operators/aggregate"
+	"streamer/state"
+)
+
+// changedGroups lists the groups that the next Flush must emit. The first byte of a group's header says that it is listed.
+type changedGroups []state.Ref
+
+func (c *changedGroups) add(groups *aggregate.Groups, r state.Ref) {
+	if header := groups.Table.Edit(r); header[0] == 0 {
+		header[0] = 1
+		*c = append(*c, r)
+	}
+}
+
+// aggregatorOp merges partial groups into fixed windows or running totals. A group's key is its window's start, if any, and its ports.
+type aggregatorOp struct {
+	*aggregation
+	clock   *windowClock // nil for running totals
+	groups  *aggregate.Groups
+	closed  closedMark
+	changed changedGroups
+	writer  *groupWriter
+
+	keys     state.Keys
+	partials []int32 // by key: the row to merge
+	due      []state.Ref
+}
+
+func newAggregatorOp(a *aggregation, node string, rt *Runtime) *aggregatorOp {
+	o := &aggregatorOp{aggregation: a, groups: a.plan.Open(rt.State, node, "groups", 1), closed: closedMarkOf(rt, node)}
+	o.writer = newGroupWriter(a, o.groups, rt)
+	if a.window != nil {
+		o.clock = a.window.clock(0)
+	}
+	return o
+}
+
+func (o *aggregatorOp) Process(in *batch.Batch, out Output) error {
+	closed := o.closed.get()
+	for row := range in.Meta {
+		group, pane := in.Columns[0].Bytes(row), in.Meta[row].Time
+		if o.clock == nil {
+			o.queue(row, group)
+			continue
+		}
+		if pane < closed && !o.clock.open(pane, closed) {
+			o.writer.refuse(group, in.Columns[1].Bytes(row), pane)
+		}
+		// Each window judges for itself, so one that took a row also takes its retraction while it is open.
+		for start := range o.clock.starts(pane) {
+			if pane >= closed || o.clock.end(start) > closed {
+				o.keys.Data = batch.AppendSortInt(o.keys.Data, start)
+				o.queue(row, group)
+			}
+		}
+		if o.keys.Len() >= batch.Size {
+			o.merge(in)
+		}
+	}
+	o.merge(in)
+	return o.writer.finish(out)
+}
+
+func (o *aggregatorOp) queue(row int, group []byte) {
+	o.keys.Data = append(o.keys.Data, group...)
+	o.keys.End()
+	o.partials = append(o.partials, int32(row))
+}
+
+func (o *aggregatorOp) merge(in *batch.Batch) {
+	for i, row := range o.partials {
+		r := o.groups.EnsureAt(&o.keys, i)
+		o.groups.Merge(r, in.Columns[1].Bytes(int(row)), 1)
+		if !o.final {
+			o.changed.add(o.groups, r)
+		}
+	}
+	o.keys.Reset()
+	o.partials = o.partials[:0]
+}
+
+func (o *aggregatorOp) rowOf(r state.Ref) resultRow {
+	key := o.groups.Table.Key(r)
+	if o.clock == nil {
+		return resultRow{group: key, time: batch.NoTime}
+	}
+	start := batch.ReadSortInt(key)
+	end := o.clock.end(start)
+	return resultRow{group: key[8:], start: start, end: end, time: end - 1}
+}
+
+func (o *aggregatorOp) Flush(out Output) error {
+	for _, r := range o.changed {
+		o.groups.Table.Edit(r)[0] = 0
+		if o.groups.Rows(r) > 0 || o.clock == nil && len(o.group) == 0 {
+			o.writer.show(r, o.rowOf(r), out)
+		} else {
+			o.writer.withdraw(o.rowOf(r), out)
+			o.groups.Delete(r)
+		}
+	}
+	o.changed = o.changed[:0]
+	return o.writer.finish(out)
+}
+
+func (o *aggregatorOp) Advance(watermark int64, out Output) (int64, error) {
+	if !o.frees {
+		return heldWatermark(watermark), nil
+	}
+	watermark = o.closed.raise(watermark)
+	o.due = o.groups.Table.Due(o.due, watermark, func(r state.Ref) int64 { return o.rowOf(r).end })
+	for _, r := range o.due {
+		if o.final && o.groups.Rows(r) > 0 {
+			o.writer.show(r, o.rowOf(r), out)
+		}
+		o.groups.Delete(r)
+	}
+	return watermark, o.writer.finish(out)
+}
