@@ -84,7 +84,9 @@ func (o *joinerOp) process(side *joinSide, in *batch.Batch, out Output) error {
 			continue
 		}
 		if null && !side.preserved {
-			dropped++
+			if m.Change == batch.Upsert {
+				dropped++
+			}
 			continue
 		}
 		// The row is in its set while it is paired, which keeps the group alive.
@@ -107,9 +109,7 @@ func (o *joinerOp) process(side *joinSide, in *batch.Batch, out Output) error {
 			}
 		}
 	}
-	if dropped > 0 {
-		out.Count(Filtered, dropped)
-	}
+	out.Count(Filtered, dropped)
 	if err := o.emitPairs(side, in, out); err != nil {
 		return err
 	}

@@ -64,9 +64,7 @@ func (o *rankOp) Process(in *batch.Batch, out Output) error {
 			dropped++
 		}
 	}
-	if dropped > 0 {
-		out.Count(Filtered, dropped)
-	}
+	out.Count(Filtered, dropped)
 	return out.Reject(in, &o.failures)
 }
 

@@ -48,14 +48,17 @@ func nullBelow(least int64, countAt int, of func(fixed []byte, count int64, out 
 func finishExactSum(countAt, sumAt int) finish {
 	return nullBelow(1, countAt, func(fixed []byte, _ int64, out *batch.Column) bool {
 		sum, ok := narrowSum(fixed[sumAt:])
-		if ok = ok && out.Type.Holds(sum); ok {
-			out.AppendDecimal(sum)
-		}
-		return ok
+		return ok && appendExact(out, sum)
 	})
 }
 
-// An average lies among its values, so it always fits.
+func appendExact(out *batch.Column, v batch.Int128) (fits bool) {
+	if fits = out.Type.Holds(v); fits {
+		out.AppendDecimal(v)
+	}
+	return fits
+}
+
 func finishExactMean(countAt, sumAt, scale int) finish {
 	return nullBelow(1, countAt, func(fixed []byte, count int64, out *batch.Column) bool {
 		sum, narrow := narrowSum(fixed[sumAt:])
@@ -65,14 +68,12 @@ func finishExactMean(countAt, sumAt, scale int) finish {
 		}
 		factor := batch.Pow10(out.Type.Scale - scale)
 		if scaled, ok := sum.Mul(factor); ok && narrow {
-			out.AppendDecimal(scaled.QuoRound(batch.Wide(count)))
-			return true
+			return appendExact(out, scaled.QuoRound(batch.Wide(count)))
 		}
 		scaled := bigSum(fixed[sumAt:])
 		scaled.Mul(scaled, factor.Big()).Add(scaled, big.NewInt(int64(scaled.Sign())*(count/2)))
-		mean, _ := batch.FromBig(scaled.Quo(scaled, big.NewInt(count)))
-		out.AppendDecimal(mean)
-		return true
+		mean, ok := batch.FromBig(scaled.Quo(scaled, big.NewInt(count)))
+		return ok && appendExact(out, mean)
 	})
 }
 

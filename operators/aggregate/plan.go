@@ -105,14 +105,14 @@ func (p *Plan) plan(call Call) (batch.Type, finish, error) {
 	case call.Function == Sum:
 		return batch.Of(batch.Bigint), finishExactSum(count, sum), nil
 	case of.Kind == batch.Decimal:
-		scale := min(max(of.Scale, meanScale), batch.MaxPrecision-(of.Precision-of.Scale))
-		return batch.DecimalOf(of.Precision-of.Scale+scale, scale), finishExactMean(count, sum, of.Scale), nil
+		scale := max(of.Scale, meanScale)
+		return batch.DecimalOf(min(of.Precision-of.Scale+scale, batch.MaxPrecision), scale), finishExactMean(count, sum, of.Scale), nil
 	}
 	return double, finishExactMean(count, sum, 0), nil
 }
 
-// meanScale is the least number of places in an average of decimals, where 38 digits have room for them.
-const meanScale = 10
+// meanScale is the least number of places in an average of decimals, as in any quotient of them.
+const meanScale = 16
 
 // planExtreme plans the last of some ports, in the row where they are least or greatest.
 func (p *Plan) planExtreme(greatest bool, ports ...int) (batch.Type, finish, error) {
