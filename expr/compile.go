@@ -18,6 +18,7 @@ type term struct {
 
 	constant *batch.Column // the value, in one row, when it is known now
 	varies   bool          // known not to be constant
+	volatile bool          // the same arguments may give another value
 	harmless bool          // run neither fails nor has effects, so it may see rows that do not need it
 	// holdsToType says that run checks its results against whatever decimal type of this scale it is given.
 	holdsToType bool
@@ -28,6 +29,10 @@ type term struct {
 // safe reports whether the whole term is harmless.
 func (t *term) safe() bool {
 	return t.harmless && !slices.ContainsFunc(t.args, func(arg *term) bool { return !arg.safe() })
+}
+
+func (t *term) anyVolatile() bool {
+	return t.volatile || slices.ContainsFunc(t.args, (*term).anyVolatile)
 }
 
 func (t *term) isNull() bool { return t.constant != nil && t.constant.IsNull(0) }

@@ -81,7 +81,7 @@ var (
 
 // clockReading reads the clock once a batch.
 func clockReading(read func(s *site) int64) binder {
-	return unfolded(func(c *call) *term {
+	return volatile(func(c *call) *term {
 		return harmless(c.columnwise(batch.Of(batch.Timestamp), func(s *site) {
 			s.out.Ints = repeated(append(s.out.Ints[:0], read(s)), s.rows)
 		}))

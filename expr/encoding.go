@@ -28,7 +28,7 @@ var encodingFunctions = []function{
 	{"ENC_HEX", "value bytes", "Lower-case hex digits.", `ENC_HEX('hi') → "6869"`,
 		texts(func(s *site, dst []byte) []byte { return hex.AppendEncode(dst, s.text(0)) })},
 	{"DEC_HEX", "s text", "The binary value that hex digits spell.", `TO_CHAR(DEC_HEX('6869')) → "hi"`, decoding("hex", hex.AppendDecode)},
-	{"UUID UUID_STRING", "", "A random uuid (version 4). A replay gives another.", `UUID()`, unfolded(uuids(4, func(*site) (id [16]byte) {
+	{"UUID UUID_STRING", "", "A random uuid (version 4). A replay gives another.", `UUID()`, volatile(uuids(4, func(*site) (id [16]byte) {
 		rand.Read(id[:])
 		return id
 	}))},

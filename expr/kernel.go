@@ -214,6 +214,15 @@ func unfolded(bind binder) binder {
 	}
 }
 
+// volatile marks a function that may give another result for the same arguments.
+func volatile(bind binder) binder {
+	return func(c *call) *term {
+		t := unfolded(bind)(c)
+		t.volatile = true
+		return t
+	}
+}
+
 func harmless(t *term) *term {
 	t.harmless = true
 	return t

@@ -57,6 +57,12 @@ func (p *Program) Type() batch.Type { return p.root.typ }
 // Reads returns the indexes of the ports that the program reads, in order.
 func (p *Program) Reads() []int { return p.reads }
 
+// Constant returns the result, in one row, if it is known without any input. Otherwise it returns nil.
+func (p *Program) Constant() *batch.Column { return p.root.constant }
+
+// Volatile reports whether one row may give different results: by the clock, by chance, a variable or a lookup.
+func (p *Program) Volatile() bool { return p.root.anyVolatile() }
+
 // Fingerprint returns canonical text, with parameters and routines resolved and ports by name,
 // that changes when an edit may change the results.
 func (p *Program) Fingerprint() string {

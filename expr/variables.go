@@ -165,7 +165,7 @@ func (e *Evaluator) variables() Variables {
 }
 
 func variableTerm(name string, t batch.Type) *term {
-	return &term{typ: t.Nullable(), variable: name, varies: true, harmless: true, run: func(s *site) *batch.Column {
+	return &term{typ: t.Nullable(), variable: name, varies: true, volatile: true, harmless: true, run: func(s *site) *batch.Column {
 		return s.repeat(s.variables().Start(name))
 	}}
 }
@@ -175,7 +175,7 @@ func setVariable(how Update) binder {
 		name, t := c.args[0].variable, c.args[0].typ
 		value, removal := c.convert(c.args[1], t), intColumn(batch.Bigint, -1)
 		nothing := nullTerm(t).constant
-		return &term{typ: t, args: []*term{value}, varies: true, run: func(s *site) *batch.Column {
+		return &term{typ: t, args: []*term{value}, varies: true, volatile: true, run: func(s *site) *batch.Column {
 			s.evalArgs()
 			s.out.Reset()
 			variables := s.variables()
