@@ -96,7 +96,7 @@ func (c *Aggregator) planPorts(p *Planner, a *aggregation, keys batch.Schema) er
 	for i, port := range c.Ports {
 		trees[i], problems[i] = calls.extract(port.Value.Value)
 	}
-	if err := errors.Join(problems...); err != nil {
+	if err := errors.Join(append(problems, checkNewPorts(c.Ports))...); err != nil {
 		return err
 	}
 	results, err := calls.plan(a)
@@ -121,10 +121,10 @@ func (c *Aggregator) planPorts(p *Planner, a *aggregation, keys batch.Schema) er
 
 func compileComputed(p *Planner, tree *expr.Node, port Computed, ports batch.Schema) (*expr.Program, error) {
 	program, err := expr.CompileNode(tree, p.Scope(ports))
-	if err == nil && port.Type.Set() {
-		program, err = program.As(port.Type.Value)
+	if err != nil {
+		return nil, Locate(port.Value, err)
 	}
-	return program, Locate(port.Value, err)
+	return port.typed(program)
 }
 
 // partialPorts carry a partial group. Its Meta.Time is the start of its pane.

@@ -12,7 +12,7 @@ type pairing struct {
 	// On a preserved side, a row's last candidate has no stored row, and stands for the row alone.
 	rows    []int32
 	refs    []state.Ref
-	matches int64 // of the input row whose candidates have not ended yet
+	matches int64 // of the preserved input row whose candidates have not ended yet
 
 	where              *expr.Evaluator // nil for none
 	met                []bool          // by candidate
@@ -133,7 +133,9 @@ func (o *joinerOp) test(side *joinSide, in *batch.Batch, out Output) error {
 // match makes or takes back a pair. The other row's unmatched form may have the pair's key, so each delete comes first.
 func (o *joinerOp) match(side *joinSide, in *batch.Batch, row, candidate int32) {
 	change := in.Meta[row].Change
-	o.pairs.matches++
+	if side.preserved {
+		o.pairs.matches++
+	}
 	if !side.other.preserved {
 		o.queue(side, in, row, candidate, change)
 		return

@@ -116,9 +116,15 @@ type Computed struct {
 // Compute types a computed port over the given ports.
 func (p *Planner) Compute(c Computed, ports batch.Schema) (*expr.Program, error) {
 	program, err := p.Compile(c.Value, ports)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
+	}
+	return c.typed(program)
+}
+
+// typed gives a port's compiled expression the type that the port states.
+func (c Computed) typed(program *expr.Program) (_ *expr.Program, err error) {
+	switch {
 	case c.Type.Set():
 		if program, err = program.As(c.Type.Value); err != nil {
 			return nil, c.Type.Errorf("%v", err)

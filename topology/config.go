@@ -75,6 +75,8 @@ type operatorFields struct {
 	Filter         *operators.Filter         `yaml:"filter" doc:"Keeps the rows that meet a condition."`
 	Router         *operators.Router         `yaml:"router" doc:"Sends a row down every route whose condition it meets, else down default."`
 	UpdateStrategy *operators.UpdateStrategy `yaml:"update_strategy" doc:"Marks each row as an insert, update, delete or reject."`
+	Aggregator     *operators.Aggregator     `yaml:"aggregator" doc:"Gives one row for each group and window."`
+	Joiner         *operators.Joiner         `yaml:"joiner" doc:"Pairs the rows of two steps."`
 	Rank           *operators.Rank           `yaml:"rank" doc:"Keeps the top or bottom rows of each group."`
 	Unpivot        *operators.Unpivot        `yaml:"unpivot" doc:"Turns ports, or an array's items, into rows."`
 	Script         *operators.Script         `yaml:"script" doc:"Runs a Starlark function that returns no, one or several rows."`

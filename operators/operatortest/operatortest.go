@@ -1,4 +1,4 @@
-// Package operatortest plans steps that keep no state, and runs them on rows written as JSON.
+// Package operatortest plans steps and runs them: those that keep no state on rows written as JSON, the others on a Cluster.
 package operatortest
 
 import (
@@ -43,7 +43,7 @@ func Planner() *operators.Planner {
 }
 
 // Config reads an operator's config, as the file step.yaml.
-func Config[T any](t *testing.T, yaml string) *T {
+func Config[T any](t testing.TB, yaml string) *T {
 	t.Helper()
 	config := new(T)
 	if err := spec.Decode("step.yaml", []byte(yaml), config, nil); err != nil {
