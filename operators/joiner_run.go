@@ -3,6 +3,8 @@ package operators
 import (
 	"encoding/binary"
 
+	"github.com/zeebo/xxh3"
+
 	"streamer/batch"
 	"streamer/state"
 )
@@ -36,6 +38,27 @@ type joinSide struct {
 	portsAt int           // in a payload
 	stored  *batch.Batch  // the rows of this side that are being paired
 	ids     *batch.Column // of those, or of the input's rows
+}
+
+// A row of a growing stream has no key, so a join that may withdraw it gives it an id: a hash of where it came from
+// and where it is kept, then its number among the rows that agree in both. Reading the input again gives the same ids.
+const (
+	rowHashSize = 12
+	rowIDSize   = rowHashSize + repeatSize
+)
+
+var rowIDType = batch.Of(batch.UUID)
+
+func appendRowHash(dst []byte, m *batch.Meta, match, time []byte) []byte {
+	start := len(dst)
+	if m.Source != 0 {
+		dst = appendPosition(dst, m.Position)
+	} else {
+		dst = appendVersion(dst, m.Version)
+	}
+	dst = append(append(dst, match...), time...)
+	hash := xxh3.Hash128(dst[start:]).Bytes()
+	return append(dst[:start], hash[:rowHashSize]...)
 }
 
 func newJoinerOp(j *joining, node string, rt *Runtime) *joinerOp {

@@ -3,6 +3,7 @@ package operators
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -34,7 +35,7 @@ func (c *Rank) Plan(p *Planner, in Stream) (Stream, error) {
 	out := in
 	out.Ports, out.Route, out.Changes = r.ports(), 0, true
 	if !in.Changes {
-		out.Key = []int{len(out.Ports) - 1}
+		out.Key = withPorts(r.group, len(out.Ports)-1)
 	}
 	if !in.Changes || containsAll(in.Key, group) {
 		out.From = r.plan(p, "last row", "")
@@ -53,8 +54,8 @@ func (c *Rank) limit() (int64, error) {
 	switch {
 	case c.Top.Set() == c.Bottom.Set():
 		return 0, c.Pos.Errorf("a rank needs either `top` or `bottom`, such as top: 3")
-	case limit.Value < 1:
-		return 0, limit.Errorf("a rank keeps at least 1 row")
+	case limit.Value < 1 || limit.Value > math.MaxInt32:
+		return 0, limit.Errorf("a rank keeps from 1 to %d rows", math.MaxInt32)
 	}
 	return int64(limit.Value), nil
 }
@@ -104,7 +105,7 @@ type ranking struct {
 	newest bool
 }
 
-// ports returns the input's ports, then RANKINDEX, then the id of a row that has no key.
+// ports returns the input's ports, then RANKINDEX, then, for rows that have no key, their place in their group.
 func (r *ranking) ports() batch.Schema {
 	if r.newest {
 		return r.in.Ports
@@ -115,7 +116,7 @@ func (r *ranking) ports() batch.Schema {
 	}
 	ports = append(ports, batch.Port{Name: rankIndexPort, Type: batch.Of(batch.Integer).Required()})
 	if !r.in.Changes {
-		ports = append(ports, batch.Port{Name: freeName("_row", ports), Type: rowIDType.Required(), Hidden: true})
+		ports = append(ports, batch.Port{Name: freeName("_place", ports), Type: batch.Of(batch.Integer).Required(), Hidden: true})
 	}
 	return ports
 }

@@ -3,6 +3,7 @@ package operators
 import (
 	"bytes"
 	"encoding/binary"
+	"iter"
 
 	"streamer/batch"
 	"streamer/state"
@@ -10,7 +11,7 @@ import (
 
 // rankOp keeps each group's rows in order: all of them if they can be retracted, and else only the first.
 //
-// A row's item is its order, then what cuts ties: its key, or else its version, hash and repeat.
+// A row's item is its order, then what cuts ties: its key, or else its version and repeat.
 // Its payload is the length of the order, Meta, and its ports.
 type rankOp struct {
 	*ranking
@@ -35,10 +36,10 @@ const (
 	rankPortsAt = rankMetaAt + metaWhole
 )
 
-// A ranked row is its index, the id that it has or lacks, and its payload.
+// A ranked row is its index, its place if that is part of its key, and its payload.
 const (
-	rankedIDAt      = 8
-	rankedPayloadAt = rankedIDAt + rowIDSize
+	rankedPlaceAt   = 4
+	rankedPayloadAt = 8
 )
 
 func newRankOp(r *ranking, node *Node, rt *Runtime) *rankOp {
@@ -106,11 +107,12 @@ func (o *rankOp) insert(in *batch.Batch, row int) bool {
 	var displaced state.Ref
 	if !o.in.Changes {
 		if set.Total() >= o.limit {
-			if displaced = set.Last(); bytes.Compare(o.item, o.rows.Item(displaced)[:min(len(o.item), len(o.rows.Item(displaced)))]) >= 0 {
+			displaced = set.Last()
+			if last := o.rows.Item(displaced); bytes.Compare(o.item, last[:len(last)-repeatSize]) >= 0 {
 				return false
 			}
 		}
-		o.item = appendRepeat(appendRowHash(o.item, m, group, o.item[:orderSize]), o.rows, set)
+		o.item = appendRepeat(o.item, o.rows, set)
 	}
 	o.touch(group, set)
 	o.payload = binary.LittleEndian.AppendUint32(o.payload[:0], uint32(orderSize))
@@ -132,7 +134,7 @@ func (o *rankOp) touch(group []byte, set state.Set) {
 }
 
 // leaders visits a group's first rows, each as its identity and its ranked row. Both are valid for one visit.
-func (o *rankOp) leaders(group []byte, set state.Set) func(yield func(id, ranked []byte) bool) {
+func (o *rankOp) leaders(group []byte, set state.Set) iter.Seq2[[]byte, []byte] {
 	return func(yield func(id, ranked []byte) bool) {
 		var place, index int64
 		var previous []byte
@@ -142,15 +144,15 @@ func (o *rankOp) leaders(group []byte, set state.Set) func(yield func(id, ranked
 			if place++; place == 1 || !bytes.Equal(order, previous) {
 				index, previous = place, order
 			}
-			var rowID [rowIDSize]byte
-			if !o.in.Changes {
-				copy(rowID[:], item[len(item)-rowIDSize:])
-			}
-			o.id = append(o.id[:0], group...)
-			if !o.newest {
+			var keyedPlace uint32
+			if o.id = append(o.id[:0], group...); o.in.Changes && !o.newest {
 				o.id = append(o.id, item[len(order):]...)
+			} else {
+				keyedPlace = uint32(place)
+				o.id = binary.LittleEndian.AppendUint32(o.id, keyedPlace)
 			}
-			o.entry = append(append(binary.LittleEndian.AppendUint64(o.entry[:0], uint64(index)), rowID[:]...), payload...)
+			o.entry = binary.LittleEndian.AppendUint32(o.entry[:0], uint32(index))
+			o.entry = append(binary.LittleEndian.AppendUint32(o.entry, keyedPlace), payload...)
 			if !yield(o.id, o.entry) || place == o.limit {
 				return
 			}
@@ -190,10 +192,10 @@ func (o *rankOp) emit(ranked []byte, change batch.Change, out Output) error {
 		return err
 	}
 	if !o.newest {
-		columns[added].Ints = append(columns[added].Ints, int64(binary.LittleEndian.Uint64(ranked)))
+		columns[added].Ints = append(columns[added].Ints, int64(binary.LittleEndian.Uint32(ranked)))
 	}
 	if !o.in.Changes {
-		columns[added+1].Wides = append(columns[added+1].Wides, batch.FromBigEndian(ranked[rankedIDAt:]))
+		columns[added+1].Ints = append(columns[added+1].Ints, int64(binary.LittleEndian.Uint32(ranked[rankedPlaceAt:])))
 	}
 	m := readMeta(payload[rankMetaAt:], metaWhole)
 	m.Version, m.Change = o.rt.NextVersion(), change

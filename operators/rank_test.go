@@ -78,7 +78,7 @@ func TestRankProblems(t *testing.T) {
 	for config, want := range map[string]string{
 		"{by: v}":                            "either `top` or `bottom`",
 		"{top: 1, bottom: 1, by: v}":         "either `top` or `bottom`",
-		"{top: 0, by: v}":                    "at least 1 row",
+		"{top: 0, by: v}":                    "keeps from 1 to",
 		"{top: 1, by: tags}":                 "has no order",
 		"{top: 1, by: v, then_by: [w desc]}": `no port "w"`,
 	} {

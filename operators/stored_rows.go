@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zeebo/xxh3"
-
 	"streamer/batch"
 	"streamer/state"
 )
@@ -75,27 +73,7 @@ func encodeKeys(keys *state.Keys, columns []*batch.Column, rows int) {
 	}
 }
 
-// A row of a growing stream has no key, so a step that may withdraw it gives it an id: a hash of where it came from
-// and where it is kept, then its number among the rows that agree in both. Reading the input again gives the same ids.
-const (
-	rowHashSize = 12
-	repeatSize  = 4
-	rowIDSize   = rowHashSize + repeatSize
-)
-
-var rowIDType = batch.Of(batch.UUID)
-
-func appendRowHash(dst []byte, m *batch.Meta, group, order []byte) []byte {
-	start := len(dst)
-	if m.Source != 0 {
-		dst = appendPosition(dst, m.Position)
-	} else {
-		dst = appendVersion(dst, m.Version)
-	}
-	dst = append(append(dst, group...), order...)
-	hash := xxh3.Hash128(dst[start:]).Bytes()
-	return append(dst[:start], hash[:rowHashSize]...)
-}
+const repeatSize = 4
 
 // appendRepeat makes an item new to its set, by adding the number of items that start like it.
 func appendRepeat(item []byte, sorted *state.Sorted, set state.Set) []byte {
