@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"bytes"
 	"math"
 	"math/big"
 
@@ -27,9 +28,21 @@ func arithmetic(operator byte) binder {
 				s.fillExact(slow)
 			}
 		})
-		t.holdsToType = typ.Kind == batch.Decimal
+		if t.holdsToType = typ.Kind == batch.Decimal; operator == '/' {
+			return withoutLastZeros(c.fold(t))
+		}
 		return t
 	}
+}
+
+// withoutLastZeros gives a constant decimal only the places that it needs.
+func withoutLastZeros(t *term) *term {
+	if t.constant == nil || t.isNull() {
+		return t
+	}
+	text := batch.AppendDecimalText(nil, t.constant.Decimal(0), t.typ.Scale)
+	value, _ := parseNumber(string(bytes.TrimRight(text, "0")))
+	return constantTerm(value)
 }
 
 func resultType(operator byte, a, b *term) batch.Type {

@@ -162,12 +162,12 @@ func (c *compiler) compilePort(n *Node) *term {
 }
 
 func (c *compiler) portHint(name string) string {
-	if len(functionsNamed[strings.ToUpper(name)]) > 0 {
-		return "; to call the function, write " + name + "(...)"
-	}
 	_, isParam := declared(c.Env.Params, name)
 	if _, isVariable := declared(c.Env.Variables, name); isParam || isVariable {
 		return "; to read the parameter, write $$" + name
+	}
+	if len(functionsNamed[strings.ToUpper(name)]) > 0 {
+		return suggest.Hint(name, c.Ports.Names()) + "; to call the function, write " + name + "(...)"
 	}
 	valid := c.Ports.Names()
 	if strings.Contains(name, ".") {

@@ -165,7 +165,11 @@ func toDecimal(c *call) *term {
 		scale = int(given.constant.Ints[0])
 	}
 	whole += int(bit(scale < value.typ.Scale)) // rounding may carry
-	return exacts(decimalType(whole, scale), func(s *site) (batch.Int128, bool) { return s.scaled(scale) })(c.with(value))
+	t := exacts(decimalType(whole, scale), func(s *site) (batch.Int128, bool) { return s.scaled(scale) })(c.with(value))
+	if len(c.args) == 1 && !exact(value.typ.Kind) {
+		return withoutLastZeros(c.fold(t))
+	}
+	return t
 }
 
 func toFloat(c *call) *term {

@@ -29,18 +29,15 @@ var searchFunctions = []function{
 	})},
 	{"REPLACECHR", "case_matters flag?, s text, set set?, c text?", "Each character of the set becomes the first of `c`, or goes if that is NULL or `''`.",
 		`REPLACECHR(1, '(555) 01', '() ', NULL) → "55501"`, texts(replaceCharacters)},
-	{"REPLACESTR", "case_matters flag?, s text, old text?..., new text?", "Replaces each `old`, in turn, by `new`, or removes it if that is NULL or `''`.",
+	{"REPLACESTR", "case_matters flag?, s text, old text?..., new text?", "Replaces each `old` by `new`, or removes it if that is NULL or `''`. It goes left to right, and at each place tries the `old`s in order.",
 		`REPLACESTR(0, '1 Main ST', 'st', 'Street') → "1 Main Street"`, texts(replaceStrings)},
-	{"Change", "s text, old text, new text", "Replaces all matches. An empty `old` changes nothing.", `Change('a::b', '::', '/') → "a/b"`,
-		texts(func(s *site, dst []byte) []byte {
-			return s.appendReplaced(dst, s.text(0), s.text(1), s.text(2), indexExact)
-		})},
+	{"Change", "s text, old text, new text", "Replaces all matches. An empty `old` changes nothing.", `Change('a::b', '::', '/') → "a/b"`, texts(change)},
 	{"Ereplace", "s text, old text, new text", "As `Change`, but an empty `old` puts `new` in front.", `Ereplace('b', '', 'a') → "ab"`,
 		texts(func(s *site, dst []byte) []byte {
 			if len(s.text(1)) == 0 {
 				dst = append(dst, s.text(2)...)
 			}
-			return s.appendReplaced(dst, s.text(0), s.text(1), s.text(2), indexExact)
+			return change(s, dst)
 		})},
 	{"Convert", "from text, to text, s text", "Each character of `from` becomes the one at its place in `to`, or goes if there is none.",
 		`Convert(',.', '.', '1.234,5') → "1234.5"`, texts(translate)},
@@ -139,30 +136,50 @@ func translate(s *site, dst []byte) []byte {
 	})
 }
 
+// replaceStrings goes through the text once, so that what it puts in is not searched again.
 func replaceStrings(s *site, dst []byte) []byte {
 	index, last := indexFolded, len(s.args)-1
 	if s.flag(0) {
 		index = indexExact
 	}
-	text, replacement := s.text(1), s.textOrEmpty(last)
-	for old := 2; ; old++ {
-		dst = s.appendReplaced(dst[:s.start], text, s.textOrEmpty(old), replacement, index)
-		if old == last-1 || s.full(dst) {
-			return dst
+	text, copied := s.text(1), 0
+	// Each old text's next match is kept until the cursor passes it, or the time would be quadratic.
+	next := stateOf[[]match](s)
+	*next = append((*next)[:0], make([]match, last-2)...)
+	for !s.full(dst) {
+		first := match{start: len(text)}
+		for i := range *next {
+			m := &(*next)[i]
+			if m.end == 0 || m.start < copied {
+				*m = match{len(text), len(text)}
+				if old := s.textOrEmpty(2 + i); len(old) > 0 {
+					if start, end := index(text[copied:], old); start >= 0 {
+						*m = match{copied + start, copied + end}
+					}
+				}
+			}
+			if m.start < first.start {
+				first = *m
+			}
 		}
-		between := stateOf[[]byte](s)
-		*between = append((*between)[:0], dst[s.start:]...)
-		text = *between
-	}
-}
-
-func (s *site) appendReplaced(dst, text, old, replacement []byte, index func(text, search []byte) (start, end int)) []byte {
-	for len(old) > 0 && !s.full(dst) {
-		start, end := index(text, old)
-		if start < 0 {
+		if first.start == len(text) {
 			break
 		}
-		dst, text = append(append(dst, text[:start]...), replacement...), text[end:]
+		dst, copied = append(append(dst, text[copied:first.start]...), s.textOrEmpty(last)...), first.end
+	}
+	return append(dst, text[copied:]...)
+}
+
+type match struct{ start, end int }
+
+func change(s *site, dst []byte) []byte {
+	text, old := s.text(0), s.text(1)
+	for len(old) > 0 && !s.full(dst) {
+		before, rest, found := bytes.Cut(text, old)
+		if !found {
+			break
+		}
+		dst, text = append(append(dst, before...), s.text(2)...), rest
 	}
 	return append(dst, text...)
 }
