@@ -42,7 +42,7 @@ func (c *Catalog) input(step string) string {
 
 // checkInputs refuses a stand-in for something that reads nothing from outside.
 func (p *planning) checkInputs() error {
-	var names []string
+	names := p.doc.Library.Lookups.Keys()
 	for _, step := range p.steps {
 		if step.operator.name == "source" || step.operator.name == "lookup" {
 			names = append(names, step.name.Value)

@@ -32,8 +32,9 @@ type document struct {
 
 // library is what an included file may hold.
 type library struct {
-	Routines spec.Map[routineConfig] `yaml:"routines" doc:"Named expressions, called as NAME(…) or :UDF.NAME(…)."`
-	Reusable spec.Map[action]        `yaml:"reusable" doc:"Steps that are written once, for use: NAME."`
+	Routines spec.Map[routineConfig]               `yaml:"routines" doc:"Named expressions, called as NAME(…) or :UDF.NAME(…)."`
+	Lookups  spec.Map[operators.UnconnectedLookup] `yaml:"lookups" doc:"Unconnected lookups, called as :LKP.NAME(…)."`
+	Reusable spec.Map[action]                      `yaml:"reusable" doc:"Steps that are written once, for use: NAME."`
 }
 
 type variableConfig struct {
@@ -74,6 +75,7 @@ type operatorFields struct {
 	Expression     *operators.Expression     `yaml:"expression" doc:"Computes ports."`
 	Filter         *operators.Filter         `yaml:"filter" doc:"Keeps the rows that meet a condition."`
 	Router         *operators.Router         `yaml:"router" doc:"Sends a row down every route whose condition it meets, else down default."`
+	Lookup         *operators.Lookup         `yaml:"lookup" doc:"Adds the columns of the matching row in a table, a query, a file or a Redis hash."`
 	UpdateStrategy *operators.UpdateStrategy `yaml:"update_strategy" doc:"Marks each row as an insert, update, delete or reject."`
 	Aggregator     *operators.Aggregator     `yaml:"aggregator" doc:"Gives one row for each group and window."`
 	Joiner         *operators.Joiner         `yaml:"joiner" doc:"Pairs the rows of two steps."`

@@ -24,6 +24,8 @@ type Plan struct {
 	Targets []*Target
 	// Notes are what a user should know, though the topology can run.
 	Notes []string
+
+	lookups map[string]*operators.CallableLookup // by lower-case name
 }
 
 // Step is a planned step.
@@ -79,7 +81,16 @@ func (t *Topology) Plan(ctx context.Context, catalog Catalog) (*Plan, error) {
 		Plan: &Plan{Topology: t, Env: &env}, ctx: ctx, catalog: catalog,
 		planned: map[*declared]*Step{}, upstream: map[*declared][]string{},
 	}
-	if err := errors.Join(p.checkInputs(), t.checkRoutines(p.Env)); err != nil {
+	if err := p.checkInputs(); err != nil {
+		return nil, spec.Sorted(err)
+	}
+	if p.planLookups(); p.outage != nil {
+		return nil, p.outage
+	}
+	if len(p.problems) > 0 { // every call of a wrong lookup would be reported too
+		return nil, spec.Sorted(errors.Join(p.problems...))
+	}
+	if err := t.checkRoutines(p.Env); err != nil {
 		return nil, spec.Sorted(err)
 	}
 	for _, step := range t.steps {
@@ -165,6 +176,8 @@ func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, 
 		outputs, err = nil, p.target(planner, config, step.Inputs[0], d.Drop)
 	case *operators.Router:
 		outputs, err = config.Plan(planner, step.Inputs[0])
+	case *operators.Lookup:
+		outputs[0], err = p.lookup(planner, config, step.Inputs[0])
 	case joiner:
 		outputs[0], err = config.Plan(planner, step.Inputs[0], step.Inputs[1])
 	default:

@@ -112,9 +112,10 @@ func (t *Topology) include(options Options) error {
 		var more library
 		problems = append(problems, t.decode(path, name.Pos, &more, options))
 		all.Routines = append(all.Routines, more.Routines...)
+		all.Lookups = append(all.Lookups, more.Lookups...)
 		all.Reusable = append(all.Reusable, more.Reusable...)
 	}
-	return errors.Join(append(problems, checkNames("routine", keys(all.Routines)), checkNames("reusable step", keys(all.Reusable)))...)
+	return errors.Join(append(problems, checkNames("routine", keys(all.Routines)), checkNames("lookup", keys(all.Lookups)), checkNames("reusable step", keys(all.Reusable)))...)
 }
 
 func (t *Topology) settings() error {

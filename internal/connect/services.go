@@ -6,8 +6,10 @@ import (
 	"crypto/x509"
 	"errors"
 	"os"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/segmentio/kafka-go/sasl"
 
 	"streamer/internal/clickhouse"
@@ -22,6 +24,8 @@ type Services struct {
 	Redis      *redis.Client
 	ClickHouse *clickhouse.Client
 }
+
+var silenceRedis = sync.OnceFunc(logging.Disable)
 
 // Open makes the clients of a completed Config. It reads certificates, and calls no service.
 func Open(c Config) (*Services, error) {
@@ -48,6 +52,9 @@ func Open(c Config) (*Services, error) {
 		return nil, c.ClickHouse.URL.Errorf("%v", err)
 	}
 	s.Kafka = kafka.NewClient(kafka.Config{Brokers: c.Kafka.Addresses(), TLS: kafkaTLS, SASL: login})
+	// Waiting is left to retry.Do, which says why; the client would print its own lines.
+	silenceRedis()
+	cache.MaxRetries, cache.DialerRetries, cache.ContextTimeoutEnabled = -1, 1, true
 	s.Redis = redis.NewClient(cache)
 	return s, nil
 }

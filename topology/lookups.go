@@ -1,0 +1,84 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"streamer/batch"
+	"streamer/expr"
+	"streamer/lookup"
+	"streamer/operators"
+)
+
+// Lookups returns the expr.Runtime.Lookup of the shard that has this runtime.
+func (p *Plan) Lookups(rt *operators.Runtime) func(name string) (expr.Lookup, error) {
+	return func(name string) (expr.Lookup, error) {
+		opened, err := p.lookups[strings.ToLower(name)].New(rt)
+		if err != nil {
+			return nil, fmt.Errorf("lookup %s: %w", name, err)
+		}
+		return opened, nil
+	}
+}
+
+// planLookups types the unconnected lookups, which do not see each other, and lets expressions call them.
+func (p *planning) planLookups() {
+	signatures := map[string]expr.LookupSignature{}
+	p.lookups = map[string]*operators.CallableLookup{}
+	for _, entry := range p.doc.Library.Lookups {
+		name := entry.Key.Value
+		callable, err := entry.Value.Plan(p.ctx, p.Env, p.lookupServices(name))
+		if err != nil {
+			p.fail("lookup", entry.Key, err)
+			continue
+		}
+		p.lookups[strings.ToLower(name)], signatures[name] = callable, callable.Signature
+	}
+	p.Env.Lookups = signatures
+}
+
+func (p *planning) lookup(planner *operators.Planner, config *operators.Lookup, in operators.Stream) (operators.Stream, error) {
+	services := p.lookupServices(planner.Step.Value)
+	services.Upcoming = p.upcomingPorts
+	return config.Plan(p.ctx, planner, in, services)
+}
+
+func (p *planning) lookupServices(name string) lookup.Services {
+	services := lookup.Services{Dir: p.Dir(), Zone: p.Zone, StandIn: p.catalog.input(name), Param: func(name string) *batch.Column {
+		for known, value := range p.Env.Params {
+			if strings.EqualFold(known, name) {
+				return value.Column()
+			}
+		}
+		return nil
+	}}
+	if s := p.catalog.Services; s != nil {
+		services.ClickHouse, services.Redis = s.ClickHouse, s.Redis
+	}
+	return services
+}
+
+// upcomingPorts returns the ports that a target writes to a table, unless they depend on the step being planned.
+func (p *planning) upcomingPorts(table string) batch.Schema {
+	for _, d := range p.steps {
+		if config, ok := d.operator.config.(*targetConfig); ok && config.Table.Table.Value == table && p.plannable(d, map[*declared]bool{}) {
+			p.step(d)
+		}
+	}
+	for _, target := range p.Targets {
+		if target.Table != nil && target.Table.Name() == table {
+			return target.Table.Ports()
+		}
+	}
+	return nil
+}
+
+// plannable reports whether nothing that a step reads is wrong or still being planned.
+func (p *planning) plannable(d *declared, seen map[*declared]bool) bool {
+	if step, begun := p.planned[d]; begun || seen[d] {
+		return step != nil || seen[d]
+	}
+	seen[d] = true
+	return !slices.ContainsFunc(d.links, func(l link) bool { return !p.plannable(l.step, seen) })
+}
