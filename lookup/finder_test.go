@@ -32,7 +32,7 @@ func (w *world) replaceProducts(values string) {
 func (w *world) ownRedis() *miniredis.Miniredis {
 	server := miniredis.RunT(w)
 	w.Redis.Close()
-	w.Redis = redis.NewClient(&redis.Options{Addr: server.Addr(), MaxRetries: -1})
+	w.Redis = redis.NewClient(&redis.Options{Addr: server.Addr(), MaxRetries: -1, DialerRetries: 1})
 	// Connect now, so that no handshake is counted later. Pipelines have connections of their own.
 	w.must(w.Redis.Ping(w.Context()).Err())
 	_, err := w.Redis.Pipelined(w.Context(), func(pipe redis.Pipeliner) error { return pipe.Ping(w.Context()).Err() })

@@ -1,8 +1,11 @@
 package lookup
 
 import (
+	"sync"
 	"testing"
 	"time"
+
+	"streamer/internal/retry"
 )
 
 func TestHashes(t *testing.T) {
@@ -25,4 +28,17 @@ func TestHashes(t *testing.T) {
 	expectError(t, err, `:de:4", field price: "free" is not a number`)
 	_, err = s.find(`1,"fr" | 5,"de"`)
 	expectError(t, err, `:de:5": the Redis server at`)
+}
+
+func TestHashesWaitForAServerThatIsDown(t *testing.T) {
+	w := online(t)
+	server := w.ownRedis()
+	server.HSet("p:1", "name", "Tea")
+	server.Close()
+	s := w.shard(`redis: "p:{id}", match: {id: id}, ports: [name]`, "id integer")
+	_, err := s.find("1")
+	expectError(t, err, "cannot reach Redis")
+	restart := sync.OnceValue(server.Restart)
+	s.ctx = retry.Watch(t.Context(), func(string, error) error { return restart() })
+	s.expect("1", `"Tea"`)
 }

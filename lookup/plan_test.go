@@ -15,7 +15,7 @@ func TestMistakes(t *testing.T) {
 		"table: product, ports: [name]":                             "needs match",
 		"table: product, match: {k: k}":                             "needs ports",
 		"table: produkt" + rest:                                     `t.yaml:1:9: ClickHouse has no table "produkt"`,
-		"table: product, match: {k: k}, ports: [nam]":              `product has no column "nam"; did you mean "name"?`,
+		"table: product, match: {k: k}, ports: [nam]":               `product has no column "nam"; did you mean "name"?`,
 		"table: product, match: {k: k}, ports: [name, NAME]":        `"NAME" twice`,
 		"table: product, match: {name: k}, ports: [k]":              "convert it with TO_CHAR",
 		"table: product, match: {tags: k}, ports: [k]":              "cannot match on tags",
