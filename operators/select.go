@@ -65,7 +65,7 @@ func Union(p *Planner, branches []Branch) (Stream, error) {
 			out.Key = append(out.Key, ports.Index(port.Name))
 		}
 		out.Key = append(out.Key, len(ports))
-		out.Ports = append(ports, hiddenKey("branch", batch.Of(batch.String).Required(), ports))
+		out.Ports = append(out.Ports, hiddenKey("branch", batch.Of(batch.String).Required(), ports))
 	}
 	var links []Link
 	for _, b := range branches {

@@ -78,6 +78,7 @@ type updateStrategy struct {
 	changes  bool
 	failures batch.Failures
 	view     batch.Batch
+	meta     []batch.Meta
 	sieve    Sieve
 }
 
@@ -87,16 +88,16 @@ func (u *updateStrategy) Process(in *batch.Batch, out Output) error {
 	if err != nil {
 		return err
 	}
-	u.view = batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: append(u.view.Meta[:0], in.Meta...)}
+	u.view = batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: in.Meta}
 	for row, code := range codes.Floats {
-		switch change := &u.view.Meta[row].Change; {
-		case u.changes && *change == batch.Delete:
+		switch {
+		case u.changes && in.Meta[row].Change == batch.Delete:
 		case codes.IsNull(row):
 			u.failures.Add(row, batch.CodeNull, "the update strategy is NULL, not "+strategies)
 		case code == ddInsert || code == ddUpdate:
-			*change = batch.Upsert
+			u.mark(in, row, batch.Upsert)
 		case code == ddDelete:
-			*change = batch.Delete
+			u.mark(in, row, batch.Delete)
 		case code == ddReject:
 			u.failures.Add(row, batch.CodeRejected, "the update strategy is DD_REJECT")
 		default:
@@ -104,4 +105,16 @@ func (u *updateStrategy) Process(in *batch.Batch, out Output) error {
 		}
 	}
 	return u.sieve.Finish(in, &u.view, &u.failures, out)
+}
+
+// mark sets a row's change. The batch is only lent, so its Meta is copied at the first row that differs.
+func (u *updateStrategy) mark(in *batch.Batch, row int, change batch.Change) {
+	if in.Meta[row].Change == change {
+		return
+	}
+	if &u.view.Meta[0] == &in.Meta[0] {
+		u.meta = append(u.meta[:0], in.Meta...)
+		u.view.Meta = u.meta
+	}
+	u.view.Meta[row].Change = change
 }
