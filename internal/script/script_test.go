@@ -83,11 +83,11 @@ func TestRowsCannotAffectEachOther(t *testing.T) {
 
 func TestMistakes(t *testing.T) {
 	for code, want := range map[string]string{
-		"x = 1":                    "line 1: a script needs def transform(row), which returns None, a dict, or a list of dicts",
-		"\ndef transform(row)\n":   "line 3: got newline, want ':'",
-		"load('other.star', 'x')":  "line 1: cannot load other.star: a script cannot load files; json and math are there already",
-		"open('data.csv')":         "line 1: undefined: open",
-		"while True: pass": "line 1: Starlark computation cancelled: it took more than 1000000 steps",
+		"x = 1":                   "line 1: a script needs def transform(row), which returns None, a dict, or a list of dicts",
+		"\ndef transform(row)\n":  "line 3: got newline, want ':'",
+		"load('other.star', 'x')": "line 1: cannot load other.star: a script cannot load files; json and math are there already",
+		"open('data.csv')":        "line 1: undefined: open",
+		"while True: pass":        "line 1: Starlark computation cancelled: it took more than 1000000 steps",
 	} {
 		if _, err := Compile(code); err == nil || err.Error() != want {
 			t.Errorf("%q gave %v, want %s", code, err, want)

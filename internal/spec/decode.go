@@ -132,23 +132,12 @@ func (d *decoder) record(n *node, v reflect.Value, owner field) {
 		}
 		entries = Map[*node]{{Text{Value: fields[i].name}, n}}
 	}
-	if i := slices.IndexFunc(fields, func(f field) bool { return f.rest }); i >= 0 {
-		rest, others := &node{shape: mapShape}, Map[*node]{}
-		for _, entry := range entries {
-			if slices.ContainsFunc(fields, func(f field) bool { return f.name == entry.Key.Value && !f.rest }) {
-				others = append(others, entry)
-			} else {
-				rest.entries = append(rest.entries, entry)
-			}
-		}
-		entries = append(others, Entry[*node]{Text{Value: fields[i].name}, rest})
-	}
 	names := make([]string, len(fields))
 	for i, f := range fields {
 		names[i] = f.name
 	}
 	given, misspelt := make([]bool, len(fields)), false
-	for _, entry := range entries {
+	for _, entry := range gatherRest(entries, fields) {
 		i := slices.Index(names, entry.Key.Value)
 		if i < 0 {
 			misspelt = true
@@ -167,6 +156,24 @@ func (d *decoder) record(n *node, v reflect.Value, owner field) {
 			d.value(&node{Text: Text{Value: f.fallback}, shape: scalarShape}, v.FieldByIndex(f.index), f)
 		}
 	}
+}
+
+// gatherRest moves the entries that name no field into one for the field tagged rest, if there is such a field.
+func gatherRest(entries Map[*node], fields []field) Map[*node] {
+	i := slices.IndexFunc(fields, func(f field) bool { return f.rest })
+	if i < 0 {
+		return entries
+	}
+	rest := &node{shape: mapShape}
+	gathered := Map[*node]{{Text{Value: fields[i].name}, rest}}
+	for _, entry := range entries {
+		if slices.ContainsFunc(fields, func(f field) bool { return f.name == entry.Key.Value && !f.rest }) {
+			gathered = append(gathered, entry)
+		} else {
+			rest.entries = append(rest.entries, entry)
+		}
+	}
+	return gathered
 }
 
 // setPos gives a struct, and the structs inline in it, their place.

@@ -65,22 +65,30 @@ func (o *origin) locate(offset int, quote byte) int {
 	text, at := o.file.text, o.start
 	value := strings.TrimRight(o.value, blanks)
 	for i, r := range value {
-		if isBlank(r) && i < offset {
+		if !isBlank(r) {
+			at = skipBlanks(text, at, quote)
+		} else if i < offset {
 			continue
-		}
-		for !isBlank(r) && at < len(text) {
-			if isBlank(rune(text[at])) {
-				at++
-			} else if quote == '"' && at+1 < len(text) && text[at] == '\\' && strings.IndexByte("nrt \t\n", text[at+1]) >= 0 {
-				at += 2
-			} else {
-				break
-			}
 		}
 		if i >= offset || at >= len(text) {
 			break
 		}
 		at = min(at+spelling(text[at:], quote), len(text))
+	}
+	return at
+}
+
+// skipBlanks passes over white space, and the escapes that spell it.
+func skipBlanks(text string, at int, quote byte) int {
+	for at < len(text) {
+		switch {
+		case isBlank(rune(text[at])):
+			at++
+		case quote == '"' && at+1 < len(text) && text[at] == '\\' && strings.IndexByte("nrt \t\n", text[at+1]) >= 0:
+			at += 2
+		default:
+			return at
+		}
 	}
 	return at
 }

@@ -54,9 +54,10 @@ func (r *reader) inspect(tokens token.Tokens) error {
 			}
 			continue
 		}
-		if t.Type == token.MappingStartType || t.Type == token.SequenceStartType {
+		switch t.Type {
+		case token.MappingStartType, token.SequenceStartType:
 			flow++
-		} else if t.Type == token.MappingEndType || t.Type == token.SequenceEndType {
+		case token.MappingEndType, token.SequenceEndType:
 			flow = max(flow-1, 0)
 		}
 		if run++; t.Type != token.SequenceEntryType && t.Type != token.MappingKeyType {
