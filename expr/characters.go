@@ -48,11 +48,11 @@ func firstCharacter(text []byte) []byte { return text[:after(text, 1)] }
 type charSet struct {
 	ascii  [256]bool
 	others []rune
-	text   string
+	first  []byte
 }
 
 func newCharSet(text string) (*charSet, error) {
-	set := &charSet{text: text}
+	set := &charSet{first: firstCharacter([]byte(text))}
 	for _, r := range text {
 		if r < utf8.RuneSelf {
 			set.ascii[r] = true

@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -31,17 +30,17 @@ type dateField uint8
 const (
 	literalField dateField = iota
 	yearField
+	monthField
+	dayField
+	hourField
+	minuteField
+	secondField
 	thisCenturyField
 	nearCenturyField
 	lastCenturyField
-	monthField
-	dayField
 	dayOfYearField
 	julianField
-	hourField
 	hour12Field
-	minuteField
-	secondField
 	secondOfDayField
 	fractionField
 	weekdayField
@@ -167,41 +166,42 @@ func (f *format) addLiteral(text string) {
 // append writes a wall-clock time.
 func (f *format) append(dst []byte, wall int64) []byte {
 	t := civilOf(wall)
+	// The usual fields are worked out at once, which costs less than choosing among them.
+	second := uint32(t.clock / batch.Second)
+	usual := [...]int{yearField: t.year, monthField: t.month, dayField: t.day, hourField: int(second / 3600), minuteField: int(second / 60 % 60), secondField: int(second % 60)}
 	for i := range f.items {
-		switch item := &f.items[i]; {
-		case item.most > 0:
-			dst = appendPadded(dst, t.field(item), item.width)
+		item, v := &f.items[i], 0
+		if int(item.field) < len(usual) {
+			v = usual[item.field]
+		} else {
+			v = t.rareField(item)
+		}
+		switch {
 		case len(item.literal) == 1:
 			dst = append(dst, item.literal[0])
+		case item.width == 2:
+			dst = append(dst, '0'+byte(v)/10, '0'+byte(v)%10)
+		case item.most > 0:
+			dst = appendPadded(dst, v, item.width)
 		default:
-			dst = append(dst, item.name(t.field(item))...)
+			dst = append(dst, item.name(v)...)
 		}
 	}
 	return dst
 }
 
-func (t *civil) field(item *formatItem) int {
+func (t *civil) rareField(item *formatItem) int {
 	switch item.field {
-	case yearField:
-		return t.year
 	case thisCenturyField, nearCenturyField, lastCenturyField:
 		return t.year % 100
-	case monthField, monthNameField:
+	case monthNameField:
 		return t.month
-	case dayField:
-		return t.day
 	case dayOfYearField:
 		return t.dayOfYear()
 	case julianField:
 		return int(t.date()) + julianDayOf1970
-	case hourField:
-		return int(t.clock / batch.Hour)
 	case hour12Field:
 		return int(t.clock/batch.Hour+11)%12 + 1
-	case minuteField:
-		return int(t.clock / batch.Minute % 60)
-	case secondField:
-		return int(t.clock / batch.Second % 60)
 	case secondOfDayField:
 		return int(t.clock / batch.Second)
 	case fractionField:
@@ -241,125 +241,10 @@ func (item *formatItem) name(v int) (name string) {
 // appendPadded appends a number that is not negative, with leading zeros up to a width.
 func appendPadded(dst []byte, v, width int) []byte {
 	switch n := uint32(v); {
-	case width == 2 && n < 100:
-		return append(dst, '0'+byte(n/10), '0'+byte(n%10))
 	case width == 4 && n < 10000:
 		return append(dst, '0'+byte(n/1000), '0'+byte(n/100%10), '0'+byte(n/10%10), '0'+byte(n%10))
 	case width > 1 || n > 9:
 		dst = appendPadded(dst, v/10, width-1)
 	}
 	return append(dst, '0'+byte(v%10))
-}
-
-var (
-	errMismatch   = errors.New("it does not match")
-	errNoSuchDay  = errors.New("the calendar has no such day")
-	errNoSuchTime = errors.New("the clock has no such time")
-)
-
-func (f *format) matches(text []byte) bool {
-	_, err := f.parse(text)
-	return err == nil
-}
-
-// parse returns the wall-clock time that text spells. Parts that the format lacks are those of 1970-01-01 00:00.
-func (f *format) parse(text []byte) (int64, error) {
-	r := reading{values: [dateFields]int32{yearField: 1970, monthField: 1, dayField: 1}}
-	for i := range f.items {
-		item, n, v := &f.items[i], 0, 0
-		switch {
-		case item.most > 0:
-			for ; n < item.most && n < len(text) && isDigit(text[n]); n++ {
-				v = v*10 + int(text[n]-'0')
-			}
-			if n < item.fewest {
-				return 0, errMismatch
-			} else if item.field == fractionField {
-				v = int(int64(v) * batch.Pow10Int(9-n) / 1000)
-			}
-		case len(item.literal) == 1 && len(text) > 0 && text[0] == item.literal[0]:
-			n = 1
-		case f.short && len(text) == 0 && (item.literal == " " || item.literal == "."):
-			return r.wall()
-		default:
-			if v, n = item.readName(text); n < 0 {
-				return 0, errMismatch
-			}
-		}
-		r.values[item.field], r.seen, text = int32(v), r.seen|1<<item.field, text[n:]
-	}
-	if whiteSpace.trailing(text) > 0 {
-		return 0, errMismatch
-	}
-	return r.wall()
-}
-
-// readName returns the value of the word that text starts with, and its length, or -1.
-func (item *formatItem) readName(text []byte) (v, n int) {
-	for v = 1; ; v++ {
-		name := item.name(v)
-		if len(text) >= len(name) && (name != "" || item.field == literalField) && bytes.EqualFold(text[:len(name)], []byte(name)) {
-			return v, len(name)
-		}
-		if name == "" || item.field == literalField {
-			return 0, -1
-		}
-	}
-}
-
-// reading is the fields that a text gave.
-type reading struct {
-	values [dateFields]int32
-	seen   uint32
-}
-
-func (r *reading) has(field dateField) bool { return r.seen&(1<<field) != 0 }
-
-func (r *reading) get(field dateField) int { return int(r.values[field]) }
-
-func (r *reading) wall() (int64, error) {
-	date, ok := r.date()
-	if !ok {
-		return 0, errNoSuchDay
-	}
-	hour := r.get(hourField)
-	if r.has(hour12Field) {
-		if hour = r.get(hour12Field); hour < 1 || hour > 12 {
-			return 0, errNoSuchTime
-		} else if r.has(meridiemField) {
-			hour = hour%12 + 12*(r.get(meridiemField)-1)
-		}
-	}
-	clock, ok := clockOf(hour, r.get(minuteField), r.get(secondField))
-	if r.has(secondOfDayField) {
-		clock = int64(r.get(secondOfDayField)) * batch.Second
-	}
-	if !ok || clock >= batch.Day {
-		return 0, errNoSuchTime
-	}
-	return date*batch.Day + clock + int64(r.get(fractionField)), nil
-}
-
-func (r *reading) date() (date int64, ok bool) {
-	year, month := r.get(yearField), r.get(monthField)
-	switch {
-	case r.has(thisCenturyField):
-		year = 2000 + r.get(thisCenturyField)
-	case r.has(lastCenturyField):
-		year = 1900 + r.get(lastCenturyField)
-	case r.has(nearCenturyField):
-		year = 1950 + (r.get(nearCenturyField)+50)%100
-	}
-	switch {
-	case r.has(julianField):
-		date = int64(r.get(julianField) - julianDayOf1970)
-		return date, batch.MinDate <= date && date <= batch.MaxDate
-	case r.has(dayOfYearField):
-		date, ok = dateOf(year, 1, 1)
-		date += int64(r.get(dayOfYearField) - 1)
-		return date, ok && r.get(dayOfYearField) > 0 && date < batch.Days(year+1, 1, 1)
-	case r.has(monthNameField):
-		month = r.get(monthNameField)
-	}
-	return dateOf(year, month, r.get(dayField))
 }

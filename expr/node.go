@@ -33,7 +33,7 @@ const (
 	ParamNode                     // $$Name
 	StarNode                      // the * of COUNT(*)
 	OperatorNode                  // Name is the operator, with one or two Args; every "not equal" is <>
-	CallNode                      // Name is in upper case; also IF, s[p,n], and words such as TRUE, NULL and SYSDATE
+	CallNode                      // Name is in upper case; also IF, s[start, length], and words such as TRUE, NULL and SYSDATE
 	SubscriptNode                 // Args[0][Args[1]]
 	RoutineNode                   // :UDF.Name(Args)
 	LookupNode                    // :LKP.Name(Args)

@@ -14,9 +14,10 @@ var numberFunctions = []function{
 	{"FLOOR", "n number", "The greatest whole number that is not above it.", `FLOOR(-1.5) → -2`, rounding(downwards)},
 	{"ABS", "n number", "The magnitude.", `ABS(-4.20) → 4.20`, func(c *call) *term {
 		t := c.args[0].typ
-		if t.Kind == batch.Double {
+		switch t.Kind {
+		case batch.Double:
 			return doubles(func(s *site) float64 { return math.Abs(s.float(0)) })(c)
-		} else if t.Kind == batch.Integer {
+		case batch.Integer:
 			t = batch.Of(batch.Bigint)
 		}
 		return exacts(t, func(s *site) (batch.Int128, bool) { return s.decimal(0).Abs(), true })(c)

@@ -52,7 +52,7 @@ func (c *compiler) expand(name string, args []*term) *term {
 	}
 	scope, routines, bound := c.Scope, c.routines, c.bound
 	defer func() { c.Scope, c.routines, c.bound = scope, routines, bound }()
-	c.Scope, c.routines, c.bound = Scope{Ports: routine.Args, Env: c.Env}, append(routines, name), args
+	c.Scope, c.routines, c.bound = Scope{Ports: routine.Args, Env: c.Env}, append(c.routines, name), args
 	return c.compile(body)
 }
 

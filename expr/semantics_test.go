@@ -223,6 +223,7 @@ func TestText(t *testing.T) {
 		DEC_BASE64('a') → !conversion
 		TO_CHAR(DEC_HEX('ff')) → !conversion
 		Trim(CHR(9) : 'a' : CHR(9) : ' b') → "a b"
+		Trim('ééaéèééb', 'é') → "aéèéb"
 		Trim('..a..b..', '.', 'T') → "..a..b"
 		Trim('..a..b..', '.', 'R') → "a.b"
 		Trim(' a  b ', '.', 'D') → "a b"

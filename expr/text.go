@@ -74,7 +74,16 @@ func changeCase(to func(rune) rune) binder {
 	for b := range table {
 		table[b] = byte(to(rune(b)))
 	}
-	byCharacter := func(s *site, dst []byte) []byte { return appendMapped(dst, s.text(0), to) }
+	byCharacter := func(s *site, dst []byte) []byte {
+		text := s.text(0)
+		for i, b := range text {
+			if b >= utf8.RuneSelf {
+				return appendMapped(dst, text[i:], to)
+			}
+			dst = append(dst, table[b])
+		}
+		return dst
+	}
 	return func(c *call) *term {
 		return c.columnwise(batch.Of(batch.String), func(s *site) {
 			if !mapASCII(s.out, s.args[0], &table) {

@@ -116,29 +116,24 @@ var trim = texts(func(s *site, dst []byte) []byte {
 	return append(dst, text...)
 })
 
-func appendWithout(dst, text []byte, set *charSet) []byte {
-	return appendMapped(dst, text, func(r rune) rune {
-		if set.has(r) {
-			return -1
-		}
-		return r
-	})
-}
+func appendWithout(dst, text []byte, set *charSet) []byte { return appendRunsAs(dst, text, set, nil) }
 
 // appendSqueezed replaces each run of the set's characters by the set's first.
 func appendSqueezed(dst, text []byte, set *charSet) []byte {
-	inRun := false
-	return appendMapped(dst, text, func(r rune) rune {
-		continues := inRun
-		switch inRun = set.has(r); {
-		case !inRun:
-			return r
-		case continues:
-			return -1
+	return appendRunsAs(dst, text, set, set.first)
+}
+
+func appendRunsAs(dst, text []byte, set *charSet, replacement []byte) []byte {
+	for at := 0; at < len(text); {
+		if b := text[at]; set.ascii[b] || b >= utf8.RuneSelf && utf8.RuneStart(b) {
+			if run := set.leading(text[at:]); run > 0 {
+				dst, at = append(dst, replacement...), at+run
+				continue
+			}
 		}
-		first, _ := utf8.DecodeRuneInString(set.text)
-		return first
-	})
+		dst, at = append(dst, text[at]), at+1
+	}
+	return dst
 }
 
 func pad(left bool) binder {
