@@ -1,8 +1,6 @@
 package operators
 
 import (
-	"encoding/binary"
-
 	"streamer/batch"
 	"streamer/operators/aggregate"
 	"streamer/state"
@@ -65,8 +63,10 @@ type listing struct {
 }
 
 func (o *sessionOp) list(group []byte, lane int, at int64, r state.Ref) {
-	var item, payload [8]byte
-	o.timeline.Open(group).Lane(lane).Insert(batch.AppendSortInt(item[:0], at), binary.LittleEndian.AppendUint32(payload[:0], uint32(r)))
+	var item [8]byte
+	var payload [4]byte
+	putRef(payload[:], r)
+	o.timeline.Open(group).Lane(lane).Insert(batch.AppendSortInt(item[:0], at), payload[:])
 }
 
 func (o *sessionOp) unlist(group []byte, lane int, at int64) {
@@ -88,7 +88,7 @@ func (o *sessionOp) listing(item state.Ref) listing {
 	if item == 0 {
 		return listing{}
 	}
-	return listing{state.Ref(binary.LittleEndian.Uint32(o.timeline.Payload(item))), batch.ReadSortInt(o.timeline.Item(item))}
+	return listing{refIn(o.timeline.Payload(item)), batch.ReadSortInt(o.timeline.Item(item))}
 }
 
 func (o *sessionOp) Process(in *batch.Batch, out Output) error {

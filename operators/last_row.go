@@ -64,7 +64,7 @@ const (
 	// lastRowSlack lets a row grow a little without a second cell.
 	lastRowSlack = 4
 	// mostPending bounds the keys whose changes are being folded, so that their entries are still in cache when emitted.
-	mostPending = 4 * batch.Size
+	mostPending = batch.Size
 )
 
 type lastRowOp struct {

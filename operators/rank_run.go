@@ -9,7 +9,7 @@ import (
 	"streamer/state"
 )
 
-// rankOp keeps each group's rows in order: all of them if they can be retracted, and else only the first.
+// rankOp keeps each group's first rows in order. If rows can be retracted it keeps the others too, most of them in reserve.
 //
 // A row's item is its order, then what cuts ties: its key, or else its version and repeat.
 // Its payload is the length of the order, Meta, and its ports.
@@ -18,6 +18,7 @@ type rankOp struct {
 	rt       *Runtime
 	windowed bool
 	rows     *state.Sorted
+	reserve  *rankReserve
 	closed   closedMark
 
 	touched *state.Table // the groups that have changed since the last Flush
@@ -45,7 +46,7 @@ const (
 func newRankOp(r *ranking, node *Node, rt *Runtime) *rankOp {
 	return &rankOp{
 		ranking: r, rt: rt, windowed: node.Settles, results: batch.New(r.ports()),
-		rows:   rt.State.Sorted(node.Name, "rows", state.Layout{Lanes: 1, Counted: !r.in.Changes}),
+		rows: rt.State.Sorted(node.Name, "rows", state.Layout{Lanes: 1, Counted: true}), reserve: newRankReserve(rt.State, node.Name),
 		closed: closedMarkOf(rt, node.Name), touched: rt.State.Scratch(node.Name), shown: rt.State.Scratch(node.Name),
 	}
 }
@@ -61,7 +62,9 @@ func (o *rankOp) Process(in *batch.Batch, out Output) error {
 			failClosed(&o.failures, row, m.Time)
 		case m.Change == batch.Delete:
 			o.retract(in, row)
-		case !o.insert(in, row):
+		case o.in.Changes:
+			o.insert(in, row)
+		case !o.offer(in, row):
 			dropped++
 		}
 	}
@@ -91,7 +94,9 @@ func (o *rankOp) encodeItem(in *batch.Batch, row int) int {
 }
 
 func (o *rankOp) retract(in *batch.Batch, row int) {
-	o.encodeItem(in, row)
+	if o.encodeItem(in, row); o.reserve.remove(o.keys.At(row), o.item) {
+		return
+	}
 	set := o.rows.FindAt(&o.keys, row)
 	if r := set.Find(o.item); r != 0 {
 		o.touch(o.keys.At(row), set)
@@ -99,29 +104,57 @@ func (o *rankOp) retract(in *batch.Batch, row int) {
 	}
 }
 
-// insert reports whether the row is worth keeping.
-func (o *rankOp) insert(in *batch.Batch, row int) bool {
-	m, group := &in.Meta[row], o.keys.At(row)
-	orderSize := o.encodeItem(in, row)
-	set := o.rows.OpenAt(&o.keys, row)
-	var displaced state.Ref
-	if !o.in.Changes {
-		if set.Total() >= o.limit {
-			displaced = set.Last()
-			if last := o.rows.Item(displaced); bytes.Compare(o.item, last[:len(last)-repeatSize]) >= 0 {
-				return false
-			}
-		}
-		o.item = appendRepeat(o.item, o.rows, set)
-	}
-	o.touch(group, set)
+func (o *rankOp) encodePayload(in *batch.Batch, row, orderSize int) []byte {
 	o.payload = binary.LittleEndian.AppendUint32(o.payload[:0], uint32(orderSize))
-	o.payload = batch.AppendValues(appendMeta(o.payload, m, metaWhole), in.Columns, row)
-	set.Insert(o.item, o.payload)
+	o.payload = batch.AppendValues(appendMeta(o.payload, &in.Meta[row], metaWhole), in.Columns, row)
+	return o.payload
+}
+
+// insert adds a row that may be retracted.
+func (o *rankOp) insert(in *batch.Batch, row int) {
+	group, payload := o.keys.At(row), o.encodePayload(in, row, o.encodeItem(in, row))
+	if list := o.reserve.listFor(group, o.item); list != 0 {
+		o.reserve.add(list, o.item, payload)
+		return
+	}
+	set := o.rows.OpenAt(&o.keys, row)
+	o.touch(group, set)
+	set.Insert(o.item, payload)
+	// As many rows again as are shown stay in order, so that a few retractions do not call up the reserve.
+	if set.Total() > 2*o.limit {
+		o.reserve.lowerBound(group, o.rows.Item(set.Select(2*o.limit)))
+	}
+}
+
+// offer adds a row of a growing stream, and reports whether it is among the first.
+func (o *rankOp) offer(in *batch.Batch, row int) bool {
+	orderSize, set := o.encodeItem(in, row), o.rows.OpenAt(&o.keys, row)
+	var displaced state.Ref
+	if set.Total() >= o.limit {
+		displaced = set.Last()
+		if last := o.rows.Item(displaced); bytes.Compare(o.item, last[:len(last)-repeatSize]) >= 0 {
+			return false
+		}
+	}
+	o.touch(o.keys.At(row), set)
+	o.item = appendRepeat(o.item, o.rows, set)
+	set.Insert(o.item, o.encodePayload(in, row, orderSize))
 	if displaced != 0 {
 		o.rows.Delete(displaced)
 	}
 	return true
+}
+
+// refill returns a group's ordered rows, with its reserve if any of that may be among the first.
+func (o *rankOp) refill(group []byte) state.Set {
+	set := o.rows.Find(group)
+	if set.Total() < o.limit || o.reserve.listFor(group, o.rows.Item(set.Select(o.limit-1))) != 0 {
+		o.reserve.drain(group, func(item, payload []byte) {
+			set = o.rows.Open(group)
+			set.Insert(item, payload)
+		})
+	}
+	return set
 }
 
 // touch remembers what a group shows, before its first change since the last Flush.
@@ -164,7 +197,7 @@ func (o *rankOp) leaders(group []byte, set state.Set) iter.Seq2[[]byte, []byte] 
 func (o *rankOp) Flush(out Output) error {
 	for touched := range o.touched.All() {
 		group := o.touched.Key(touched)
-		for id, ranked := range o.leaders(group, o.rows.Find(group)) {
+		for id, ranked := range o.leaders(group, o.refill(group)) {
 			if r := o.shown.Find(id); r != 0 {
 				same := bytes.Equal(o.shown.Value(r), ranked)
 				if o.shown.Delete(r); same {
@@ -212,6 +245,9 @@ func (o *rankOp) Advance(watermark int64, _ Output) (int64, error) {
 	}
 	watermark = o.closed.raise(watermark)
 	o.due = o.rows.Due(o.due, watermark, func(r state.Ref) int64 { return storedTime(o.rows.Payload(r)[rankMetaAt:]) + 1 })
+	for _, r := range o.due {
+		o.reserve.drain(o.rows.Group(r), func(_, _ []byte) {})
+	}
 	o.rows.DeleteAll(o.due)
 	return watermark, nil
 }

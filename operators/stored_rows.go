@@ -64,6 +64,9 @@ func appendVersion(dst []byte, version batch.Int128) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(version.Hi)), version.Lo)
 }
 
+func refIn(b []byte) state.Ref     { return state.Ref(binary.LittleEndian.Uint32(b)) }
+func putRef(b []byte, r state.Ref) { binary.LittleEndian.PutUint32(b, uint32(r)) }
+
 // encodeKeys resets keys to the values of some columns.
 func encodeKeys(keys *state.Keys, columns []*batch.Column, rows int) {
 	keys.Reset()

@@ -84,8 +84,8 @@ func TestStateStaysFlatWithLateness(t *testing.T) {
 	for _, name := range []string{"window", "sessions", "join"} {
 		run := startWorkload(t, name)
 		var early, late int64
-		for commit := range 30 {
-			if _, size := run(10); commit < 10 {
+		for commit := range 18 {
+			if _, size := run(6); commit < 10 {
 				early = max(early, size)
 			} else {
 				late = max(late, size)

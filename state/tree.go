@@ -31,7 +31,17 @@ func (n node) count() int64        { return int64(binary.LittleEndian.Uint64(n[c
 func (n node) total() int64        { return int64(binary.LittleEndian.Uint64(n[totalAt:])) }
 func (n node) setTotal(v int64)    { binary.LittleEndian.PutUint64(n[totalAt:], uint64(v)) }
 
-func (s *Sorted) node(r Ref) node { return s.items.Value(r) }
+// entry returns an item's key and node. An item is never set anew, so its value follows its key.
+func (s *Sorted) entry(r Ref) ([]byte, node) {
+	cell := s.items.cell(r)
+	end := keyEnd(cell)
+	return cell[headerSize:end], cell[end:]
+}
+
+func (s *Sorted) node(r Ref) node {
+	_, n := s.entry(r)
+	return n
+}
 
 func (s *Sorted) linksSize() int {
 	if s.counted {
@@ -58,12 +68,13 @@ func (s *Sorted) recount(n node) {
 	}
 }
 
-// sideOf says under which child of a node a key belongs.
-func (s *Sorted) sideOf(key []byte, at Ref) int {
-	if bytes.Compare(key, s.items.Key(at)) < 0 {
-		return left
+// towards returns a node, and under which of its children a key belongs.
+func (s *Sorted) towards(key []byte, at Ref) (node, int) {
+	own, n := s.entry(at)
+	if bytes.Compare(key, own) < 0 {
+		return n, left
 	}
-	return right
+	return n, right
 }
 
 // link puts an entry into the set's tree.
@@ -71,11 +82,11 @@ func (set Set) link(r Ref) {
 	s := set.s
 	key, n, place := s.items.Key(r), s.node(r), set.rootLink()
 	for at := place.get(); at != 0 && priority(at) > priority(r); at = place.get() {
-		above := s.node(at)
+		above, side := s.towards(key, at)
 		if s.counted {
 			above.setTotal(above.total() + n.count())
 		}
-		place = above.child(s.sideOf(key, at))
+		place = above.child(side)
 	}
 	s.split(place.get(), key, n.child(left), n.child(right))
 	s.recount(n)
@@ -89,8 +100,8 @@ func (s *Sorted) split(at Ref, key []byte, below, above link) {
 		above.set(0)
 		return
 	}
-	n := s.node(at)
-	if s.sideOf(key, at) == left {
+	n, side := s.towards(key, at)
+	if side == left {
 		above.set(at)
 		s.split(n.child(left).get(), key, below, n.child(left))
 	} else {
@@ -102,14 +113,14 @@ func (s *Sorted) split(at Ref, key []byte, below, above link) {
 
 // without returns a tree with one of its entries taken out.
 func (s *Sorted) without(at, r Ref, key []byte) Ref {
-	n := s.node(at)
+	n, side := s.towards(key, at)
 	if at == r {
 		return s.join(n.child(left).get(), n.child(right).get())
 	}
 	if s.counted {
 		n.setTotal(n.total() - s.Count(r))
 	}
-	child := n.child(s.sideOf(key, at))
+	child := n.child(side)
 	child.set(s.without(child.get(), r, key))
 	return at
 }
@@ -132,12 +143,12 @@ func (s *Sorted) join(below, above Ref) Ref {
 
 func (s *Sorted) addToTotals(at, r Ref, delta int64) {
 	for key := s.items.Key(r); ; {
-		n := s.node(at)
+		n, side := s.towards(key, at)
 		n.setTotal(n.total() + delta)
 		if at == r {
 			return
 		}
-		at = n.child(s.sideOf(key, at)).get()
+		at = n.child(side).get()
 	}
 }
 
@@ -170,13 +181,13 @@ func (set Set) search(item []byte, around bool) (below, found, above Ref) {
 		return 0, 0, 0
 	}
 	for key := set.keyOf(item); at != 0; {
-		switch order := bytes.Compare(key, s.items.Key(at)); {
+		own, n := s.entry(at)
+		switch order := bytes.Compare(key, own); {
 		case order < 0:
-			above, at = at, s.node(at).child(left).get()
+			above, at = at, n.child(left).get()
 		case order > 0:
-			below, at = at, s.node(at).child(right).get()
+			below, at = at, n.child(right).get()
 		case around:
-			n := s.node(at)
 			return s.end(below, n.child(left).get(), right), at, s.end(above, n.child(right).get(), left)
 		default:
 			return 0, at, 0
