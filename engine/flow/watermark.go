@@ -78,6 +78,8 @@ func (n *node) settle() (err error) {
 		}
 	}
 	if timed, ok := n.operator.(operators.Timed); ok {
+		// Quiet inputs do not make it quiet: it may emit what it holds once another shard's watermark reaches it.
+		n.mark.Idle = false
 		n.mark.Time, err = timed.Advance(n.seen, n)
 	}
 	return err
