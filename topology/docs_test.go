@@ -2,6 +2,7 @@ package topology
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"os"
 	"path/filepath"
@@ -68,14 +69,20 @@ func TestFirstExamplePlans(t *testing.T) {
 	}
 }
 
-func TestSchemaAgreesWithTheParser(t *testing.T) {
+// judge returns what an independent validator and the parser each say of a topology.
+func judge(t *testing.T, text string) (schemaErr, parserErr error) {
+	parse := func(data []byte) any { return must(jsonschema.UnmarshalJSON(bytes.NewReader(data)))(t) }
 	compiler := jsonschema.NewCompiler()
-	if err := compiler.AddResource("schema.json", must(jsonschema.UnmarshalJSON(bytes.NewReader(must(JSONSchema())(t))))(t)); err != nil {
+	if err := compiler.AddResource("schema.json", parse(must(JSONSchema())(t))); err != nil {
 		t.Fatal(err)
 	}
-	schema := must(compiler.Compile("schema.json"))(t)
+	schemaErr = must(compiler.Compile("schema.json"))(t).Validate(parse(must(yaml.YAMLToJSON([]byte(text)))(t)))
+	return schemaErr, spec.Decode("t.yaml", []byte(text), new(document), func(string) string { return "1" })
+}
+
+func TestSchemaAgreesWithTheParser(t *testing.T) {
 	valid := map[string]bool{
-		firstExample(t): true, wholeTopology: true,
+		firstExample(t): true, wholeTopology: true, branching: true,
 		"steps: []": false,
 		"{name: a, steps: [{name: b, filtre: x}]}":                     false,
 		"{name: a, steps: [{name: b, on_error: ignore}]}":              false,
@@ -85,11 +92,25 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 		"{name: a, steps: [], shards: '${SHARDS}'}":                    true,
 	}
 	for text, want := range valid {
-		instance := must(jsonschema.UnmarshalJSON(bytes.NewReader(must(yaml.YAMLToJSON([]byte(text)))(t))))(t)
-		schemaErr := schema.Validate(instance)
-		parserErr := spec.Decode("t.yaml", []byte(text), new(document), func(string) string { return "1" })
-		if (schemaErr == nil) != want || (parserErr == nil) != want {
+		if schemaErr, parserErr := judge(t, text); (schemaErr == nil) != want || (parserErr == nil) != want {
 			t.Errorf("%s\nshould be valid: %t\nschema: %v\nparser: %v", text, want, schemaErr, parserErr)
 		}
+	}
+}
+
+func TestShippedTopologiesMeetTheSchema(t *testing.T) {
+	checked := 0
+	for _, pattern := range []string{"../bench/topologies/*.yaml", "../examples/*.yaml", "../examples/*/*.yaml"} {
+		for _, path := range must(filepath.Glob(pattern))(t) {
+			if text := string(must(os.ReadFile(path))(t)); strings.Contains(text, "\nsteps:") {
+				if err := errors.Join(judge(t, text)); err != nil {
+					t.Errorf("%s: %v", path, err)
+				}
+				checked++
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("found no topologies")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 
 	"streamer/internal/connect"
 	"streamer/internal/spec"
+	"streamer/internal/testenv"
 	"streamer/operators"
 )
 
@@ -202,5 +204,21 @@ func TestWarehouseIsDown(t *testing.T) {
 	plan := must(loaded.Plan(t.Context(), Catalog{Services: services, Lenient: true}))(t)
 	if len(plan.Notes) != 1 || len(plan.Targets[0].Table.DDL()) == 0 {
 		t.Errorf("a lenient plan has the notes %q and the DDL %q", plan.Notes, plan.Targets[0].Table.DDL())
+	}
+}
+
+func TestFlightsJobPlans(t *testing.T) {
+	loaded := must(Load(testenv.Shared(t, "jobs/flights.yaml"), Options{Getenv: environment("DATA", testenv.Shared(t, "data"))}))(t)
+	plan := must(loaded.Plan(t.Context(), Catalog{}))(t)
+	requireSound(t, plan)
+	keys := map[string]string{}
+	for _, step := range plan.Describe().Steps {
+		if step.Table != "" {
+			keys[step.Table] = strings.Join(slices.Sorted(slices.Values(step.Key)), " ")
+		}
+	}
+	want := map[string]string{"fact_flights": "carrier day flight month origin year", "airport_hourly_delay": "origin window_start", "flight_errors": ""}
+	if diff := cmp.Diff(want, keys); diff != "" {
+		t.Error(diff)
 	}
 }
