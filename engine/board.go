@@ -47,6 +47,12 @@ func (b *board) view() ([]*Checkpoint, <-chan struct{}) {
 	return append([]*Checkpoint(nil), b.checkpoints...), b.changed
 }
 
+func (b *board) first() *Checkpoint {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.checkpoints[0]
+}
+
 func (b *board) isLocal(shard int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -74,11 +80,16 @@ func (b *board) follow(ctx context.Context, d *Deployment) error {
 
 // await returns once every shard's checkpoint is known and meets the condition.
 func (b *board) await(ctx context.Context, met func(shard int, c *Checkpoint) bool) ([]*Checkpoint, error) {
+	return b.awaitShards(ctx, func(shard int, c *Checkpoint) bool { return c != nil && met(shard, c) })
+}
+
+// awaitShards is await for a condition that also judges unknown checkpoints, which are nil.
+func (b *board) awaitShards(ctx context.Context, met func(shard int, c *Checkpoint) bool) ([]*Checkpoint, error) {
 	for {
 		checkpoints, changed := b.view()
 		all := true
 		for shard, c := range checkpoints {
-			all = all && c != nil && met(shard, c)
+			all = all && met(shard, c)
 		}
 		if all {
 			return checkpoints, nil

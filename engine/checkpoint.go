@@ -27,6 +27,11 @@ type Checkpoint struct {
 	Warehouse    string            `json:"warehouse,omitempty"`
 	Fingerprints map[string]string `json:"fingerprints,omitempty"`
 
+	Run  RunRecord `json:"run"`
+	Load Load      `json:"load"`
+	// Spools holds, by step, how long the spool of each file target is.
+	Spools map[string]int64 `json:"spools,omitempty"`
+
 	Sources  []SourceProgress `json:"sources"`
 	Exchange int64            `json:"exchange"` // the next offset to read
 	Links    flow.Links       `json:"links"`
@@ -53,6 +58,7 @@ type SourceProgress struct {
 	Step       string                     `json:"step"`
 	Topic      string                     `json:"topic,omitempty"`
 	Partitions map[int32]sources.Progress `json:"partitions"`
+	Place      BoundedPlace               `json:"place,omitzero"` // of a bounded source, which has no partitions
 }
 
 func (c *Checkpoint) source(step, topic string) *SourceProgress {
@@ -71,7 +77,8 @@ func (c *Checkpoint) next() *Checkpoint {
 	for i := range next.Sources {
 		next.Sources[i].Partitions = maps.Clone(next.Sources[i].Partitions)
 	}
-	next.Counts = flow.Counts{}
+	next.Counts, next.Spools = flow.Counts{}, map[string]int64{}
+	maps.Copy(next.Spools, c.Spools)
 	next.Counts.Add(c.Counts)
 	return &next
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"streamer/batch"
-	"streamer/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/sinks"
 	"streamer/topology"
@@ -36,7 +35,7 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 	for _, failure := range failures {
 		meta := &rows.Meta[failure.Row]
 		letter := sinks.DeadLetter{Step: step.Name, Failure: failure, Rows: rows, AtSource: step.Operator == "source"}
-		if source := flow.SourceOf(s.plan, meta.Position); source != nil {
+		if source := s.plan.SourceOf(meta.Source); source != nil {
 			letter.Source = source.Name()
 			if !meta.Derived() {
 				var err error
@@ -94,6 +93,6 @@ type outputTopic struct {
 	partitions, maxBytes int
 }
 
-func (t outputTopic) destination(shard int) kafka.Destination {
-	return kafka.Destination{Topic: t.name, Partition: int32(shard % t.partitions), MaxBatchBytes: min(t.maxBytes-recordOverhead, chunkBytes), Compress: true}
+func (t outputTopic) destination(number int) kafka.Destination {
+	return kafka.Destination{Topic: t.name, Partition: int32(number % t.partitions), MaxBatchBytes: min(t.maxBytes-recordOverhead, chunkBytes), Compress: true}
 }

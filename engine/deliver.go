@@ -105,6 +105,7 @@ func (d *delivery) deliver(ctx context.Context, p parcel) error {
 			return fmt.Errorf("table %s: %w (its rows wait in the outbox for the next run)", block.Table(), err)
 		}
 		d.shard.reach("inserted")
+		d.shard.changes.add(block.Table())
 		d.mu.Lock()
 		d.bytes -= block.Size()
 		d.mu.Unlock()

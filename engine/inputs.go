@@ -12,7 +12,7 @@ import (
 	"streamer/topology"
 )
 
-// input is one partition of a source, as a shard reads it. No method blocks on the source.
+// input is one partition of a source, as a shard reads it. No method waits for records that have not come.
 type input interface {
 	// feed runs up to limit rows through the flow, and returns how many records it took.
 	feed(ctx context.Context, limit int) (int, error)
@@ -60,7 +60,9 @@ type watermarkStep struct{ watermark, rows int64 }
 func (s *shard) openInputs(ctx context.Context) (*inputs, error) {
 	in := &inputs{shard: s, known: map[*topology.Source]int{}, decoders: map[*topology.Source]*sources.RecordDecoder{}}
 	for _, source := range s.plan.Sources {
-		if err := in.openTopic(ctx, source, in.adopt(source)); err != nil {
+		if first := in.adopt(source); source.Bounded {
+			in.openBounded(source)
+		} else if err := in.openTopic(ctx, source, first); err != nil {
 			return nil, err
 		}
 	}
@@ -100,13 +102,15 @@ func (in *inputs) discover(ctx context.Context) error {
 // feed runs one batch from the next input that has one. behind is the slowest watermark of the other shards.
 func (in *inputs) feed(ctx context.Context, limit int, behind int64) (rows int, paused bool, err error) {
 	behind = min(behind, in.behind())
+	// Topics wait for the load, so that facts find the dimensions that come from files.
+	loading := !in.shard.loadDone(in.shard.board.first())
 	for range in.all {
 		in.turn = (in.turn + 1) % len(in.all)
 		next := in.all[in.turn]
 		if next.ended() {
 			continue
 		}
-		if next.aheadOf(behind) > in.shard.rowsAhead {
+		if loading && !next.source.Bounded || next.aheadOf(behind) > in.shard.rowsAhead {
 			paused = true
 			continue
 		}
@@ -123,7 +127,7 @@ func (in *inputs) feed(ctx context.Context, limit int, behind int64) (rows int, 
 }
 
 func (in *inputs) paced(p *pacedInput) bool {
-	return p.source.Lateness.Limited && len(in.shard.fingerprints) > 0
+	return p.source.Lateness.Limited && in.shard.stateful
 }
 
 func (p *pacedInput) note() {
@@ -154,6 +158,9 @@ func (in *inputs) behind() int64 {
 }
 
 func (in *inputs) mark(source *topology.Source) flow.Mark {
+	if source.Bounded && in.shard.number != 0 {
+		return flow.Mark{Time: batch.EndOfTime}
+	}
 	var marks []flow.Mark
 	now := time.Now()
 	for _, p := range in.all {
@@ -174,6 +181,11 @@ func (in *inputs) current(at batch.Position) (kafka.Record, bool) {
 // ended reports whether the run has an end, and this shard's sources have reached it.
 func (in *inputs) ended() bool {
 	return in.shard.ends != nil && !slices.ContainsFunc(in.all, func(p *pacedInput) bool { return !p.ended() })
+}
+
+// loaded reports whether this shard's bounded sources have all ended.
+func (in *inputs) loaded() bool {
+	return !slices.ContainsFunc(in.all, func(p *pacedInput) bool { return p.source.Bounded && !p.ended() })
 }
 
 // save puts every input's place into a checkpoint, and reports whether any has changed.

@@ -10,6 +10,7 @@ import (
 
 	"streamer/batch"
 	"streamer/engine/flow"
+	"streamer/expr"
 	"streamer/operators"
 	"streamer/state"
 	"streamer/topology"
@@ -66,14 +67,15 @@ type previewShard struct {
 	sweepStart int
 	saved      Checkpoint
 
-	flow     *flow.Flow
-	store    *state.Store
-	versions versions
-	received int
-	sent     []previewMessage
-	letters  []RowFailure
-	seen     []*batch.Batch // by index into shown
-	dirty    bool
+	flow      *flow.Flow
+	store     *state.Store
+	versions  versions
+	variables *expr.VariableStore
+	received  int
+	sent      []previewMessage
+	letters   []RowFailure
+	seen      []*batch.Batch // by index into shown
+	dirty     bool
 }
 
 type previewMessage struct {
@@ -172,11 +174,14 @@ func (s *previewShard) restore() (err error) {
 	}
 	s.received, s.sent, s.letters, s.seen, s.dirty = int(s.saved.Exchange), nil, nil, nil, true
 	s.versions.begin(&s.saved)
+	if s.variables, err = s.saved.Run.open(s.plan); err != nil {
+		return err
+	}
 	s.flow, err = flow.New(flow.Config{
-		Plan: s.plan, Shard: s.number, Shards: len(s.shards), Links: s.saved.Links,
-		Runtime: newRuntime(s.ctx, s.plan, s.store, &s.versions, s.started),
+		Plan: s.plan, Shard: s.number, Shards: len(s.shards), Links: s.saved.Links, Loading: s.number == 0,
+		Runtime: newRuntime(s.ctx, s.plan, s.store, &s.versions, s.variables, s.started),
 		Send:    func(to int, message []byte) { s.sent = append(s.sent, previewMessage{to, bytes.Clone(message)}) },
-		Target:  func(target *topology.Target) (operators.Operator, error) { return s.target(target), nil },
+		Target:  func(target *topology.Target) (operators.Operator, error) { return s.target(target) },
 		DeadLetters: func(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error {
 			for _, f := range failures {
 				s.letters = append(s.letters, RowFailure{step.Name, f.RowError, rows.Meta[f.Row].Position, rows.AppendJSON(nil, int(f.Row))})
@@ -217,6 +222,7 @@ func (s *previewShard) commit() error {
 	s.results.Counts.Add(s.flow.TakeCounts())
 	s.results.DeadLetters = append(s.results.DeadLetters, s.letters...)
 	s.saved = Checkpoint{Commit: s.versions.commit, Millis: s.versions.millis, Exchange: int64(s.received), Links: s.flow.Links()}
+	s.saved.Run.Changes = s.variables.Changes()
 	s.sent, s.letters, s.dirty = nil, nil, false
 	s.versions.begin(&s.saved)
 	return nil

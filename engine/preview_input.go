@@ -55,6 +55,9 @@ func (p *preview) load() error {
 			}
 			partition.source, partition.saved, partition.part = source, sources.StartAt(0), batch.New(source.Ports)
 			owner := p.shards[number%len(p.shards)]
+			if source.Bounded {
+				owner = p.shards[0]
+			}
 			owner.partitions = append(owner.partitions, partition)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"streamer/batch"
+	"streamer/internal/kafka"
 	"streamer/internal/suggest"
 	"streamer/operators"
 	"streamer/topology"
@@ -79,28 +80,47 @@ func (s *shownRows) lastByKey() (kept []int32) {
 	return kept
 }
 
-// previewTarget fails the rows that the table would not take, and shows the others.
+// previewTarget fails the rows that the target would not take, and shows the others.
 type previewTarget struct {
-	tableTarget
-	shard  *previewShard
-	target *topology.Target
+	shard    *previewShard
+	target   *topology.Target
+	check    func(*batch.Batch, *batch.Failures) error
+	failures batch.Failures
 }
 
-func (s *previewShard) target(target *topology.Target) operators.Operator {
-	return &previewTarget{tableTarget: tableTarget{writer: target.Table.NewWriter()}, shard: s, target: target}
+// usualMaxBytes is the largest record that a broker takes by default.
+const usualMaxBytes = 1 << 20
+
+func (s *previewShard) target(target *topology.Target) (operators.Operator, error) {
+	t := &previewTarget{shard: s, target: target, check: func(*batch.Batch, *batch.Failures) error { return nil }}
+	switch {
+	case target.Table != nil:
+		writer := target.Table.NewWriter()
+		t.check = func(in *batch.Batch, failures *batch.Failures) error {
+			writer.Check(in, failures)
+			return nil
+		}
+	case target.Topic != nil:
+		writer, err := target.Topic.NewWriter()
+		if err != nil {
+			return nil, err
+		}
+		t.check = func(in *batch.Batch, failures *batch.Failures) error {
+			return writer.Write(in, usualMaxBytes-recordOverhead, failures, func(int, kafka.Record) {})
+		}
+	}
+	return t, nil
 }
 
 func (t *previewTarget) Process(in *batch.Batch, out operators.Output) error {
-	if err := t.tableTarget.Process(in, out); err != nil {
+	t.failures.Reset()
+	if err := t.check(in, &t.failures); err != nil {
 		return err
-	}
-	for _, block := range t.writer.Cut() {
-		block.Release()
 	}
 	for i, shown := range t.shard.shown {
 		if shown.target == t.target {
 			t.shard.seen[i].AppendRows(in, t.failures.Survivors(nil, in.Len()))
 		}
 	}
-	return nil
+	return account(in, &t.failures, out)
 }

@@ -2,9 +2,12 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"streamer/batch"
 	"streamer/engine/flow"
@@ -50,7 +53,7 @@ func (s *shard) restore(ctx context.Context) error {
 		commits: make(chan *commit), spare: make(chan *kafka.Outgoing, 1), receipts: make(chan chan struct{}), closing: make(chan chan struct{}),
 	}
 	s.committer.spare <- new(kafka.Outgoing)
-	for _, part := range []func(context.Context, *Checkpoint) error{s.restoreOutbox, s.restoreState, s.restoreExchange, s.restoreFlow} {
+	for _, part := range []func(context.Context, *Checkpoint) error{s.restoreOutbox, s.restoreRun, s.restoreState, s.restoreExchange, s.restoreFlow} {
 		if err := part(ctx, stored); err != nil {
 			return err
 		}
@@ -89,9 +92,44 @@ func (s *shard) restoreOutbox(ctx context.Context, stored *Checkpoint) error {
 	return nil
 }
 
+// restoreRun joins the process's run, unless the shard is in that or a later one already.
+func (s *shard) restoreRun(ctx context.Context, stored *Checkpoint) (err error) {
+	record, fresh := &s.previous.Run, false
+	if record.Number < s.current.Number {
+		*record = s.current
+	}
+	if s.loads() {
+		if fresh, err = s.chooseLoad(stored); err != nil {
+			return err
+		}
+	}
+	if fresh && stored.Delivered < stored.Outboxed {
+		return s.drainOutbox(ctx)
+	} else if fresh {
+		s.beginLoad()
+	}
+	if fresh && isBatch(s.plan) {
+		record.Changes = ""
+	}
+	record.Ended = isBatch(s.plan) && (s.number != 0 || s.previous.Load.Done)
+	s.variables, err = record.open(s.plan)
+	return err
+}
+
+// drainOutbox delivers what an interrupted load has left, so that the next one finds its tables at rest.
+func (s *shard) drainOutbox(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.committer.run(ctx) })
+	group.Go(func() error { return s.delivery.run(ctx) })
+	group.Go(func() error {
+		return cmp.Or(s.awaitDelivery(ctx), fmt.Errorf("%w: its last load has been delivered", errLost))
+	})
+	return group.Wait()
+}
+
 func (s *shard) restoreState(ctx context.Context, stored *Checkpoint) (err error) {
 	s.store = state.NewStore()
-	if len(s.fingerprints) == 0 && len(stored.Fingerprints) == 0 {
+	if stored.Logged == 0 {
 		return nil
 	}
 	last := int64(0)
@@ -105,7 +143,10 @@ func (s *shard) restoreState(ctx context.Context, stored *Checkpoint) (err error
 	if last != stored.Logged {
 		return s.lacking(ctx, stored, stateTopic)
 	}
-	s.store.Keep(func(node string) bool { return s.fingerprints[node] != "" && stored.Fingerprints[node] != "" })
+	ofLoad, sameLoad := flow.LoadFingerprints(s.plan), s.previous.Load.Millis == stored.Load.Millis
+	s.store.Keep(func(node string) bool {
+		return s.fingerprints[node] != "" && stored.Fingerprints[node] != "" || ofLoad[node] != "" && sameLoad
+	})
 	return nil
 }
 
@@ -143,13 +184,10 @@ func (s *shard) restoreFlow(ctx context.Context, stored *Checkpoint) (err error)
 	s.letters = &deadLetters{shard: s, ctx: ctx}
 	s.flow, err = flow.New(flow.Config{
 		Plan: s.plan, Shard: s.number, Shards: s.Shards, Links: stored.Links,
-		Runtime:     newRuntime(ctx, s.plan, s.store, &s.versions, s.started),
+		Runtime:     newRuntime(ctx, s.plan, s.store, &s.versions, s.variables, s.started),
+		Loading:     s.loads() && !s.previous.Load.Done,
 		DeadLetters: s.letters.add,
-		Target: func(target *topology.Target) (operators.Operator, error) {
-			t := &tableTarget{writer: target.Table.NewWriter()}
-			s.targets = append(s.targets, t)
-			return t, nil
-		},
+		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openTarget(ctx, target) },
 		Send: func(shard int, message []byte) {
 			s.out.Add(kafka.Destination{Topic: s.topic(exchangeTopic), Partition: int32(shard)}, kafka.Record{Value: message})
 		},

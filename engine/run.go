@@ -26,7 +26,9 @@ type Options struct {
 	UntilEnd bool
 	// AcceptLoss goes on past offsets that retention has removed.
 	AcceptLoss bool
-	Log        *slog.Logger
+	// Restart reads bounded sources from their start, although their last load was interrupted.
+	Restart bool
+	Log     *slog.Logger
 	// Progress, if set, is called about once a second.
 	Progress func(Report)
 
@@ -44,6 +46,8 @@ type Report struct {
 	Shards  []int
 	Lag     int64
 	Waiting string
+	// Loaded is the share of the bounded sources that has been read, from 0 to 1, or -1 if it is not known.
+	Loaded float64
 	// Undelivered is true if committed rows were left in the outbox for the next run.
 	Undelivered bool
 }
@@ -64,6 +68,8 @@ type process struct {
 	waits    waits
 	// ends holds the offsets to stop at, by topic. It is nil for a run with no end.
 	ends map[string][]int64
+	// current is the run that this process is part of.
+	current RunRecord
 
 	mu     sync.Mutex // guards counts
 	counts flow.Counts
@@ -78,6 +84,9 @@ type run struct {
 	warehouse    string
 	clock        serverClock
 	letterTopic  outputTopic
+	targetTopics map[string]outputTopic
+	changes      *changes
+	stateful     bool
 	// stages is how many times a row may cross the exchange, and interval the time between commits.
 	stages     int
 	interval   time.Duration
@@ -91,6 +100,8 @@ type run struct {
 	trimWarning sync.Once
 	// stop asks all shards to stop cleanly. The first cause that is not nil is the run's error.
 	stop func(cause error)
+	// ending is set when the whole process stops with no error, which ends its shards' part in the run.
+	ending atomic.Bool
 }
 
 // Run runs a topology until it ends or fails, or until ctx ends, which is a clean stop.
@@ -134,11 +145,12 @@ func (r *run) count(counts flow.Counts) {
 }
 
 func (r *run) report() Report {
-	report := Report{Plan: r.plan, Counts: flow.Counts{}, Elapsed: time.Since(r.started), Waiting: r.waits.String()}
+	report := Report{Plan: r.plan, Counts: flow.Counts{}, Elapsed: time.Since(r.started), Waiting: r.waits.String(), Loaded: -1}
 	checkpoints, _ := r.board.view()
 	for shard, c := range checkpoints {
 		if c != nil && r.board.isLocal(shard) {
 			report.Shards, report.Lag = append(report.Shards, shard), report.Lag+c.Lag
+			report.Loaded = max(report.Loaded, c.loaded())
 			report.Undelivered = report.Undelivered || c.Delivered < c.Outboxed
 		}
 	}

@@ -24,9 +24,9 @@ func (v *versions) next() batch.Int128 {
 }
 
 // newRuntime returns what one shard's operators share.
-func newRuntime(ctx context.Context, plan *topology.Plan, store *state.Store, v *versions, started time.Time) *operators.Runtime {
+func newRuntime(ctx context.Context, plan *topology.Plan, store *state.Store, v *versions, variables expr.Variables, started time.Time) *operators.Runtime {
 	rt := &operators.Runtime{
-		Context: ctx, State: store, Expr: &expr.Runtime{Start: started},
+		Context: ctx, State: store, Expr: &expr.Runtime{Start: started, Variables: variables},
 		NextVersion: v.next, Commit: func() int64 { return v.commit },
 	}
 	rt.Expr.Lookup = plan.Lookups(rt)

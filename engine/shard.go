@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"streamer/batch"
 	"streamer/engine/flow"
+	"streamer/expr"
 	"streamer/internal/kafka"
 	"streamer/schemas"
 	"streamer/state"
@@ -45,8 +45,9 @@ type shard struct {
 	inputs   *inputs
 	exchange *kafka.Tail // nil if no rows cross shards
 	messages []kafka.Record
-	targets  []*tableTarget
-	letters  *deadLetters
+	targets
+	variables *expr.VariableStore
+	letters   *deadLetters
 
 	out       *kafka.Outgoing
 	previous  *Checkpoint // the last one handed to the committer
@@ -72,6 +73,7 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 	defer cancel()
 	s := &shard{run: r, number: number, wake: make(chan struct{}, 1), out: new(kafka.Outgoing), sent: make([]atomic.Int64, r.Shards)}
 	defer func() { r.stateBytes.Add(-s.stateSize) }()
+	defer s.targets.close()
 	if err := s.restore(ctx); err != nil {
 		return err
 	}
@@ -104,6 +106,9 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 		}
 		worked, paused, err := s.work(ctx)
 		if err != nil {
+			return err
+		}
+		if err := s.finishLoad(ctx); err != nil {
 			return err
 		}
 		if s.inputs.ended() && !s.draining.Swap(true) {
@@ -184,10 +189,7 @@ func (s *shard) others() (behind int64, lagging bool) {
 }
 
 func (s *shard) full() bool {
-	bytes := s.out.Bytes() + int(min(s.store.DirtyBytes()/stateDiscount, math.MaxInt32))
-	for _, target := range s.targets {
-		bytes += target.writer.Bytes()
-	}
+	bytes := s.out.Bytes() + s.targets.bytes() + int(s.store.DirtyBytes()/stateDiscount)
 	return bytes >= s.budget() || s.plan.CommitRows > 0 && s.rows >= s.plan.CommitRows
 }
 
@@ -228,8 +230,10 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 		c.Logged = c.Commit
 		addChunks(next.out, s.destination(stateTopic), c.Commit, chunk)
 	})
-	for _, target := range s.targets {
-		next.blocks = append(next.blocks, target.writer.Cut()...)
+	c.Run.Changes = s.variables.Changes()
+	s.noteAppends(next)
+	if err := s.cut(next); err != nil {
+		return err
 	}
 	if len(next.blocks) > 0 {
 		c.Outboxed = c.Commit
@@ -251,9 +255,9 @@ func (s *shard) checkStateSize() error {
 		return nil
 	}
 	largest := ""
-	for node := range s.fingerprints {
-		if largest == "" || s.store.BytesOf(node) > s.store.BytesOf(largest) {
-			largest = node
+	for _, node := range s.plan.Nodes {
+		if largest == "" || s.store.BytesOf(node.Name) > s.store.BytesOf(largest) {
+			largest = node.Name
 		}
 	}
 	return fmt.Errorf("state takes %d MB, which is past state_limit, and step %s holds the most; raise state_limit, start more processes, or bound the step with lateness, a window or within",
@@ -269,24 +273,33 @@ func (s *shard) finish(ctx context.Context, cause error) error {
 	if cause != nil {
 		s.stop(cause) // which bounds the wait below
 	}
-	s.draining.Store(true)
-	outboxed := s.previous.Outboxed
+	ending := cause == nil && s.ending.Load()
+	if ending && (!s.loads() || s.previous.Load.Done) {
+		s.previous = s.previous.next()
+		s.previous.Run.Ended = true
+	}
 	if cause == nil || errors.Is(cause, schemas.ErrSchemaChanged) {
-		if err := s.commit(ctx, false); err != nil {
+		if err := s.commit(ctx, ending); err != nil {
 			return err
 		}
-		outboxed = s.previous.Outboxed
 	}
+	if err := s.awaitDelivery(ctx); err != nil {
+		return err
+	}
+	if ending {
+		if err := s.publishFiles(false); err != nil {
+			return err
+		}
+	}
+	return s.committer.close(ctx)
+}
+
+// awaitDelivery returns once the last commit has been written, and a checkpoint says that its rows are in ClickHouse.
+func (s *shard) awaitDelivery(ctx context.Context) error {
+	defer s.draining.Store(s.draining.Swap(true))
 	signal(s.delivery.progressed)
-	for {
-		checkpoints, changed := s.board.view()
-		if c := checkpoints[s.number]; c != nil && c.Commit >= s.previous.Commit && c.Delivered >= outboxed {
-			return s.committer.close(ctx)
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
+	_, err := s.board.awaitShards(ctx, func(shard int, c *Checkpoint) bool {
+		return shard != s.number || c != nil && c.Commit >= s.previous.Commit && c.Delivered >= s.previous.Outboxed
+	})
+	return err
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -26,11 +26,12 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 		return nil, err
 	}
 	r := &run{process: p, plan: plan, fingerprints: flow.Fingerprints(plan), partitions: map[string]*atomic.Int64{}}
+	r.stateful, r.changes = len(r.fingerprints)+len(flow.LoadFingerprints(plan)) > 0, newChanges(p.services.Redis)
 	r.clock.client = p.services.ClickHouse
 	if r.Deployment, err = FindDeployment(ctx, p.services.Kafka, plan.Name); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{r.findSources, r.findWarehouse, r.admit, r.createTopics, r.createTables} {
+	for _, step := range []func(context.Context) error{r.findSources, r.findWarehouse, r.admit, r.createTopics, r.createTargets} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -43,7 +44,7 @@ func (r *run) findSources(ctx context.Context) error {
 	ends, total := map[string][]int64{}, 0
 	for _, source := range r.plan.Sources {
 		if source.Bounded {
-			return fmt.Errorf("step %s: run reads only topics; load the file with streamer produce", source.Step)
+			continue
 		}
 		offsets, known := r.ends[source.Topic]
 		if !known {
@@ -59,7 +60,7 @@ func (r *run) findSources(ctx context.Context) error {
 		r.partitions[source.Topic].Store(int64(len(offsets)))
 		total += len(offsets)
 	}
-	if r.options.UntilEnd {
+	if r.options.UntilEnd || isBatch(r.plan) {
 		r.ends = ends
 	}
 	r.fetchBytes = min(max(fetchBudget/max(total, 1), leastFetch), largestFetch)
@@ -76,7 +77,7 @@ func (r *run) explainTopic(ctx context.Context, source *topology.Source, err err
 }
 
 func (r *run) findWarehouse(ctx context.Context) error {
-	if len(r.plan.Targets) == 0 {
+	if !slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return t.Table != nil }) {
 		return nil
 	}
 	return retry.Do(ctx, "clickhouse", func() (err error) {
@@ -92,6 +93,9 @@ func (r *run) admit(ctx context.Context) error {
 	checkpoints, err := r.Checkpoints(ctx)
 	for _, c := range checkpoints {
 		err = cmp.Or(err, r.Admit(r.plan, r.warehouse, c))
+	}
+	if err == nil && r.current.Number == 0 {
+		r.current, err = currentRun(r.plan, checkpoints)
 	}
 	return err
 }
@@ -121,7 +125,7 @@ func (r *run) createTopics(ctx context.Context) error {
 	// A dead letter holds its record, and the row again as text.
 	roomy := min(3*max(largestRecord, 1<<20)+1<<20, 1<<30)
 	specs := []kafka.TopicSpec{keptTopic(r.topic(outboxTopic), r.Shards, 2*chunkBytes), keptTopic(r.plan.DeadLetters, r.Shards, roomy)}
-	if len(r.fingerprints) > 0 {
+	if r.stateful {
 		specs = append(specs, keptTopic(r.topic(stateTopic), r.Shards, 2*chunkBytes))
 	}
 	if r.stages > 0 {
@@ -161,9 +165,18 @@ func (r *run) maxMessageBytes(ctx context.Context, topic string) (size int, err 
 	return size, err
 }
 
-func (r *run) createTables(ctx context.Context) error {
+func (r *run) createTargets(ctx context.Context) (err error) {
+	r.targetTopics = map[string]outputTopic{}
 	for _, target := range r.plan.Targets {
-		if err := retry.Do(ctx, "clickhouse", func() error { return target.Table.Prepare(ctx, r.services.ClickHouse) }); err != nil {
+		switch {
+		case target.Table != nil:
+			err = retry.Do(ctx, "clickhouse", func() error { return target.Table.Prepare(ctx, r.services.ClickHouse) })
+		case target.Topic != nil:
+			if err = target.Topic.Prepare(ctx, r.services.Registry); err == nil {
+				r.targetTopics[target.Name()], err = r.ensureTopic(ctx, kafka.TopicSpec{Name: target.Name(), Partitions: r.Shards})
+			}
+		}
+		if err != nil {
 			return &flow.StepError{Step: target.Node.Step, Err: err}
 		}
 	}

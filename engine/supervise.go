@@ -54,9 +54,10 @@ func (r *run) supervise(request context.Context) error {
 		Topics: slices.Sorted(maps.Keys(r.partitions)), Session: r.options.Session,
 	})
 	helpers.Go(s.chores)
+	helpers.Go(func() { r.changes.announce(ctx) })
 	// The board says nothing of use until this process knows which shards are its own.
 	joined := sync.OnceFunc(func() {
-		if r.ends != nil || r.stages > 0 {
+		if r.ends != nil || r.stages > 0 || r.hasLoad() {
 			helpers.Go(func() { r.stop(r.board.follow(ctx, r.Deployment)) })
 		}
 		if r.ends != nil {
@@ -83,6 +84,7 @@ func (r *run) supervise(request context.Context) error {
 			}
 		case <-halted:
 			halted = nil
+			r.ending.Store(failure.get() == nil)
 			for _, stopShard := range s.running {
 				stopShard()
 			}

@@ -32,7 +32,7 @@ func (r *run) awaitEnd(ctx context.Context) error {
 func (r *run) pastEnds(shard int, c *Checkpoint) bool {
 	for _, source := range r.plan.Sources {
 		progress := c.source(source.Step, source.Topic)
-		if progress == nil {
+		if progress == nil || shard == 0 && !r.loadDone(c) {
 			return false
 		}
 		for partition, end := range r.ends[source.Topic] {

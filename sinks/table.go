@@ -25,7 +25,7 @@ type TableConfig struct {
 	PartitionBy spec.Text   `yaml:"partition_by" doc:"A ClickHouse expression that partitions a created table, such as toYYYYMM(ordered_at)."`
 	TTL         spec.Text   `yaml:"ttl" doc:"When the rows of a created table expire, in ClickHouse's SQL, such as ordered_at + INTERVAL 90 DAY."`
 	Version     spec.Text   `yaml:"version" doc:"The port whose greatest value wins among a key's changes. The default is source order."`
-	Mode        spec.Text   `yaml:"mode" doc:"What each run of a bounded source does to a table without a key." enum:"append,replace"`
+	Mode        spec.Text   `yaml:"mode" doc:"What each run of bounded sources does: append adds its rows to a table without a key, and replace swaps them in for all that the table had." enum:"append,replace"`
 }
 
 // TableInput is the stream that a table target reads.
@@ -178,14 +178,15 @@ func (p *tablePlanner) checkConfig() {
 	switch mode := p.Mode; {
 	case p.name.Table == "":
 		p.problems = append(p.problems, p.Pos.Errorf("the target needs the name of a table"))
+	case mode.Value == "replace" && !p.in.Bounded:
+		p.fail(mode.Pos, "mode: replace needs sources that end, and a topic does not; remove mode, and use streamer replay --rebuild to fill the table anew")
 	case mode.Value == "replace":
-		p.fail(mode.Pos, "mode: replace is not available yet; use mode: append, or give the target a key")
 	case mode.Value != "" && mode.Value != "append":
 		p.fail(mode.Pos, "there is no mode %q; use append or replace", mode.Value)
 	case mode.Value != "" && p.in.Keyed:
 		p.fail(mode.Pos, "mode: append is for a table without a key, and this one has a key; remove mode")
 	case mode.Value == "" && p.in.Bounded && !p.in.Keyed:
-		p.refuse("every run reads its bounded source again, and the table has no key; say mode: append to add the rows each time, or give the target a key")
+		p.refuse("every run reads its bounded source again, and the table has no key; say mode: append to add the rows each time, or mode: replace, or give the target a key")
 	}
 	if p.Version.Value == "" {
 		return

@@ -25,3 +25,12 @@ type Reader interface {
 	Progress() (done, total int64)
 	Close() error
 }
+
+// Rows returns what a bounded source reads.
+func (s *Source) Rows() Bounded { return fileRows{s.File} }
+
+type fileRows struct{ *File }
+
+func (f fileRows) OpenAfter(ctx context.Context, last batch.Position, _ func(string) *batch.Column) (Reader, error) {
+	return f.File.OpenAfter(ctx, last)
+}

@@ -83,7 +83,7 @@ type operatorFields struct {
 	Unpivot        *operators.Unpivot        `yaml:"unpivot" doc:"Turns ports, or an array's items, into rows."`
 	Script         *operators.Script         `yaml:"script" doc:"Runs a Starlark function that returns no, one or several rows."`
 
-	Target *targetConfig `yaml:"target" doc:"Writes a table."`
+	Target *targetConfig `yaml:"target" doc:"Writes a table, a topic or a file."`
 }
 
 // transformer is the config of an operator with one input and one output.

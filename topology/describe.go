@@ -30,6 +30,8 @@ type StepDescription struct {
 	Key         []string     `json:"key,omitempty"`
 	Bounded     bool         `json:"bounded"`
 	Table       string       `json:"table,omitempty"`
+	Topic       string       `json:"topic,omitempty"`
+	File        string       `json:"file,omitempty"`
 	DDL         []string     `json:"ddl,omitempty"` // what a run would do to the table first
 }
 
@@ -47,7 +49,14 @@ func (p *Plan) Describe() Description {
 		for _, target := range p.Targets {
 			if in := target.Input; target.Node.Step == step.Name {
 				d.setStream(operators.Stream{Ports: in.Ports, Changes: in.Keyed, Key: in.Key, Bounded: in.Bounded})
-				d.Ports, d.Table, d.DDL = in.Ports.Pick(in.Write), target.Table.Name(), target.Table.DDL()
+				switch d.Ports = in.Ports.Pick(in.Write); {
+				case target.Topic != nil:
+					d.Topic = target.Name()
+				case target.File != nil:
+					d.File = target.Name()
+				default:
+					d.Table, d.DDL = target.Name(), target.Table.DDL()
+				}
 			}
 		}
 		description.Steps = append(description.Steps, d)
@@ -106,7 +115,7 @@ func (d Description) WriteText(w io.Writer) error {
 }
 
 func (d *StepDescription) heading() string {
-	heading := d.Step + ": " + strings.TrimSpace(d.Operator+" "+d.Table)
+	heading := d.Step + ": " + strings.TrimSpace(d.Operator+" "+d.Table+d.Topic+d.File)
 	if len(d.From) > 0 {
 		heading += ", from " + strings.Join(d.From, " and ")
 	}

@@ -43,6 +43,13 @@ func showProgress(line string) {
 	progress.line, progress.printed = line, time.Now()
 }
 
+// progressBar draws a share from 0 to 1.
+func progressBar(share float64) string {
+	const width = 20
+	filled := min(int(share*width), width)
+	return fmt.Sprintf("[%s%s] %3.0f%%", strings.Repeat("#", filled), strings.Repeat("-", width-filled), 100*share)
+}
+
 func clearProgress() {
 	progress.Lock()
 	defer progress.Unlock()

@@ -17,7 +17,7 @@ func (a *app) run() *cobra.Command {
 		Use:   "run TOPOLOGY",
 		Short: "Run a topology",
 		Long: `Run a topology until it is stopped. It goes on from where it last stopped, however that was.
-Start it again, on any machine, to share the work.`,
+Start it again, on any machine, to share the work. A topology that reads only files and queries ends by itself.`,
 		Example: "  streamer run sales.yaml\n  streamer run sales.yaml --until-end --param min_total=20",
 		Args:    takes(aTopology),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -31,5 +31,6 @@ Start it again, on any machine, to share the work.`,
 	flags.add(cmd)
 	cmd.Flags().BoolVar(&options.UntilEnd, "until-end", false, "stop at the offsets that are last now, once all results are delivered")
 	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on although retention has removed records that were not read")
+	cmd.Flags().BoolVar(&options.Restart, "restart", false, "read files and queries from their start, although the last run was interrupted")
 	return cmd
 }

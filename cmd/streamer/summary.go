@@ -52,6 +52,9 @@ func (a *app) reportProgress() func(engine.Report) {
 			return
 		}
 		line := english.Sprintf("%s; %.0f a second, lag %d", now, float64(now.Read-last.Read)/(now.Seconds-last.Seconds), r.Lag)
+		if r.Loaded >= 0 {
+			line = progressBar(r.Loaded) + " " + now.String()
+		}
 		if last = now; r.Waiting != "" {
 			line += "; waiting for " + r.Waiting
 		} else if len(r.Shards) == 0 {

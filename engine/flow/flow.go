@@ -23,6 +23,9 @@ type Config struct {
 	Send func(shard int, message []byte)
 	// Links is what Flow.Links returned at the last commit.
 	Links Links
+	// Loading is true on the one shard that reads the bounded sources, until they are done with.
+	// The nodes that only they feed run there, and lie dormant anywhere else.
+	Loading bool
 }
 
 // Flow is one shard's running graph. It belongs to one goroutine.
@@ -46,6 +49,7 @@ type node struct {
 	results  map[int]bool // the routes that are outputs of the step
 	seen     int64        // the greatest watermark of the inputs so far
 	mark     Mark
+	dormant  bool
 }
 
 // edge carries a route's rows to one reader.
@@ -87,6 +91,7 @@ func New(config Config) (*Flow, error) {
 
 func (f *Flow) add(plan *operators.Node) (err error) {
 	n := &node{plan: plan, step: f.steps[plan.Step], routes: map[int][]*edge{}, results: map[int]bool{}, seen: batch.NoTime, mark: unknownMark}
+	n.dormant = bounded(plan) && !f.config.Loading
 	if plan.New != nil {
 		if n.operator, err = plan.New(f.config.Runtime); err != nil {
 			return err
@@ -94,7 +99,7 @@ func (f *Flow) add(plan *operators.Node) (err error) {
 	}
 	for i, link := range plan.Inputs {
 		e := &edge{from: f.byPlan[link.From], to: n, second: link.Second}
-		if link.Shuffle != nil && f.config.Shards > 1 {
+		if link.Shuffle != nil && f.config.Shards > 1 && !bounded(plan) {
 			e.exchange = f.newExchange(e, i)
 		}
 		e.from.routes[link.Route] = append(e.from.routes[link.Route], e)
@@ -167,7 +172,7 @@ func (n *node) Reject(rows *batch.Batch, failures *batch.Failures) error {
 func (n *node) Count(outcome string, rows int) { n.step.count(outcome, rows) }
 
 func (e *edge) deliver(rows *batch.Batch) error {
-	if e.second {
+	if e.to.dormant = false; e.second {
 		return e.to.step.blame(e.to.operator.(operators.TwoInputs).ProcessSecond(rows, e.to))
 	}
 	return e.to.step.blame(e.to.operator.Process(rows, e.to))

@@ -3,22 +3,52 @@ package flow
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 
-	"streamer/batch"
 	"streamer/operators"
 	"streamer/topology"
 )
 
-// Fingerprints returns a digest of each node that has state or reads from the exchange.
-func Fingerprints(plan *topology.Plan) map[string]string {
+// Fingerprints returns a digest of each node that keeps state, or reads from the exchange, from one run to the next.
+func Fingerprints(plan *topology.Plan) map[string]string { return fingerprints(plan, false) }
+
+// LoadFingerprints returns a digest of each node whose state lasts for one reading of the bounded sources.
+func LoadFingerprints(plan *topology.Plan) map[string]string { return fingerprints(plan, true) }
+
+func fingerprints(plan *topology.Plan, ofLoad bool) map[string]string {
 	digests := map[string]string{}
 	for _, n := range plan.Nodes {
-		if n.Fingerprint != "" || shuffled(n) {
+		if (n.Fingerprint != "" || shuffled(n)) && ofLoad == (bounded(n) && !n.Lasting) {
 			digests[n.Name] = fingerprint(n)
 		}
 	}
 	return digests
+}
+
+// bounded reports whether only bounded sources feed a node.
+func bounded(n *operators.Node) bool {
+	return len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, func(link operators.Link) bool { return !link.Bounded })
+}
+
+// ReadsBounded reports whether any bounded source feeds a node, other than by a red link of a step that also reads a topic.
+func ReadsBounded(n *operators.Node) bool {
+	return slices.ContainsFunc(n.Inputs, func(link operators.Link) bool { return link.Bounded || ReadsBounded(link.From) })
+}
+
+// RemembersLoad names a step, if there is one, that keeps keyless rows of bounded sources together with a topic's.
+// It would hold them twice if they were read again.
+func RemembersLoad(plan *topology.Plan) string {
+	reached := map[*operators.Node]bool{}
+	for _, n := range plan.Nodes {
+		reached[n] = !bounded(n) && slices.ContainsFunc(n.Inputs, func(link operators.Link) bool {
+			return link.Bounded && !link.Changes || reached[link.From]
+		})
+		if reached[n] && n.Fingerprint != "" {
+			return n.Step
+		}
+	}
+	return ""
 }
 
 func fingerprint(n *operators.Node) string {
@@ -52,7 +82,7 @@ func Depth(plan *topology.Plan) (deepest int) {
 			depth = byStep[n.Step] // a red link follows every node of its step
 		}
 		for _, link := range n.Inputs {
-			if link.Shuffle != nil {
+			if link.Shuffle != nil && !bounded(n) {
 				depth = max(depth, byNode[link.From]+1)
 			} else {
 				depth = max(depth, byNode[link.From])
@@ -67,14 +97,4 @@ func Depth(plan *topology.Plan) (deepest int) {
 func StepOf(node string) string {
 	step, _, _ := strings.Cut(node, "/")
 	return step
-}
-
-// SourceOf returns the source that a batch.Position is in, or nil.
-func SourceOf(plan *topology.Plan, at batch.Position) *topology.Source {
-	for _, source := range plan.Sources {
-		if source.ID == at.Source {
-			return source
-		}
-	}
-	return nil
 }

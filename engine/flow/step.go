@@ -102,7 +102,7 @@ func (s *step) errorRows(rows *batch.Batch, failures []batch.Failure) *batch.Bat
 }
 
 func (f *Flow) origin(meta *batch.Meta) string {
-	source := SourceOf(f.config.Plan, meta.Position)
+	source := f.config.Plan.SourceOf(meta.Source)
 	switch {
 	case source == nil:
 		return "a row made from several records"

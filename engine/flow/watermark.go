@@ -72,6 +72,9 @@ func (n *node) inputMarks() (marks []Mark) {
 }
 
 func (n *node) settle() (err error) {
+	if n.dormant {
+		return nil
+	}
 	if flusher, ok := n.operator.(operators.Flusher); ok {
 		if err := flusher.Flush(n); err != nil {
 			return err
