@@ -54,10 +54,10 @@ func (p *Period) UnmarshalText(text []byte) error {
 
 // in returns the period's length in a unit, or false if it has none.
 func (p Period) in(unit periodUnit) (int64, bool) {
-	switch {
-	case p.unit == unit:
+	switch p.unit {
+	case unit:
 		return p.count, true
-	case p.unit == inWeeks:
+	case inWeeks:
 		return Period{inDays, 7 * p.count}.in(unit)
 	}
 	return p.count * batch.Day, p.unit == inDays && unit == inMicros

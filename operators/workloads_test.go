@@ -111,3 +111,31 @@ func BenchmarkWorkloads(b *testing.B) {
 		})
 	}
 }
+
+// The time a row must not grow with the rows of its key or group.
+func BenchmarkHotKey(b *testing.B) {
+	for name, plan := range map[string]func(p *pipeline, in operators.Stream){
+		"join": func(p *pipeline, in operators.Stream) { p.join(in, in, "match: {product: product}, within: 0s") },
+		"median": func(p *pipeline, in operators.Stream) {
+			then[operators.Aggregator](p, in, "ports: {m: MEDIAN(id), x: MAX(id)}")
+		},
+		"rank": func(p *pipeline, in operators.Stream) { then[operators.Rank](p, in, "{top: 10, by: total}") },
+	} {
+		for _, batches := range []int{10, 100} {
+			b.Run(fmt.Sprint(name, " ", batches*batch.Size), func(b *testing.B) {
+				for b.Loop() {
+					p, in := &pipeline{t: b}, newOrders(b, true)
+					plan(p, in.Stream)
+					cluster := p.start(1)
+					for range batches {
+						rows := in.batch(0)
+						clear(rows.Columns[1].Ints)
+						cluster.Feed(in.Stream, rows)
+						cluster.Commit(batch.NoTime)
+					}
+				}
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batches*batch.Size), "ns/row")
+			})
+		}
+	}
+}

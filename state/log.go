@@ -89,7 +89,10 @@ func (t *Table) logChanges(w *chunkWriter) {
 		w.record(t, rest[:len(rest)-len(after)])
 		rest = after
 	}
-	t.deleted = nil
+	if len(t.deleted) < cap(t.deleted)/4 {
+		t.deleted = nil // a burst is over
+	}
+	t.deleted = t.deleted[:0]
 	if t.dirtyBytes == 0 {
 		return
 	}
