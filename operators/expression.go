@@ -25,11 +25,12 @@ type Var struct {
 
 // Plan adds the expression's node.
 func (c *Expression) Plan(p *Planner, in Stream) (Stream, error) {
-	if err := c.checkNames(in.Ports); err != nil {
+	group, groupErr := p.Ports(c.GroupBy, in.Ports)
+	if err := errors.Join(groupErr, c.checkNames(in.Ports)); err != nil {
 		return Stream{}, err
 	}
 	if at := c.remembers(); at.Set() {
-		return c.planRemembering(p, in, at)
+		return c.planRemembering(p, in, group, at)
 	}
 	scope := slices.Clone(in.Ports)
 	var programs []*expr.Program
@@ -103,21 +104,16 @@ func (c *Expression) explainSibling(text spec.Text, scope batch.Schema, err erro
 	return text.At(sibling.Offset).Errorf("%q is computed by this step, and ports do not see each other; compute it under vars", sibling.Name)
 }
 
-var runningFunctions = []string{"CUME", "MOVINGSUM", "MOVINGAVG"}
-
 // remembers returns the first place where the step depends on earlier rows, if it does.
 func (c *Expression) remembers() spec.Pos {
 	search := func(text spec.Text, unset spec.Map[Var]) *expr.Node {
 		return findNode(text, func(n *expr.Node) bool {
-			return n.Kind == expr.CallNode && slices.Contains(runningFunctions, n.Name) || n.Kind == expr.PortNode && hasName(unset, n.Name)
+			return isRunning(n) || n.Kind == expr.PortNode && hasName(unset, n.Name)
 		})
 	}
 	for i, v := range c.Vars {
 		if n := search(v.Value.Value, c.Vars[i:]); n != nil {
 			return v.Value.Value.At(n.Offset)
-		}
-		if v.Value.Initial.Set() {
-			return v.Value.Initial.Pos
 		}
 	}
 	for _, port := range c.Ports {
@@ -125,15 +121,7 @@ func (c *Expression) remembers() spec.Pos {
 			return port.Value.Value.At(n.Offset)
 		}
 	}
-	if len(c.GroupBy) > 0 {
-		return c.GroupBy[0].Pos
-	}
 	return spec.Pos{}
-}
-
-// planRemembering plans a step that depends on earlier rows, first at the given place.
-func (c *Expression) planRemembering(_ *Planner, _ Stream, at spec.Pos) (Stream, error) {
-	return Stream{}, at.Errorf("this depends on earlier rows, which an expression step cannot remember")
 }
 
 // findNode returns the first node of an expression that matches. Text that does not parse has none.

@@ -83,6 +83,12 @@ type operatorFields struct {
 	Unpivot        *operators.Unpivot        `yaml:"unpivot" doc:"Turns ports, or an array's items, into rows."`
 	Script         *operators.Script         `yaml:"script" doc:"Runs a Starlark function that returns no, one or several rows."`
 
+	Sequence    *operators.Sequence    `yaml:"sequence" doc:"Numbers rows, with no repeats and no gaps."`
+	Deduplicate *operators.Deduplicate `yaml:"deduplicate" doc:"Keeps each key's first row."`
+	Sorter      *operators.Sorter      `yaml:"sorter" doc:"Sorts a bounded input, or each window."`
+	Pivot       *operators.Pivot       `yaml:"pivot" doc:"Turns rows into ports."`
+	Dimension   *operators.Dimension   `yaml:"dimension" doc:"Keeps a slowly changing dimension's table, and adds its surrogate key."`
+
 	Target *targetConfig `yaml:"target" doc:"Writes a table, a topic or a file."`
 }
 

@@ -174,6 +174,8 @@ func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, 
 		outputs[0], err = p.source(planner, config)
 	case *targetConfig:
 		outputs, err = nil, p.target(planner, config, step.Inputs[0], d.Drop)
+	case *operators.Dimension:
+		outputs[0], err = p.dimension(planner, config, step.Inputs[0], d.Drop)
 	case *operators.Router:
 		outputs, err = config.Plan(planner, step.Inputs[0])
 	case *operators.Lookup:

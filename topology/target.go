@@ -28,6 +28,8 @@ type Target struct {
 	Table *sinks.Table
 	Topic *sinks.Topic
 	File  *sinks.File
+	// Dimension is set if the target is the table of a dimension step.
+	Dimension *DimensionTable
 }
 
 // Name returns the table, topic or path that the target writes.

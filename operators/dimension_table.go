@@ -1,0 +1,179 @@
+package operators
+
+import (
+	"fmt"
+
+	"streamer/batch"
+)
+
+// load fills the state from the table, and returns the greatest surrogate.
+func (o *dimensionOp) load() (int64, error) {
+	begin := func() {
+		o.latest.Clear()
+		o.earlier.Clear()
+		o.reserved.Clear()
+	}
+	greatest, err := o.table.Load(o.rt.Context, begin, func(rows *batch.Batch) error {
+		o.source.pick(rows, &o.columns)
+		encodeKeys(&o.keys, o.source.columns[ruleKey], rows.Len())
+		for row := range rows.Meta {
+			if fault := o.loadRow(rows, row); fault != "" {
+				key := batch.Batch{Ports: o.ports.Pick(o.columns[ruleKey]), Columns: o.source.columns[ruleKey]}
+				return fmt.Errorf("key %s %s; mend the table, or run streamer replay --rebuild", key.AppendJSON(nil, row), fault)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, fmt.Errorf("loading table %s: %w", o.name, err)
+	}
+	return greatest, nil
+}
+
+// loadRow returns what is wrong with a row, if anything.
+func (o *dimensionOp) loadRow(rows *batch.Batch, row int) (fault string) {
+	number := func(port int, otherwise int64) int64 {
+		if port < 0 || rows.Columns[port].IsNull(row) {
+			return otherwise
+		}
+		return rows.Columns[port].Ints[row]
+	}
+	m := member{status: memberCurrent, number: 1, surrogate: number(o.surrogate, 0)}
+	if o.history >= 0 {
+		m.number, m.from, m.to = number(o.history+versionNumber, 1), number(o.history+validFrom, firstValid), number(o.history+validTo, lastValid)
+		if number(o.history+isCurrent, 1) == 0 {
+			m.status = memberClosed
+		}
+	}
+	if m.previous = m.number; o.since >= 0 {
+		m.since = number(o.since, firstValid)
+	}
+	if o.history >= 0 {
+		m.since = max(m.since, m.from)
+	}
+	numbered := o.surrogate >= 0 && !rows.Columns[o.surrogate].IsNull(row)
+	if o.table.Rebuilds() {
+		if numbered {
+			o.entry = batch.AppendSortInt(o.entry[:0], m.surrogate)
+			o.reserved.Put(o.versionKey(o.keys.At(row), m.number), o.entry)
+		}
+		return ""
+	}
+	if o.surrogate >= 0 && !numbered {
+		return "has no surrogate"
+	}
+	m.values = o.source.encode(o.keys.At(row), row)
+	r, made := o.latest.EnsureAt(&o.keys, row, len(o.encode(&m)))
+	if !made {
+		var before member
+		if before.read(o.keys.At(row), o.latest.Value(r)); before.number == m.number {
+			return "has several rows, and no version tells them apart"
+		}
+		o.retire(before)
+		m.previous = before.number
+		o.encode(&m)
+	}
+	o.latest.Set(r, o.entry)
+	return ""
+}
+
+// tableRows builds rows for a dimension's table.
+type tableRows struct {
+	*batch.Batch
+	byRule ruleColumns
+}
+
+func (d *dimensioning) newTableRows() *tableRows {
+	rows := &tableRows{Batch: batch.New(d.ports)}
+	rows.byRule.pick(rows.Batch, &d.columns)
+	return rows
+}
+
+func (d *dimensioning) appendRow(rows *tableRows, m *member, meta batch.Meta) error {
+	if meta.Change = batch.Upsert; m.status == memberClosed && d.history < 0 {
+		meta.Change = batch.Delete
+	}
+	rows.Meta = append(rows.Meta, meta)
+	d.appendNumbers(rows.Columns, m)
+	for r, values := range &m.values {
+		if _, err := batch.ReadValues(values, rows.byRule.columns[r]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// appendNumbers adds a row to the columns that no port fills.
+func (d *dimensioning) appendNumbers(columns []*batch.Column, m *member) {
+	add := func(port int, value int64) { columns[port].Ints = append(columns[port].Ints, value) }
+	if d.surrogate >= 0 {
+		add(d.surrogate, m.surrogate)
+	}
+	if d.since >= 0 {
+		add(d.since, m.since)
+	}
+	if d.history >= 0 {
+		current := int64(0)
+		if m.status == memberCurrent {
+			current = 1
+		}
+		add(d.history+validFrom, m.from)
+		add(d.history+validTo, m.to)
+		add(d.history+isCurrent, current)
+		add(d.history+versionNumber, m.number)
+	}
+}
+
+// screen fails the upserts that the table could not take, before they change any state.
+func (o *dimensionOp) screen(in *batch.Batch) {
+	o.trial.Reset()
+	for _, at := range o.times {
+		o.appendNumbers(o.trial.Columns, &member{surrogate: 1, number: 1, since: at, from: at, to: at})
+	}
+	o.screened.Meta, o.screened.Columns = in.Meta, append(o.screened.Columns[:0], o.trial.Columns...)
+	for r, ports := range o.inputs {
+		for i, port := range ports {
+			o.screened.Columns[o.columns[r][i]] = in.Columns[port]
+		}
+	}
+	o.unfit.Reset()
+	o.check(&o.screened, &o.unfit)
+	addUpserts(&o.failures, &o.unfit, in)
+}
+
+// fits is screen for a delete, whose row is known only from the state.
+func (o *dimensionOp) fits(closed *member, row int) (bool, error) {
+	o.trial.Reset()
+	o.unfit.Reset()
+	if err := o.appendRow(o.trial, closed, batch.Meta{}); err != nil {
+		return false, err
+	}
+	o.check(o.trial.Batch, &o.unfit)
+	for _, failure := range o.unfit.List() {
+		o.failures.Add(row, failure.Code, failure.Message)
+	}
+	return o.unfit.Len() == 0, nil
+}
+
+// write sends a version to the table, as caused by a row.
+func (o *dimensionOp) write(m *member, cause *batch.Meta, out Output) error {
+	meta := batch.Meta{Version: o.rt.NextVersion(), Position: cause.Position, Time: cause.Time}
+	if err := o.appendRow(o.written, m, meta); err != nil || o.written.Len() < batch.Size {
+		return err
+	}
+	return o.send(out)
+}
+
+// send stops the run, and so drops the state that goes with the rows, if the table cannot take what the step itself
+// has put in them: a surrogate too large for its column, say.
+func (o *dimensionOp) send(out Output) error {
+	if o.written.Len() == 0 {
+		return nil
+	}
+	o.unfit.Reset()
+	if o.check(o.written.Batch, &o.unfit); o.unfit.Len() > 0 {
+		return fmt.Errorf("table %s: %s; give the column a type that holds this", o.name, o.unfit.List()[0].Message)
+	}
+	defer o.written.Reset()
+	return out.Emit(1, o.written.Batch)
+}

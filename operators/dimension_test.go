@@ -1,0 +1,223 @@
+package operators_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"testing"
+
+	"streamer/batch"
+	"streamer/engine"
+	"streamer/operators"
+	"streamer/state"
+)
+
+const (
+	memberTopic  = "topic: t, format: json, ports: {k: integer, city: string, name: string, born: date, at: timestamp}"
+	memberFields = "table: d, key: [k], surrogate: sk, effective: at, history: [city], keep: [born]"
+	firstValid   = "1900-01-01T00:00:00Z"
+	lastValid    = "2299-12-31T00:00:00Z"
+)
+
+type modelVersion struct {
+	sk, since, to int // to is 0 while it is current
+	city          string
+}
+
+type modelMember struct {
+	name, born string
+	versions   []*modelVersion
+}
+
+// dimensionModel is the rules of a type 2 dimension, one row at a time.
+type dimensionModel struct {
+	members    map[int]*modelMember
+	surrogates int
+}
+
+func (d *dimensionModel) apply(k int, city, name, born string, at int, deletes bool) (outcome string) {
+	m := d.members[k]
+	open := func() {
+		d.surrogates++
+		m.versions = append(m.versions, &modelVersion{d.surrogates, at, 0, city})
+	}
+	if m == nil && deletes {
+		return operators.Unchanged
+	} else if m == nil {
+		m = &modelMember{name: name, born: born}
+		d.members[k] = m
+		open()
+		return operators.Inserted
+	}
+	last := m.versions[len(m.versions)-1]
+	switch current := last.to == 0; {
+	case deletes && !current, !deletes && current && last.city == city && m.name == name:
+		return operators.Unchanged
+	case at < max(last.since, last.to):
+		return "rejected"
+	case deletes:
+		last.to = at
+		return operators.Closed
+	case current:
+		outcome = operators.Updated
+	default:
+		outcome = operators.Inserted
+	}
+	switch m.name = name; {
+	case at == last.since:
+		last.city, last.to = city, 0
+	case last.to != 0:
+		open()
+	case last.city != city:
+		last.to = at
+		open()
+	}
+	return outcome
+}
+
+func (d *dimensionModel) table() (lines []string) {
+	for k, m := range d.members {
+		for i, v := range m.versions {
+			from, to := second(v.since), second(v.to)
+			if i == 0 {
+				from = firstValid
+			}
+			if v.to == 0 {
+				to = lastValid
+			}
+			lines = append(lines, fmt.Sprintf("%d %d %s %s %s %s %s %t %d", v.sk, k, v.city, m.name, m.born, from, to, v.to == 0, i+1))
+		}
+	}
+	return lines
+}
+
+func TestDimensionAgainstModel(t *testing.T) {
+	model, random, counts := &dimensionModel{members: map[int]*modelMember{}}, rand.New(rand.NewPCG(7, 8)), map[string]int64{}
+	var rows, passed, rejected []string
+	for i := range 600 {
+		k, at, deletes := random.IntN(12), 10+i/15+random.IntN(4), random.IntN(8) == 0
+		city, name, born := fmt.Sprint("city", random.IntN(2)), fmt.Sprint("name", random.IntN(8)/7), fmt.Sprint("2000-01-1", random.IntN(10))
+		if deletes {
+			rows = append(rows, fmt.Sprintf(`{"k":%d,"at":%q}`, k, second(at)))
+		} else if random.IntN(10) == 0 {
+			rows = append(rows, fmt.Sprintf(`{"k":%d,"city":"far","name":"x","born":"0001-01-01","at":%q}`, k, second(at)))
+			rejected = append(rejected, fmt.Sprint(i, " overflow"))
+			continue
+		} else {
+			rows = append(rows, fmt.Sprintf(`{"k":%d,"city":%q,"name":%q,"born":%q,"at":%q}`, k, city, name, born, second(at)))
+		}
+		outcome := model.apply(k, city, name, born, at, deletes)
+		if outcome == "rejected" {
+			rejected = append(rejected, fmt.Sprint(i, " late"))
+			continue
+		}
+		if counts[outcome]++; !deletes {
+			versions := model.members[k].versions
+			passed = append(passed, fmt.Sprint(k, " ", versions[len(versions)-1].sk))
+		}
+	}
+	steps := []string{`{name: flag, update_strategy: "IIF(ISNULL(city), DD_DELETE, DD_UPDATE)"}`, "{name: it, dimension: {" + memberFields + "}}"}
+	trial{memberTopic, steps, [][]string{rows}}.each(t, func(t *testing.T, r *engine.Results) {
+		sameLines(t, valuesOf(r.Rows["it.table"], "sk", "k", "city", "name", "born", "valid_from", "valid_to", "is_current", "version"), model.table()...)
+		sameOrder(t, valuesOf(r.Rows["it"], "k", "sk"), passed...)
+		sameOrder(t, rejectedOf(r), rejected...)
+		got := maps.Clone(r.Counts["it"])
+		if maps.DeleteFunc(got, func(outcome string, _ int64) bool { return counts[outcome] == 0 }); len(counts) != 4 || !maps.Equal(got, counts) {
+			t.Errorf("counted %v, want %v", got, counts)
+		}
+	}, "it.table")
+}
+
+func TestDimensionRules(t *testing.T) {
+	row := func(k int, city string, at int) string {
+		return fmt.Sprintf(`{"k":%d,"city":%q,"name":"n%d","at":%q}`, k, city, k, second(at))
+	}
+	moves := []string{row(1, "a", 1), row(2, "b", 2), row(1, "c", 3), row(1, "c", 4), `-{"k":2}`, `-{"k":9}`}
+	for _, c := range []struct {
+		name, source, fields string
+		rows                 []string
+		columns              []string
+		want, rejected       []string
+	}{
+		{"type 1", ", key: [k]", "key: [k], surrogate: sk", moves, nil, []string{"1 1 c n1 null " + second(4)}, nil},
+		{"a key comes back", ", key: [k]", "key: [k], surrogate: sk", append(moves[:6:6], row(3, "x", 5), row(2, "y", 6)), []string{"sk", "city"}, []string{"1 c", "2 y", "3 x"}, nil},
+		{"no surrogate", ", key: [k]", "key: [k], keep: [city]", moves, nil, []string{"1 a n1 null " + second(4)}, nil},
+		{"no updates", ", key: [k]", "key: [k], history: [city], effective: at, updates: false", moves, []string{"k", "city", "is_current"}, []string{"1 a true", "2 b true"}, nil},
+		{
+			"event time", ", key: [k], event_time: at", "key: [k], history: [city]", moves[:4], []string{"k", "city", "name", "valid_from", "valid_to", "is_current", "version"},
+			[]string{"1 a n1 " + firstValid + " " + second(3) + " false 1", "1 c n1 " + second(3) + " " + lastValid + " true 2", "2 b n2 " + firstValid + " " + lastValid + " true 1"}, nil,
+		},
+		{"a new time alone", "", "key: [k], history: [city], effective: at", moves[:4], []string{"city", "at"}, []string{"a " + second(1), "c " + second(3), "b " + second(2)}, nil},
+		{"a delete with no time", ", key: [k]", "key: [k], history: [city], effective: at", moves, []string{"city", "is_current"}, []string{"a false", "c true", "b false"}, nil},
+		{"the run's start", ", key: [k]", "key: [k], history: [city]", append(moves[:6:6], row(2, "y", 6)), []string{"city", "is_current", "version"}, []string{"c true 1", "y true 1"}, nil},
+		{"another key than the stream's", ", key: [k]", "key: [name], surrogate: sk", moves, []string{"name", "city"}, []string{"n1 c"}, nil},
+		{
+			"bad rows", "", "key: [k], effective: at", []string{row(1, "a", 5), row(1, "b", 4), `{"k":1}`, `{"at":"2026-01-01"}`, `{"k":1,"at":"1899-12-31"}`},
+			[]string{"city"}, []string{"a"}, []string{"1 late", "2 null", "3 null", "4 overflow"},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			step := "{name: it, dimension: {table: d, " + c.fields + "}}"
+			trial{memberTopic + c.source, []string{step}, [][]string{c.rows}}.each(t, func(t *testing.T, r *engine.Results) {
+				sameLines(t, valuesOf(r.Rows["it.table"], c.columns...), c.want...)
+				sameLines(t, rejectedOf(r), c.rejected...)
+			}, "it.table")
+		})
+	}
+}
+
+func TestDimensionKeepsTheLastInSourceOrder(t *testing.T) {
+	// Of two partitions' rows with one record time, the higher partition's is the later.
+	rows := [][]string{{`{"k":1,"city":"a"}`, `{"k":1,"city":"b"}`}, {`{"k":1,"city":"c"}`}, {`{"k":1,"city":"a"}`}}
+	trial{memberTopic, []string{"{name: it, dimension: {table: d, key: [k], surrogate: sk}}"}, rows}.each(t, func(t *testing.T, r *engine.Results) {
+		sameLines(t, valuesOf(r.Rows["it.table"], "sk", "city"), "1 a")
+		sameLines(t, valuesOf(r.Rows["it"], "sk"), "1", "1", "1", "1")
+	}, "it.table")
+}
+
+func TestDimensionStoresDroppedPortsOnlyIfListed(t *testing.T) {
+	steps := []string{"{name: it, dimension: {table: d, key: [k], surrogate: sk, effective: at, keep: [born]}, drop: [at, born, name]}"}
+	trial{source: memberTopic, steps: steps}.each(t, func(t *testing.T, r *engine.Results) {
+		sameOrder(t, r.Rows["it.table"].Ports.Names(), "sk", "k", "city", "born")
+		sameOrder(t, r.Rows["it"].Ports.Names(), "k", "city", "sk")
+	}, "it.table")
+}
+
+func TestDimensionMistakes(t *testing.T) {
+	refuses(t, "topic: t, format: json, ports: {k: integer, city: string, version: integer}", map[string]string{
+		"dimension: {table: d, key: [kk]}":                                 `no port "kk"`,
+		"dimension: {table: d, key: []}":                                   "key",
+		"dimension: {table: d, key: [k], keep: [city], overwrite: [city]}": "listed under `overwrite` already",
+		"dimension: {table: d, key: [k], surrogate: City}":                 `adds a column "City"`,
+		"dimension: {table: d, key: [k], history: [city]}":                 `adds a column "version"`,
+		"dimension: {table: d, key: [k], effective: city}":                 "must be a date or a timestamp",
+	})
+}
+
+// BenchmarkDimension times the operator, with its state log but not its table's encoding, on a million keys.
+// After the first pass, which inserts them, a tenth of the rows open a version and another tenth overwrite.
+func BenchmarkDimension(b *testing.B) {
+	const keys = 489 * batch.Size
+	for b.Loop() {
+		store := state.NewStore()
+		operator, rows := trial{source: memberTopic, steps: []string{"{name: it, dimension: {" + memberFields + "}}"}}.startAlone(b, store)
+		for n := range int64(3 * keys) {
+			k, pass := n*7919%keys, n/keys
+			c := rows.Columns
+			c[0].Ints, c[3].Ints, c[4].Ints = append(c[0].Ints, k), append(c[3].Ints, k%10_000), append(c[4].Ints, 1<<50+pass)
+			c[1].AppendString("San Francisco"[:13-pass*max(1-k%10, 0)])
+			c[2].AppendString("Adventure Works Cycles, Incorporated"[:36-pass*(k%10/9)])
+			if rows.Meta = append(rows.Meta, batch.Meta{Version: batch.Wide(n)}); rows.Len() < batch.Size {
+				continue
+			}
+			if err := operator.Process(rows, discard{}); err != nil {
+				b.Fatal(err)
+			}
+			if rows.Reset(); (n+1)%(250*batch.Size) == 0 {
+				store.Log(func([]byte) {})
+			}
+		}
+		b.ReportMetric(float64(store.Bytes())/keys, "bytes/key")
+	}
+	b.ReportMetric(float64(b.N*3*keys)/b.Elapsed().Seconds(), "rows/s")
+}
