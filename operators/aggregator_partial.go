@@ -2,14 +2,20 @@ package operators
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"streamer/batch"
 	"streamer/operators/aggregate"
 	"streamer/state"
 )
 
-// mostPartials bounds what a shard sums up before it passes that on, so that its table stays in cache.
-const mostPartials = 1 << 15
+// These bound what a shard sums up before it passes that on: so that its table stays in cache,
+// and so that a partial group, which is one row with all its single values, fits a Kafka record.
+const (
+	mostPartials        = 1 << 15
+	mostValueBytes      = 512 << 10
+	mostBatchValueBytes = 256 << 10
+)
 
 // A partial group of sessions starts with the times of its first and last row.
 const spanSize = 16
@@ -31,6 +37,7 @@ func (s timeSpan) with(other timeSpan) timeSpan {
 
 // partialOp sums up one shard's rows by pane and group. Nothing of it outlives a commit.
 type partialOp struct {
+	plan   *aggregate.Plan
 	group  []int
 	clock  *windowClock // nil for running totals
 	groups *aggregate.Groups
@@ -44,7 +51,7 @@ type partialOp struct {
 }
 
 func newPartialOp(a *aggregation, node string, rt *Runtime) *partialOp {
-	o := &partialOp{group: a.group, mustShow: a.window == nil && len(a.group) == 0, partials: batch.New(partialPorts)}
+	o := &partialOp{plan: a.plan, group: a.group, mustShow: a.window == nil && len(a.group) == 0, partials: batch.New(partialPorts)}
 	if a.window != nil {
 		// Rows that are closer than the gap share a session, unless one of them may be retracted.
 		sessionPane := a.window.gap
@@ -60,6 +67,9 @@ func newPartialOp(a *aggregation, node string, rt *Runtime) *partialOp {
 }
 
 func (o *partialOp) Process(in *batch.Batch, out Output) error {
+	if in.Len() > 1 && o.plan.ValueBytesIn(in) > mostBatchValueBytes {
+		return o.processHalves(in, out)
+	}
 	o.columns = in.Pick(o.columns, o.group)
 	keys := &o.keys
 	keys.Reset()
@@ -74,10 +84,21 @@ func (o *partialOp) Process(in *batch.Batch, out Output) error {
 	if o.header > 0 {
 		o.widenSpans(refs, in.Meta)
 	}
-	if o.groups.Size() < mostPartials {
+	if o.groups.Table.Len() < mostPartials && o.groups.ValueBytes() < mostValueBytes {
 		return nil
 	}
 	return o.Flush(out)
+}
+
+func (o *partialOp) processHalves(in *batch.Batch, out Output) error {
+	half := batch.New(in.Ports)
+	for rows := range slices.Chunk(batch.Sequence(nil, in.Len()), (in.Len()+1)/2) {
+		half.Gather(in, rows)
+		if err := o.Process(half, out); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // widenSpans keeps each span as its first row's distance from the pane's end and its last row's from the pane's start,

@@ -187,6 +187,23 @@ func TestAggregatesAtTheirLimits(t *testing.T) {
 	}
 }
 
+func TestPartialGroupsFitAKafkaRecord(t *testing.T) {
+	p, in := &pipeline{t: t}, timedSource(t, recordPorts, false)
+	out := then[operators.Aggregator](p, in, "ports: {n: COUNT(DISTINCT s)}")
+	cluster := p.start(1)
+	table, largest := cluster.Table(out), 0
+	cluster.Watch(out.From.Inputs[0].From, func(partials *batch.Batch) { largest = max(largest, len(partials.Encode(nil))) })
+	records := make([]record, 2000)
+	for i := range records {
+		records[i].s = fmt.Sprintf("%01000d", i)
+	}
+	cluster.Feed(in, recordBatch(t, in.Ports, records...))
+	cluster.Commit(batch.NoTime)
+	if expect(t, table, "2000"); largest > 900<<10 {
+		t.Errorf("a partial group takes %d bytes", largest)
+	}
+}
+
 func TestCalendarWindows(t *testing.T) {
 	zone, err := time.LoadLocation("America/New_York")
 	if err != nil {

@@ -56,8 +56,8 @@ func (s *Store) newSorted(items *Table, layout Layout) *Sorted {
 	return sorted
 }
 
-// Len returns the number of items in all sets.
-func (s *Sorted) Len() int { return s.items.Len() }
+// ItemBytes returns the size of all items, with their groups' keys, links and payloads.
+func (s *Sorted) ItemBytes() int64 { return s.items.liveBytes }
 
 // Clear removes all items.
 func (s *Sorted) Clear() {

@@ -42,8 +42,8 @@ func TestSortedFollowsModel(t *testing.T) {
 		checkSet(t, sorted, sorted.Find([]byte(n.group)).Lane(n.lane), counts, item)
 	}
 	sorted.DeleteAll(sorted.Due(nil, 0, func(Ref) int64 { return 0 }))
-	if sorted.Len() != 0 || sorted.groups.Len() != 0 {
-		t.Errorf("%d items and %d groups are left", sorted.Len(), sorted.groups.Len())
+	if sorted.ItemBytes() != 0 || sorted.groups.Len() != 0 {
+		t.Errorf("%d bytes of items and %d groups are left", sorted.ItemBytes(), sorted.groups.Len())
 	}
 }
 

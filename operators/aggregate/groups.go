@@ -51,8 +51,22 @@ func (g *Groups) EnsureAt(keys *state.Keys, i int) state.Ref {
 	return r
 }
 
-// Size returns the number of groups and of the single values that they keep.
-func (g *Groups) Size() int { return g.Table.Len() + g.members.Len() }
+// ValueBytes returns more than the single values of all groups take when exported.
+func (g *Groups) ValueBytes() int64 { return g.members.ItemBytes() }
+
+// ValueBytesIn returns about how much a batch can add to an exported group.
+func (p *Plan) ValueBytesIn(rows *batch.Batch) (size int) {
+	for _, set := range p.sets {
+		for _, port := range set.ports {
+			column := rows.Columns[port]
+			size += rows.Len() * (4 + column.Type.SortKeySize())
+			for _, span := range column.Spans {
+				size += span.Len()
+			}
+		}
+	}
+	return size
+}
 
 // Rows returns the number of rows in a group, less its retractions.
 func (g *Groups) Rows(r state.Ref) int64 { return getInt(g.Table.Value(r)[g.header:]) }

@@ -196,6 +196,9 @@ func (o shardOutput) Reject(_ *batch.Batch, failures *batch.Failures) error {
 
 func (shardOutput) Count(string, int) {}
 
+// Watch shows each batch that a node emits to see, in place of any earlier watcher.
+func (c *Cluster) Watch(node *operators.Node, see func(*batch.Batch)) { c.watched[node] = see }
+
 // Table keeps a stream as a target does: every row, or else the change of each key that has the greatest version.
 type Table struct{ rows map[string]tableRow }
 
