@@ -17,6 +17,17 @@ func SourceVersion(millis int64, partition int32, offset int64) Int128 {
 	return Int128{Hi: min(max(millis, 0), latestMillis)<<partitionBits | int64(partition), Lo: uint64(offset) << replayBits}
 }
 
+// LogVersion orders a database's changes by their time, and then by their place in its log.
+func LogVersion(millis int64, place uint64) Int128 {
+	return Int128{Hi: min(max(millis, 0), latestMillis)<<partitionBits | int64(place>>(64-replayBits)), Lo: place << replayBits}
+}
+
+// VersionAfter returns the least version that beats v and every replay of v.
+func VersionAfter(v Int128) Int128 {
+	next, _ := v.Add(Wide(1 << replayBits))
+	return next
+}
+
 // DerivedVersion orders the rows that one shard makes. The time, which must never go back on a shard,
 // keeps versions rising when a reset starts the commit numbers again.
 func DerivedVersion(millis, commit, row int64) Int128 {

@@ -71,13 +71,13 @@ func readWhole(ctx context.Context, source *topology.Source) (*previewPartition,
 	if source.File == nil {
 		return nil, fmt.Errorf("%w, so give this source a file: --input %s=FILE", ErrNoInput, source.Step)
 	}
-	reader, err := source.File.Open(ctx)
+	reader, err := source.OpenFile(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
 	p := &previewPartition{rows: batch.New(source.Ports)}
-	fields := batch.Batch{Columns: p.rows.Columns[:len(source.File.Ports())]}
+	var fields batch.Batch
 	for {
 		rows, failures, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -90,6 +90,7 @@ func readWhole(ctx context.Context, source *topology.Source) (*previewPartition,
 			f.Row += int32(fields.Len())
 			p.failures = append(p.failures, f)
 		}
+		fields.Columns = p.rows.Columns[:len(rows.Columns)]
 		appendAll(&fields, rows)
 	}
 }

@@ -126,9 +126,8 @@ func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error)
 		if err != nil {
 			return 0, t.blame(err)
 		}
-		skipped := len(t.records) - rows.Len()
-		t.shard.flow.Count(t.source.Step, flow.In, skipped)
-		t.shard.flow.Count(t.source.Step, flow.Skipped, skipped)
+		t.shard.flow.Count(t.source.Step, flow.In, len(t.records)-rows.Len())
+		t.shard.flow.Count(t.source.Step, flow.Skipped, t.decoder.Skipped)
 		if err := t.shard.flow.Feed(t.source, rows, failures); err != nil {
 			return 0, err
 		}

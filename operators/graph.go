@@ -24,7 +24,11 @@ type Stream struct {
 
 // Shuffle moves rows between shards, so that rows which agree in Ports meet.
 // With no ports, all rows go to shard 0. Rows from one shard keep their order.
-type Shuffle struct{ Ports []int }
+type Shuffle struct {
+	Ports []int
+	// Broadcast gives every row to every shard instead.
+	Broadcast bool
+}
 
 // Link is one input of a node.
 type Link struct {

@@ -24,6 +24,8 @@ type input struct {
 	ignored []string
 	// verbatim says that the file's lines are the values, and that its ports hold JSON text.
 	verbatim bool
+	// changeKey is set for Debezium events that get a key.
+	changeKey *changeKey
 }
 
 // A record is valid until the next one is made.
@@ -36,6 +38,11 @@ type record struct {
 func planInput(options Options) (*input, error) {
 	if options.Partitions < 0 || !(options.Rate >= 0) {
 		return nil, errors.New("--partitions and --rate cannot be negative")
+	}
+	if options.Schema == "" {
+		if in := planChanges(options); in != nil {
+			return in, nil
+		}
 	}
 	// This first look finds the format, and the columns unless they are JSON's.
 	cfg := sources.FileConfig{File: spec.Text{Value: options.File}, Nulls: options.Nulls, Verbatim: true}
@@ -179,6 +186,10 @@ func (in *input) fill(r *record, rows *batch.Batch, encoder schemas.Encoder) (er
 	if in.verbatim {
 		r.value = r.reader.Raw(r.row)
 	} else if r.value, err = encoder.Encode(r.value[:0], rows, r.row); err != nil {
+		return err
+	}
+	if in.changeKey != nil {
+		r.key, err = in.changeKey.append(r.key[:0], r.value)
 		return err
 	}
 	if len(in.key) == 0 {

@@ -17,6 +17,8 @@ type JSONDecoder struct {
 	values textValues
 	ports  batch.Schema
 	root   *jsonObject
+	// readers, if set, has for each column nil or what reads its values in place of value.
+	readers []func(pos int, c *batch.Column) (end int, err *batch.RowError)
 
 	// Of the record being read:
 	columns []*batch.Column
@@ -137,9 +139,14 @@ func (d *JSONDecoder) member(pos int, o *jsonObject, key *jsonKey, how match) in
 	return pos
 }
 
-func (d *JSONDecoder) fill(pos, column int, how match) int {
+func (d *JSONDecoder) fill(pos, column int, how match) (end int) {
 	d.filled[column] = how
-	end, err := d.value(pos, d.columns[column], &d.ports[column].Type)
+	var err *batch.RowError
+	if column < len(d.readers) && d.readers[column] != nil {
+		end, err = d.readers[column](pos, d.columns[column])
+	} else {
+		end, err = d.value(pos, d.columns[column], &d.ports[column].Type)
+	}
 	if err != nil {
 		d.blame(d.ports[column].Name, err)
 	}
@@ -177,9 +184,9 @@ func (d *JSONDecoder) value(pos int, c *batch.Column, t *batch.Type) (end int, e
 			err = appendEpochMillis(c, d.data[pos:end])
 		}
 	case first == '[' && t.Kind == batch.Array:
-		return d.items(pos, c, ']')
+		return d.items(pos, c, ']', d.item)
 	case first == '{' && t.Kind == batch.Map:
-		return d.items(pos, c, '}')
+		return d.items(pos, c, '}', d.item)
 	default:
 		end = d.skip(pos)
 		err = appendBare(c, d.data[pos:end])
@@ -209,7 +216,11 @@ func appendEpochMillis(c *batch.Column, text []byte) *batch.RowError {
 	return nil
 }
 
-func (d *JSONDecoder) items(pos int, c *batch.Column, closing byte) (end int, first *batch.RowError) {
+func (d *JSONDecoder) item(pos int, c *batch.Column) (int, *batch.RowError) {
+	return d.value(pos, c, &c.Type)
+}
+
+func (d *JSONDecoder) items(pos int, c *batch.Column, closing byte, item func(int, *batch.Column) (int, *batch.RowError)) (end int, first *batch.RowError) {
 	start := c.Items.Len()
 	pos, more := d.enter(pos, closing)
 	for ; more; pos, more = d.advance(pos, closing) {
@@ -219,7 +230,7 @@ func (d *JSONDecoder) items(pos int, c *batch.Column, closing byte) (end int, fi
 			c.Keys.AppendBytes(name)
 		}
 		var err *batch.RowError
-		if pos, err = d.value(pos, c.Items, c.Type.Elem); err != nil && first == nil {
+		if pos, err = item(pos, c.Items); err != nil && first == nil {
 			first = rowError(err.Code, "item %d: %s", c.Items.Len()-start, err.Message)
 		}
 	}

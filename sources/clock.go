@@ -17,6 +17,8 @@ type Progress struct {
 	RecordTime int64 `json:"record_time"` // the largest so far, in ms
 	EventTime  int64 `json:"event_time"`  // the largest so far, in µs, or batch.NoTime
 	ReadAt     int64 `json:"read_at"`     // when a record last came, in ms; 0 if none has
+	// Deleted is a hash of the last record's key, if that was a Debezium delete, whose tombstone comes next.
+	Deleted uint64 `json:"deleted,omitempty"`
 }
 
 // StartAt returns the progress of a partition that is about to be read from offset.
@@ -35,7 +37,7 @@ func (s *Source) Watermark(p *Progress) int64 {
 func (s *Source) Admit(rows *batch.Batch, failures *batch.Failures, p *Progress) {
 	for _, i := range s.Key {
 		for row, null := range rows.Columns[i].Nulls {
-			if null {
+			if null && !s.Changes.truncates(rows, row) {
 				failures.Add(row, batch.CodeNull, "the key port "+s.Ports[i].Name+" is NULL")
 			}
 		}

@@ -11,7 +11,7 @@ import (
 // Config is a source step as it is written.
 type Config struct {
 	Topic      spec.Text `yaml:"topic" doc:"The Kafka topic to read."`
-	Format     spec.Text `yaml:"format" enum:"avro,json,csv" doc:"How records are written. A topic is json if it has ports, else avro; a file goes by its extension."`
+	Format     spec.Text `yaml:"format" enum:"avro,json,csv,debezium" doc:"How records are written. A topic is json if it has ports, else avro; a file goes by its extension."`
 	Schema     spec.Text `yaml:"schema" doc:"An .avsc file that gives the ports, in place of the registry's subject."`
 	FileConfig `yaml:",inline"`
 	Key        []spec.Text          `yaml:"key" doc:"The ports that identify a row. A record then replaces its key's row, and a tombstone deletes it."`
@@ -19,6 +19,7 @@ type Config struct {
 	Lateness   spec.Value[Lateness] `yaml:"lateness" doc:"How far a row may be behind its partition's newest event time; or none: no row is late, and no window closes."`
 	IdleAfter  time.Duration        `yaml:"idle_after" default:"30s" doc:"How long a partition with nothing to read holds back the watermark."`
 	Start      spec.Text            `yaml:"start" doc:"Where the first run starts: earliest (the default), latest, or a time."`
+	Debezium   DebeziumConfig       `yaml:",inline"`
 }
 
 // Lateness is a duration, or none.

@@ -12,9 +12,13 @@ import (
 
 // RecordDecoder turns a topic's records into rows. It belongs to one goroutine.
 type RecordDecoder struct {
-	source *Source
-	values schemas.Decoder
-	keys   *keyDecoder
+	// Skipped is how many records of the last Decode gave no row.
+	Skipped int
+
+	source  *Source
+	changes *changeDecoder // for format: debezium, in place of all that follows
+	values  schemas.Decoder
+	keys    *keyDecoder
 	// decoded are the fields in the format's types; converters, where they are not nil, give them the declared ones.
 	decoded    []*batch.Column
 	converters []*batch.Converter
@@ -24,6 +28,9 @@ type RecordDecoder struct {
 
 // NewRecordDecoder returns a decoder for a topic source.
 func (s *Source) NewRecordDecoder() *RecordDecoder {
+	if s.Changes != nil {
+		return &RecordDecoder{source: s, changes: s.newChangeDecoder()}
+	}
 	d := &RecordDecoder{source: s, values: s.format.newDecoder(), rows: batch.New(s.Ports), decoded: batch.New(s.format.ports).Columns}
 	d.converters = make([]*batch.Converter, s.fields)
 	for i, field := range s.format.ports {
@@ -42,9 +49,18 @@ func (s *Source) NewRecordDecoder() *RecordDecoder {
 }
 
 // Decode returns one row a record, a bad record as a failed row, and moves the partition's times on.
-// The tombstones of a topic with no key give no row. The results are valid until the next call.
-// After an error, p is unchanged.
+// The tombstones of a topic with no key, and those that follow a delete, give no row; an update of a key gives two.
+// The results are valid until the next call. After an error, p is unchanged.
 func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []kafka.Record, p *Progress) (*batch.Batch, *batch.Failures, error) {
+	if d.changes != nil {
+		next := *p
+		rows, failures, err := d.changes.decode(ctx, partition, records, &next)
+		if err == nil {
+			*p, d.Skipped = next, d.changes.skipped
+			d.source.Admit(rows, failures, p)
+		}
+		return rows, failures, err
+	}
 	s, rows := d.source, d.rows
 	d.reset()
 	recordTime := p.RecordTime
@@ -76,7 +92,7 @@ func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []k
 		})
 	}
 	d.convert()
-	p.RecordTime = recordTime
+	p.RecordTime, d.Skipped = recordTime, len(records)-rows.Len()
 	s.Admit(rows, &d.failures, p)
 	return rows, &d.failures, nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"streamer/batch"
+	"streamer/internal/kafka"
 	"streamer/internal/spec"
 	"streamer/internal/suggest"
 	"streamer/schemas"
@@ -21,6 +22,8 @@ type Env struct {
 	Zone      *time.Location
 	// Registry is nil when there are no services.
 	Registry *schemas.Registry
+	// Kafka is nil when there are no services. It is asked only for what a Debezium source does not declare.
+	Kafka *kafka.Client
 	// Mentions reports whether the topology's text holds a name. Record metadata is decoded only if it does.
 	Mentions func(name string) bool
 	// Drop names the ports that the step drops. A topic's are not decoded, unless the source itself needs them.
@@ -38,6 +41,8 @@ type Source struct {
 	Start Start
 	// File is what a file source reads, or the stand-in for another source.
 	File *File
+	// Changes is set for format: debezium, whose rows have yet to be put in order.
+	Changes *Changes
 
 	Ports                 batch.Schema
 	Key                   []int
@@ -67,11 +72,22 @@ func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 		Lateness: cfg.Lateness.Value, LatenessStated: cfg.Lateness.Set(), IdleAfter: cfg.IdleAfter,
 	}
 	var err error
+	key := cfg.Key
 	switch {
+	case cfg.Format.Value != FormatDebezium && cfg.Debezium.used().Set():
+		err = cfg.Debezium.used().Errorf("only format: debezium has this field; remove it")
 	case cfg.Topic.Set() && cfg.File.Set():
 		err = cfg.File.Errorf("a source reads a topic or a file; make two steps to read both")
 	case cfg.Topic.Set():
-		err = s.planTopic(ctx, cfg, env)
+		if s.ID = IDOf(s.Topic); cfg.Format.Value == FormatDebezium {
+			key, err = s.planDebezium(ctx, cfg, env)
+		} else {
+			err = s.planRecords(ctx, cfg, env)
+		}
+		if err == nil {
+			s.addMetadata(env)
+			s.Start, err = parseStart(cfg.Start, env.Zone)
+		}
 	case cfg.File.Set():
 		if err = s.planFile(cfg, env); err == nil {
 			_, err = s.dropped(env.Drop)
@@ -82,7 +98,7 @@ func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s, errors.Join(s.planKey(cfg.Key), s.planEventTime(cfg))
+	return s, errors.Join(s.planKey(key), s.planEventTime(cfg))
 }
 
 func (s *Source) planFile(cfg *Config, env Env) (err error) {

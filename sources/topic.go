@@ -23,11 +23,7 @@ type recordFormat struct {
 	text       schemas.TextOptions
 }
 
-func (s *Source) planTopic(ctx context.Context, cfg *Config, env Env) (err error) {
-	s.ID = IDOf(s.Topic)
-	if s.Start, err = parseStart(cfg.Start, env.Zone); err != nil {
-		return err
-	}
+func (s *Source) planRecords(ctx context.Context, cfg *Config, env Env) (err error) {
 	s.Ports = cfg.declaredPorts()
 	s.format = recordFormat{ports: slices.Clone(s.Ports), registry: env.Registry, text: cfg.textOptions(env.Zone)}
 	format := cfg.Format.Value
@@ -55,14 +51,17 @@ func (s *Source) planTopic(ctx context.Context, cfg *Config, env Env) (err error
 	} else if err == nil {
 		err = s.skipDropped(cfg, env.Drop)
 	}
+	return err
+}
+
+func (s *Source) addMetadata(env Env) {
 	s.fields = len(s.Ports)
 	for _, port := range metadataPorts {
-		if env.Mentions != nil && env.Mentions(port.name) && s.Ports.Index(port.name) < 0 {
+		if env.mentions(port.name) && s.Ports.Index(port.name) < 0 {
 			s.metadata = append(s.metadata, port)
 			s.Ports = append(s.Ports, batch.Port{Name: port.name, Type: port.typ, Hidden: true})
 		}
 	}
-	return err
 }
 
 func (s *Source) planAvro(ctx context.Context, cfg *Config, env Env) (err error) {
@@ -125,11 +124,17 @@ func (s *Source) skipDropped(cfg *Config, drop []spec.Text) error {
 	return nil
 }
 
-func readSchemaFile(path, dir string) (*schemas.AvroReader, error) {
+func (e *Env) mentions(name string) bool { return e.Mentions != nil && e.Mentions(name) }
+
+func readBeside(path, dir string) ([]byte, error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
 	}
-	avsc, err := os.ReadFile(path)
+	return os.ReadFile(path)
+}
+
+func readSchemaFile(path, dir string) (*schemas.AvroReader, error) {
+	avsc, err := readBeside(path, dir)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
+	"streamer/internal/kafka"
 	"streamer/internal/suggest"
 	"streamer/schemas"
 )
@@ -29,6 +30,13 @@ func (c *Catalog) registry() *schemas.Registry {
 		return nil
 	}
 	return c.Services.Registry
+}
+
+func (c *Catalog) kafka() *kafka.Client {
+	if c.Services == nil {
+		return nil
+	}
+	return c.Services.Kafka
 }
 
 func (c *Catalog) input(step string) string {

@@ -221,7 +221,7 @@ func redLink(rows operators.Stream, whole bool) operators.Stream {
 func (p *planning) source(planner *operators.Planner, config *sources.Config) (operators.Stream, error) {
 	name := planner.Step.Value
 	source, err := sources.Plan(p.ctx, config, sources.Env{
-		Step: name, Dir: p.Dir(), Zone: p.Zone, Registry: p.catalog.registry(), Input: p.catalog.input(name),
+		Step: name, Dir: p.Dir(), Zone: p.Zone, Registry: p.catalog.registry(), Kafka: p.catalog.kafka(), Input: p.catalog.input(name),
 		Mentions: func(word string) bool { return strings.Contains(p.text, strings.ToLower(word)) },
 	})
 	if err != nil {
@@ -238,6 +238,9 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config) (o
 		out.NoLateness = []string{name}
 	}
 	p.Sources = append(p.Sources, &Source{out.From, source})
+	if changes := source.Changes; changes != nil {
+		out = operators.OrderChanges(planner, out, changes.Stamp, changes.Placeholder)
+	}
 	return out, nil
 }
 

@@ -6,7 +6,7 @@ const (
 	Out         = "out"          // rows that it passed on
 	Rejected    = "rejected"     // rows that took its red link
 	DeadLetters = "dead_letters" // those of them that went to the dead-letter topic
-	Skipped     = "skipped"      // tombstones in a topic with no key
+	Skipped     = "skipped"      // tombstones in a topic with no key, or after a delete
 	Written     = "written"      // rows that a target took
 	Deleted     = "deleted"      // deletes that a target took
 )

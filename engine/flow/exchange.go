@@ -42,10 +42,11 @@ type Links struct {
 
 // exchange is both ends of one shuffled link, as one shard sees them.
 type exchange struct {
-	flow *Flow
-	edge *edge
-	id   string
-	keys []int
+	flow      *Flow
+	edge      *edge
+	id        string
+	keys      []int
+	broadcast bool
 
 	pending []*batch.Batch // by receiver; the shard's own holds rows only while they are processed
 	marks   []Mark         // by sender
@@ -62,7 +63,7 @@ type exchange struct {
 func (f *Flow) newExchange(e *edge, input int) *exchange {
 	link, shards := e.to.plan.Inputs[input], f.config.Shards
 	x := &exchange{
-		flow: f, edge: e, keys: link.Shuffle.Ports, id: fmt.Sprintf("%s#%d@%.8s", e.to.plan.Name, input, fingerprint(e.to.plan)),
+		flow: f, edge: e, keys: link.Shuffle.Ports, broadcast: link.Shuffle.Broadcast, id: fmt.Sprintf("%s#%d@%.8s", e.to.plan.Name, input, fingerprint(e.to.plan)),
 		rows: make([][]int32, shards), received: batch.New(link.Ports),
 	}
 	if x.marks = slices.Clone(f.config.Links.Marks[x.id]); x.marks == nil {
@@ -117,7 +118,9 @@ func (x *exchange) scatter(in *batch.Batch) error {
 
 func (x *exchange) assign(in *batch.Batch) {
 	for shard := range x.rows {
-		x.rows[shard] = x.rows[shard][:0]
+		if x.rows[shard] = x.rows[shard][:0]; x.broadcast {
+			x.rows[shard] = batch.Sequence(x.rows[shard], in.Len())
+		}
 	}
 	if len(x.keys) == 0 {
 		x.rows[0] = batch.Sequence(x.rows[0], in.Len())

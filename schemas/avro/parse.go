@@ -174,6 +174,7 @@ func (p *parser) object(o object, namespace string, depth int) (s *Schema, err e
 			return s, err
 		}
 	}
+	s.connect = o.connectNotes()
 	s.precision, s.scale = o.number("precision", 0), o.number("scale", 0)
 	if logical := o.text("logicalType"); s.logicalFits(logical) {
 		s.logical, s.perSecond = logical, unitsPerSecond(logical)

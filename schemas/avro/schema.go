@@ -46,6 +46,7 @@ type Schema struct {
 	size     int // of a fixed
 
 	meaning
+	connect connectNotes
 }
 
 // meaning is a logical type.

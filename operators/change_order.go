@@ -1,0 +1,289 @@
+package operators
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"streamer/batch"
+	"streamer/schemas/debezium"
+	"streamer/state"
+)
+
+// Repeated is the outcome of a change event that has come a second time, or of a tombstone for a row that is gone.
+const Repeated = "repeated"
+
+// OrderChanges plans what makes a database's change events a changing stream. It drops repeated events, gives
+// unchanged large values their last value, and turns a truncate into deletes. The port stamp holds a debezium.Stamp,
+// and is not passed on.
+//
+// A key's state stays beside its partition, so rows cross no exchange, and the table may gain columns. If a key moves to
+// another partition, its versions still order it. Only truncates, which come on any one partition, go to every shard.
+func OrderChanges(p *Planner, in Stream, stamp int, placeholder string) Stream {
+	stamps := in
+	stamps.Ports, stamps.Changes, stamps.Key = in.Ports[stamp:stamp+1], false, nil
+	stamps.From = p.Add("truncates", Node{Inputs: []Link{{Stream: in}}, New: func(*Runtime) (Operator, error) {
+		return &truncates{stamp: stamp, picked: batch.New(stamps.Ports)}, nil
+	}})
+	out, layout := Reshape(in, []int{stamp}, nil)
+	node := p.Add("order", Node{
+		Inputs:      []Link{{Stream: in}, {Stream: stamps, Shuffle: &Shuffle{Broadcast: true}, Second: true}},
+		Fingerprint: stateFingerprint("change order", in.Ports.Pick(in.Key).String()),
+	})
+	node.New = func(rt *Runtime) (Operator, error) {
+		o := &changeOrder{
+			key: in.Key, stamp: stamp, layout: layout, deletes: batch.New(in.Ports),
+			entries: rt.State.Table(node.Name, "keys"), truncate: rt.State.Table(node.Name, "truncate"),
+		}
+		for i, port := range in.Ports {
+			if forms := debezium.Placeholders(placeholder, port.Type); placeholder != "" && len(forms) > 0 && !port.Hidden && !slices.Contains(in.Key, i) {
+				tag := uint32(xxh3.HashString(fmt.Sprint(port.Name, " ", port.Type.Nullable())))
+				o.large = append(o.large, largePort{port: i, tag: tag, placeholders: forms, filled: batch.NewColumn(port.Type)})
+			}
+		}
+		return o, nil
+	}
+	out.From = node
+	return out
+}
+
+// truncates picks out the stamps of truncates.
+type truncates struct {
+	stamp  int
+	picked *batch.Batch
+}
+
+func (t *truncates) Process(in *batch.Batch, out Output) error {
+	stamps := in.Columns[t.stamp]
+	for row := range in.Meta {
+		if in.Meta[row].Change == batch.Delete && debezium.Stamp(stamps.Bytes(row)).Has(debezium.Truncate) {
+			t.picked.Columns[0].AppendRow(stamps, row)
+			t.picked.Meta = append(t.picked.Meta, in.Meta[row])
+		}
+	}
+	return emitAndReset(t.picked, out)
+}
+
+// A changeEntry is a key's last event: whether the row is live, its version, the length of its stamp, the stamp, and
+// its large values. Each of those has a tag and a length before it, so that ports may come and go.
+type changeEntry []byte
+
+const changeStampAt = 1 + versionSize + 1
+
+func appendChangeEntry(dst []byte, live bool, version batch.Int128, stamp debezium.Stamp) changeEntry {
+	if dst = append(dst, 0); live {
+		dst[len(dst)-1] = 1
+	}
+	return append(append(appendVersion(dst, version), byte(len(stamp))), stamp...)
+}
+
+func (e changeEntry) live() bool            { return e[0] == 1 }
+func (e changeEntry) version() batch.Int128 { return batch.FromBigEndian(e[1:]) }
+func (e changeEntry) stamp() debezium.Stamp {
+	return debezium.Stamp(e[changeStampAt : changeStampAt+int(e[changeStampAt-1])])
+}
+
+// value returns nil if the entry lacks it.
+func (e changeEntry) value(tag uint32) []byte {
+	for rest := e[changeStampAt+len(e.stamp()):]; len(rest) > 0; {
+		size, n := binary.Uvarint(rest[4:])
+		value := rest[4+n:][:size]
+		if binary.LittleEndian.Uint32(rest) == tag {
+			return value
+		}
+		rest = rest[4+n+len(value):]
+	}
+	return nil
+}
+
+// removes reports whether a truncate's entry removes the row of an event.
+func (e changeEntry) removes(stamp debezium.Stamp, version batch.Int128) bool {
+	if stamp.Placed() && e.stamp().Placed() {
+		return stamp.Precedes(e.stamp())
+	}
+	return version.Less(e.version())
+}
+
+// largePort is a port that may hold the placeholder.
+type largePort struct {
+	port         int
+	tag          uint32
+	placeholders [][]byte
+	// filled has the batch's rows up to the last one whose placeholder was replaced.
+	filled *batch.Column
+}
+
+type changeOrder struct {
+	key      []int
+	stamp    int
+	large    []largePort
+	layout   Layout
+	entries  *state.Table
+	truncate *state.Table // has the entry of the last truncate, under the empty key
+
+	keys         state.Keys
+	columns      []*batch.Column
+	entry, value []byte
+	result, view batch.Batch
+	kept         []int32
+	failures     batch.Failures
+	sieve        Sieve
+	deletes      *batch.Batch
+}
+
+func (o *changeOrder) lastTruncate() changeEntry {
+	if r := o.truncate.Find(nil); r != 0 {
+		return o.truncate.Value(r)
+	}
+	return nil
+}
+
+func (o *changeOrder) Process(in *batch.Batch, out Output) error {
+	o.columns = in.Pick(o.columns, o.key)
+	encodeKeys(&o.keys, o.columns, in.Len())
+	o.result.Meta, o.kept = append(o.result.Meta[:0], in.Meta...), o.kept[:0]
+	o.failures.Reset()
+	for i := range o.large {
+		o.large[i].filled.Reset()
+	}
+	truncate, repeated := o.lastTruncate(), 0
+	for row := range in.Meta {
+		stamp := debezium.Stamp(in.Columns[o.stamp].Bytes(row))
+		if stamp.Has(debezium.Truncate) {
+			continue
+		}
+		if !o.apply(in, row, stamp, truncate) {
+			repeated++
+		} else if !o.failures.Has(row) {
+			o.kept = append(o.kept, int32(row))
+		}
+	}
+	out.Count(Repeated, repeated)
+	o.result.Columns = append(o.result.Columns[:0], in.Columns...)
+	for i := range o.large {
+		if large := &o.large[i]; large.filled.Len() > 0 {
+			large.catchUp(in, in.Len())
+			o.result.Columns[large.port] = large.filled
+		}
+	}
+	o.layout.Fill(&o.view, &o.result, nil)
+	if err := out.Reject(&o.view, &o.failures); err != nil {
+		return err
+	}
+	return out.Emit(0, o.sieve.Pick(&o.view, o.kept))
+}
+
+// apply makes an event its key's last, unless it fails. It returns false for one that changes nothing.
+func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp, truncate changeEntry) bool {
+	m, r := &o.result.Meta[row], o.entries.FindAt(&o.keys, row)
+	var last changeEntry
+	if r != 0 {
+		if last = o.entries.Value(r); stamp.Repeats(last.stamp()) || stamp.Has(debezium.Tombstone) && !last.live() {
+			return false
+		}
+	}
+	if truncate != nil && m.Change == batch.Upsert && truncate.removes(stamp, m.Version) {
+		m.Change = batch.Delete
+	}
+	version, stored := m.Version, stamp
+	if last != nil {
+		// The log's order decides, even where the database's clock says otherwise.
+		if !last.version().Less(version) {
+			version = batch.VersionAfter(last.version())
+		}
+		if !stamp.Placed() {
+			stored = last.stamp()
+		}
+	}
+	o.entry = appendChangeEntry(o.entry[:0], m.Change == batch.Upsert, version, stored)
+	if m.Change == batch.Upsert && !stamp.Has(debezium.Complete) && !o.keepLarge(in, row, last) {
+		return true
+	}
+	if m.Version = version; r == 0 {
+		r, _ = o.entries.EnsureAt(&o.keys, row, len(o.entry))
+	}
+	o.entries.Set(r, o.entry)
+	return true
+}
+
+// keepLarge adds a row's large values to its entry, and replaces placeholders. It fails a row that has no last value.
+func (o *changeOrder) keepLarge(in *batch.Batch, row int, last changeEntry) bool {
+	for i := range o.large {
+		large := &o.large[i]
+		o.value = in.Columns[large.port].AppendValue(o.value[:0], row)
+		value := o.value
+		if slices.ContainsFunc(large.placeholders, func(form []byte) bool { return bytes.Equal(form, value) }) {
+			if value = nil; last != nil {
+				value = last.value(large.tag)
+			}
+			if value == nil || !large.fill(in, row, value) {
+				o.failures.Add(row, batch.CodeNull, fmt.Sprintf("the event leaves out the unchanged large value of %s, and no earlier event of this key had it; take a new snapshot of the table, or set its REPLICA IDENTITY to FULL", in.Ports[large.port].Name))
+				return false
+			}
+		}
+		o.entry = append(binary.AppendUvarint(binary.LittleEndian.AppendUint32(o.entry, large.tag), uint64(len(value))), value...)
+	}
+	return true
+}
+
+func (l *largePort) fill(in *batch.Batch, row int, value []byte) bool {
+	l.catchUp(in, row)
+	_, err := l.filled.ReadValue(value)
+	return err == nil
+}
+
+func (l *largePort) catchUp(in *batch.Batch, end int) {
+	for row := l.filled.Len(); row < end; row++ {
+		l.filled.AppendRow(in.Columns[l.port], row)
+	}
+}
+
+// ProcessSecond deletes the rows that are older than a truncate. Those that are still to come are deleted as they do.
+func (o *changeOrder) ProcessSecond(in *batch.Batch, out Output) error {
+	for row, m := range in.Meta {
+		truncate := appendChangeEntry(nil, false, m.Version, in.Columns[0].Bytes(row))
+		if last := o.lastTruncate(); last == nil || !last.removes(truncate.stamp(), m.Version) {
+			o.truncate.Put(nil, truncate)
+		}
+		if err := o.deleteOlder(truncate, m, out); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *changeOrder) deleteOlder(truncate changeEntry, m batch.Meta, out Output) error {
+	key := o.deletes.Pick(nil, o.key)
+	emit := func() error {
+		o.layout.Fill(&o.view, o.deletes, nil)
+		defer o.deletes.Reset()
+		return out.Emit(0, &o.view)
+	}
+	for r := range o.entries.All() {
+		last := changeEntry(o.entries.Value(r))
+		if !last.live() || !truncate.removes(last.stamp(), last.version()) {
+			continue
+		}
+		m.Version = batch.VersionAfter(last.version())
+		o.entry = appendChangeEntry(o.entry[:0], false, m.Version, last.stamp())
+		o.entries.Set(r, o.entry)
+		if _, err := batch.ReadValues(o.entries.Key(r), key); err != nil {
+			return err
+		}
+		o.deletes.Meta = append(o.deletes.Meta, m)
+		for _, c := range o.deletes.Columns {
+			if c.Len() < o.deletes.Len() {
+				c.AppendNull()
+			}
+		}
+		if o.deletes.Len() == batch.Size {
+			if err := emit(); err != nil {
+				return err
+			}
+		}
+	}
+	return emit()
+}

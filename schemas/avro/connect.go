@@ -1,0 +1,80 @@
+package avro
+
+import (
+	"cmp"
+	"slices"
+
+	"streamer/schemas/debezium"
+)
+
+// connectNotes is what Kafka Connect's Avro converter notes on a type.
+type connectNotes struct {
+	name string
+	// anyPrecision marks a decimal that had no precision, for which the converter makes one up.
+	anyPrecision bool
+}
+
+func (o object) connectNotes() connectNotes {
+	parameters, _ := o["connect.parameters"].(map[string]any)
+	return connectNotes{name: o.text("connect.name"), anyPrecision: parameters["scale"] != nil && parameters["connect.decimal.precision"] == nil}
+}
+
+// Wire is a schema of Kafka Connect's, laid out so that values are read as they travel, with no logical type applied.
+type Wire struct {
+	*Layout
+	Schema *Schema
+	Fields []debezium.Field
+}
+
+// NewWire lays a schema out.
+func NewWire(s *Schema) (*Wire, error) {
+	originals := map[*Schema]*Schema{}
+	bare := s.bare(map[*Schema]*Schema{}, originals)
+	layout, err := NewLayout(bare)
+	if err != nil {
+		return nil, err
+	}
+	return &Wire{layout, bare, layout.root.connectFields(nil, "", originals)}, nil
+}
+
+// bare returns a copy with no logical types.
+func (s *Schema) bare(copies, originals map[*Schema]*Schema) *Schema {
+	if s == nil || copies[s] != nil {
+		return copies[s]
+	}
+	c := new(*s)
+	copies[s], originals[c] = c, s
+	c.meaning, c.items, c.branches, c.fields = meaning{}, s.items.bare(copies, originals), slices.Clone(s.branches), slices.Clone(s.fields)
+	for i, branch := range s.branches {
+		c.branches[i] = branch.bare(copies, originals)
+	}
+	for i, f := range s.fields {
+		c.fields[i] = new(*f)
+		c.fields[i].schema = f.schema.bare(copies, originals)
+	}
+	return c
+}
+
+func (s *shape) connectFields(into []debezium.Field, path string, originals map[*Schema]*Schema) []debezium.Field {
+	if s.form == asFields && s.schema.name == debezium.VariableDecimal {
+		return append(into, debezium.Field{Name: path, Semantic: debezium.VariableDecimal})
+	}
+	if s.form == asFields {
+		for _, f := range s.slots {
+			into = f.connectFields(into, join(path, f.name), originals)
+		}
+		return into
+	}
+	f := debezium.Field{Name: portName(path), Wire: s.columnType()}
+	for s.form == asItems {
+		s = s.items
+	}
+	if scalar := originals[s.schema]; s.form == asScalar && scalar != nil {
+		if f.Semantic = cmp.Or(scalar.connect.name, scalar.logical); scalar.logical == "decimal" || f.Semantic == debezium.Decimal {
+			if f.Semantic, f.Scale = debezium.Decimal, scalar.scale; !scalar.connect.anyPrecision {
+				f.Precision = scalar.precision
+			}
+		}
+	}
+	return append(into, f)
+}

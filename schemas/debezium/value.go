@@ -1,0 +1,293 @@
+package debezium
+
+import (
+	"fmt"
+	"math/big"
+	"slices"
+	"strconv"
+	"time"
+
+	"streamer/batch"
+)
+
+type meaning uint8
+
+const (
+	plain meaning = iota
+	decimal
+	bits
+	days
+	wallClock // a date and time with no zone, counted as if it were in UTC
+	instant
+	timeOfDay
+	duration
+)
+
+const milli, micro, nano = 1e3, 1e6, 1e9
+
+type semantic struct {
+	meaning
+	port      batch.Kind // Null leaves the wire type
+	perSecond int64
+}
+
+// semantics has Kafka Connect's and Debezium's named types, and Avro's logical types. Any other is read as it travels.
+var semantics = map[string]semantic{
+	Decimal:                                   {decimal, batch.Decimal, 0},
+	VariableDecimal:                           {decimal, batch.String, 0},
+	"io.debezium.data.Bits":                   {bits, batch.Null, 0},
+	"io.debezium.data.Uuid":                   {plain, batch.UUID, 0},
+	"io.debezium.time.Date":                   {days, batch.Date, 0},
+	"io.debezium.time.IsoDate":                {plain, batch.Date, 0},
+	"io.debezium.time.Time":                   {timeOfDay, batch.String, milli},
+	"io.debezium.time.MicroTime":              {timeOfDay, batch.String, micro},
+	"io.debezium.time.NanoTime":               {timeOfDay, batch.String, nano},
+	"io.debezium.time.Timestamp":              {wallClock, batch.Timestamp, milli},
+	"io.debezium.time.MicroTimestamp":         {wallClock, batch.Timestamp, micro},
+	"io.debezium.time.NanoTimestamp":          {wallClock, batch.Timestamp, nano},
+	"io.debezium.time.IsoTimestamp":           {plain, batch.Timestamp, 0},
+	"io.debezium.time.ZonedTimestamp":         {plain, batch.Timestamp, 0},
+	"io.debezium.time.MicroDuration":          {duration, batch.String, micro},
+	"io.debezium.time.NanoDuration":           {duration, batch.String, nano},
+	"org.apache.kafka.connect.data.Date":      {days, batch.Date, 0},
+	"org.apache.kafka.connect.data.Time":      {timeOfDay, batch.String, milli},
+	"org.apache.kafka.connect.data.Timestamp": {wallClock, batch.Timestamp, milli},
+	"uuid":                   {plain, batch.UUID, 0},
+	"date":                   {days, batch.Date, 0},
+	"time-millis":            {timeOfDay, batch.String, milli},
+	"time-micros":            {timeOfDay, batch.String, micro},
+	"timestamp-millis":       {instant, batch.Timestamp, milli},
+	"timestamp-micros":       {instant, batch.Timestamp, micro},
+	"timestamp-nanos":        {instant, batch.Timestamp, nano},
+	"local-timestamp-millis": {wallClock, batch.Timestamp, milli},
+	"local-timestamp-micros": {wallClock, batch.Timestamp, micro},
+	"local-timestamp-nanos":  {wallClock, batch.Timestamp, nano},
+}
+
+// Encoding says how a column is written in events that have no schema.
+type Encoding string
+
+// The encodings. Without one, a value is read only where its form leaves one reading.
+const (
+	Base64 Encoding = "base64"
+	Text   Encoding = "text"
+	Millis Encoding = "millis"
+	Micros Encoding = "micros"
+	Nanos  Encoding = "nanos"
+)
+
+var units = map[Encoding]int64{Millis: milli, Micros: micro, Nanos: nano}
+
+// Encodings lists the encodings that a port of this type can have.
+func Encodings(port batch.Type) []Encoding {
+	switch innermost(port).Kind {
+	case batch.Decimal:
+		return []Encoding{Base64, Text}
+	case batch.Timestamp, batch.String:
+		return []Encoding{Millis, Micros, Nanos}
+	}
+	return nil
+}
+
+func innermost(t batch.Type) batch.Type {
+	for t.Elem != nil {
+		t = *t.Elem
+	}
+	return t
+}
+
+// A Conversion gives the values of one field, or its items, the type of a port. It serves one goroutine.
+type Conversion struct {
+	semantic
+	// Scale is that of a decimal's bytes.
+	Scale int
+	// Unsure says that no schema tells a decimal's base64 from its digits.
+	Unsure bool
+
+	zone *batch.Zone
+	text []byte
+}
+
+// Conversion returns nil where the field is read as it travels, as a count of days is into an integer.
+func (f *Field) Conversion(port batch.Type, zone *time.Location) *Conversion {
+	s, to := semantics[f.Semantic], innermost(port).Kind
+	switch {
+	case s.meaning == decimal && (to != batch.Binary || f.Semantic == VariableDecimal),
+		s.meaning == bits && to.Numeric(),
+		s.meaning >= days && !to.Numeric():
+		return &Conversion{semantic: s, Scale: f.Scale, zone: batch.NewZone(zone)}
+	}
+	return nil
+}
+
+// Schemaless is Field.Conversion for a field that no schema describes. The encoding may be empty.
+func Schemaless(port batch.Type, encoding Encoding, zone *time.Location) *Conversion {
+	to := innermost(port)
+	v := &Conversion{semantic: semantic{perSecond: units[encoding]}, Scale: to.Scale, zone: batch.NewZone(zone)}
+	switch {
+	case to.Kind == batch.Decimal && encoding != Text:
+		v.meaning, v.Unsure = decimal, encoding != Base64
+	case to.Kind == batch.Date:
+		v.meaning = days
+	case to.Kind == batch.Timestamp:
+		v.meaning = wallClock
+	case v.perSecond > 0:
+		v.meaning = timeOfDay
+	default:
+		return nil
+	}
+	return v
+}
+
+// OfBytes reports whether the values travel as bytes, and not as whole numbers.
+func (v *Conversion) OfBytes() bool { return v.meaning == decimal || v.meaning == bits }
+
+func overflow(format string, args ...any) *batch.RowError {
+	return &batch.RowError{Code: batch.CodeOverflow, Message: fmt.Sprintf(format, args...)}
+}
+
+// AppendCount appends a date, a time or a duration, or nothing if it fails.
+func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
+	switch v.meaning {
+	case timeOfDay, duration:
+		return c.AppendParsed(v.formatSpan(n), nil)
+	case days:
+		if n < batch.MinDate || n > batch.MaxDate {
+			return overflow("day %d since 1970 is outside the years 1 to 9999", n)
+		}
+		return v.appendTime(c, n*batch.Day, time.DateOnly)
+	}
+	perSecond := v.perSecond
+	if perSecond == 0 {
+		if perSecond = onlyUnit(n); perSecond == 0 {
+			return &batch.RowError{Code: batch.CodeConversion, Message: fmt.Sprintf("with no schema, the unit of the time %d is not known; state it under encodings, as millis, micros or nanos", n)}
+		}
+	}
+	micros, ok := toMicros(n, perSecond)
+	if !ok {
+		return overflow("the time %d is outside the years 1 to 9999", n)
+	}
+	if v.meaning == instant && c.Type.Kind == batch.Timestamp {
+		c.Ints = append(c.Ints, micros)
+		return nil
+	} else if v.meaning == instant {
+		micros = v.zone.ToLocal(micros)
+	}
+	return v.appendTime(c, micros, "2006-01-02T15:04:05.999999")
+}
+
+func toMicros(n, perSecond int64) (int64, bool) {
+	if perSecond == nano {
+		return batch.FloorDiv(n, nano/micro), true
+	}
+	factor := micro / perSecond
+	return n * factor, batch.MinTimestamp/factor <= n && n <= batch.MaxTimestamp/factor
+}
+
+var earliestUsual, latestUsual = batch.Days(1900, 1, 1) * batch.Day, batch.Days(2200, 1, 1) * batch.Day
+
+// onlyUnit returns the one unit in which a count is a usual time, or 0. Too fine a unit puts a usual time
+// within 100 days of 1970. The last day of 9999 is usual, as it stands for no end.
+func onlyUnit(n int64) (perSecond int64) {
+	if n == 0 {
+		return milli
+	}
+	for _, unit := range [...]int64{milli, micro, nano} {
+		micros, ok := toMicros(n, unit)
+		if ok && (earliestUsual <= micros && micros < latestUsual && max(micros, -micros) > 100*batch.Day || micros > batch.MaxTimestamp-batch.Day) {
+			if perSecond != 0 {
+				return 0
+			}
+			perSecond = unit
+		}
+	}
+	return perSecond
+}
+
+func (v *Conversion) appendTime(c *batch.Column, local int64, layout string) *batch.RowError {
+	switch c.Type.Kind {
+	case batch.Date:
+		c.Ints = append(c.Ints, batch.FloorDiv(local, batch.Day))
+	case batch.Timestamp:
+		micros := v.zone.FromLocal(local)
+		if micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
+			return overflow("in the topology's timezone, the time is outside the years 1 to 9999")
+		}
+		c.Ints = append(c.Ints, micros)
+	default:
+		v.text = time.UnixMicro(local).UTC().AppendFormat(v.text[:0], layout)
+		return c.AppendParsed(v.text, nil)
+	}
+	return nil
+}
+
+// formatSpan spells 14:30:00.5 or PT90.5S. MySQL's times may be negative, and longer than a day.
+func (v *Conversion) formatSpan(n int64) []byte {
+	text, size := v.text[:0], uint64(n)
+	if n < 0 {
+		text, size = append(text, '-'), -size
+	}
+	unit := uint64(v.perSecond)
+	seconds, fraction := size/unit, size%unit
+	if v.meaning == duration {
+		text = strconv.AppendUint(append(text, "PT"...), seconds, 10)
+	} else {
+		if seconds < 10*3600 {
+			text = append(text, '0')
+		}
+		text = strconv.AppendUint(text, seconds/3600, 10)
+		for _, part := range [...]uint64{seconds / 60 % 60, seconds % 60} {
+			text = append(text, ':', byte('0'+part/10), byte('0'+part%10))
+		}
+	}
+	if fraction > 0 {
+		text = append(text, '.')
+	}
+	for fraction > 0 {
+		unit /= 10
+		text, fraction = append(text, byte('0'+fraction/unit)), fraction%unit
+	}
+	if v.meaning == duration {
+		text = append(text, 'S')
+	}
+	v.text = text
+	return text
+}
+
+// maxDecimal bounds the bytes and the scale of a decimal, whose text would otherwise have no limit.
+const maxDecimal = 20_000
+
+// AppendBytes appends a decimal in big-endian two's complement, or bits with the lowest byte first; or nothing if it fails.
+func (v *Conversion) AppendBytes(c *batch.Column, value []byte, scale int64) *batch.RowError {
+	if v.meaning == bits {
+		v.text = append(append(v.text[:0], value...), 0)
+		slices.Reverse(v.text)
+		value = v.text
+	}
+	if len(value) == 0 || len(value) > maxDecimal || scale < -maxDecimal || scale > maxDecimal {
+		return overflow("a decimal needs 1 to %d bytes and a scale within ±%[1]d", maxDecimal)
+	}
+	var wide [16]byte
+	if len(value) > len(wide) || scale < 0 || scale > batch.MaxPrecision {
+		return appendBig(c, value, int(scale))
+	}
+	for i := range len(wide) - copy(wide[len(wide)-len(value):], value) {
+		wide[i] = byte(int8(value[0]) >> 7)
+	}
+	unscaled := batch.FromBigEndian(wide[:])
+	if c.Type.Kind == batch.Decimal && c.Type.Scale == int(scale) && c.Type.Holds(unscaled) {
+		c.AppendDecimal(unscaled)
+		return nil
+	}
+	v.text = batch.AppendDecimalText(v.text[:0], unscaled, int(scale))
+	return c.AppendParsed(v.text, nil)
+}
+
+func appendBig(c *batch.Column, value []byte, scale int) *batch.RowError {
+	unscaled := new(big.Int).SetBytes(value)
+	if value[0] >= 0x80 {
+		unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(value))))
+	}
+	number, _ := new(big.Rat).SetString(fmt.Sprintf("%de%d", unscaled, -scale))
+	return c.AppendParsed([]byte(number.FloatString(max(scale, 0))), nil)
+}
