@@ -80,7 +80,8 @@ func (a *connectAvro) Fill(payload []byte, into []*batch.Column) (first *batch.R
 		}
 	}
 	size, err := a.decoder.Decode(payload, a.columns)
-	if err == nil && size < len(payload) {
+	// A record that was saved to a file and sent again may have gained a line end.
+	if err == nil && size < len(payload) && string(payload[size:]) != "\n" {
 		err = rowError(batch.CodeDecode, "%d bytes are left after the last field, so the record was not written with the schema that it names", len(payload)-size)
 	}
 	if err != nil {
@@ -123,9 +124,11 @@ func (c *convertedAvro) appendValue(to, from *batch.Column, row int) *batch.RowE
 	case to.Items != nil:
 	case kind == batch.Binary && c.scale != nil && len(c.scale.Ints) > 0:
 		return c.conversion.AppendBytes(to, from.Bytes(row), c.scale.Ints[0])
-	case kind == batch.Binary && c.conversion.OfBytes():
+	case kind == batch.String && c.conversion.From() == kind:
+		return c.conversion.AppendText(to, from.Bytes(row))
+	case kind == batch.Binary && c.conversion.From() == kind:
 		return c.conversion.AppendBytes(to, from.Bytes(row), int64(c.conversion.Scale))
-	case (kind == batch.Integer || kind == batch.Bigint) && !c.conversion.OfBytes():
+	case (kind == batch.Integer || kind == batch.Bigint) && c.conversion.From() == batch.Bigint:
 		return c.conversion.AppendCount(to, from.Ints[row])
 	}
 	return rowError(batch.CodeConversion, "it was written as %s, which does not convert to %s", c.wire.Type.Nullable(), c.Type)

@@ -85,22 +85,22 @@ type convertedJSON struct {
 }
 
 func (j *convertedJSON) read(pos int, c *batch.Column) (end int, err *batch.RowError) {
-	switch first, ofBytes := j.at(pos), j.conversion.OfBytes(); {
+	switch first, from := j.at(pos), j.conversion.From(); {
 	case first == '[' && c.Type.Kind == batch.Array:
 		return j.items(pos, c, ']', j.read)
 	case first == '{' && c.Type.Kind == batch.Map:
 		return j.items(pos, c, '}', j.read)
 	case c.Type.Elem != nil:
 		return j.item(pos, c)
-	case first == '{' && ofBytes:
+	case first == '{' && from == batch.Binary:
 		end, err = j.variableDecimal(pos, c)
-	case first == '"' && ofBytes:
+	case first == '"' && from != batch.Bigint:
 		var text []byte
 		if text, end = j.text(pos); j.values.isNull(text) {
 			return j.item(pos, c)
 		}
 		err = j.quoted(text, c)
-	case (first == '-' || first-'0' <= 9) && !ofBytes:
+	case (first == '-' || first-'0' <= 9) && from == batch.Bigint:
 		_, _, end = j.number(pos)
 		if n, parseErr := strconv.ParseInt(string(j.data[pos:end]), 10, 64); parseErr == nil {
 			err = j.conversion.AppendCount(c, n)
@@ -123,6 +123,9 @@ func (j *convertedJSON) unbase(text []byte) bool {
 }
 
 func (j *convertedJSON) quoted(text []byte, c *batch.Column) *batch.RowError {
+	if j.conversion.From() == batch.String {
+		return j.conversion.AppendText(c, text)
+	}
 	switch isBase64 := j.unbase(text); {
 	case !isBase64 && j.conversion.Unsure:
 		return c.AppendParsed(text, nil)

@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"bytes"
 	"fmt"
 	"math/big"
 	"slices"
@@ -16,6 +17,7 @@ const (
 	plain meaning = iota
 	decimal
 	bits
+	isoText // a date, or a date and time with no zone, that ends in Z all the same
 	days
 	wallClock // a date and time with no zone, counted as if it were in UTC
 	instant
@@ -38,14 +40,14 @@ var semantics = map[string]semantic{
 	"io.debezium.data.Bits":                   {bits, batch.Null, 0},
 	"io.debezium.data.Uuid":                   {plain, batch.UUID, 0},
 	"io.debezium.time.Date":                   {days, batch.Date, 0},
-	"io.debezium.time.IsoDate":                {plain, batch.Date, 0},
+	"io.debezium.time.IsoDate":                {isoText, batch.Date, 0},
 	"io.debezium.time.Time":                   {timeOfDay, batch.String, milli},
 	"io.debezium.time.MicroTime":              {timeOfDay, batch.String, micro},
 	"io.debezium.time.NanoTime":               {timeOfDay, batch.String, nano},
 	"io.debezium.time.Timestamp":              {wallClock, batch.Timestamp, milli},
 	"io.debezium.time.MicroTimestamp":         {wallClock, batch.Timestamp, micro},
 	"io.debezium.time.NanoTimestamp":          {wallClock, batch.Timestamp, nano},
-	"io.debezium.time.IsoTimestamp":           {plain, batch.Timestamp, 0},
+	"io.debezium.time.IsoTimestamp":           {isoText, batch.Timestamp, 0},
 	"io.debezium.time.ZonedTimestamp":         {plain, batch.Timestamp, 0},
 	"io.debezium.time.MicroDuration":          {duration, batch.String, micro},
 	"io.debezium.time.NanoDuration":           {duration, batch.String, nano},
@@ -114,7 +116,7 @@ func (f *Field) Conversion(port batch.Type, zone *time.Location) *Conversion {
 	switch {
 	case s.meaning == decimal && (to != batch.Binary || f.Semantic == VariableDecimal),
 		s.meaning == bits && to.Numeric(),
-		s.meaning >= days && !to.Numeric():
+		s.meaning >= isoText && !to.Numeric():
 		return &Conversion{semantic: s, Scale: f.Scale, zone: batch.NewZone(zone)}
 	}
 	return nil
@@ -139,8 +141,21 @@ func Schemaless(port batch.Type, encoding Encoding, zone *time.Location) *Conver
 	return v
 }
 
-// OfBytes reports whether the values travel as bytes, and not as whole numbers.
-func (v *Conversion) OfBytes() bool { return v.meaning == decimal || v.meaning == bits }
+// From returns how the values travel: as Binary, String or Bigint.
+func (v *Conversion) From() batch.Kind {
+	switch v.meaning {
+	case decimal, bits:
+		return batch.Binary
+	case isoText:
+		return batch.String
+	}
+	return batch.Bigint
+}
+
+// AppendText appends a date or a time that travels as text, or nothing if it fails.
+func (v *Conversion) AppendText(c *batch.Column, text []byte) *batch.RowError {
+	return c.AppendParsed(bytes.TrimSuffix(text, []byte("Z")), v.zone)
+}
 
 func overflow(format string, args ...any) *batch.RowError {
 	return &batch.RowError{Code: batch.CodeOverflow, Message: fmt.Sprintf(format, args...)}
@@ -266,6 +281,9 @@ func (v *Conversion) AppendBytes(c *batch.Column, value []byte, scale int64) *ba
 	}
 	if len(value) == 0 || len(value) > maxDecimal || scale < -maxDecimal || scale > maxDecimal {
 		return overflow("a decimal needs 1 to %d bytes and a scale within ±%[1]d", maxDecimal)
+	}
+	if v.port == batch.Decimal && scale > batch.MaxPrecision && c.Type.Kind == batch.Decimal {
+		return overflow("its schema gives it %d decimal places, and a decimal holds at most %d digits; declare the port as a string", scale, batch.MaxPrecision)
 	}
 	var wide [16]byte
 	if len(value) > len(wide) || scale < 0 || scale > batch.MaxPrecision {
