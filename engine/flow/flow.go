@@ -62,8 +62,9 @@ type edge struct {
 // New makes the shard's operators, from state that has been restored.
 func New(config Config) (*Flow, error) {
 	f := &Flow{config: config, byPlan: map[*operators.Node]*node{}, steps: map[string]*step{}, exchanges: map[string]*exchange{}}
+	bounded := boundedSteps(config.Plan)
 	for _, s := range config.Plan.Steps {
-		f.steps[s.Name] = &step{plan: s, flow: f, counts: map[string]int64{}}
+		f.steps[s.Name] = &step{plan: s, bounded: bounded[s.Name], flow: f, counts: map[string]int64{}}
 	}
 	for _, plan := range config.Plan.Nodes {
 		if err := f.add(plan); err != nil {
@@ -91,7 +92,7 @@ func New(config Config) (*Flow, error) {
 
 func (f *Flow) add(plan *operators.Node) (err error) {
 	n := &node{plan: plan, step: f.steps[plan.Step], routes: map[int][]*edge{}, results: map[int]bool{}, seen: batch.NoTime, mark: unknownMark}
-	n.dormant = bounded(plan) && !f.config.Loading
+	n.dormant = n.step.bounded && !f.config.Loading
 	if plan.New != nil {
 		if n.operator, err = plan.New(f.config.Runtime); err != nil {
 			return err
@@ -99,7 +100,7 @@ func (f *Flow) add(plan *operators.Node) (err error) {
 	}
 	for i, link := range plan.Inputs {
 		e := &edge{from: f.byPlan[link.From], to: n, second: link.Second}
-		if link.Shuffle != nil && f.config.Shards > 1 && !bounded(plan) {
+		if link.Shuffle != nil && f.config.Shards > 1 && !n.step.bounded {
 			e.exchange = f.newExchange(e, i)
 		}
 		e.from.routes[link.Route] = append(e.from.routes[link.Route], e)

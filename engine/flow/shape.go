@@ -17,18 +17,25 @@ func Fingerprints(plan *topology.Plan) map[string]string { return fingerprints(p
 func LoadFingerprints(plan *topology.Plan) map[string]string { return fingerprints(plan, true) }
 
 func fingerprints(plan *topology.Plan, ofLoad bool) map[string]string {
-	digests := map[string]string{}
+	digests, bounded := map[string]string{}, boundedSteps(plan)
 	for _, n := range plan.Nodes {
-		if (n.Fingerprint != "" || shuffled(n)) && ofLoad == (bounded(n) && !n.Lasting) {
+		if (n.Fingerprint != "" || shuffled(n)) && ofLoad == (bounded[n.Step] && !n.Lasting) {
 			digests[n.Name] = fingerprint(n)
 		}
 	}
 	return digests
 }
 
-// bounded reports whether only bounded sources feed a node.
-func bounded(n *operators.Node) bool {
-	return len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, func(link operators.Link) bool { return !link.Bounded })
+// boundedSteps returns the steps that only bounded sources feed.
+func boundedSteps(plan *topology.Plan) map[string]bool {
+	bounded := map[string]bool{}
+	for _, step := range plan.Steps {
+		bounded[step.Name] = len(step.Inputs) > 0 && !slices.ContainsFunc(step.Inputs, func(in operators.Stream) bool { return !in.Bounded })
+	}
+	for _, source := range plan.Sources {
+		bounded[source.Step] = source.Bounded
+	}
+	return bounded
 }
 
 // ReadsBounded reports whether any bounded source feeds a node, other than by a red link of a step that also reads a topic.
@@ -39,10 +46,10 @@ func ReadsBounded(n *operators.Node) bool {
 // RemembersLoad names a step, if there is one, that keeps keyless rows of bounded sources together with a topic's.
 // It would hold them twice if they were read again.
 func RemembersLoad(plan *topology.Plan) string {
-	reached := map[*operators.Node]bool{}
+	reached, bounded := map[*operators.Node]bool{}, boundedSteps(plan)
 	for _, n := range plan.Nodes {
-		reached[n] = !bounded(n) && slices.ContainsFunc(n.Inputs, func(link operators.Link) bool {
-			return link.Bounded && !link.Changes || reached[link.From]
+		reached[n] = !bounded[n.Step] && slices.ContainsFunc(n.Inputs, func(link operators.Link) bool {
+			return link.Bounded && !link.Changes && link.From.Step != n.Step || reached[link.From]
 		})
 		if reached[n] && n.Fingerprint != "" {
 			return n.Step
@@ -75,14 +82,14 @@ func shuffled(n *operators.Node) bool {
 
 // Depth returns the most times that a row crosses the exchange on its way through the plan.
 func Depth(plan *topology.Plan) (deepest int) {
-	byNode, byStep := map[*operators.Node]int{}, map[string]int{}
+	byNode, byStep, bounded := map[*operators.Node]int{}, map[string]int{}, boundedSteps(plan)
 	for _, n := range plan.Nodes {
 		depth := 0
 		if len(n.Inputs) == 0 {
 			depth = byStep[n.Step] // a red link follows every node of its step
 		}
 		for _, link := range n.Inputs {
-			if link.Shuffle != nil && !bounded(n) {
+			if link.Shuffle != nil && !bounded[n.Step] {
 				depth = max(depth, byNode[link.From]+1)
 			} else {
 				depth = max(depth, byNode[link.From])

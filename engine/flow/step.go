@@ -10,10 +10,11 @@ import (
 
 // step is what the nodes of one step share: counts and the red link.
 type step struct {
-	plan   *topology.Step
-	flow   *Flow
-	nodes  []*node
-	counts map[string]int64
+	plan    *topology.Step
+	bounded bool // only bounded sources feed it
+	flow    *Flow
+	nodes   []*node
+	counts  map[string]int64
 
 	picked []int32
 	passed *batch.Batch
