@@ -97,13 +97,14 @@ func TestDimensionAgainstModel(t *testing.T) {
 	for i := range 600 {
 		k, at, deletes := random.IntN(12), 10+i/15+random.IntN(4), random.IntN(8) == 0
 		city, name, born := fmt.Sprint("city", random.IntN(2)), fmt.Sprint("name", random.IntN(8)/7), fmt.Sprint("2000-01-1", random.IntN(10))
-		if deletes {
+		switch {
+		case deletes:
 			rows = append(rows, fmt.Sprintf(`{"k":%d,"at":%q}`, k, second(at)))
-		} else if random.IntN(10) == 0 {
+		case random.IntN(10) == 0:
 			rows = append(rows, fmt.Sprintf(`{"k":%d,"city":"far","name":"x","born":"0001-01-01","at":%q}`, k, second(at)))
 			rejected = append(rejected, fmt.Sprint(i, " overflow"))
 			continue
-		} else {
+		default:
 			rows = append(rows, fmt.Sprintf(`{"k":%d,"city":%q,"name":%q,"born":%q,"at":%q}`, k, city, name, born, second(at)))
 		}
 		outcome := model.apply(k, city, name, born, at, deletes)

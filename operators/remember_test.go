@@ -47,8 +47,8 @@ func lastSum(values []maybe, n, multiple int) (sum maybe, count int) {
 }
 
 func TestRememberingAgainstModel(t *testing.T) {
-	for groupBy, groups := range map[string]int{"": 1, "group_by: [g], ": 9} {
-		c := trial{source: valueTopic, steps: []string{"{name: it, expression: {" + groupBy + rememberedFields + "}}"}, rows: make([][]string, 3)}
+	for groupBy, groups := range map[string]int{"[]": 1, "[g]": 9} {
+		c := trial{source: valueTopic, steps: []string{"{name: it, expression: {group_by: " + groupBy + ", " + rememberedFields + "}}"}, rows: make([][]string, 3)}
 		random, passed := rand.New(rand.NewPCG(5, 6)), map[int][]maybe{}
 		var want, rejected []string
 		for id := range 400 {
