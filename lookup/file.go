@@ -32,7 +32,8 @@ func (d *Definition) planFile(ctx context.Context, cfg *Config, services Service
 		source.Format = cfg.Source.Format
 	}
 	if services.StandIn != "" {
-		source.File, source.Format, dir = spec.Text{Pos: cfg.Pos, Value: services.StandIn}, spec.Text{}, "."
+		source.File.Pos, source.Format = cfg.Pos, spec.Text{}
+		source, dir = source.StandIn(services.StandIn), "."
 	}
 	planned, err := sources.PlanFile(source, dir, d.zone)
 	if err != nil {

@@ -102,6 +102,16 @@ func (c *FileConfig) encoding() (encoding.Encoding, error) {
 	return found, nil
 }
 
+// StandIn returns the config for another file that is read in this one's place. One that is named as JSON is plain
+// JSON, however the original is laid out.
+func (c FileConfig) StandIn(path string) FileConfig {
+	c.File.Value = path
+	if format, _ := new(FileConfig).formatOf(path); format == FormatJSON {
+		c.Format, c.LineEnd, c.Encoding = spec.Text{}, spec.Text{}, spec.Text{}
+	}
+	return c
+}
+
 func isGzip(path string) bool { return strings.EqualFold(filepath.Ext(path), ".gz") }
 
 func (c *FileConfig) formatOf(path string) (string, error) {

@@ -110,7 +110,7 @@ func (s *Source) planFile(cfg *Config, env Env) (err error) {
 	file, dir := cfg.FileConfig, env.Dir
 	file.Format = cfg.Format
 	if env.Input != "" {
-		file.File.Value, dir = env.Input, "."
+		file, dir = file.StandIn(env.Input), "."
 	}
 	if s.File, err = PlanFile(file, dir, env.Zone); err != nil {
 		return err
