@@ -28,6 +28,10 @@ type PreviewOptions struct {
 	Chance *rand.Rand
 	// KeepOpen leaves topics' windows open at the end, as a run with --until-end does.
 	KeepOpen bool
+	// Now, if set, is the time at which the clock stands still.
+	Now time.Time
+	// Amend, if set, may change the rows of a source's file: set their record metadata, and mark them as deletes.
+	Amend func(source *topology.Source, rows *batch.Batch)
 }
 
 // Results is what a plan gave in memory.
@@ -86,7 +90,7 @@ type previewMessage struct {
 // Preview runs a plan over files or given rows, with no service, and writes nothing.
 func Preview(ctx context.Context, plan *topology.Plan, options PreviewOptions) (*Results, error) {
 	options.Shards, options.BatchSize = max(options.Shards, 1), cmp.Or(options.BatchSize, batch.Size)
-	p := &preview{ctx: ctx, plan: plan, options: options, started: time.Now(), results: &Results{Rows: map[string]*batch.Batch{}, Counts: flow.Counts{}}}
+	p := &preview{ctx: ctx, plan: plan, options: options, started: cmp.Or(options.Now, time.Now()), results: &Results{Rows: map[string]*batch.Batch{}, Counts: flow.Counts{}}}
 	for _, name := range options.Show {
 		shown, err := show(plan, name)
 		if err != nil {
@@ -177,9 +181,13 @@ func (s *previewShard) restore() (err error) {
 	if s.variables, err = s.saved.Run.open(s.plan); err != nil {
 		return err
 	}
+	runtime := newRuntime(s.ctx, s.plan, s.store, &s.versions, s.variables, s.started)
+	if !s.options.Now.IsZero() {
+		runtime.Expr.Now = func() time.Time { return s.options.Now }
+	}
 	s.flow, err = flow.New(flow.Config{
 		Plan: s.plan, Shard: s.number, Shards: len(s.shards), Links: s.saved.Links, Loading: s.number == 0,
-		Runtime: newRuntime(s.ctx, s.plan, s.store, &s.versions, s.variables, s.started),
+		Runtime: runtime,
 		Send:    func(to int, message []byte) { s.sent = append(s.sent, previewMessage{to, bytes.Clone(message)}) },
 		Target:  func(target *topology.Target) (operators.Operator, error) { return s.target(target) },
 		DeadLetters: func(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error {

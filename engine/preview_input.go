@@ -53,6 +53,13 @@ func (p *preview) load() error {
 			if !isGiven {
 				source.FillMetadata(partition.rows)
 			}
+			if !isGiven && p.options.Amend != nil {
+				p.options.Amend(source, partition.rows)
+				// A delete needs only its key, which Admit checks.
+				partition.failures = slices.DeleteFunc(partition.failures, func(f batch.Failure) bool {
+					return f.Code == batch.CodeNull && partition.rows.Meta[f.Row].Change == batch.Delete
+				})
+			}
 			partition.source, partition.saved, partition.part = source, sources.StartAt(0), batch.New(source.Ports)
 			owner := p.shards[number%len(p.shards)]
 			if source.Bounded {

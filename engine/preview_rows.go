@@ -23,6 +23,12 @@ type shownRows struct {
 	rows   *batch.Batch
 }
 
+// CheckShown returns an ErrNoStep for a name that PreviewOptions.Show cannot hold.
+func CheckShown(plan *topology.Plan, name string) error {
+	_, err := show(plan, name)
+	return err
+}
+
 func show(plan *topology.Plan, name string) (*shownRows, error) {
 	var names []string
 	var found []*shownRows

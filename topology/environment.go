@@ -14,12 +14,15 @@ import (
 	"streamer/operators"
 )
 
+// ParamNames lists the params that the file declares.
+func (t *Topology) ParamNames() []string { return t.doc.Params.Keys() }
+
 // params returns the declared params with the caller's values in place of their defaults.
 func (t *Topology) params(given map[string]string) (spec.Map[spec.Text], error) {
 	params := slices.Clone(t.doc.Params)
 	problems := []error{checkNames("param or variable", append(keys(params), keys(t.doc.Variables)...))}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		param := find(params, name)
+		param := params.Find(name)
 		if param == nil {
 			problems = append(problems, fmt.Errorf("--param %s: %s declares no such param%s", name, t.Path, suggest.Hint(name, params.Keys())))
 			continue
@@ -46,7 +49,7 @@ func (t *Topology) substitute(params spec.Map[spec.Text]) error {
 		before := len(problems)
 		text.Value = paramPattern.ReplaceAllStringFunc(text.Value, func(reference string) string {
 			name := reference[len("$$"):]
-			if param := find(params, name); param != nil {
+			if param := params.Find(name); param != nil {
 				return param.Value
 			}
 			problems = append(problems, text.Errorf("no param %q%s", name, suggest.Hint(name, params.Keys())))

@@ -55,7 +55,7 @@ func (d *declared) choose(use spec.Text, reusable spec.Map[action]) error {
 	written, names := d.Operators.split()
 	at := d.name.Pos
 	if use.Set() {
-		shared := find(reusable, use.Value)
+		shared := reusable.Find(use.Value)
 		if shared == nil {
 			return use.Errorf("no reusable step %q%s", use.Value, suggest.Hint(use.Value, reusable.Keys()))
 		}

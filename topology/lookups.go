@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,12 +23,52 @@ func (p *Plan) Lookups(rt *operators.Runtime) func(name string) (expr.Lookup, er
 	}
 }
 
+// PlanExpression returns a plan with no steps, in whose Env an expression can be evaluated.
+// It has only the lookups that the expression calls, so that no other needs its service.
+func (t *Topology) PlanExpression(ctx context.Context, catalog Catalog, text string) (*Plan, error) {
+	var called []string
+	visited := map[*routineConfig]bool{}
+	var visit func(*expr.Node)
+	visit = func(n *expr.Node) {
+		if n.Kind == expr.LookupNode && t.doc.Library.Lookups.Find(n.Name) == nil {
+			called = append(called, t.doc.Library.Lookups.Keys()...) // for the hint
+		}
+		for _, name := range t.doc.Library.Lookups.Keys() {
+			if n.Kind == expr.LookupNode && strings.EqualFold(name, n.Name) {
+				called = append(called, name)
+			}
+		}
+		if routine := t.doc.Library.Routines.Find(n.Name); routine != nil && !visited[routine] && (n.Kind == expr.CallNode || n.Kind == expr.RoutineNode) {
+			visited[routine] = true
+			if body, err := expr.Parse(routine.Value.Value); err == nil {
+				visit(body)
+			}
+		}
+		for _, arg := range n.Args {
+			visit(arg)
+		}
+	}
+	root, err := expr.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	visit(root)
+	p, err := t.beginPlan(ctx, catalog, called)
+	if err != nil {
+		return nil, err
+	}
+	return p.Plan, nil
+}
+
 // planLookups types the unconnected lookups, which do not see each other, and lets expressions call them.
-func (p *planning) planLookups() {
+func (p *planning) planLookups(names []string) {
 	signatures := map[string]expr.LookupSignature{}
 	p.lookups = map[string]*operators.CallableLookup{}
 	for _, entry := range p.doc.Library.Lookups {
 		name := entry.Key.Value
+		if !slices.Contains(names, name) {
+			continue
+		}
 		callable, err := entry.Value.Plan(p.ctx, p.Env, p.lookupServices(name))
 		if err != nil {
 			p.fail("lookup", entry.Key, err)

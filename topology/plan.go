@@ -76,19 +76,9 @@ type planning struct {
 
 // Plan types every step against its inputs. It changes nothing, in the topology or outside.
 func (t *Topology) Plan(ctx context.Context, catalog Catalog) (*Plan, error) {
-	env := *t.Env
-	p := &planning{
-		Plan: &Plan{Topology: t, Env: &env}, ctx: ctx, catalog: catalog,
-		planned: map[*declared]*Step{}, upstream: map[*declared][]string{},
-	}
-	if err := p.checkInputs(); err != nil {
-		return nil, spec.Sorted(err)
-	}
-	if p.planLookups(); p.outage != nil {
-		return nil, p.outage
-	}
-	if len(p.problems) > 0 { // every call of a wrong lookup would be reported too
-		return nil, spec.Sorted(errors.Join(p.problems...))
+	p, err := t.beginPlan(ctx, catalog, t.doc.Library.Lookups.Keys())
+	if err != nil {
+		return nil, err
 	}
 	if err := t.checkRoutines(p.Env); err != nil {
 		return nil, spec.Sorted(err)
@@ -103,6 +93,23 @@ func (t *Topology) Plan(ctx context.Context, catalog Catalog) (*Plan, error) {
 		return nil, spec.Sorted(errors.Join(p.problems...))
 	}
 	return p.Plan, nil
+}
+
+// beginPlan plans the unconnected lookups that are named.
+func (t *Topology) beginPlan(ctx context.Context, catalog Catalog, lookups []string) (*planning, error) {
+	env := *t.Env
+	p := &planning{
+		Plan: &Plan{Topology: t, Env: &env}, ctx: ctx, catalog: catalog,
+		planned: map[*declared]*Step{}, upstream: map[*declared][]string{},
+	}
+	if err := p.checkInputs(); err != nil {
+		return nil, spec.Sorted(err)
+	}
+	if p.planLookups(lookups); p.outage != nil {
+		return nil, p.outage
+	}
+	// A wrong lookup ends the planning, as every call of it would be reported too.
+	return p, spec.Sorted(errors.Join(p.problems...))
 }
 
 // step plans a step after all that it reads.

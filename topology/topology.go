@@ -189,13 +189,3 @@ func keys[T any](m spec.Map[T]) []spec.Text {
 	}
 	return names
 }
-
-// find looks a name up in any letter case.
-func find[T any](m spec.Map[T], name string) *T {
-	for i := range m {
-		if strings.EqualFold(m[i].Key.Value, name) {
-			return &m[i].Value
-		}
-	}
-	return nil
-}

@@ -83,6 +83,7 @@ func (a *app) root() *cobra.Command {
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results and logs as JSON Lines")
 	root.AddCommand(a.demo(), a.dev(), a.check(), a.run(), a.preview(), a.produce(), a.reset())
+	root.AddCommand(a.eval(), a.test())
 	return root
 }
 

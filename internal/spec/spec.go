@@ -12,7 +12,10 @@
 // A default is read as if it had been written, but has no place. See Choice for other values with several forms.
 package spec
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Pos is a place in a file. Line and Column count from 1; the zero value is a field that was not written.
 type Pos struct {
@@ -67,6 +70,16 @@ func (m Map[T]) Keys() []string {
 		keys[i] = entry.Key.Value
 	}
 	return keys
+}
+
+// Find returns the value of a key that is written in any letter case, or nil.
+func (m Map[T]) Find(name string) *T {
+	for i := range m {
+		if strings.EqualFold(m[i].Key.Value, name) {
+			return &m[i].Value
+		}
+	}
+	return nil
 }
 
 // Choice is a value that can be written in several forms, such as a list or a map.

@@ -1,0 +1,72 @@
+package topology
+
+import (
+	"regexp"
+	"slices"
+
+	"streamer/batch"
+	"streamer/internal/spec"
+	"streamer/lookup"
+	"streamer/operators"
+	"streamer/sources"
+)
+
+// Input is a source or a lookup: a place where rows come in, and for which a file can stand in.
+type Input struct {
+	Name string
+	// One of these is set. Changing it changes the plans that are made afterwards.
+	Source *sources.Config
+	Lookup *lookup.Config
+}
+
+// Inputs lists the unconnected lookups, and the steps that are sources or lookups.
+func (t *Topology) Inputs() (inputs []Input) {
+	for i, entry := range t.doc.Library.Lookups {
+		inputs = append(inputs, Input{Name: entry.Key.Value, Lookup: &t.doc.Library.Lookups[i].Value.Config})
+	}
+	for _, step := range t.steps {
+		switch config := step.operator.config.(type) {
+		case *sources.Config:
+			inputs = append(inputs, Input{Name: step.name.Value, Source: config})
+		case *operators.Lookup:
+			inputs = append(inputs, Input{Name: step.name.Value, Lookup: &config.Config})
+		}
+	}
+	return inputs
+}
+
+// InFile reports whether the input reads files, and so needs no service.
+func (in Input) InFile() bool {
+	if in.Source != nil {
+		return in.Source.File.Set()
+	}
+	return in.Lookup.File.Set() || in.Lookup.Source != nil
+}
+
+// Typed reports whether the topology itself gives the types of all the input's ports.
+func (in Input) Typed() bool {
+	if in.Source != nil {
+		return len(in.Source.Ports) > 0 || in.Source.Schema.Set()
+	}
+	return in.Lookup.Source != nil && len(in.Lookup.Source.Ports) > 0
+}
+
+// Declare gives an input that is not Typed the types that its service would.
+func (in Input) Declare(types spec.Map[spec.Value[batch.Type]]) {
+	if in.Lookup != nil {
+		in.Lookup.Types = append(in.Lookup.Types, types...)
+		return
+	}
+	in.Source.Ports = types
+}
+
+var orderedAggregate = regexp.MustCompile(`\b(first|last)\s*\(`)
+
+// DependsOnArrival reports whether results may depend on the order in which rows from different shards or links arrive.
+func (p *Plan) DependsOnArrival() bool {
+	return len(p.Env.Variables) > 0 || orderedAggregate.MatchString(p.text) || slices.ContainsFunc(p.Steps, func(step *Step) bool {
+		remembers := func(n *operators.Node) bool { return n.Step == step.Name && n.Fingerprint != "" }
+		return slices.Contains([]string{"sequence", "deduplicate", "dimension"}, step.Operator) ||
+			step.Operator == "expression" && slices.ContainsFunc(p.Nodes, remembers)
+	})
+}
