@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/pprof"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -29,8 +30,9 @@ func main() {
 
 // app is what all commands share.
 type app struct {
-	json bool
-	log  *slog.Logger
+	json    bool
+	log     *slog.Logger
+	profile string
 	// started is set once cobra has accepted the command line.
 	started bool
 }
@@ -47,7 +49,7 @@ func execute() int {
 
 	a := &app{}
 	cmd, err := a.root().ExecuteContextC(ctx)
-	if err == nil {
+	if pprof.StopCPUProfile(); err == nil {
 		return 0
 	}
 	clearProgress()
@@ -78,13 +80,25 @@ func (a *app) root() *cobra.Command {
 				return err
 			}
 			a.started, a.log = true, newLogger(a.json)
-			return nil
+			return a.startProfile()
 		},
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results and logs as JSON Lines")
+	root.PersistentFlags().StringVar(&a.profile, "cpu-profile", "", "write a CPU profile to this `file`, for go tool pprof")
 	root.AddCommand(a.demo(), a.dev(), a.check(), a.run(), a.preview(), a.produce(), a.reset())
 	root.AddCommand(a.eval(), a.test())
 	return root
+}
+
+func (a *app) startProfile() error {
+	if a.profile == "" {
+		return nil
+	}
+	file, err := os.Create(a.profile)
+	if err != nil {
+		return wrongCall{err}
+	}
+	return pprof.StartCPUProfile(file)
 }
 
 // takes checks a command's arguments, and names the first that is missing.
