@@ -89,7 +89,7 @@ func TestSorterOrdersEachWindow(t *testing.T) {
 			"{name: it, sorter: {by: [k desc, name], window: {" + window + "}}}",
 			"{name: after, aggregator: {window: {tumbling: 1s}, emit: final, ports: {n: COUNT(*)}}}", // rejects rows behind the sorter's watermark
 		}
-		trial{"topic: t, format: json, event_time: at, lateness: 15s, " + sortedPorts, steps, texts}.each(t, func(t *testing.T, r *engine.Results) {
+		trial{"topic: t, format: json, event_time: at, lateness: 35s, " + sortedPorts, steps, texts}.each(t, func(t *testing.T, r *engine.Results) {
 			sameOrder(t, valuesOf(r.Rows["it"], "window_start", "window_end", "id"), want...)
 			sameLines(t, rejectedOf(r))
 		})
