@@ -107,31 +107,11 @@ func describeTable(ctx context.Context, name spec.Text, services Services) (rela
 	return from, nil
 }
 
-var (
-	// Quoted text and comments are matched first, so that nothing inside them is taken for a parameter.
-	queryParam = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`(?:[^`\\\\]|\\\\.)*`" + `|--[^\n]*|/\*.*?\*/|\$\$(\w+)`)
-	queryTable = regexp.MustCompile("(?i)\\b(?:FROM|JOIN)\\s+((?:[\\w.]|`[^`]+`)+)")
-)
+var queryTable = regexp.MustCompile("(?i)\\b(?:FROM|JOIN)\\s+((?:[\\w.]|`[^`]+`)+)")
 
 func describeQuery(ctx context.Context, query spec.Text, services Services) (from relation, err error) {
-	from.params = clickhouse.Params{}
-	text := queryParam.ReplaceAllStringFunc(strings.TrimRight(query.Value, "; \t\r\n"), func(token string) string {
-		name, isParam := strings.CutPrefix(token, "$$")
-		if !isParam {
-			return token
-		}
-		var value *batch.Column
-		if services.Param != nil {
-			value = services.Param(name)
-		}
-		if value == nil || value.IsNull(0) {
-			err = retry.Permanent(fmt.Errorf("%s has no value; give it one under params", token))
-			return token
-		}
-		bound := "p_" + name
-		from.params[bound] = string(value.AppendText(nil, 0, nil))
-		return "{" + bound + ":" + clickhouse.TypeOf(value.Type.Required()) + "}"
-	})
+	var text string
+	text, from.params, err = clickhouse.Bind(query.Value, services.Param)
 	if err != nil {
 		return from, err
 	}

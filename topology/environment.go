@@ -17,14 +17,17 @@ import (
 // ParamNames lists the params that the file declares.
 func (t *Topology) ParamNames() []string { return t.doc.Params.Keys() }
 
-// params returns the declared params with the caller's values in place of their defaults.
-func (t *Topology) params(given map[string]string) (spec.Map[spec.Text], error) {
-	params := slices.Clone(t.doc.Params)
-	problems := []error{checkNames("param or variable", append(keys(params), keys(t.doc.Variables)...))}
+// Params is a file's params, by name.
+type Params = spec.Map[spec.Text]
+
+// SetParams returns the params that the file at path declares, with the caller's values in place of their defaults.
+func SetParams(path string, declared Params, given map[string]string) (Params, error) {
+	params := slices.Clone(declared)
+	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		param := params.Find(name)
 		if param == nil {
-			problems = append(problems, fmt.Errorf("--param %s: %s declares no such param%s", name, t.Path, suggest.Hint(name, params.Keys())))
+			problems = append(problems, fmt.Errorf("--param %s: %s declares no such param%s", name, path, suggest.Hint(name, params.Keys())))
 			continue
 		}
 		// A param whose default is text stays text, so that --param code=007 keeps its zeros.
@@ -36,26 +39,34 @@ func (t *Topology) params(given map[string]string) (spec.Map[spec.Text], error) 
 	return params, errors.Join(problems...)
 }
 
+// ExpandParams returns text with each $$param's value in its place.
+func ExpandParams(text spec.Text, params Params) (string, error) {
+	var problems []error
+	expanded := paramPattern.ReplaceAllStringFunc(text.Value, func(reference string) string {
+		name := reference[len("$$"):]
+		if param := params.Find(name); param != nil {
+			return param.Value
+		}
+		problems = append(problems, text.Errorf("no param %q%s", name, suggest.Hint(name, params.Keys())))
+		return reference
+	})
+	return expanded, errors.Join(problems...)
+}
+
 var paramPattern = regexp.MustCompile(`\$\$[\pL_][\pL\pN_]*`)
 
 // substitute puts params into the names of tables, topics and files, and checks the topics' names.
-func (t *Topology) substitute(params spec.Map[spec.Text]) error {
+func (t *Topology) substitute(params Params) error {
 	var problems []error
 	spec.VisitTexts(&t.doc, func(field string, text *spec.Text) {
 		isTopic := field == "topic" || field == "dead_letters"
 		if !text.Set() || !isTopic && field != "table" && field != "file" {
 			return
 		}
-		before := len(problems)
-		text.Value = paramPattern.ReplaceAllStringFunc(text.Value, func(reference string) string {
-			name := reference[len("$$"):]
-			if param := params.Find(name); param != nil {
-				return param.Value
-			}
-			problems = append(problems, text.Errorf("no param %q%s", name, suggest.Hint(name, params.Keys())))
-			return reference
-		})
-		if isTopic && len(problems) == before && !validTopic(text.Value) {
+		var err error
+		if text.Value, err = ExpandParams(*text, params); err != nil {
+			problems = append(problems, err)
+		} else if isTopic && !validTopic(text.Value) {
 			problems = append(problems, text.Errorf("a topic's name is 1 to 249 %s", topicCharacters))
 		}
 	})
@@ -63,7 +74,7 @@ func (t *Topology) substitute(params spec.Map[spec.Text]) error {
 }
 
 // environment gathers what expressions can name beside ports.
-func (t *Topology) environment(params spec.Map[spec.Text]) error {
+func (t *Topology) environment(params Params) error {
 	t.Env = &expr.Env{Zone: t.Zone, Params: map[string]expr.Constant{}, Variables: map[string]batch.Type{}, Routines: map[string]expr.Routine{}}
 	for _, param := range params {
 		t.Env.Params[param.Key.Value] = expr.ParseConstant(param.Value.Value, param.Value.Quoted())

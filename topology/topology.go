@@ -75,8 +75,8 @@ func Load(path string, options Options) (*Topology, error) {
 	if err := t.include(options); err != nil {
 		return nil, spec.Sorted(err)
 	}
-	params, err := t.params(options.Params)
-	if err != nil {
+	params, err := SetParams(path, t.doc.Params, options.Params)
+	if err = errors.Join(err, checkNames("param or variable", append(keys(params), keys(t.doc.Variables)...))); err != nil {
 		return nil, spec.Sorted(err)
 	}
 	err = errors.Join(t.substitute(params), t.doc.Connections.Complete(t.Dir(), options.Getenv))

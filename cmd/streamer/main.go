@@ -73,6 +73,7 @@ func (a *app) root() *cobra.Command {
 		Use:           "streamer",
 		Short:         "Run warehouse mappings on a live stream: Kafka to ClickHouse, exactly once",
 		Example:       "  streamer demo --once\n  streamer check sales.yaml\n  streamer run sales.yaml",
+		Version:       buildVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -86,7 +87,7 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results and logs as JSON Lines")
 	root.PersistentFlags().StringVar(&a.profile, "cpu-profile", "", "write a CPU profile to this `file`, for go tool pprof")
 	root.AddCommand(a.demo(), a.dev(), a.check(), a.run(), a.preview(), a.produce(), a.reset())
-	root.AddCommand(a.eval(), a.test())
+	root.AddCommand(a.eval(), a.test(), a.workflow(), a.initialize())
 	return root
 }
 

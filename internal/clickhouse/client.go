@@ -5,6 +5,7 @@ package clickhouse
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -86,10 +87,26 @@ func (c *Client) Close() error { return c.conn.Close() }
 
 // Exec runs a statement and waits for its end.
 func (c *Client) Exec(ctx context.Context, statement string) error {
-	return c.query(ctx, "Null", statement, nil, func(reply io.Reader) error {
-		_, err := io.Copy(io.Discard, reply)
-		return err
-	})
+	return c.query(ctx, "Null", statement, nil, discard)
+}
+
+// ExecBound runs a user's statement. If ctx ends first it stops the statement, which the server would go on with.
+func (c *Client) ExecBound(ctx context.Context, statement string, params Params) error {
+	queryID := rand.Text()
+	err := c.queryAs(ctx, queryID, "Null", statement, params, discard)
+	if err != nil && ctx.Err() != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
+		defer cancel()
+		if failure := c.Exec(ctx, "KILL QUERY WHERE query_id = "+QuoteString(queryID)+" SYNC"); failure != nil {
+			return fmt.Errorf("%w, and the statement may still be running: %w", err, failure)
+		}
+	}
+	return err
+}
+
+func discard(reply io.Reader) error {
+	_, err := io.Copy(io.Discard, reply)
+	return err
 }
 
 // Now returns the server's time.

@@ -39,7 +39,11 @@ func settingsFor(query string, given Settings) driver.Settings {
 
 // query runs a statement and hands its reply to read.
 func (c *Client) query(ctx context.Context, format, query string, params Params, read func(io.Reader) error) error {
-	dog := c.watch(ctx, rand.Text())
+	return c.queryAs(ctx, rand.Text(), format, query, params, read)
+}
+
+func (c *Client) queryAs(ctx context.Context, queryID, format, query string, params Params, read func(io.Reader) error) error {
+	dog := c.watch(ctx, queryID)
 	defer dog.stop()
 	bound := driver.Parameters{}
 	for name, value := range params {

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"streamer/workflow"
+)
+
+func (a *app) workflow() *cobra.Command {
+	var flags topologyFlags
+	var options workflow.Options
+	var check bool
+	cmd := &cobra.Command{
+		Use:   "workflow WORKFLOW",
+		Short: "Run topologies, SQL and programs in order",
+		Long: `Run a workflow's tasks, each as soon as its constraints are met, and print how each ended.
+The whole file is checked first. The exit status is 1 if any task failed.
+
+  name: nightly
+  tasks:
+    - {name: growers, run: growers.yaml}
+    - {name: deliveries, run: deliveries.yaml, after: {growers: success}, timeout: 1h}
+    - {name: alert, command: [./page.sh], after: {growers: failure, deliveries: failure}, when: any}`,
+		Example: "  streamer workflow nightly.workflow.yaml --param day=2026-01-31\n  streamer workflow nightly.workflow.yaml --resume",
+		Args:    takes("a workflow file"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			params, err := pairs("--param", "NAME=VALUE", flags.params)
+			if err != nil {
+				return err
+			}
+			w, err := workflow.Load(args[0], params)
+			if err != nil {
+				return err
+			}
+			if check {
+				a.say(fmt.Sprintf("%s has %d tasks, and no mistake that shows without services", w.Name, len(w.Tasks())))
+				return nil
+			}
+			if options.Log = a.log; options.StateDir == "" {
+				home, err := os.UserHomeDir()
+				if options.StateDir = os.Getenv("XDG_STATE_HOME"); err != nil && options.StateDir == "" {
+					return wrongCall{fmt.Errorf("%w; name a folder with --state-dir", err)}
+				}
+				options.StateDir = filepath.Join(cmp.Or(options.StateDir, filepath.Join(home, ".local", "state")), "streamer")
+			}
+			results, err := w.Run(cmd.Context(), options)
+			if errors.Is(err, workflow.ErrNothingToResume) {
+				return wrongCall{err}
+			} else if results == nil {
+				return err
+			}
+			return errors.Join(err, a.writeTasks(cmd.OutOrStdout(), results))
+		},
+	}
+	flags.add(cmd)
+	cmd.Flags().BoolVar(&options.Resume, "resume", false, "go on from the last run, which failed or was interrupted, with its params")
+	cmd.Flags().BoolVar(&check, "check", false, "check the workflow, and run nothing")
+	cmd.Flags().StringVar(&options.StateDir, "state-dir", "", "the `folder` of the lock and the last run's record (default ~/.local/state/streamer)")
+	return cmd
+}
+
+func (a *app) writeTasks(w io.Writer, results []workflow.Result) error {
+	if a.json {
+		return writeJSON(w, results...)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "TASK\tRESULT\tATTEMPTS\tTIME\tNOTE")
+	for _, r := range results {
+		note := printable(r.Reason)
+		if r.Earlier {
+			note = "in an earlier run"
+		} else if note == "" && r.Rows != (workflow.Rows{}) {
+			note = english.Sprintf("%d read, %d written, %d rejected", r.Rows.Read, r.Rows.Written, r.Rows.Rejected)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%.1f s\t%s\n", r.Task, r.State, r.Attempts, r.Seconds, note)
+	}
+	return table.Flush()
+}
