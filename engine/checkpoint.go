@@ -35,6 +35,8 @@ type Checkpoint struct {
 	Sources  []SourceProgress `json:"sources"`
 	Exchange int64            `json:"exchange"` // the next offset to read
 	Links    flow.Links       `json:"links"`
+	// Queued is true while rows wait for a lookup table.
+	Queued bool `json:"queued,omitempty"`
 	// Behind is the least watermark of the partitions that have a backlog.
 	Behind int64 `json:"behind"`
 	Lag    int64 `json:"lag"` // records that were waiting in the sources

@@ -86,12 +86,15 @@ func (d *Deployment) Admit(plan *topology.Plan, warehouse string, deployed *Chec
 	for _, edit := range CompareState(plan, deployed) {
 		switch edit.Effect {
 		case Invalid:
-			return refuse("step %s has changed, and its state no longer fits; undo the edit, or run: %s", edit.Step, rebuild)
+			return refuse("step %s has changed, and its state no longer fits; undo the edit (if a source has gained a field, drop it there), or run: %s", edit.Step, rebuild)
 		case Started:
 			started = edit.Step
 		case Dropped:
 			dropped = edit.Step
 		}
+	}
+	if dropped != "" && deployed.Queued {
+		return refuse("rows are still waiting for a lookup table; run the topology as it was until they have passed, before step %s loses its state", dropped)
 	}
 	// A step that lost its state to a new name would write totals that start again from nothing.
 	if started != "" && dropped != "" {

@@ -108,10 +108,10 @@ func (s *shard) noteAppends(next *commit) {
 
 // finishLoad puts whole tables and files in place, once the load's last rows have been delivered.
 func (s *shard) finishLoad(ctx context.Context) error {
-	if !s.loads() || s.previous.Load.Done || !s.inputs.loaded() {
+	if !s.loads() || s.previous.Load.Done || !s.inputs.loaded() || s.flow.Waiting() {
 		return nil
 	}
-	if err := s.commit(ctx, true); err != nil {
+	if err := s.commit(ctx, true); err != nil || s.previous.Queued {
 		return err
 	}
 	if err := s.awaitDelivery(ctx); err != nil {

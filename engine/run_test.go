@@ -227,3 +227,31 @@ func TestOffsetsAreMirroredAndInternalTopicsTrimmed(t *testing.T) {
 		})
 	}
 }
+
+func TestWaitForATableThatTheSameTopologyFills(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `
+commit_every: 50ms
+steps:
+  - name: names
+    source: {topic: "${NAME}-names", format: json, key: [id], ports: {id: bigint, name: string}}
+  - name: dim_names
+    target: {table: dim_names}
+  - name: orders
+    source: {topic: "${NAME}-orders", format: json, ports: {id: bigint not null}}
+  - name: named
+    lookup: {table: dim_names, match: {id: id}, ports: [name], on_miss: error, wait: 1h}
+  - name: all_orders
+    target: {table: all_orders}
+`)
+	names, orders := f.Topic("names", 1), f.Topic("orders", 1)
+	orders.Send(`{"id":1}`, `{"id":2}`)
+	live := f.Start(engine.Options{})
+	f.Await("the orders to be read", func() bool { return live.Latest().Counts["orders"]["in"] == 2 })
+	_, err := live.Stop()
+	f.Must(err)
+	names.Send(`{"id":1,"name":"one"}`, `{"id":2,"name":"two"}`)
+	orders.Send(`{"id":1}`)
+	f.Run()
+	f.Expect("SELECT name, count() FROM all_orders GROUP BY 1 ORDER BY 1", "one\t2\ntwo\t1")
+}

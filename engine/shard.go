@@ -225,7 +225,7 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	}
 	c.Commit, c.Millis, c.Links = s.versions.commit, s.versions.millis, s.flow.Links()
 	c.Counts.Add(next.counts)
-	c.StateBytes = s.stateSize
+	c.StateBytes, c.Queued = s.stateSize, s.flow.Waiting()
 	next.sweep = s.store.Log(func(chunk []byte) {
 		c.Logged = c.Commit
 		addChunks(next.out, s.destination(stateTopic), c.Commit, chunk)

@@ -20,7 +20,7 @@ func (r *run) awaitEnd(ctx context.Context) error {
 			return err
 		})
 		if err == nil {
-			checkpoints, err = r.board.await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] })
+			checkpoints, err = r.board.await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] && !c.Queued })
 		}
 	}
 	if err == nil {
@@ -41,5 +41,5 @@ func (r *run) pastEnds(shard int, c *Checkpoint) bool {
 			}
 		}
 	}
-	return maps.Equal(c.Fingerprints, r.fingerprints)
+	return !c.Queued && maps.Equal(c.Fingerprints, r.fingerprints)
 }

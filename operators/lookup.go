@@ -32,10 +32,14 @@ func (c *Lookup) Plan(ctx context.Context, p *Planner, in Stream, services looku
 	if err != nil {
 		return Stream{}, err
 	}
+	wait := c.Wait.Value
+	if wait > 0 && c.Table.Set() && services.Upcoming != nil && services.Upcoming(c.Table.Value) != nil {
+		in, wait = planQueue(p, plan, in, wait), 0
+	}
 	out, layout := Reshape(in, nil, plan.ports)
 	out.Route, out.From = 0, p.Add("", Node{Inputs: []Link{{Stream: in}}, New: func(rt *Runtime) (Operator, error) {
 		finder, err := plan.newFinder(rt)
-		return &lookupStep{lookupFinder: finder, layout: layout, wait: c.Wait.Value, added: make([]*batch.Column, len(plan.ports))}, err
+		return &lookupStep{lookupFinder: finder, layout: layout, wait: wait, added: make([]*batch.Column, len(plan.ports))}, err
 	}})
 	return out, nil
 }
@@ -92,7 +96,7 @@ func (s *lookupStep) waitForMisses(in *batch.Batch, result *lookup.Result) (_ *l
 }
 
 // youngestMiss returns the latest record time among the misses that waiting could mend.
-func (s *lookupStep) youngestMiss(in *batch.Batch, result *lookup.Result) (youngest time.Time) {
+func (s *lookupFinder) youngestMiss(in *batch.Batch, result *lookup.Result) (youngest time.Time) {
 	for _, row := range result.Missed {
 		meta := &in.Meta[row]
 		if at, known := meta.RecordTime(); known && at.After(youngest) && meta.Change != batch.Delete && s.finder.CanMatch(int(row)) {

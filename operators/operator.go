@@ -49,6 +49,11 @@ type Timed interface {
 	Advance(watermark int64, out Output) (int64, error)
 }
 
+// Waiter is an Operator that holds rows until something outside changes. A run does not end while one is waiting.
+type Waiter interface {
+	Waiting() bool
+}
+
 // Runtime is what one shard gives to its operators.
 type Runtime struct {
 	// Context ends when the shard stops.

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"slices"
+
 	"streamer/batch"
 	"streamer/operators"
 	"streamer/topology"
@@ -86,4 +88,12 @@ func (n *node) settle() (err error) {
 		n.mark.Time, err = timed.Advance(n.seen, n)
 	}
 	return err
+}
+
+// Waiting reports whether an operator holds rows that it will pass on with no further input.
+func (f *Flow) Waiting() bool {
+	return slices.ContainsFunc(f.nodes, func(n *node) bool {
+		waiter, ok := n.operator.(operators.Waiter)
+		return ok && waiter.Waiting()
+	})
 }
