@@ -72,7 +72,7 @@ func (r *Replacement) Swap(ctx context.Context, c *clickhouse.Client, uuid strin
 	if err != nil {
 		return err
 	}
-	if live.UUID != uuid {
+	if live.UUID != uuid || uuid == "" {
 		if _, err := r.find(ctx, c, r.shadow); err != nil {
 			return err
 		}

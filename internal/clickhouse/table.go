@@ -20,7 +20,7 @@ const (
 // Table is the layout of a table or view.
 type Table struct {
 	Name         Name
-	UUID         string
+	UUID         string   // empty in a database that gives none
 	Engine       string   // such as ReplacingMergeTree
 	EngineArgs   []string // as SQL
 	Comment      string
@@ -110,22 +110,25 @@ func (c *Client) Table(ctx context.Context, name string) (*Table, error) {
 }
 
 type tableRecord struct {
-	Database, Name, UUID, Engine, Comment string
-	EngineFull                            string   `json:"engine_full"`
-	SortingKey                            string   `json:"sorting_key"`
-	PartitionKey                          string   `json:"partition_key"`
-	Definition                            string   `json:"create_table_query"`
-	ViewDatabases                         []string `json:"dependencies_database"`
-	ViewNames                             []string `json:"dependencies_table"`
-	AllYears                              bool
-	Defaults                              map[string]string
-	Columns                               []struct {
+	Database, Name, Engine, Comment string
+	UUID                            string   `json:"id"`
+	EngineFull                      string   `json:"engine_full"`
+	SortingKey                      string   `json:"sorting_key"`
+	PartitionKey                    string   `json:"partition_key"`
+	Definition                      string   `json:"create_table_query"`
+	ViewDatabases                   []string `json:"dependencies_database"`
+	ViewNames                       []string `json:"dependencies_table"`
+	AllYears                        bool
+	Defaults                        map[string]string
+	Columns                         []struct {
 		Name, Declared, Kind, Expression string
 		Sorted, Partitioned              bool
 	}
 }
 
-const tableQuery = `SELECT database, name, uuid, engine, comment, engine_full, sorting_key, partition_key, create_table_query,
+// An Overlay database, such as the embedded server's default, shows its tables' UUIDs only in their paths.
+const tableQuery = `SELECT database, name, engine, comment, engine_full, sorting_key, partition_key, create_table_query,
+	if(empty(uuid), extract(toString(data_paths), '/store/[0-9a-f]{3}/([0-9a-f-]{36})/'), toString(uuid)) AS id,
 	dependencies_database, dependencies_table,
 	toBool(toYear(fromUnixTimestamp64Micro(toInt64(253402300799000000), 'UTC')) = 9999) AS allYears,
 	(SELECT mapFromArrays(groupArray(name), groupArray(value)) FROM system.merge_tree_settings
