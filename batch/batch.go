@@ -23,7 +23,7 @@ const (
 	EndOfTime int64 = math.MaxInt64
 )
 
-// Position names the source record of a row. A row made from several records, or from none, has the zero value.
+// Position names the source record of a row. A row made from several records, or from none, has no Source.
 type Position struct {
 	Source    uint32 // a hash of the topic's name, or of a bounded source's step name; never 0
 	Partition int32  // or the file's number

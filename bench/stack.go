@@ -113,6 +113,7 @@ func (s *stack) env(db clickHouse) []string {
 		"STREAMER_REGISTRY=" + s.Registry,
 		"STREAMER_REDIS=" + s.Redis,
 		"STREAMER_CLICKHOUSE=" + db.Server + "/" + db.Database,
+		"STREAMER_OTLP=off",
 	}
 }
 

@@ -1,8 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"slices"
@@ -20,7 +24,11 @@ type streamer struct {
 func (s streamer) run(ctx context.Context, db clickHouse, begin func()) (usage, error) {
 	// The topology's name ends in ${RUN}, so no run finds the offsets or state of another.
 	cmd := exec.CommandContext(ctx, s.binary, "run", "bench/topologies/"+s.workload.name+".yaml", "--until-end")
-	cmd.Env = slices.Concat(os.Environ(), s.stack.env(db), []string{"RUN=" + db.Database})
+	// Tracing is on, as by default. Spans are thrown away, unless STREAMER_OTLP names a collector or says off.
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	defer collector.Close()
+	traces := "STREAMER_OTLP=" + cmp.Or(os.Getenv("STREAMER_OTLP"), collector.URL)
+	cmd.Env = slices.Concat(os.Environ(), s.stack.env(db), []string{"RUN=" + db.Database, traces})
 	if err := forgetOwnPeak(); err != nil {
 		return usage{}, err
 	}

@@ -60,7 +60,8 @@ type SourceProgress struct {
 	Step       string                     `json:"step"`
 	Topic      string                     `json:"topic,omitempty"`
 	Partitions map[int32]sources.Progress `json:"partitions"`
-	Place      BoundedPlace               `json:"place,omitzero"` // of a bounded source, which has no partitions
+	Watermark  *flow.Mark                 `json:"watermark,omitempty"` // nil without a lateness
+	Place      BoundedPlace               `json:"place,omitzero"`      // of a bounded source, which has no partitions
 }
 
 func (c *Checkpoint) source(step, topic string) *SourceProgress {

@@ -101,7 +101,7 @@ func (c *committer) run(ctx context.Context) error {
 }
 
 func (c *committer) commit(ctx context.Context, next *commit) error {
-	number := next.checkpoint.Commit
+	number, began := next.checkpoint.Commit, time.Now()
 	for _, block := range next.blocks {
 		addChunks(next.out, c.destination(outboxTopic), number, block.Seal())
 	}
@@ -119,6 +119,7 @@ func (c *committer) commit(ctx context.Context, next *commit) error {
 		}
 	}
 	c.count(next.counts)
+	c.timed(Committing, began)
 	next.out.Reset()
 	c.spare <- next.out
 	signal(c.wake)

@@ -44,6 +44,7 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 				}
 			}
 		}
+		letter.Traceparent = s.flow.Traceparent(step.Name, meta.Position)
 		record, err := letter.Encode(s.letterTopic.maxBytes - recordOverhead)
 		if err != nil {
 			return err

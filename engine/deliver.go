@@ -77,9 +77,11 @@ func (d *delivery) run(ctx context.Context) error {
 		d.mu.Lock()
 		next := d.queue[0]
 		d.mu.Unlock()
+		began := time.Now()
 		if err := d.deliver(ctx, next); err != nil {
 			return err
 		}
+		d.shard.timed(Delivering, began)
 		d.delivered.Store(next.commit)
 		d.mu.Lock()
 		d.queue[0], d.queue = parcel{}, d.queue[1:]

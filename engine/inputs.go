@@ -196,6 +196,11 @@ func (in *inputs) save(c *Checkpoint) (moved bool) {
 		moved = p.save(c.source(p.source.Step, p.source.Topic)) || moved
 		c.Lag += p.backlog()
 	}
+	for _, source := range in.shard.plan.Sources {
+		if source.Lateness.Limited {
+			c.source(source.Step, source.Topic).Watermark = new(in.mark(source))
+		}
+	}
 	return moved
 }
 

@@ -187,6 +187,7 @@ func (s *shard) restoreFlow(ctx context.Context, stored *Checkpoint) (err error)
 		Runtime:     newRuntime(ctx, s.plan, s.store, &s.versions, s.variables, s.started),
 		Loading:     s.loads() && !s.previous.Load.Done,
 		DeadLetters: s.letters.add,
+		Tracing:     s.tracing(),
 		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openTarget(ctx, target) },
 		Send: func(shard int, message []byte) {
 			s.out.Add(kafka.Destination{Topic: s.topic(exchangeTopic), Partition: int32(shard)}, kafka.Record{Value: message})

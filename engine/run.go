@@ -14,6 +14,7 @@ import (
 	"streamer/engine/flow"
 	"streamer/internal/connect"
 	"streamer/internal/retry"
+	"streamer/lineage"
 	"streamer/schemas"
 	"streamer/topology"
 )
@@ -31,6 +32,10 @@ type Options struct {
 	Log     *slog.Logger
 	// Progress, if set, is called about once a second.
 	Progress func(Report)
+	// Spans, if set, takes the spans of traced rows. Timed, if set, hears how long each commit and delivery took.
+	// Both are called from several goroutines, and must not block.
+	Spans func(lineage.Span)
+	Timed func(work Work, took time.Duration)
 
 	// Session is how long a silent process keeps its shards, and Lease how long its inserts stay valid. Zero is 10 s.
 	Session, Lease time.Duration
@@ -46,6 +51,8 @@ type Report struct {
 	Shards  []int
 	Lag     int64
 	Waiting string
+	// Checkpoints holds the last one of each of the Shards.
+	Checkpoints []*Checkpoint
 	// Loaded is the share of the bounded sources that has been read, from 0 to 1, or -1 if it is not known.
 	Loaded float64
 	// Undelivered is true if committed rows were left in the outbox for the next run.
@@ -66,6 +73,7 @@ type process struct {
 	options  Options
 	started  time.Time
 	waits    waits
+	sampler  *lineage.Sampler
 	// ends holds the offsets to stop at, by topic. It is nil for a run with no end.
 	ends map[string][]int64
 	// current is the run that this process is part of.
@@ -110,6 +118,7 @@ func Run(ctx context.Context, t *topology.Topology, services *connect.Services, 
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	options.Session, options.Lease = cmp.Or(options.Session, defaultSession), cmp.Or(options.Lease, defaultLease)
 	p := &process{services: services, options: options, started: time.Now(), counts: flow.Counts{}, waits: waits{log: options.Log}}
+	p.sampler = lineage.NewSampler(t.Trace.Sample)
 	var report Report
 	for startCtx := ctx; ; startCtx = retry.Watch(ctx, p.waits.watch) {
 		r, err := p.start(startCtx, t)
@@ -151,6 +160,7 @@ func (r *run) report() Report {
 		if c != nil && r.board.isLocal(shard) {
 			report.Shards, report.Lag = append(report.Shards, shard), report.Lag+c.Lag
 			report.Loaded = max(report.Loaded, c.loaded())
+			report.Checkpoints = append(report.Checkpoints, c)
 			report.Undelivered = report.Undelivered || c.Delivered < c.Outboxed
 		}
 	}

@@ -78,6 +78,7 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 		return err
 	}
 	defer s.inputs.close()
+	defer s.flow.EndTraces()
 	group.Go(func() error { return s.committer.run(ctx) })
 	group.Go(func() error {
 		// The first commit proves the ownership, and gives deliveries a lease.

@@ -25,7 +25,7 @@ func (s *shard) openTarget(ctx context.Context, target *topology.Target) (operat
 	switch {
 	case target.Topic != nil:
 		writer, err := target.Topic.NewWriter()
-		return &topicTarget{shard: s, topic: s.targetTopics[target.Topic.Name], writer: writer}, err
+		return &topicTarget{shard: s, step: step, topic: s.targetTopics[target.Topic.Name], writer: writer}, err
 	case target.Whole() && (s.number != 0 || target.Input.Bounded && s.previous.Load.Done):
 		return closedTarget{}, nil
 	case target.File != nil:
@@ -110,6 +110,7 @@ func (t *tableTarget) Process(in *batch.Batch, out operators.Output) error {
 // topicTarget puts records into the next commit.
 type topicTarget struct {
 	shard    *shard
+	step     string
 	topic    outputTopic
 	writer   *sinks.TopicWriter
 	failures batch.Failures
@@ -120,7 +121,8 @@ func (t *topicTarget) Process(in *batch.Batch, out operators.Output) error {
 	t.failures.Reset()
 	// Records with no key go to one partition a batch, each in turn.
 	t.turn++
-	err := t.writer.Write(in, t.topic.maxBytes-recordOverhead, &t.failures, func(_ int, r kafka.Record) {
+	err := t.writer.Write(in, t.topic.maxBytes-recordOverhead, &t.failures, func(row int, r kafka.Record) {
+		r.Headers = t.shard.traceHeaders(t.step, in.Meta[row].Position)
 		partition := t.shard.number + t.turn
 		if r.Key != nil {
 			partition = int(kafka.PartitionFor(r.Key, t.topic.partitions))

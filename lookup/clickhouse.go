@@ -64,7 +64,7 @@ func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services S
 	}
 	t := newClickHouseTable(services.ClickHouse, from, &d.layout)
 	d.table = t
-	if services.Redis == nil || d.ttl < time.Millisecond {
+	if services.Redis == nil || services.Uncached || d.ttl < time.Millisecond {
 		return nil
 	}
 	d.cache = &sharedCache{client: services.Redis, ttl: d.ttl, identify: func(ctx context.Context) (string, error) {

@@ -20,6 +20,8 @@ type Services struct {
 	// ClickHouse and Redis are nil in a run without services.
 	ClickHouse *clickhouse.Client
 	Redis      *redis.Client
+	// Uncached keeps Redis from standing in front of tables, so that nothing is written.
+	Uncached bool
 	// Dir is what paths are relative to.
 	Dir  string
 	Zone *time.Location

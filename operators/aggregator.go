@@ -23,6 +23,7 @@ type Aggregator struct {
 // aggregation is a checked Aggregator. Its nodes evaluate the arguments, turn changes into retractions,
 // sum up each shard's rows into partial groups, and merge those on the shard that owns the group.
 type aggregation struct {
+	step     string
 	window   *windowing // nil for running totals
 	final    bool
 	retracts bool
@@ -37,7 +38,7 @@ type aggregation struct {
 
 // Plan checks the step against its input, and adds its nodes.
 func (c *Aggregator) Plan(p *Planner, in Stream) (Stream, error) {
-	a := &aggregation{final: c.Emit.Value == "final", retracts: in.Changes, arguments: &projection{in: in}}
+	a := &aggregation{step: p.Step.Value, final: c.Emit.Value == "final", retracts: in.Changes, arguments: &projection{in: in}}
 	group, groupErr := p.Ports(c.GroupBy, in.Ports)
 	if err := errors.Join(groupErr, p.refuseFlagged(in), c.planWindow(p, in, a)); err != nil {
 		return Stream{}, err
@@ -145,10 +146,12 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 	definition := stateFingerprint("aggregator", a.arguments.ports.String(), fmt.Sprint("group ", a.group), a.plan.Layout(),
 		a.window.String(), fmt.Sprint("final ", a.final))
 	rows := Link{Stream: a.arguments.plan(p, "arguments")}
+	arguments := rows.From
 	if a.retracts {
 		rows = p.lastRow("last row", rows.Stream, metaSize, nil)
 	}
 	partial := p.Add("partial", Node{Inputs: []Link{rows}})
+	arguments.Groups = &Grouping{Ports: a.group, Partial: partial}
 	partial.New = func(rt *Runtime) (Operator, error) { return newPartialOp(a, partial.Name, rt), nil }
 
 	shuffle := &Shuffle{}

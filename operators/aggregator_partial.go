@@ -38,6 +38,7 @@ func (s timeSpan) with(other timeSpan) timeSpan {
 // partialOp sums up one shard's rows by pane and group. Nothing of it outlives a commit.
 type partialOp struct {
 	plan   *aggregate.Plan
+	step   string
 	group  []int
 	clock  *windowClock // nil for running totals
 	groups *aggregate.Groups
@@ -51,7 +52,7 @@ type partialOp struct {
 }
 
 func newPartialOp(a *aggregation, node string, rt *Runtime) *partialOp {
-	o := &partialOp{plan: a.plan, group: a.group, mustShow: a.window == nil && len(a.group) == 0, partials: batch.New(partialPorts)}
+	o := &partialOp{step: a.step, plan: a.plan, group: a.group, mustShow: a.window == nil && len(a.group) == 0, partials: batch.New(partialPorts)}
 	if a.window != nil {
 		// Rows that are closer than the gap share a session, unless one of them may be retracted.
 		sessionPane := a.window.gap
@@ -116,6 +117,7 @@ func (o *partialOp) Flush(out Output) error {
 		o.groups.Ensure(nil)
 	}
 	group, exported := o.partials.Columns[0], o.partials.Columns[1]
+	traced := witnessOf(out) != nil
 	for r := range o.groups.Table.All() {
 		if o.groups.Void(r) && !o.mustShow {
 			continue
@@ -132,7 +134,11 @@ func (o *partialOp) Flush(out Output) error {
 		group.AppendBytes(key)
 		exported.Data = o.groups.Export(exported.Data, r)
 		exported.EndBytes(start)
-		if o.partials.Meta = append(o.partials.Meta, batch.Meta{Time: pane}); o.partials.Len() == batch.Size {
+		meta := batch.Meta{Time: pane}
+		if traced {
+			meta.Position = GroupPosition(o.step, key, 0)
+		}
+		if o.partials.Meta = append(o.partials.Meta, meta); o.partials.Len() == batch.Size {
 			if err := emitAndReset(o.partials, out); err != nil {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 
 // groupWriter turns groups into an aggregator's output. Its first error ends its work, and is returned by finish.
 type groupWriter struct {
+	step      string
 	rt        *Runtime
 	groups    *aggregate.Groups
 	final     bool
@@ -36,7 +37,7 @@ func newGroupWriter(a *aggregation, groups *aggregate.Groups, rt *Runtime) *grou
 		calls += len(windowPorts)
 	}
 	w := &groupWriter{
-		rt: rt, groups: groups, final: a.final, windowed: a.window != nil,
+		step: a.step, rt: rt, groups: groups, final: a.final, windowed: a.window != nil,
 		projector: a.results.start(rt), rows: batch.New(ports), late: batch.New(ports[:len(a.group)]),
 	}
 	w.group, w.window, w.results = w.rows.Columns[:len(a.group)], w.rows.Columns[len(a.group):calls], w.rows.Columns[calls:]
@@ -76,7 +77,9 @@ func (w *groupWriter) begin(row resultRow, change batch.Change, out Output) bool
 	if w.windowed {
 		w.window[0].Ints, w.window[1].Ints = append(w.window[0].Ints, row.start), append(w.window[1].Ints, row.end)
 	}
-	w.rows.Meta = append(w.rows.Meta, batch.Meta{Version: w.rt.NextVersion(), Time: row.time, Change: change})
+	w.rows.Meta = append(w.rows.Meta, batch.Meta{
+		Version: w.rt.NextVersion(), Position: GroupPosition(w.step, row.group, row.start), Time: row.time, Change: change,
+	})
 	return true
 }
 

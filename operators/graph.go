@@ -58,6 +58,9 @@ type Node struct {
 	Settles bool
 	// HoldsTime is true when any old row may still change, so that the watermark stands still until the input ends.
 	HoldsTime bool
+
+	// Groups is set on the node that evaluates an aggregator's arguments.
+	Groups *Grouping
 }
 
 // origin returns the node whose promises hold for a stream: the nearest that has state, or joins or moves rows.

@@ -58,6 +58,9 @@ func (o *joinerOp) emitPairs(side *joinSide, in *batch.Batch, out Output) error 
 		p.output.Meta[i].Version = o.rt.NextVersion()
 	}
 	o.fillOutput(side, in)
+	if w := witnessOf(out); w != nil {
+		o.witnessPairs(side, in, w)
+	}
 	p.rows, p.refs = p.rows[:0], p.refs[:0]
 	return out.Emit(0, p.output)
 }

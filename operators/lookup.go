@@ -2,9 +2,11 @@ package operators
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"streamer/batch"
+	"streamer/lineage"
 	"streamer/lookup"
 )
 
@@ -67,6 +69,14 @@ func (s *lookupStep) Process(in *batch.Batch, out Output) error {
 	}
 	out.Count(Hits, result.Hits)
 	out.Count(Misses, len(result.Missed))
+	if w := witnessOf(out); w != nil {
+		w.Explain(in, func(row int) string {
+			if _, missed := slices.BinarySearch(result.Missed, int32(row)); missed {
+				return lineage.Miss
+			}
+			return lineage.Hit
+		})
+	}
 	if err := s.settleMisses(in, result, &s.failures, s.added); err != nil {
 		return err
 	}

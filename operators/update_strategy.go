@@ -104,6 +104,16 @@ func (u *updateStrategy) Process(in *batch.Batch, out Output) error {
 			u.failures.Add(row, batch.CodeArgument, fmt.Sprintf("the update strategy is %v, not %s (0 to 3)", code, strategies))
 		}
 	}
+	if w := witnessOf(out); w != nil {
+		w.Explain(in, func(row int) string {
+			if !u.failures.Has(row) && u.view.Meta[row].Change == batch.Delete {
+				return "DD_DELETE"
+			} else if codes.Floats[row] == ddInsert {
+				return "DD_INSERT"
+			}
+			return "DD_UPDATE" // or it has failed, which the witness hears next
+		})
+	}
 	return u.sieve.Finish(in, &u.view, &u.failures, out)
 }
 

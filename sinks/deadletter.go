@@ -1,6 +1,7 @@
 package sinks
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -42,6 +43,8 @@ type DeadLetter struct {
 	Record *kafka.Record
 	// AtSource is true when the record itself could not be read, so that there is no row to keep.
 	AtSource bool
+	// Traceparent names the failed step's span. It is nil if the row is not traced.
+	Traceparent []byte
 }
 
 // StoredRow is the value of HeaderRow: the failed step's input, for a redrive.
@@ -96,7 +99,7 @@ func (d *DeadLetter) describe(headers, own kafka.Headers) kafka.Headers {
 		add(HeaderOffset, strconv.FormatInt(meta.Offset, 10))
 		parent = lineage.Parent(d.Source, meta.Partition, meta.Offset, own.Get(lineage.Header))
 	}
-	if traceparent := lineage.Traceparent(parent); traceparent != string(headers.Get(lineage.Header)) {
+	if traceparent := cmp.Or(string(d.Traceparent), lineage.Traceparent(parent)); traceparent != string(headers.Get(lineage.Header)) {
 		add(lineage.Header, traceparent)
 	}
 	return headers

@@ -23,6 +23,8 @@ type Catalog struct {
 	// Lenient plans targets as if their tables were missing when ClickHouse does not answer, and adds a note.
 	// Such a plan is for reading, not for running.
 	Lenient bool
+	// Uncached makes lookups ask their tables, and leave Redis as it is.
+	Uncached bool
 }
 
 func (c *Catalog) registry() *schemas.Registry {

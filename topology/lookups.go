@@ -95,7 +95,7 @@ func (p *planning) lookupServices(name string) lookup.Services {
 		return nil
 	}}
 	if s := p.catalog.Services; s != nil {
-		services.ClickHouse, services.Redis = s.ClickHouse, s.Redis
+		services.ClickHouse, services.Redis, services.Uncached = s.ClickHouse, s.Redis, p.catalog.Uncached
 	}
 	return services
 }

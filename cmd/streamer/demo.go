@@ -15,6 +15,7 @@ import (
 
 func (a *app) demo() *cobra.Command {
 	var once bool
+	var observed observers
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run an example on embedded services, and show the result",
@@ -30,18 +31,23 @@ sales example, and show the warehouse's rows and the dead letters. Orders then k
 				return err
 			}
 			defer func() { err = errors.Join(err, d.Close()) }()
-			if err := a.showSample(ctx, cmd.OutOrStdout(), d); err != nil || once || ctx.Err() != nil {
+			if err := observed.start(a, d.Topology, d.Services); err != nil {
+				return err
+			}
+			defer observed.stop()
+			if err := a.showSample(ctx, cmd.OutOrStdout(), d, &observed); err != nil || once || ctx.Err() != nil {
 				return err
 			}
 			a.say("\nOrders keep coming. Stop with Ctrl-C. Meanwhile, in another terminal:\n")
 			for _, line := range d.Env {
 				a.say("  export " + line)
 			}
-			a.say("  streamer check " + d.Topology.Path + "\n")
+			a.say("  streamer check " + d.Topology.Path)
+			a.say("  streamer status " + d.Topology.Path + "\n")
 			group, ctx := errgroup.WithContext(ctx)
 			group.Go(func() error { return d.KeepSelling(ctx) })
 			group.Go(func() error {
-				_, err := engine.Run(ctx, d.Topology, d.Services, engine.Options{Log: a.log, Progress: a.reportProgress()})
+				_, err := observed.run(ctx, d.Topology, d.Services, engine.Options{Log: a.log, Progress: a.reportProgress()})
 				return err
 			})
 			defer clearProgress()
@@ -49,11 +55,12 @@ sales example, and show the warehouse's rows and the dead letters. Orders then k
 		},
 	}
 	cmd.Flags().BoolVar(&once, "once", false, "exit when the sample orders are in")
+	observed.add(cmd)
 	return cmd
 }
 
-func (a *app) showSample(ctx context.Context, w io.Writer, d *demo.Demo) error {
-	report, err := engine.Run(ctx, d.Topology, d.Services, engine.Options{UntilEnd: true, Log: a.log})
+func (a *app) showSample(ctx context.Context, w io.Writer, d *demo.Demo, observed *observers) error {
+	report, err := observed.run(ctx, d.Topology, d.Services, engine.Options{UntilEnd: true, Log: a.log})
 	if err := errors.Join(err, a.summarize(w, report)); err != nil || ctx.Err() != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"streamer/internal/connect"
 	"streamer/internal/embedded"
 )
 
@@ -32,12 +33,17 @@ The other three are stand-ins. None asks for a password.`,
 				return err
 			}
 			defer func() { err = errors.Join(err, services.Close()) }()
+			env := services.Env()
 			if envFile != "" {
-				if err := writeWhole(envFile, strings.Join(services.Env(), "\n")+"\n"); err != nil {
+				// A stack on ports of its own leaves the usual collector alone too, unless one is named.
+				if os.Getenv("STREAMER_OTLP")+os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") == "" {
+					env = append(env, connect.TracesOff)
+				}
+				if err := writeWhole(envFile, strings.Join(env, "\n")+"\n"); err != nil {
 					return err
 				}
 			}
-			if err := a.writeEnv(cmd.OutOrStdout(), services.Env()); err != nil {
+			if err := a.writeEnv(cmd.OutOrStdout(), env); err != nil {
 				return err
 			}
 			a.say("Ready. Stop with Ctrl-C.")

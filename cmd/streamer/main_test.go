@@ -43,6 +43,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Values[testKey{}] = env.T()
 			env.Setenv("ROOT", root)
+			env.Setenv("STREAMER_OTLP", "off")
 			// The copy of ClickHouse in the user's cache folder is needed, and npm if there is none yet.
 			for _, line := range os.Environ() {
 				if name, value, _ := strings.Cut(line, "="); name == "HOME" || name == "XDG_CACHE_HOME" || strings.HasPrefix(strings.ToLower(name), "npm_") {

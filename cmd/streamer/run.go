@@ -13,6 +13,7 @@ import (
 func (a *app) run() *cobra.Command {
 	var flags topologyFlags
 	var options engine.Options
+	var observed observers
 	cmd := &cobra.Command{
 		Use:   "run TOPOLOGY",
 		Short: "Run a topology",
@@ -22,13 +23,18 @@ Start it again, on any machine, to share the work. A topology that reads only fi
 		Args:    takes(aTopology),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.connected(args[0], func(t *topology.Topology, services *connect.Services) error {
+				if err := observed.start(a, t, services); err != nil {
+					return err
+				}
+				defer observed.stop()
 				options.Log, options.Progress = a.log, a.reportProgress()
-				report, err := engine.Run(cmd.Context(), t, services, options)
+				report, err := observed.run(cmd.Context(), t, services, options)
 				return errors.Join(err, a.summarize(cmd.OutOrStdout(), report))
 			})
 		},
 	}
 	flags.add(cmd)
+	observed.add(cmd)
 	cmd.Flags().BoolVar(&options.UntilEnd, "until-end", false, "stop at the offsets that are last now, once all results are delivered")
 	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on although retention has removed records that were not read")
 	cmd.Flags().BoolVar(&options.Restart, "restart", false, "read files and queries from their start, although the last run was interrupted")

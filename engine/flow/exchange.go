@@ -17,8 +17,9 @@ const (
 	messageFormat = 1
 	messageHeader = 6
 
-	rowsMessage = 0 // the body is a compressed batch
-	markMessage = 1 // the body is a time and an idle flag
+	rowsMessage  = 0 // the body is a compressed batch
+	markMessage  = 1 // the body is a time and an idle flag
+	visitMessage = 2 // the body is the open span of a row in the next rowsMessage, as JSON
 )
 
 const (
@@ -52,6 +53,8 @@ type exchange struct {
 	marks   []Mark         // by sender
 	sent    *Mark
 
+	leaving, arriving [][]*visit // by receiver, and by sender
+
 	columns        []*batch.Column
 	hashes         []uint64
 	rows           [][]int32
@@ -65,6 +68,7 @@ func (f *Flow) newExchange(e *edge, input int) *exchange {
 	x := &exchange{
 		flow: f, edge: e, keys: link.Shuffle.Ports, broadcast: link.Shuffle.Broadcast, id: fmt.Sprintf("%s#%d@%.8s", e.to.plan.Name, input, fingerprint(e.to.plan)),
 		rows: make([][]int32, shards), received: batch.New(link.Ports),
+		leaving: make([][]*visit, shards), arriving: make([][]*visit, shards),
 	}
 	if x.marks = slices.Clone(f.config.Links.Marks[x.id]); x.marks == nil {
 		x.marks = slices.Repeat([]Mark{unknownMark}, shards)
@@ -96,7 +100,9 @@ func (f *Flow) Links() Links {
 
 // scatter hands this shard's rows on at once, and buffers the others.
 func (x *exchange) scatter(in *batch.Batch) error {
-	x.assign(in)
+	if x.assign(in); x.edge.to.Following() {
+		x.handOver(in)
+	}
 	own := x.flow.config.Shard
 	for shard, rows := range x.rows {
 		if pending := x.pending[shard]; shard != own && len(rows) > 0 {
@@ -151,6 +157,7 @@ func textBytes(columns ...*batch.Column) (size int) {
 
 func (x *exchange) flush(shard int) {
 	if pending := x.pending[shard]; pending.Len() > 0 {
+		x.sendVisits(shard)
 		x.sendRows(shard, pending)
 		pending.Reset()
 	}
@@ -218,7 +225,11 @@ func (f *Flow) Receive(message []byte) error {
 	case x == nil:
 		return fmt.Errorf("shard %d sent rows to %s, which this process does not have; run the same topology file in every process", sender, id)
 	case message[1] == rowsMessage:
+		defer f.closeVisits(false)
+		x.takeOver(sender)
 		return x.receiveRows(body)
+	case message[1] == visitMessage:
+		return x.receiveVisit(sender, body)
 	case message[1] == markMessage && len(body) == 9:
 		x.marks[sender] = Mark{Time: int64(binary.BigEndian.Uint64(body)), Idle: body[8] == 1}
 		return nil

@@ -3,6 +3,7 @@
 package flow
 
 import (
+	"cmp"
 	"fmt"
 
 	"streamer/batch"
@@ -26,6 +27,8 @@ type Config struct {
 	// Loading is true on the one shard that reads the bounded sources, until they are done with.
 	// The nodes that only they feed run there, and lie dormant anywhere else.
 	Loading bool
+	// Tracing is nil when no row is traced.
+	Tracing *Tracing
 }
 
 // Flow is one shard's running graph. It belongs to one goroutine.
@@ -44,6 +47,7 @@ type node struct {
 	step     *step
 	operator operators.Operator
 	source   *topology.Source
+	target   *topology.Target
 	inputs   []*edge
 	routes   map[int][]*edge
 	results  map[int]bool // the routes that are outputs of the step
@@ -84,7 +88,7 @@ func New(config Config) (*Flow, error) {
 		if err != nil {
 			return nil, fmt.Errorf("step %s: %w", target.Node.Step, err)
 		}
-		f.byPlan[target.Node].operator = operator
+		f.byPlan[target.Node].operator, f.byPlan[target.Node].target = operator, target
 	}
 	f.retireUnknownLinks()
 	return f, nil
@@ -108,6 +112,7 @@ func (f *Flow) add(plan *operators.Node) (err error) {
 	}
 	f.nodes, f.byPlan[plan] = append(f.nodes, n), n
 	n.step.nodes = append(n.step.nodes, n)
+	n.step.holds, n.step.groups = n.step.holds || plan.Fingerprint != "", cmp.Or(n.step.groups, plan.Groups)
 	return nil
 }
 
@@ -126,6 +131,10 @@ func (w watcher) Process(in *batch.Batch, _ operators.Output) error { w(in); ret
 func (f *Flow) Feed(source *topology.Source, rows *batch.Batch, failures *batch.Failures) error {
 	n := f.byPlan[source.Node]
 	n.Count(In, rows.Len())
+	if f.config.Tracing != nil {
+		n.step.pick(rows)
+		defer f.closeVisits(false)
+	}
 	if failures.Len() == 0 {
 		return n.Emit(0, rows)
 	}
@@ -145,6 +154,9 @@ func (n *node) Emit(route int, rows *batch.Batch) error {
 	}
 	if n.results[route] {
 		n.Count(Out, rows.Len())
+	}
+	if n.Following() {
+		n.witness(route, rows)
 	}
 	for _, e := range n.routes[route] {
 		if e.to.step != n.step {
@@ -173,6 +185,9 @@ func (n *node) Reject(rows *batch.Batch, failures *batch.Failures) error {
 func (n *node) Count(outcome string, rows int) { n.step.count(outcome, rows) }
 
 func (e *edge) deliver(rows *batch.Batch) error {
+	if e.to.target != nil && e.to.Following() {
+		e.to.witnessTarget(rows)
+	}
 	if e.to.dormant = false; e.second {
 		return e.to.step.blame(e.to.operator.(operators.TwoInputs).ProcessSecond(rows, e.to))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"streamer/batch"
+	"streamer/operators"
 	"streamer/topology"
 )
 
@@ -15,6 +16,12 @@ type step struct {
 	flow    *Flow
 	nodes   []*node
 	counts  map[string]int64
+
+	holds  bool                // it has state, so rows may leave it later than they came
+	groups *operators.Grouping // nil unless it aggregates
+	visits visits
+	// carried holds the visits of traced masters, by the positions of their joined rows.
+	carried visits
 
 	picked []int32
 	passed *batch.Batch
@@ -54,6 +61,9 @@ func (s *step) survivors(rows *batch.Batch, failures *batch.Failures) *batch.Bat
 }
 
 func (s *step) reject(rows *batch.Batch, failures []batch.Failure) error {
+	if s.flow.config.Tracing != nil {
+		s.witnessFailures(rows, failures)
+	}
 	if s.plan.FailOnError {
 		first := failures[0]
 		return s.blame(fmt.Errorf("%s: %s (on_error is fail; mend the row's cause, or use on_error: dead_letter to go on)",

@@ -29,6 +29,7 @@ const (
 
 // Client is a pool of connections to one database. It is safe for concurrent use.
 type Client struct {
+	readOnly bool
 	conn     driver.Conn
 	address  string
 	user     string
@@ -84,6 +85,15 @@ func Open(rawURL string, tlsConfig *tls.Config) (*Client, error) {
 
 // Close ends the idle connections.
 func (c *Client) Close() error { return c.conn.Close() }
+
+// ReadOnly returns a client on the same connections, for SQL that must change nothing: the server refuses any that would.
+func (c *Client) ReadOnly(ctx context.Context) (*Client, error) {
+	// A user who can only read may not even set the setting.
+	level, err := Value[int](ctx, c, "SELECT getSetting('readonly')")
+	limited := *c
+	limited.readOnly = level == 0
+	return &limited, err
+}
 
 // Exec runs a statement and waits for its end.
 func (c *Client) Exec(ctx context.Context, statement string) error {

@@ -50,6 +50,9 @@ func (c *Client) queryAs(ctx context.Context, queryID, format, query string, par
 		bound[name] = paramEscaper.Replace(value)
 	}
 	settings := settingsFor(query, nil)
+	if c.readOnly {
+		settings["readonly"] = 1
+	}
 	if format == "JSONEachRow" {
 		settings["output_format_json_quote_64bit_integers"] = 0
 	}

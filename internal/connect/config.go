@@ -20,7 +20,7 @@ type Config struct {
 	Registry   Endpoint            `yaml:"registry" doc:"The schema registry, as http://user:password@host:8081. Default: STREAMER_REGISTRY, else http://localhost:8081."`
 	Redis      Endpoint            `yaml:"redis" doc:"The lookup cache, as host:port or redis://user:password@host:6379/0. Default: STREAMER_REDIS, else localhost:6379."`
 	ClickHouse Endpoint            `yaml:"clickhouse" doc:"The warehouse, as http://user:password@host:8123/database. Default: STREAMER_CLICKHOUSE, else http://localhost:8123/default."`
-	OTLP       Endpoint            `yaml:"otlp" doc:"Where traces go. Default: OTEL_EXPORTER_OTLP_ENDPOINT, else http://localhost:4318."`
+	OTLP       Endpoint            `yaml:"otlp" doc:"Where traces go, or off. Default: STREAMER_OTLP, else OTEL_EXPORTER_OTLP_ENDPOINT, else http://localhost:4318."`
 	Databases  spec.Map[spec.Text] `yaml:"NAME" rest:"true" doc:"Any other name is an SQL database, as a postgres://, mysql://, sqlserver:// or ClickHouse http:// URL."`
 }
 
@@ -63,6 +63,10 @@ var (
 // makes paths relative to dir, and checks the result.
 func (c *Config) Complete(dir string, getenv func(string) string) error {
 	problems := []error{c.Kafka.complete(dir, getenv)}
+	collectorVariable := "STREAMER_OTLP"
+	if getenv(collectorVariable) == "" {
+		collectorVariable = "OTEL_EXPORTER_OTLP_ENDPOINT"
+	}
 	for _, service := range []struct {
 		*Endpoint
 		name, variable, usual string
@@ -71,11 +75,14 @@ func (c *Config) Complete(dir string, getenv func(string) string) error {
 		{&c.Registry, "registry", "STREAMER_REGISTRY", "http://localhost:8081", webSchemes},
 		{&c.Redis, "redis", "STREAMER_REDIS", "redis://localhost:6379", []string{"redis", "rediss"}},
 		{&c.ClickHouse, "clickhouse", "STREAMER_CLICKHOUSE", "http://localhost:8123/default", webSchemes},
-		{&c.OTLP, "otlp", "OTEL_EXPORTER_OTLP_ENDPOINT", "http://localhost:4318", webSchemes},
+		{&c.OTLP, "otlp", collectorVariable, usualCollector, webSchemes},
 	} {
 		address, origin := &service.URL, service.name
 		if !address.Set() {
 			address.Value, origin = cmp.Or(getenv(service.variable), service.usual), service.variable
+		}
+		if service.Endpoint == &c.OTLP && !c.Traces() {
+			continue
 		}
 		plain, secure := service.schemes[0], service.schemes[1]
 		if !strings.Contains(address.Value, "://") && service.TLS != nil {
@@ -99,6 +106,17 @@ func (c *Config) Complete(dir string, getenv func(string) string) error {
 	}
 	return errors.Join(problems...)
 }
+
+const usualCollector = "http://localhost:4318"
+
+// TracesOff is the setting that sends no traces anywhere.
+const TracesOff = "STREAMER_OTLP=off"
+
+// Traces reports whether traces are to be sent.
+func (c *Config) Traces() bool { return c.OTLP.URL.Value != "off" }
+
+// UsualCollector reports whether traces go to the default address, where there may well be no collector.
+func (c *Config) UsualCollector() bool { return c.OTLP.URL.Value == usualCollector }
 
 // schemeOf returns nothing for text that is not a URL with a host.
 func schemeOf(address string) string {

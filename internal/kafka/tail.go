@@ -119,6 +119,12 @@ func (t *Tail) Lag() (lag int64, known bool) {
 
 // FindOffset returns the record with that offset among records in offset order.
 func FindOffset(records []Record, offset int64) (Record, bool) {
+	// Offsets seldom have gaps.
+	if len(records) > 0 {
+		if i := offset - records[0].Offset; i >= 0 && i < int64(len(records)) && records[i].Offset == offset {
+			return records[i], true
+		}
+	}
 	if i := searchOffset(records, offset); i < len(records) && records[i].Offset == offset {
 		return records[i], true
 	}

@@ -107,7 +107,7 @@ func ClickHouse(t testing.TB) string {
 	return server + "/" + database
 }
 
-// Env returns STREAMER_*=… lines for all four services, with a new database.
+// Env returns STREAMER_*=… lines for all four services, with a new database, and with tracing off.
 func Env(t testing.TB) []string {
 	t.Helper()
 	return []string{
@@ -115,6 +115,7 @@ func Env(t testing.TB) []string {
 		"STREAMER_REGISTRY=" + Registry(t),
 		"STREAMER_REDIS=" + Redis(t),
 		"STREAMER_CLICKHOUSE=" + ClickHouse(t),
+		"STREAMER_OTLP=off",
 	}
 }
 
