@@ -1,10 +1,11 @@
 name: tea_nightly
 description: Loads the growers, then the deliveries that look them up, and checks the result.
-params: {most_rejects: 1}
+params: {growers_file: growers-february.csv, most_rejects: 0}
 
 tasks:
   - name: growers
     run: growers/growers.yaml
+    params: {file: $$growers_file}
     timeout: 10m
 
   - name: few_rejects

@@ -60,3 +60,17 @@ func (c *column) typed() (typ batch.Type, note string) {
 	}
 	return typ, ""
 }
+
+// shortestCode is the fewest digits of what may be a postal code or an account number.
+const shortestCode = 4
+
+// typedText is typed for values that are not written as numbers. Digits of one width may be a code, whose
+// leading zeros the sample happens to lack, so they stay text.
+func (c *column) typedText() (typ batch.Type, note string) {
+	typ, note = c.typed()
+	otherWidth := func(value string) bool { return len(value) != len(c.values[0]) || len(value) < shortestCode }
+	if typ.Kind.Numeric() && c.all(wholeNumber) && !slices.ContainsFunc(c.values, otherWidth) {
+		return batch.Of(batch.String), "may be a code; if it is a number, make it " + typ.String()
+	}
+	return typ, note
+}

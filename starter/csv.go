@@ -67,7 +67,7 @@ func portsOf(rows [][]string) (ports []Port) {
 			c.see(row[i])
 		}
 		port := Port{Port: batch.Port{Name: fmt.Sprintf("column_%d", i+1)}}
-		port.Type, port.Note = c.typed()
+		port.Type, port.Note = c.typedText()
 		ports = append(ports, port)
 	}
 	return ports

@@ -151,8 +151,8 @@ func (f *field) typed() (typ batch.Type, note string) {
 	case f.numbers.seen():
 		return f.numbers.typed()
 	}
-	if typ, note = f.texts.typed(); typ.Kind.Numeric() {
-		return text, "looks like " + typ.String() + ", but is written as text"
+	if typ, note = f.texts.typedText(); f.texts.blank && typ.Kind != batch.String {
+		return text, `is ` + typ.String() + ` where it is not empty; declare that with nulls: [""]`
 	}
 	return typ, note
 }

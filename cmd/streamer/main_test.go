@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"streamer/engine/enginetest"
@@ -35,6 +36,7 @@ type testKey struct{}
 //	sql QUERY            prints the result of a query in STREAMER_CLICKHOUSE
 //	await QUERY RESULT   waits until a query gives a result
 //	letters NAME         prints how many dead letters a topology has, and of how many source records
+//	hset KEY FIELD VALUE sets a field of a hash in STREAMER_REDIS
 //	source FILE          waits for a file of NAME=VALUE lines, and sets them
 func TestScripts(t *testing.T) {
 	root := testenv.Root(t)
@@ -54,7 +56,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"services": useServices, "shared": useShared, "status": expectStatus, "sql": runSQL, "source": sourceFile,
-			"await": awaitResult, "letters": countLetters,
+			"await": awaitResult, "letters": countLetters, "hset": setHash,
 		},
 	})
 }
@@ -88,6 +90,12 @@ func expectStatus(ts *testscript.TestScript, _ bool, args []string) {
 
 func runSQL(ts *testscript.TestScript, _ bool, args []string) {
 	fmt.Fprintln(ts.Stdout(), services.Query(testOf(ts), ts.Getenv("STREAMER_CLICKHOUSE"), args[0]))
+}
+
+func setHash(ts *testscript.TestScript, _ bool, args []string) {
+	client := redis.NewClient(&redis.Options{Addr: ts.Getenv("STREAMER_REDIS")})
+	defer client.Close()
+	ts.Check(client.HSet(testOf(ts).Context(), args[0], args[1], args[2]).Err())
 }
 
 func await(ts *testscript.TestScript, what string, holds func() bool) {

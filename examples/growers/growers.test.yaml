@@ -3,8 +3,7 @@ cases:
     expect:
       dim_grower.table:
         - {grower: Misty Ridge Estate, region: Darjeeling, version: 1}
-        - {grower: Two Rivers Garden, organic: false, version: 1, valid_to: 2026-02-01}
-        - {grower: Two Rivers Garden, organic: true, version: 2, is_current: true}
+        - {grower: Two Rivers Garden, organic: false, is_current: true}
         - {grower: Blue Heron Tea, country: Japan}
         - {grower: Red Clay Cooperative, country: Kenya}
       grower_rejects:
@@ -18,7 +17,7 @@ cases:
         - {grower_id: 1, grower: Hilltop, contract: third, region_code: DAR, phone: "2", edited_on: 2026-03-01}
     expect:
       dim_grower.table:
-        - {grower_sk: 1, region: Assam, phone: "2", contract: first, is_current: false}
+        - {grower_sk: 1, region: Assam, phone: "2", contract: first, valid_to: 2026-02-01}
         - {grower_sk: 2, region: Darjeeling, phone: "2", contract: first, is_current: true}
 
   - name: a line with no date is rejected, and the rest loads

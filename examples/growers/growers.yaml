@@ -1,6 +1,8 @@
 name: growers
 description: A tea importer's growers, from a nightly file into a dimension with history.
 
+params: {file: growers.csv}
+
 routines:
   TIDY:
     description: One space between words, and none around them.
@@ -10,7 +12,7 @@ routines:
 steps:
   - name: SQ_growers
     source:
-      file: growers.csv
+      file: $$file
       ports:
         grower_id: integer not null
         grower: string not null
