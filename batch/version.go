@@ -42,3 +42,13 @@ func (m *Meta) RecordTime() (time.Time, bool) {
 	millis := m.Version.Hi >> partitionBits
 	return time.UnixMilli(millis), millis > 0
 }
+
+// MostReplays is how many replays the versions of source rows can tell apart.
+const MostReplays = 1<<(replayBits-1) - 1
+
+// Replayed returns the lowest bits of the versions that a replay gives to source rows. They are odd,
+// so that the number below is free for the tombstones with which it hides older rows.
+func Replayed(replay int) uint64 { return uint64(2*replay + 1) }
+
+// ReplayOf returns those bits of a source row's version.
+func ReplayOf(v Int128) uint64 { return v.Lo & (1<<replayBits - 1) }

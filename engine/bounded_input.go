@@ -35,7 +35,7 @@ type BoundedPlace struct {
 }
 
 func (in *inputs) openBounded(source *topology.Source) {
-	if s := in.shard; s.number == 0 {
+	if s := in.shard; s.loads() {
 		b := &boundedInput{shard: s, source: source, place: s.previous.source(source.Step, "").Place}
 		b.place.Ended = b.place.Ended || s.previous.Load.Done
 		in.all = append(in.all, &pacedInput{input: b, source: source})

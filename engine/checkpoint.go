@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"streamer/engine/flow"
+	"streamer/engine/ledger"
 	"streamer/internal/kafka"
 	"streamer/internal/retry"
 	"streamer/sources"
@@ -41,6 +42,14 @@ type Checkpoint struct {
 	Behind int64 `json:"behind"`
 	Lag    int64 `json:"lag"` // records that were waiting in the sources
 
+	// Logic is the topology's digest, and Stages how often its rows cross the exchange.
+	Logic  string `json:"logic"`
+	Stages int    `json:"stages,omitempty"`
+	// Closed is what Flow.Closed returned, and HeldBy the rebuild that the sources stood still for.
+	Closed   map[string]int64 `json:"closed,omitempty"`
+	HeldBy   int              `json:"held_by,omitempty"`
+	Redriven ledger.Place     `json:"redriven,omitzero"`
+
 	// Logged is the last commit that changed state.
 	Logged     int64 `json:"logged"`
 	StateBytes int64 `json:"state_bytes"`
@@ -73,6 +82,16 @@ func (c *Checkpoint) source(step, topic string) *SourceProgress {
 	return nil
 }
 
+// passed returns how many offsets the shard has passed. c may be nil.
+func (c *Checkpoint) passed() (offsets int64) {
+	for i := 0; c != nil && i < len(c.Sources); i++ {
+		for _, progress := range c.Sources[i].Partitions {
+			offsets += progress.Offset - progress.First
+		}
+	}
+	return offsets
+}
+
 // next returns a copy that can be changed for the following commit.
 func (c *Checkpoint) next() *Checkpoint {
 	next := *c
@@ -90,24 +109,9 @@ func (c *Checkpoint) next() *Checkpoint {
 // fenced it, waits for the last transaction's outcome. Others read what is stable, so that a dead owner cannot stall them.
 func (d *Deployment) readCheckpoint(ctx context.Context, shard int, owner bool) (*Checkpoint, error) {
 	var last []byte
-	err := kafka.Wait(ctx, func() error {
-		// The partition is trimmed up to its last checkpoint, so a read that finds none was overtaken.
-		for previous := int64(0); last == nil; {
-			ends, err := d.kafka.EndOffsets(ctx, d.topic(checkpointTopic), !owner)
-			if err != nil || ends[shard] == previous {
-				return err
-			}
-			previous = ends[shard]
-			err = d.kafka.Scan(ctx, d.topic(checkpointTopic), int32(shard), 0, previous, func(r kafka.Record) error {
-				last = append(last[:0], r.Value...)
-				return nil
-			})
-			if err != nil {
-				last = nil
-				return err
-			}
-		}
-		return nil
+	err := kafka.Wait(ctx, func() (err error) {
+		last, err = d.kafka.Last(ctx, d.topic(checkpointTopic), int32(shard), !owner)
+		return err
 	})
 	if err != nil || last == nil {
 		return nil, err

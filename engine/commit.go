@@ -81,7 +81,7 @@ func (c *committer) run(ctx context.Context) error {
 			close(done)
 			return nil
 		case <-c.delivery.progressed:
-			if !c.draining.Load() {
+			if !c.draining.Load() && !c.held() {
 				continue
 			}
 			err = c.receiptIfNews(ctx)

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"streamer/batch"
+	"streamer/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/sinks"
 	"streamer/topology"
@@ -32,9 +33,21 @@ const refetchBytes, refetchRecords, mostRefetched = 256 << 10, 1 << 16, 64
 
 func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error {
 	s := d.shard
+	origin := sinks.Origin{Topology: s.Name, Generation: s.Generation, Shard: s.number, Input: s.flow.FailedInput(step.Name, rows)}
+	if request := s.ledger.Load().Redrive; request != nil {
+		origin.Redrive = request.Number
+	}
+	var replayed *scope
+	if s.replayed() != nil {
+		origin.Replay, replayed = s.options.Detour.Job.Number, new(s.scopeOf(step.Name))
+	}
 	for _, failure := range failures {
 		meta := &rows.Meta[failure.Row]
-		letter := sinks.DeadLetter{Step: step.Name, Failure: failure, Rows: rows, AtSource: step.Operator == "source"}
+		if replayed != nil && !replayed.covers(meta) {
+			s.flow.Count(step.Name, flow.DeadLetters, -1) // the letter that it has, if any, stays
+			continue
+		}
+		letter := sinks.DeadLetter{Origin: origin, Step: step.Name, Failure: failure, Rows: rows, AtSource: step.Operator == "source"}
 		if source := s.plan.SourceOf(meta.Source); source != nil {
 			letter.Source = source.Name()
 			if !meta.Derived() {
@@ -56,6 +69,9 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 
 // find returns nil if the record is gone.
 func (d *deadLetters) find(source *topology.Source, at batch.Position) (*kafka.Record, error) {
+	if record, ok := d.shard.redriver.sources[at]; ok {
+		return &record, nil
+	}
 	if record, ok := d.shard.inputs.current(at); ok {
 		return &record, nil
 	}

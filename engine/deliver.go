@@ -93,7 +93,7 @@ func (d *delivery) run(ctx context.Context) error {
 
 func (d *delivery) deliver(ctx context.Context, p parcel) error {
 	if p.inherited {
-		if err := d.outwaitEarlierOwners(ctx); err != nil {
+		if err := d.shard.clock.outwait(ctx, d.inheritedLease); err != nil {
 			return err
 		}
 	}
@@ -116,17 +116,18 @@ func (d *delivery) deliver(ctx context.Context, p parcel) error {
 	return nil
 }
 
-func (d *delivery) outwaitEarlierOwners(ctx context.Context) error {
+// outwait returns once the server's clock is past a lease.
+func (c *serverClock) outwait(ctx context.Context, lease int64) error {
 	for {
 		var now time.Time
 		err := retry.Do(ctx, "clickhouse", func() (err error) {
-			now, err = d.shard.clock.sync(ctx)
+			now, err = c.sync(ctx)
 			return err
 		})
-		if err != nil || now.UnixMilli() > d.inheritedLease {
+		if err != nil || now.UnixMilli() > lease {
 			return err
 		}
-		if err := sleep(ctx, time.UnixMilli(d.inheritedLease+1).Sub(now)); err != nil {
+		if err := sleep(ctx, time.UnixMilli(lease+1).Sub(now)); err != nil {
 			return err
 		}
 	}

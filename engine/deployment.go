@@ -2,14 +2,14 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 
+	"streamer/engine/ledger"
 	"streamer/internal/kafka"
 )
 
-// The internal topics are named NAME.suffix, and have one partition a shard.
+// The internal topics are named NAME.suffix, or NAME.gN.suffix after a rebuild, and have one partition a shard.
 const (
 	checkpointTopic = "checkpoints"
 	outboxTopic     = "outbox"
@@ -22,34 +22,39 @@ type Deployment struct {
 	Name string
 	// Shards is 0 if the topology has never run.
 	Shards int
-	kafka  *kafka.Client
+	// Generation counts rebuilds, and Ledger is as it was when the deployment was found.
+	Generation int
+	Ledger     *ledger.Ledger
+
+	prefix, group string
+	kafka         *kafka.Client
 }
 
-// FindDeployment looks a topology up by name. It changes nothing.
-func FindDeployment(ctx context.Context, client *kafka.Client, name string) (*Deployment, error) {
+// FindDeployment looks a topology's current generation up by name. It changes nothing.
+func FindDeployment(ctx context.Context, client *kafka.Client, name string) (_ *Deployment, err error) {
 	d := &Deployment{Name: name, kafka: client}
-	err := kafka.Wait(ctx, func() (err error) {
-		d.Shards, err = client.Partitions(ctx, d.topic(checkpointTopic))
-		return err
-	})
-	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
+	if d.Ledger, err = d.Store().Read(ctx); err != nil {
 		return nil, err
 	}
-	return d, nil
+	return d.OfGeneration(ctx, d.Ledger.Generation)
 }
 
-func (d *Deployment) topic(suffix string) string { return d.Name + "." + suffix }
+func (d *Deployment) topic(suffix string) string { return d.prefix + "." + suffix }
 
 func (d *Deployment) transactionalID(shard int) string {
-	return fmt.Sprintf("%s.shard-%d", d.Name, shard)
+	return fmt.Sprintf("%s.shard-%d", d.prefix, shard)
 }
 
 // Checkpoints returns each shard's last checkpoint, or nil for a shard that has none.
 func (d *Deployment) Checkpoints(ctx context.Context) ([]*Checkpoint, error) {
+	return d.readCheckpoints(ctx, false)
+}
+
+func (d *Deployment) readCheckpoints(ctx context.Context, fenced bool) ([]*Checkpoint, error) {
 	checkpoints := make([]*Checkpoint, d.Shards)
 	for shard := range checkpoints {
 		var err error
-		if checkpoints[shard], err = d.readCheckpoint(ctx, shard, false); err != nil {
+		if checkpoints[shard], err = d.readCheckpoint(ctx, shard, fenced); err != nil {
 			return nil, err
 		}
 	}
@@ -69,12 +74,15 @@ func keptTopic(name string, partitions, maxBytes int) kafka.TopicSpec {
 // Reset forgets a topology's offsets and state. Its tables and dead letters stay.
 // Unless force is set, it refuses while the outbox holds rows that ClickHouse does not have yet.
 func (d *Deployment) Reset(ctx context.Context, force bool) error {
+	if d.Ledger.Job != nil {
+		return fmt.Errorf("a replay of %s has not ended; repeat it with %s, or end it with streamer replay --cancel", d.Name, d.Ledger.Job.Flags)
+	}
 	members, err := d.kafka.GroupMembers(ctx, d.Name)
 	if err != nil {
 		return err
 	}
 	if len(members) > 0 {
-		return fmt.Errorf("%s is running in %s; stop it first (a killed process counts for another %s)", d.Name, members[0].Label, defaultSession)
+		return fmt.Errorf("%s is running in %s; stop it first (a killed process counts for another %s)", d.Name, members[0].Label, DefaultSession)
 	}
 	checkpoints, err := d.Checkpoints(ctx)
 	if err != nil && !force {
@@ -85,13 +93,16 @@ func (d *Deployment) Reset(ctx context.Context, force bool) error {
 			return fmt.Errorf("%s has committed rows that are not in ClickHouse yet; run it to deliver them, or add --force to drop them", d.Name)
 		}
 	}
-	for shard := range d.Shards {
-		// A frozen owner that wakes must not commit into the next deployment.
-		if _, err := d.kafka.Fence(ctx, d.transactionalID(shard), transactionTimeout); err != nil {
+	// A frozen owner that wakes must not commit into the next deployment.
+	if checkpoints, err = d.Fence(ctx); err != nil && !force {
+		return err
+	}
+	if d.Ledger.Redrive != nil {
+		if _, err := d.Store().Update(ctx, func(l *ledger.Ledger) error { l.EndRedrive(Places(checkpoints)); return nil }); err != nil {
 			return err
 		}
 	}
-	err = d.kafka.DeleteTopics(ctx, d.topic(checkpointTopic), d.topic(outboxTopic), d.topic(stateTopic), d.topic(exchangeTopic))
+	err = d.Remove(ctx)
 	if err != nil {
 		return fmt.Errorf("the reset is incomplete, so repeat it before the next run: %w", err)
 	}

@@ -158,7 +158,10 @@ func (in *inputs) behind() int64 {
 }
 
 func (in *inputs) mark(source *topology.Source) flow.Mark {
-	if source.Bounded && in.shard.number != 0 {
+	if source.Bounded && !in.shard.loads() {
+		if in.shard.number == 0 && in.shard.options.Idle && !in.shard.previous.Load.Done {
+			return flow.Mark{Time: batch.NoTime}
+		}
 		return flow.Mark{Time: batch.EndOfTime}
 	}
 	var marks []flow.Mark

@@ -31,7 +31,10 @@ func isBounded(s *topology.Source) bool { return s.Bounded }
 // loads reports whether this shard reads bounded sources.
 func (s *shard) loads() bool { return s.number == 0 && s.hasLoad() }
 
-func (r *run) hasLoad() bool { return slices.ContainsFunc(r.plan.Sources, isBounded) }
+// hasLoad reports whether this run reads bounded sources. A redrive and the replay of a range leave them alone.
+func (r *run) hasLoad() bool {
+	return !r.options.Idle && r.replayed() == nil && slices.ContainsFunc(r.plan.Sources, isBounded)
+}
 
 // loadDone reports whether shard 0's checkpoint, which may be nil, is past this run's load.
 func (r *run) loadDone(first *Checkpoint) bool {

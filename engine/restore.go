@@ -32,6 +32,9 @@ func (s *shard) restore(ctx context.Context) error {
 		return err
 	}
 	s.reach("fenced")
+	if err := s.checkLedger(ctx); err != nil {
+		return err
+	}
 	stored, err := s.readCheckpoint(ctx, s.number, true)
 	if err != nil {
 		return err
@@ -47,7 +50,10 @@ func (s *shard) restore(ctx context.Context) error {
 	if s.warehouse != "" {
 		s.previous.Warehouse = s.warehouse
 	}
+	s.previous.Logic, s.previous.Stages = s.plan.Digest, s.stages
 	s.versions.begin(stored)
+	s.joinDetour()
+	s.redriver.shard, s.redriver.place = s, stored.Redriven
 	s.committer = &committer{
 		shard: s, transactor: transactor, last: stored, trims: map[string]int64{}, trimmedAt: time.Now(),
 		commits: make(chan *commit), spare: make(chan *kafka.Outgoing, 1), receipts: make(chan chan struct{}), closing: make(chan chan struct{}),
@@ -95,6 +101,10 @@ func (s *shard) restoreOutbox(ctx context.Context, stored *Checkpoint) error {
 // restoreRun joins the process's run, unless the shard is in that or a later one already.
 func (s *shard) restoreRun(ctx context.Context, stored *Checkpoint) (err error) {
 	record, fresh := &s.previous.Run, false
+	if s.options.Idle {
+		s.variables, err = record.open(s.plan)
+		return err
+	}
 	if record.Number < s.current.Number {
 		*record = s.current
 	}
@@ -188,7 +198,7 @@ func (s *shard) restoreFlow(ctx context.Context, stored *Checkpoint) (err error)
 		Loading:     s.loads() && !s.previous.Load.Done,
 		DeadLetters: s.letters.add,
 		Tracing:     s.tracing(),
-		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openTarget(ctx, target) },
+		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openGated(ctx, target) },
 		Send: func(shard int, message []byte) {
 			s.out.Add(kafka.Destination{Topic: s.topic(exchangeTopic), Partition: int32(shard)}, kafka.Record{Value: message})
 		},

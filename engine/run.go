@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"streamer/engine/flow"
+	"streamer/engine/ledger"
 	"streamer/internal/connect"
 	"streamer/internal/retry"
 	"streamer/lineage"
@@ -19,7 +20,8 @@ import (
 	"streamer/topology"
 )
 
-const defaultSession = 10 * time.Second
+// DefaultSession is how long a silent process keeps its shards.
+const DefaultSession = 10 * time.Second
 
 // Options is how a topology is run.
 type Options struct {
@@ -29,7 +31,10 @@ type Options struct {
 	AcceptLoss bool
 	// Restart reads bounded sources from their start, although their last load was interrupted.
 	Restart bool
-	Log     *slog.Logger
+	// Detour, if set, makes the run part of a replay. Idle reads no source, and only serves a redrive.
+	Detour *Detour
+	Idle   bool
+	Log    *slog.Logger
 	// Progress, if set, is called about once a second.
 	Progress func(Report)
 	// Spans, if set, takes the spans of traced rows. Timed, if set, hears how long each commit and delivery took.
@@ -55,6 +60,8 @@ type Report struct {
 	Checkpoints []*Checkpoint
 	// Loaded is the share of the bounded sources that has been read, from 0 to 1, or -1 if it is not known.
 	Loaded float64
+	// Offsets is how many offsets of the topics all known shards have passed, since their first run.
+	Offsets int64
 	// Undelivered is true if committed rows were left in the outbox for the next run.
 	Undelivered bool
 }
@@ -78,6 +85,9 @@ type process struct {
 	ends map[string][]int64
 	// current is the run that this process is part of.
 	current RunRecord
+	// generation is the one that it runs, or nil before it has found any.
+	generation *int
+	throttle   throttle
 
 	mu     sync.Mutex // guards counts
 	counts flow.Counts
@@ -102,6 +112,7 @@ type run struct {
 	rowsAhead  int64
 	partitions map[string]*atomic.Int64 // by source topic
 
+	ledger      atomic.Pointer[ledger.Ledger]
 	board       *board
 	local       atomic.Int64 // shards that run here
 	stateBytes  atomic.Int64
@@ -116,7 +127,7 @@ type run struct {
 // Services must answer at the start; later failures are waited out.
 func Run(ctx context.Context, t *topology.Topology, services *connect.Services, options Options) (Report, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	options.Session, options.Lease = cmp.Or(options.Session, defaultSession), cmp.Or(options.Lease, defaultLease)
+	options.Session, options.Lease = cmp.Or(options.Session, DefaultSession), cmp.Or(options.Lease, defaultLease)
 	p := &process{services: services, options: options, started: time.Now(), counts: flow.Counts{}, waits: waits{log: options.Log}}
 	p.sampler = lineage.NewSampler(t.Trace.Sample)
 	var report Report
@@ -127,8 +138,10 @@ func Run(ctx context.Context, t *topology.Topology, services *connect.Services, 
 		} else if err != nil {
 			return report, err
 		}
-		err = r.supervise(ctx)
-		if report = r.report(); err == nil && report.AllFailed() {
+		t, err = r.plan.Topology, r.supervise(ctx)
+		if report = r.report(); p.replaced(ctx, t.Name, err) {
+			continue
+		} else if err == nil && p.ordinary() && report.AllFailed() {
 			return report, fmt.Errorf("every row failed; to see why, run: streamer dlq list %s", t.Path)
 		} else if !errors.Is(err, schemas.ErrSchemaChanged) {
 			return report, err
@@ -157,6 +170,7 @@ func (r *run) report() Report {
 	report := Report{Plan: r.plan, Counts: flow.Counts{}, Elapsed: time.Since(r.started), Waiting: r.waits.String(), Loaded: -1}
 	checkpoints, _ := r.board.view()
 	for shard, c := range checkpoints {
+		report.Offsets += c.passed()
 		if c != nil && r.board.isLocal(shard) {
 			report.Shards, report.Lag = append(report.Shards, shard), report.Lag+c.Lag
 			report.Loaded = max(report.Loaded, c.loaded())

@@ -20,6 +20,8 @@ import (
 const (
 	// recheck is how soon a paused or draining shard looks again.
 	recheck = 5 * time.Millisecond
+	// ledgerPoll is how soon a quiet shard sees what the ledger asks of it.
+	ledgerPoll = 250 * time.Millisecond
 	// maxBacklog is how many commits may wait for ClickHouse, however small.
 	maxBacklog = 64
 	// maxExchangeLag is how many messages a receiver may be behind before its senders pause.
@@ -48,6 +50,7 @@ type shard struct {
 	targets
 	variables *expr.VariableStore
 	letters   *deadLetters
+	redriver  redriver
 
 	out       *kafka.Outgoing
 	previous  *Checkpoint // the last one handed to the committer
@@ -125,7 +128,7 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 		if worked {
 			continue
 		}
-		wait := max(time.Until(s.due), recheck)
+		wait := min(max(time.Until(s.due), recheck), ledgerPoll)
 		if paused {
 			wait = recheck
 		}
@@ -155,13 +158,28 @@ func (s *shard) work(ctx context.Context) (worked, paused bool, err error) {
 	if lagging {
 		return false, true, nil
 	}
-	limit := batch.Size
-	if s.plan.CommitRows > 0 {
-		limit = min(limit, s.plan.CommitRows-s.rows)
+	if s.heldBy() != 0 {
+		return false, true, nil
+	}
+	if worked, err := s.redriver.work(ctx); worked || err != nil || s.options.Idle {
+		return worked, s.options.Idle, err
+	}
+	limit := s.allowance(s.batchLimit())
+	if limit == 0 {
+		time.AfterFunc(recheck, func() { signal(s.wake) })
+		return false, false, nil
 	}
 	rows, paused, err := s.inputs.feed(ctx, limit, behind)
 	s.rows += rows
+	s.pay(rows)
 	return rows > 0, paused, err
+}
+
+func (s *shard) batchLimit() int {
+	if s.plan.CommitRows > 0 {
+		return min(batch.Size, s.plan.CommitRows-s.rows)
+	}
+	return batch.Size
 }
 
 func (s *shard) receive() (bool, error) {
@@ -211,7 +229,9 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	}
 	next := &commit{checkpoint: s.previous.next(), out: s.out, counts: s.flow.TakeCounts()}
 	c := next.checkpoint
-	moved := s.inputs.save(c)
+	heldBy := s.heldBy()
+	moved := s.inputs.save(c) || c.HeldBy != heldBy || c.Redriven != s.redriver.place
+	c.HeldBy, c.Redriven, c.Closed = heldBy, s.redriver.place, s.flow.Closed()
 	if s.exchange != nil {
 		moved, c.Exchange = moved || c.Exchange != s.exchange.Position(), s.exchange.Position()
 	}
@@ -275,7 +295,7 @@ func (s *shard) finish(ctx context.Context, cause error) error {
 		s.stop(cause) // which bounds the wait below
 	}
 	ending := cause == nil && s.ending.Load()
-	if ending && (!s.loads() || s.previous.Load.Done) {
+	if ending && s.ordinary() && (!s.loads() || s.previous.Load.Done) {
 		s.previous = s.previous.next()
 		s.previous.Run.Ended = true
 	}

@@ -21,17 +21,23 @@ const (
 
 // start plans the topology, and makes what it needs in Kafka and ClickHouse. It creates nothing for a plan that is refused.
 func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error) {
-	plan, err := t.Plan(ctx, topology.Catalog{Services: p.services})
+	deployment, t, err := p.findGeneration(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	r := &run{process: p, plan: plan, fingerprints: flow.Fingerprints(plan), partitions: map[string]*atomic.Int64{}}
-	r.stateful, r.changes = len(r.fingerprints)+len(flow.LoadFingerprints(plan)) > 0, newChanges(p.services.Redis)
-	r.clock.client = p.services.ClickHouse
-	if r.Deployment, err = FindDeployment(ctx, p.services.Kafka, plan.Name); err != nil {
+	catalog := p.options.Detour.Catalog()
+	catalog.Services = p.services
+	plan, err := t.Plan(ctx, catalog)
+	if err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{r.findSources, r.findWarehouse, r.admit, r.createTopics, r.createTargets} {
+	r := &run{process: p, Deployment: deployment, plan: plan, fingerprints: flow.Fingerprints(plan), partitions: map[string]*atomic.Int64{}}
+	r.stateful, r.changes = len(r.fingerprints)+len(flow.LoadFingerprints(plan)) > 0, newChanges(p.services.Redis)
+	r.clock.client = p.services.ClickHouse
+	if err := r.heed(r.Ledger); err != nil {
+		return nil, err
+	}
+	for _, step := range []func(context.Context) error{r.findSources, r.findWarehouse, r.admit, r.createTopics, r.Store().Create, r.createTargets} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -60,7 +66,7 @@ func (r *run) findSources(ctx context.Context) error {
 		r.partitions[source.Topic].Store(int64(len(offsets)))
 		total += len(offsets)
 	}
-	if r.options.UntilEnd || isBatch(r.plan) {
+	if r.options.UntilEnd || r.options.Detour != nil || isBatch(r.plan) && !r.options.Idle {
 		r.ends = ends
 	}
 	r.fetchBytes = min(max(fetchBudget/max(total, 1), leastFetch), largestFetch)
@@ -94,7 +100,9 @@ func (r *run) admit(ctx context.Context) error {
 	for _, c := range checkpoints {
 		err = cmp.Or(err, r.Admit(r.plan, r.warehouse, c))
 	}
-	if err == nil && r.current.Number == 0 {
+	if r.options.Detour != nil {
+		r.current.Number = 1 // however often it is started
+	} else if err == nil && r.current.Number == 0 {
 		r.current, err = currentRun(r.plan, checkpoints)
 	}
 	return err
@@ -111,6 +119,9 @@ func (r *run) createTopics(ctx context.Context) error {
 	}
 	// The checkpoint topic comes first, as it settles the shard count among processes that start together.
 	shards := cmp.Or(r.Shards, r.plan.Shards, min(mostPartitions, mostDefaultShards))
+	if r.options.Detour != nil {
+		shards = cmp.Or(r.options.Detour.Job.Shards, shards)
+	}
 	checkpoints, err := r.ensureTopic(ctx, keptTopic(r.topic(checkpointTopic), shards, 2*chunkBytes))
 	if err != nil {
 		return err
@@ -169,6 +180,7 @@ func (r *run) createTargets(ctx context.Context) (err error) {
 	r.targetTopics = map[string]outputTopic{}
 	for _, target := range r.plan.Targets {
 		switch {
+		case r.replayed() != nil && r.silences(target):
 		case target.Table != nil:
 			err = retry.Do(ctx, "clickhouse", func() error { return target.Table.Prepare(ctx, r.services.ClickHouse) })
 		case target.Topic != nil:

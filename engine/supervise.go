@@ -50,10 +50,11 @@ func (r *run) supervise(request context.Context) error {
 	host, _ := os.Hostname()
 	s := &supervisor{run: r, ctx: ctx, running: map[int]func(){}, exits: make(chan int)}
 	s.member = r.kafka.Join(ctx, kafka.GroupConfig{
-		Name: r.Name, Shards: r.Shards, Label: fmt.Sprintf("%s:%d", host, os.Getpid()),
+		Name: r.group, Shards: r.Shards, Label: fmt.Sprintf("%s:%d", host, os.Getpid()),
 		Topics: slices.Sorted(maps.Keys(r.partitions)), Session: r.options.Session,
 	})
 	helpers.Go(s.chores)
+	helpers.Go(func() { r.stop(r.Store().Follow(ctx, r.heed)) })
 	helpers.Go(func() { r.changes.announce(ctx) })
 	// The board says nothing of use until this process knows which shards are its own.
 	joined := sync.OnceFunc(func() {

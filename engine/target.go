@@ -26,7 +26,7 @@ func (s *shard) openTarget(ctx context.Context, target *topology.Target) (operat
 	case target.Topic != nil:
 		writer, err := target.Topic.NewWriter()
 		return &topicTarget{shard: s, step: step, topic: s.targetTopics[target.Topic.Name], writer: writer}, err
-	case target.Whole() && (s.number != 0 || target.Input.Bounded && s.previous.Load.Done):
+	case target.Whole() && (s.number != 0 || target.Input.Bounded && (s.previous.Load.Done || s.options.Idle)):
 		return closedTarget{}, nil
 	case target.File != nil:
 		spool, err := target.File.Open(s.previous.Spools[step])

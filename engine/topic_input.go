@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"streamer/batch"
@@ -41,7 +42,9 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 			continue
 		}
 		progress, read := stored[int32(partition)]
-		if !read {
+		if start, given := s.detourStart(source, partition); given && !read {
+			progress = start
+		} else if !read {
 			if starts == nil {
 				var err error
 				if starts, err = s.startOffsets(ctx, source, first, partitions); err != nil {
@@ -54,10 +57,12 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 			in.decoders[source] = source.NewRecordDecoder()
 		}
 		t := &topicInput{shard: s, source: source, decoder: in.decoders[source], partition: int32(partition), end: kafka.NoEnd, opened: time.Now(), progress: progress}
-		if s.ends != nil {
-			t.end = s.ends[source.Topic][partition]
+		if ends := s.endsOf(source); partition < len(ends) {
+			t.end = ends[partition]
+		} else if s.ends != nil {
+			t.end = 0
 		}
-		if read {
+		if read && !s.options.Idle {
 			if err := t.checkOffset(ctx); err != nil {
 				return err
 			}
@@ -128,6 +133,7 @@ func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error)
 		}
 		t.shard.flow.Count(t.source.Step, flow.In, len(t.records)-rows.Len())
 		t.shard.flow.Count(t.source.Step, flow.Skipped, t.decoder.Skipped)
+		t.shard.stamp(rows)
 		if err := t.shard.flow.Feed(t.source, rows, failures); err != nil {
 			return 0, err
 		}
@@ -148,6 +154,13 @@ func (t *topicInput) record(at batch.Position) (kafka.Record, bool) {
 
 func (t *topicInput) mark(now time.Time) flow.Mark {
 	mark := flow.Mark{Time: t.source.Watermark(&t.progress)}
+	if t.shard.replayed() != nil && t.ended() {
+		return flow.Mark{Time: batch.EndOfTime} // the range holds its windows whole
+	}
+	if detour := t.shard.options.Detour; detour != nil {
+		mark.Idle = t.ended() && t.source.Lateness.Limited && slices.Contains(detour.Quiet[t.source.Step], t.partition)
+		return mark
+	}
 	if lag, known := t.tail.Lag(); !known || lag > 0 || !t.source.Lateness.Limited {
 		return mark
 	}

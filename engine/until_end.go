@@ -13,18 +13,28 @@ import (
 // Each round of the exchange therefore finishes one more stage.
 func (r *run) awaitEnd(ctx context.Context) error {
 	checkpoints, err := r.board.await(ctx, r.pastEnds)
-	for stage := 0; stage < r.stages && err == nil; stage++ {
+	if err != nil {
+		return err
+	}
+	return r.drain(ctx, r.board.await, r.stages, checkpoints)
+}
+
+// awaiter returns all shards' checkpoints once each meets a condition.
+type awaiter func(context.Context, func(shard int, c *Checkpoint) bool) ([]*Checkpoint, error)
+
+func (d *Deployment) drain(ctx context.Context, await awaiter, stages int, checkpoints []*Checkpoint) (err error) {
+	for stage := 0; stage < stages && err == nil; stage++ {
 		var ends []int64
 		err = kafka.Wait(ctx, func() (err error) {
-			ends, err = r.kafka.EndOffsets(ctx, r.topic(exchangeTopic), false)
+			ends, err = d.kafka.EndOffsets(ctx, d.topic(exchangeTopic), false)
 			return err
 		})
 		if err == nil {
-			checkpoints, err = r.board.await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] && !c.Queued })
+			checkpoints, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] && !c.Queued })
 		}
 	}
 	if err == nil {
-		_, err = r.board.await(ctx, func(shard int, c *Checkpoint) bool { return c.Delivered >= checkpoints[shard].Outboxed })
+		_, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.Delivered >= checkpoints[shard].Outboxed })
 	}
 	return err
 }
@@ -35,7 +45,7 @@ func (r *run) pastEnds(shard int, c *Checkpoint) bool {
 		if progress == nil || shard == 0 && !r.loadDone(c) {
 			return false
 		}
-		for partition, end := range r.ends[source.Topic] {
+		for partition, end := range r.endsOf(source) {
 			if r.shardOf(partition) == shard && progress.Partitions[int32(partition)].Offset < end {
 				return false
 			}

@@ -160,7 +160,7 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 	}
 	return p.Add("", Node{
 		Inputs:      []Link{{Stream: Stream{From: partial, Ports: partialPorts, Bounded: rows.Bounded}, Shuffle: shuffle}},
-		Fingerprint: definition, OwnsKeys: true, Settles: a.frees, HoldsTime: a.window != nil && !a.frees,
+		Fingerprint: definition, OwnsKeys: true, Windows: a.window.span(), Settles: a.frees, HoldsTime: a.window != nil && !a.frees,
 		New: func(rt *Runtime) (Operator, error) {
 			if a.window != nil && a.window.gap > 0 {
 				return newSessionOp(a, name, rt), nil

@@ -20,6 +20,7 @@ type dimensionOp struct {
 	formula *Formula // of effective
 
 	greatest int64 // surrogate
+	loaded   bool
 	counts   struct{ inserted, updated, unchanged, closed int }
 
 	keys           state.Keys
@@ -47,10 +48,14 @@ func newDimensionOp(d *dimensioning, table DimensionTable, node string, rt *Runt
 }
 
 func (o *dimensionOp) Process(in *batch.Batch, out Output) (err error) {
-	if r := o.counter.Find(nil); r != 0 {
-		o.greatest = batch.ReadSortInt(o.counter.Value(r))
-	} else if o.greatest, err = o.load(); err != nil {
-		return err
+	counter := o.counter.Find(nil)
+	if o.greatest = 0; counter != 0 {
+		o.greatest = batch.ReadSortInt(o.counter.Value(counter))
+	}
+	if counter == 0 || o.table.Rebuilds() && !o.loaded {
+		if o.greatest, err = o.load(counter == 0); err != nil {
+			return err
+		}
 	}
 	o.failures.Reset()
 	o.source.pick(in, &o.inputs)

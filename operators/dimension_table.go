@@ -6,12 +6,16 @@ import (
 	"streamer/batch"
 )
 
-// load fills the state from the table, and returns the greatest surrogate.
-func (o *dimensionOp) load() (int64, error) {
+// load fills the state from the table, and returns the greatest surrogate. A rebuild that has state already
+// only adds the surrogates that the live feed has given out since, as far as it has not used those numbers itself.
+func (o *dimensionOp) load(fresh bool) (int64, error) {
+	o.loaded = true
 	begin := func() {
-		o.latest.Clear()
-		o.earlier.Clear()
-		o.reserved.Clear()
+		if fresh {
+			o.latest.Clear()
+			o.earlier.Clear()
+			o.reserved.Clear()
+		}
 	}
 	greatest, err := o.table.Load(o.rt.Context, begin, func(rows *batch.Batch) error {
 		o.source.pick(rows, &o.columns)
@@ -27,7 +31,7 @@ func (o *dimensionOp) load() (int64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("loading table %s: %w", o.name, err)
 	}
-	return greatest, nil
+	return max(greatest, o.greatest), nil
 }
 
 // loadRow returns what is wrong with a row, if anything.
@@ -53,7 +57,7 @@ func (o *dimensionOp) loadRow(rows *batch.Batch, row int) (fault string) {
 	}
 	numbered := o.surrogate >= 0 && !rows.Columns[o.surrogate].IsNull(row)
 	if o.table.Rebuilds() {
-		if numbered {
+		if numbered && (o.greatest == 0 || m.surrogate > o.greatest) {
 			o.entry = batch.AppendSortInt(o.entry[:0], m.surrogate)
 			o.reserved.Put(o.versionKey(o.keys.At(row), m.number), o.entry)
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -118,6 +119,18 @@ func (w *windowing) String() string {
 		return "no window"
 	}
 	return fmt.Sprintf("window %d%s every %d gap %d in %s", w.size, w.unit, w.every, w.gap, w.location)
+}
+
+// span returns a Node's Windows, which is nil unless they are fixed.
+func (w *windowing) span() func(int64) (start, end int64) {
+	if w == nil || w.gap > 0 {
+		return nil
+	}
+	return func(micros int64) (start, end int64) {
+		clock := w.clock(0)
+		starts := slices.Collect(clock.starts(micros))
+		return starts[0], clock.end(starts[len(starts)-1])
+	}
 }
 
 // windowClock places times in fixed windows. It is for one goroutine.

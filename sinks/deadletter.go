@@ -22,12 +22,15 @@ const (
 	HeaderPartition = "streamer.partition"
 	HeaderOffset    = "streamer.offset"
 	HeaderRow       = "streamer.row"
+	HeaderOrigin    = "streamer.origin"
 	// HeaderOmitted names the parts that were left out because the topic takes no record that large.
 	HeaderOmitted = "streamer.omitted"
 )
 
 // DeadLetterFormat is the value of HeaderFormat.
 const DeadLetterFormat = "1"
+
+const omittedAll = "key,value,headers,row"
 
 // maxErrorBytes bounds a message that ERROR() may have built from a whole record.
 const maxErrorBytes = 16 << 10
@@ -45,6 +48,8 @@ type DeadLetter struct {
 	AtSource bool
 	// Traceparent names the failed step's span. It is nil if the row is not traced.
 	Traceparent []byte
+	// Origin gets its version and time from the row and the record.
+	Origin Origin
 }
 
 // StoredRow is the value of HeaderRow: the failed step's input, for a redrive.
@@ -76,7 +81,7 @@ func (d *DeadLetter) Encode(maxBytes int) (kafka.Record, error) {
 	// What is left out can still be read from the source topic, at the position in the headers.
 	switch size := len(record.Key) + len(record.Value) + len(record.Headers); {
 	case size > maxBytes:
-		record = kafka.Record{Headers: d.describe(nil, own).Add(HeaderOmitted, []byte("key,value,headers,row"))}
+		record = kafka.Record{Headers: d.describe(nil, own).Add(HeaderOmitted, []byte(omittedAll))}
 	case size+len(row) > maxBytes:
 		record.Headers = record.Headers.Add(HeaderOmitted, []byte("row"))
 	case row != nil:
@@ -92,6 +97,12 @@ func (d *DeadLetter) describe(headers, own kafka.Headers) kafka.Headers {
 	add(HeaderStep, d.Step)
 	add(HeaderCode, string(d.Code))
 	add(HeaderError, fmt.Sprintf("%.*s", maxErrorBytes, d.Message))
+	origin := d.Origin
+	if origin.Version = versionText(meta.Version); d.Record != nil {
+		origin.RecordTime = d.Record.Time
+	}
+	text, _ := json.Marshal(origin) // it holds nothing that can fail
+	add(HeaderOrigin, string(text))
 	parent := lineage.Parent(d.Step, int32(meta.Version.Hi), int64(meta.Version.Lo), nil)
 	if d.Source != "" {
 		add(HeaderTopic, d.Source)
@@ -113,7 +124,7 @@ func (d *DeadLetter) storedRow() ([]byte, error) {
 	}
 	row := StoredRow{
 		Ports: d.Rows.Ports, Values: shown.AppendJSON(nil, int(d.Row)),
-		Version: fmt.Sprintf("%016x%016x", meta.Version.Hi, meta.Version.Lo), Delete: meta.Change == batch.Delete,
+		Version: versionText(meta.Version), Delete: meta.Change == batch.Delete,
 	}
 	if meta.Time != batch.NoTime {
 		row.Time = &meta.Time

@@ -38,6 +38,7 @@ type TableInput struct {
 	Bounded bool
 	Zone    *time.Location
 	Run     uint32 // the number of a replay; 0 is the live feed
+	Rebuild int    // the number of a rebuild, whose Shadow is written in place of the table
 }
 
 // Table is a planned table target.
@@ -56,6 +57,9 @@ func PlanTable(config TableConfig, in TableInput, existing *clickhouse.Table) (*
 	t := &Table{config: config, in: in, name: clickhouse.ParseName(config.Table.Value)}
 	if err := t.plan(existing, nil); err != nil {
 		return nil, err
+	}
+	if in.Rebuild > 0 {
+		t.name = (&Shadow{Table: t.Name(), Generation: in.Rebuild}).name("")
 	}
 	return t, nil
 }
@@ -149,7 +153,7 @@ func (t *Table) plan(existing *clickhouse.Table, knownSettings []string) error {
 	p.listColumns()
 	switch {
 	case len(p.problems) > 0:
-	case existing == nil || ours(existing):
+	case existing == nil || Ours(existing):
 		if t.in.Keyed {
 			p.stored = t.innerName()
 		}
@@ -158,7 +162,9 @@ func (t *Table) plan(existing *clickhouse.Table, knownSettings []string) error {
 		p.planUsers(existing)
 	}
 	if len(p.problems) == 0 {
-		t.ddl, t.feed = p.ddl, p.feed
+		if t.ddl, t.feed = p.ddl, p.feed; t.in.Run > 0 && t.in.Keyed {
+			t.feed.insert.Table = stagingOf(p.stored.String(), int(t.in.Run)).String()
+		}
 	}
 	return errors.Join(p.problems...)
 }

@@ -58,7 +58,8 @@ func (m marker) comment() string {
 	return clickhouse.QuoteString(clickhouse.CommentPrefix + string(text))
 }
 
-func ours(t *clickhouse.Table) bool {
+// Ours reports whether streamer has created a table.
+func Ours(t *clickhouse.Table) bool {
 	return t.Engine == "View" && t.Comment == viewComment || strings.HasPrefix(t.Comment, clickhouse.CommentPrefix+`{"format":`)
 }
 

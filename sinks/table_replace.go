@@ -34,13 +34,8 @@ func (r *Replacement) Create(ctx context.Context, c *clickhouse.Client) (string,
 	if err != nil {
 		return "", err
 	}
-	for _, statement := range []string{
-		fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s AS %s", r.shadow.SQL(), r.live.SQL()),
-		fmt.Sprintf("ALTER TABLE %s MODIFY COMMENT %s", r.shadow.SQL(), clickhouse.QuoteString(live.Comment)),
-	} {
-		if err := c.Exec(ctx, statement); err != nil {
-			return "", err
-		}
+	if err := cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", r.shadow, live); err != nil {
+		return "", err
 	}
 	shadow, err := r.find(ctx, c, r.shadow)
 	if err != nil {

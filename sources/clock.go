@@ -6,14 +6,15 @@ import (
 	"streamer/batch"
 )
 
-// futureSlack is how far an event time may be ahead of its record and still move the watermark.
-const futureSlack = 5 * time.Minute
+// FutureSlack is how far an event time may be ahead of its record and still move the watermark.
+const FutureSlack = 5 * time.Minute
 
 const microsPerDay = 24 * int64(time.Hour/time.Microsecond)
 
 // Progress is how far one partition has been read. Checkpoints store it.
 type Progress struct {
 	Offset     int64 `json:"offset"`      // the next one to read
+	First      int64 `json:"first"`       // the one that reading began at
 	RecordTime int64 `json:"record_time"` // the largest so far, in ms
 	EventTime  int64 `json:"event_time"`  // the largest so far, in µs, or batch.NoTime
 	ReadAt     int64 `json:"read_at"`     // when a record last came, in ms; 0 if none has
@@ -22,7 +23,9 @@ type Progress struct {
 }
 
 // StartAt returns the progress of a partition that is about to be read from offset.
-func StartAt(offset int64) Progress { return Progress{Offset: offset, EventTime: batch.NoTime} }
+func StartAt(offset int64) Progress {
+	return Progress{Offset: offset, First: offset, EventTime: batch.NoTime}
+}
 
 // Watermark returns the time below which the partition's rows are late.
 func (s *Source) Watermark(p *Progress) int64 {
@@ -77,5 +80,5 @@ func horizon(meta *batch.Meta, now time.Time) int64 {
 	if produced, known := meta.RecordTime(); known {
 		latest = min(latest, produced.UnixMicro())
 	}
-	return latest + futureSlack.Microseconds()
+	return latest + FutureSlack.Microseconds()
 }

@@ -12,6 +12,7 @@ import (
 	"streamer/internal/kafka"
 	"streamer/internal/suggest"
 	"streamer/schemas"
+	"streamer/sinks"
 )
 
 // Catalog is where a plan gets the schemas that are not in the topology's files.
@@ -25,6 +26,8 @@ type Catalog struct {
 	Lenient bool
 	// Uncached makes lookups ask their tables, and leave Redis as it is.
 	Uncached bool
+	// Replay or Rebuild is the number of the job that the plan is for. A rebuild lays its tables out anew.
+	Replay, Rebuild int
 }
 
 func (c *Catalog) registry() *schemas.Registry {
@@ -76,6 +79,9 @@ func (p *planning) existingTable(name string) (*clickhouse.Table, error) {
 	if err != nil && p.catalog.Lenient {
 		p.unseenTables = true
 		p.Notes = append(p.Notes, fmt.Sprintf("ClickHouse did not answer, so targets were checked as if their tables were missing: %v", err))
+		return nil, nil
+	}
+	if table != nil && p.catalog.Rebuild > 0 && sinks.Ours(table) {
 		return nil, nil
 	}
 	return table, err

@@ -29,6 +29,9 @@ type DimensionTable struct {
 // dimension plans the step's operator, and a keyed target for the rows that it writes.
 func (p *planning) dimension(planner *operators.Planner, config *operators.Dimension, in operators.Stream, drop []spec.Text) (operators.Stream, error) {
 	table := &DimensionTable{}
+	if p.catalog.Rebuild > 0 {
+		table.SurrogatesFrom = config.Table.Value
+	}
 	plan, err := config.Plan(planner, in, drop, table)
 	if err != nil {
 		return operators.Stream{}, err

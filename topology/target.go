@@ -137,6 +137,7 @@ func (p *planning) table(config sinks.TableConfig, target *Target) error {
 	if err != nil {
 		return err
 	}
+	target.Input.Run, target.Input.Rebuild = uint32(p.catalog.Replay), p.catalog.Rebuild
 	target.Table, err = sinks.PlanTable(config, target.Input, existing)
 	return err
 }

@@ -4,6 +4,7 @@
 package topology
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -34,10 +35,13 @@ type Topology struct {
 	Connections       Connections
 	// Env has the zone, params, variables and routines. A Plan's also has the unconnected lookups.
 	Env *expr.Env
+	// Digest sums up the files and the params, so that processes can tell whether they run the same logic.
+	Digest string
 
-	doc   document
-	steps []*declared
-	text  string // of all files, in lower case
+	options Options
+	doc     document
+	steps   []*declared
+	text    string // of all files, in lower case
 }
 
 // Connections says where the services are; connect.Open makes their clients.
@@ -63,12 +67,15 @@ const (
 	defaultSample = 0.0001
 )
 
+// DeadLettersSuffix ends the name of the dead-letter topic, unless the file names another.
+const DeadLettersSuffix = ".dead-letters"
+
 // Load reads a topology and the files that it includes. It calls no service.
 func Load(path string, options Options) (*Topology, error) {
 	if options.Getenv == nil {
 		options.Getenv = os.Getenv
 	}
-	t := &Topology{Path: path}
+	t := &Topology{Path: path, options: options}
 	if err := t.decode(path, spec.Pos{}, &t.doc, options); err != nil {
 		return nil, err
 	}
@@ -83,7 +90,15 @@ func Load(path string, options Options) (*Topology, error) {
 	if err = errors.Join(err, t.settings(), t.environment(params), t.declare()); err != nil {
 		return nil, spec.Sorted(err)
 	}
+	t.digest(fmt.Sprint(options.Params))
 	return t, nil
+}
+
+// Reload loads the topology as its files are now.
+func (t *Topology) Reload() (*Topology, error) { return Load(t.Path, t.options) }
+
+func (t *Topology) digest(more string) {
+	t.Digest = fmt.Sprintf("%.8x", sha256.Sum256([]byte(t.Digest+more)))
 }
 
 // Dir is the folder that the topology's paths are relative to.
@@ -94,6 +109,7 @@ func (t *Topology) decode(path string, namedAt spec.Pos, into any, options Optio
 	if err != nil {
 		return namedAt.Errorf("%v", err)
 	}
+	t.digest(string(data))
 	t.text += strings.ToLower(string(data))
 	return spec.Decode(path, data, into, options.Getenv)
 }
@@ -123,7 +139,7 @@ func (t *Topology) settings() error {
 	t.Name, t.Description, t.Connections = doc.Name.Value, doc.Description, doc.Connections
 	t.Shards, t.CommitEvery, t.CommitRows = doc.Shards.Value, doc.CommitEvery.Value, doc.CommitRows.Value
 	t.MaxErrors, t.StateLimit = doc.MaxErrors.Value, int64(doc.StateLimit.Value)
-	t.DeadLetters, t.Trace.Sample = t.Name+".dead-letters", defaultSample
+	t.DeadLetters, t.Trace.Sample = t.Name+DeadLettersSuffix, defaultSample
 	if doc.DeadLetters.Set() {
 		t.DeadLetters = doc.DeadLetters.Value
 	}

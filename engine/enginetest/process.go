@@ -36,7 +36,12 @@ type Child struct {
 	Nth    int64
 	Signal syscall.Signal
 	Path   string
+	// Args, if there are any, go to the Command in place of a run.
+	Args []string
 }
+
+// Command is what a package's processes do other than run the topology. Set it before Main.
+var Command func(ctx context.Context, t *topology.Topology, connected *connect.Services, options engine.Options, args []string) error
 
 // Main is the body of TestMain in a package that spawns processes.
 func Main(m *testing.M) {
@@ -66,7 +71,7 @@ func runChild(text string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	var reached atomic.Int64
-	_, err = engine.Run(ctx, t, connected, engine.Options{
+	options := engine.Options{
 		UntilEnd: child.UntilEnd, Session: Session, Lease: Lease, Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 		Reached: func(point string) {
 			if point == child.Point && reached.Add(1) == child.Nth {
@@ -74,7 +79,11 @@ func runChild(text string) error {
 				time.Sleep(100 * time.Millisecond) // the signal takes a moment to reach every thread
 			}
 		},
-	})
+	}
+	if len(child.Args) > 0 {
+		return Command(ctx, t, connected, options, child.Args)
+	}
+	_, err = engine.Run(ctx, t, connected, options)
 	return err
 }
 

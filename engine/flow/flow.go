@@ -178,6 +178,7 @@ func (n *node) Reject(rows *batch.Batch, failures *batch.Failures) error {
 	if failures.Len() == 0 {
 		return nil
 	}
+	n.step.rejecter = n
 	return n.step.reject(rows, failures.List())
 }
 

@@ -16,6 +16,8 @@ type step struct {
 	flow    *Flow
 	nodes   []*node
 	counts  map[string]int64
+	// rejecter is the node whose rows took the red link last.
+	rejecter *node
 
 	holds  bool                // it has state, so rows may leave it later than they came
 	groups *operators.Grouping // nil unless it aggregates

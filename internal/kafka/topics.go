@@ -156,8 +156,21 @@ func (c *Client) awaitBrokers(ctx context.Context, cluster layout, names []strin
 }
 
 // MaxMessageBytes returns the size of the largest record batch that a topic takes.
-func (c *Client) MaxMessageBytes(ctx context.Context, topic string) (size int, err error) {
-	const setting = "max.message.bytes"
+func (c *Client) MaxMessageBytes(ctx context.Context, topic string) (int, error) {
+	size, err := c.setting(ctx, topic, "max.message.bytes")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(size)
+}
+
+// Compacted reports whether a topic keeps only the last record of each key.
+func (c *Client) Compacted(ctx context.Context, topic string) (bool, error) {
+	policy, err := c.setting(ctx, topic, "cleanup.policy")
+	return strings.Contains(policy, "compact"), err
+}
+
+func (c *Client) setting(ctx context.Context, topic, setting string) (value string, err error) {
 	req := describeconfigs.Request{Resources: []describeconfigs.RequestResource{
 		{ResourceType: int8(kafkago.ResourceTypeTopic), ResourceName: topic, ConfigNames: []string{setting}},
 	}}
@@ -172,12 +185,12 @@ func (c *Client) MaxMessageBytes(ctx context.Context, topic string) (size int, e
 			}
 			for _, entry := range resource.ConfigEntries {
 				if entry.ConfigName == setting {
-					size, err = strconv.Atoi(entry.ConfigValue)
-					return err
+					value = entry.ConfigValue
+					return nil
 				}
 			}
 		}
 		return errors.New("the broker does not report it")
 	})
-	return size, wrap(err, "read %s of topic %q", setting, topic)
+	return value, wrap(err, "read %s of topic %q", setting, topic)
 }

@@ -1,0 +1,261 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"streamer/batch"
+	"streamer/engine/ledger"
+	"streamer/internal/connect"
+	"streamer/internal/suggest"
+	"streamer/replay"
+	"streamer/sinks"
+	"streamer/sources"
+	"streamer/topology"
+)
+
+func (a *app) dlq() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "dlq",
+		Short:   "Count, show and redrive dead letters",
+		Example: "  streamer dlq list sales.yaml\n  streamer dlq show sales.yaml --step LKP_product\n  streamer dlq redrive sales.yaml --code lookup_miss",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return wrongCall{errors.New("dlq needs one of list, show and redrive")}
+		},
+	}
+	cmd.AddCommand(a.dlqList(), a.dlqShow(), a.dlqRedrive())
+	return cmd
+}
+
+// letterCall is what a dlq command works on.
+type letterCall struct {
+	*cobra.Command
+	t        *topology.Topology
+	services *connect.Services
+	filter   ledger.Filter
+}
+
+// onLetters gives a command its topology and the flags that pick dead letters.
+func onLetters(cmd *cobra.Command, run func(letterCall) error) *cobra.Command {
+	var flags topologyFlags
+	var filter ledger.Filter
+	var from, to string
+	cmd.Args = takes(aTopology)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return flags.connected(args[0], func(t *topology.Topology, services *connect.Services) error {
+			if err := errors.Join(parseTimeFlag("--from", from, t.Zone, &filter.From), parseTimeFlag("--to", to, t.Zone, &filter.To)); err != nil {
+				return wrongCall{err}
+			}
+			return refused(run(letterCall{cmd, t, services, filter}))
+		})
+	}
+	flags.add(cmd)
+	cmd.Flags().StringVar(&filter.Step, "step", "", "only rows that failed at this `STEP`")
+	cmd.Flags().StringVar(&filter.Code, "code", "", "only rows with this `CAUSE`, such as lookup_miss")
+	cmd.Flags().StringVar(&from, "from", "", "only rows that failed at this `TIME` or later")
+	cmd.Flags().StringVar(&to, "to", "", "only rows that failed before this `TIME`")
+	return cmd
+}
+
+func parseTimeFlag(flag, text string, zone *time.Location, into *time.Time) (err error) {
+	if text == "" {
+		return nil
+	}
+	if *into, err = sources.ParseTime(text, zone); err != nil {
+		return fmt.Errorf("%s takes a time such as 2026-01-31T08:00:00Z, not %q", flag, text)
+	}
+	return nil
+}
+
+// sayNone tells that no letter was found, and whether a filter may be misspelt.
+func (a *app) sayNone(c letterCall) error {
+	var all []*replay.Tally
+	var err error
+	if c.filter != (ledger.Filter{}) {
+		all, err = replay.Tallies(c.Context(), c.t, c.services, ledger.Filter{})
+	}
+	var steps, codes []string
+	for _, tally := range all {
+		steps, codes = append(steps, tally.Step), append(codes, tally.Code)
+	}
+	hint := "; for those that there are, run: streamer dlq list " + c.t.Path
+	if step := c.filter.Step; step != "" && !slices.Contains(steps, step) && suggest.Hint(step, steps) != "" {
+		hint = suggest.Hint(step, steps)
+	} else if code := c.filter.Code; code != "" && !slices.Contains(codes, code) && suggest.Hint(code, codes) != "" {
+		hint = suggest.Hint(code, codes)
+	}
+	if len(all) == 0 {
+		a.say(c.t.Name + " has no dead letters")
+	} else {
+		a.say("no dead letter matches" + printable(hint))
+	}
+	return err
+}
+
+func (a *app) dlqList() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list TOPOLOGY",
+		Short:   "Count dead letters by step and cause",
+		Long:    "Count dead letters by step and cause. Those that have been redriven or replayed are left out.",
+		Example: "  streamer dlq list sales.yaml\n  streamer dlq list sales.yaml --from 2026-01-31 --json",
+	}
+	return onLetters(cmd, func(c letterCall) error {
+		tallies, err := replay.Tallies(c.Context(), c.t, c.services, c.filter)
+		switch {
+		case err != nil:
+			return err
+		case a.json:
+			return writeJSON(c.OutOrStdout(), tallies...)
+		case len(tallies) == 0:
+			return a.sayNone(c)
+		}
+		table := tabwriter.NewWriter(c.OutOrStdout(), 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "STEP\tCODE\tCOUNT\tFIRST\tLAST\tLAST ERROR")
+		for _, t := range tallies {
+			_, _ = english.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\n", printable(t.Step), printable(t.Code), t.Count,
+				t.First.Format(time.RFC3339), t.Last.Format(time.RFC3339), shortened(t.Error, 100))
+		}
+		return table.Flush()
+	})
+}
+
+// shortened returns text for a terminal, cut to some characters.
+func shortened(text string, most int) string {
+	if utf8.RuneCountInString(text) > most {
+		text = fmt.Sprintf("%.*s…", most-1, text)
+	}
+	return printable(text)
+}
+
+// shownLetter is a dead letter in JSON.
+type shownLetter struct {
+	Step      string          `json:"step"`
+	Code      string          `json:"code"`
+	Error     string          `json:"error"`
+	FailedAt  time.Time       `json:"failed_at"`
+	Topic     string          `json:"topic,omitempty"`
+	Partition *int32          `json:"partition,omitempty"`
+	Offset    *int64          `json:"offset,omitempty"`
+	Delete    bool            `json:"delete,omitempty"`
+	Row       json.RawMessage `json:"row,omitempty"`
+	// A record that gave no row is shown as text if it is text, and else in base64.
+	Value       *string `json:"value,omitempty"`
+	ValueBase64 []byte  `json:"value_base64,omitempty"`
+}
+
+func shown(l *sinks.Letter) shownLetter {
+	s := shownLetter{Step: l.Step, Code: l.Code, Error: l.Error, FailedAt: time.UnixMilli(l.Time).UTC(), Topic: l.Source, Delete: l.Meta.Change == batch.Delete}
+	if l.Source != "" {
+		s.Partition, s.Offset = &l.Meta.Partition, &l.Meta.Offset
+	}
+	switch {
+	case l.Row != nil:
+		s.Row = l.Row.Values
+	case !utf8.Valid(l.Value) || slices.Contains(l.Value, 0):
+		s.ValueBase64 = l.Value
+	case l.Value != nil:
+		s.Value = new(string(l.Value))
+	}
+	return s
+}
+
+func (s shownLetter) writeText(w io.Writer) {
+	const mostShown = 2000
+	fmt.Fprintf(w, "%s  %s  %s", s.FailedAt.Format(time.RFC3339), printable(s.Step), printable(s.Code))
+	if s.Topic != "" {
+		fmt.Fprintf(w, "  %s:%d:%d", printable(s.Topic), *s.Partition, *s.Offset)
+	}
+	fmt.Fprintf(w, "\n  error:  %s\n", shortened(s.Error, mostShown))
+	switch {
+	case s.Delete:
+		fmt.Fprintf(w, "  delete: %s\n", shortened(string(s.Row), mostShown))
+	case s.Row != nil:
+		fmt.Fprintf(w, "  row:    %s\n", shortened(string(s.Row), mostShown))
+	case s.Value != nil:
+		fmt.Fprintf(w, "  record: %s\n", shortened(*s.Value, mostShown))
+	case s.ValueBase64 != nil:
+		fmt.Fprintf(w, "  record: %s\n", shortened(fmt.Sprintf("% x", s.ValueBase64), mostShown))
+	}
+}
+
+func (a *app) dlqShow() *cobra.Command {
+	var limit uint
+	cmd := &cobra.Command{
+		Use:   "show TOPOLOGY",
+		Short: "Show dead letters, each with its row",
+		Long: `Show dead letters: the step, the cause, the source record's place, and the step's input row.
+A record that could not be decoded is shown as it is. Those that have been redriven or replayed are left out.`,
+		Example: "  streamer dlq show sales.yaml --step LKP_product\n  streamer dlq show sales.yaml --json",
+	}
+	cmd.Flags().UintVar(&limit, "limit", 20, "show at most `N`; 0 shows all, as --json does unless this is given")
+	return onLetters(cmd, func(c letterCall) error {
+		if a.json && !c.Flags().Changed("limit") {
+			limit = 0
+		}
+		out, count, errEnough := bufio.NewWriter(c.OutOrStdout()), uint(0), errors.New("enough")
+		err := replay.Letters(c.Context(), c.t, c.services, c.filter, func(l *sinks.Letter) error {
+			if count++; limit > 0 && count > limit {
+				return errEnough
+			} else if a.json {
+				return writeJSON(out, shown(l))
+			}
+			shown(l).writeText(out)
+			return nil
+		})
+		switch flushErr := out.Flush(); {
+		case errors.Is(err, errEnough):
+			a.say("There are more; to see all, add --limit 0")
+			return flushErr
+		case err == nil && count == 0:
+			return a.sayNone(c)
+		default:
+			return errors.Join(err, flushErr)
+		}
+	})
+}
+
+func (a *app) dlqRedrive() *cobra.Command {
+	var options replay.Options
+	cmd := &cobra.Command{
+		Use:   "redrive TOPOLOGY",
+		Short: "Run dead letters again, from the step that failed",
+		Long: `Put each dead letter's row back at the step that failed, and wait until the results are delivered.
+Branches that had taken the row do not get it again, and a row that fails again stays a dead letter.
+It works beside the live feed or without it, and may be repeated or interrupted.`,
+		Example: "  streamer dlq redrive sales.yaml\n  streamer dlq redrive sales.yaml --step LKP_product --code lookup_miss",
+	}
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "count the rows that fit today's steps, and change nothing")
+	return onLetters(cmd, func(c letterCall) error {
+		options.Engine.Log = a.log
+		done, err := replay.Redrive(c.Context(), c.t, c.services, c.filter, options)
+		switch out := c.OutOrStdout(); {
+		case err != nil:
+			return err
+		case a.json:
+			err = writeJSON(out, done)
+		case done.Rows == 0 && len(done.Unfit) == 0:
+			return a.sayNone(c)
+		case options.DryRun:
+			_, err = english.Fprintf(out, "%d rows would be redriven\n", done.Rows)
+		default:
+			_, err = english.Fprintf(out, "%d rows redriven: %d passed, %d failed again\n", done.Rows, done.Rows-done.FailedAgain, done.FailedAgain)
+		}
+		for _, unfit := range done.Unfit {
+			err = errors.Join(err, errors.New(english.Sprintf("%d dead letters of step %s cannot be redriven, and stay: %s", unfit.Count, printable(unfit.Step), printable(unfit.Reason))))
+		}
+		if len(done.Unfit) > 0 {
+			return fmt.Errorf("%w\nTo run their records again from the source, use streamer replay", err)
+		}
+		return err
+	})
+}

@@ -1,0 +1,225 @@
+// Package ledger keeps what commands and running processes tell each other about one topology: its generation,
+// the replay or redrive that is under way, and which dead letters are done with.
+//
+// The ledger is one small document, the last record of the topic NAME.ledger. A writer fences the one before it,
+// reads, and commits, so no change is lost between two writers.
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"streamer/internal/kafka"
+	"streamer/internal/retry"
+	"streamer/sinks"
+)
+
+const (
+	format = 1
+	// A reader waits for an open transaction, so a writer that is killed must not leave one for long.
+	transactionTimeout = 10 * time.Second
+)
+
+// Ledger is the document. One that has been shared between goroutines is not changed.
+type Ledger struct {
+	Format int `json:"format"`
+	// Numbers counts the jobs and redrives that have begun. Each takes the next number.
+	Numbers int `json:"numbers"`
+	// Generation is the number of the last rebuild that was swapped in, and Logic the digest of its topology.
+	Generation int    `json:"generation,omitempty"`
+	Logic      string `json:"logic,omitempty"`
+	// Replayed holds, by topic and partition, the least offset that a range replay has read in this generation.
+	Replayed map[string]map[int32]int64 `json:"replayed,omitempty"`
+
+	Job *Job `json:"job,omitempty"`
+	// Redrive names the dead letters that the shards are to take in, and Settled those that count no more.
+	Redrive *Sweep  `json:"redrive,omitempty"`
+	Settled []Sweep `json:"settled,omitempty"`
+	// GivenUp is true if shards that are fenced from now on must not go on with the redrive.
+	GivenUp bool `json:"given_up,omitempty"`
+}
+
+// Phase is how far a job has come.
+type Phase string
+
+// The phases, in order. A range replay has no Holding or Fencing.
+const (
+	Running   Phase = "running"
+	Holding   Phase = "holding"   // the live feed reads no more, and finishes what it has read
+	Fencing   Phase = "fencing"   // the live feed has stopped, and the job catches up with it
+	Replacing Phase = "replacing" // tables are being changed, so there is no way back
+	Cleaning  Phase = "cleaning"  // all is done, or cancelled, but for the job's leftovers
+)
+
+// Job is a replay of a range, or a rebuild.
+type Job struct {
+	Number int   `json:"number"`
+	Phase  Phase `json:"phase"`
+	// Owner tells the command that works on the job. A later one takes it over.
+	Owner string `json:"owner"`
+	// Flags are those that resume the job, and Logic is the digest of its topology.
+	Flags  string `json:"flags"`
+	Logic  string `json:"logic"`
+	Shards int    `json:"shards"`
+	// Generation is the one that was live when the job began.
+	Generation int  `json:"generation"`
+	Cancelled  bool `json:"cancelled,omitempty"`
+	// Starts holds, by source step, where each partition is read from.
+	Starts map[string][]Start `json:"starts"`
+
+	// Range is nil for a rebuild. Letters are the dead letters that it replaces, and Parts the rows.
+	Range   *Range       `json:"range,omitempty"`
+	Letters *Sweep       `json:"letters,omitempty"`
+	Parts   []sinks.Part `json:"parts,omitempty"`
+
+	Shadows []sinks.Shadow `json:"shadows,omitempty"`
+}
+
+// Stamp counts a range replay from the last rebuild, for the versions of its rows.
+func (j *Job) Stamp() int { return j.Number - j.Generation }
+
+// Start is where a job begins in one partition.
+type Start struct {
+	Offset int64 `json:"offset"`
+	// RecordTime is the largest timestamp before Offset, on which the versions of later rows depend.
+	RecordTime int64 `json:"record_time,omitempty"`
+}
+
+// RedrivesOver returns the number up to which no redrive is to be run.
+func (l *Ledger) RedrivesOver() int {
+	if l.Redrive == nil || l.GivenUp {
+		return l.Numbers
+	}
+	return l.Redrive.Number - 1
+}
+
+// Holds reports whether the live feed must read no more records.
+func (l *Ledger) Holds() bool { return l.Job != nil && l.Job.Phase == Holding }
+
+// Swaps reports whether the live feed must not run, as a rebuild is taking its place.
+func (l *Ledger) Swaps() bool {
+	return l.Job != nil && l.Job.Range == nil && (l.Job.Phase == Fencing || l.Job.Phase == Replacing)
+}
+
+// Store is where one topology's ledger is kept.
+type Store struct {
+	Kafka *kafka.Client
+	Name  string // of the topology
+}
+
+func (s Store) topic() string { return s.Name + ".ledger" }
+
+// Create makes the topic if it is missing.
+func (s Store) Create(ctx context.Context) error {
+	return kafka.Wait(ctx, func() error {
+		return s.Kafka.EnsureTopics(ctx, kafka.TopicSpec{Name: s.topic(), Partitions: 1, Config: map[string]string{
+			"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1",
+		}})
+	})
+}
+
+// Read returns the ledger, which is empty if it has never been written.
+func (s Store) Read(ctx context.Context) (*Ledger, error) {
+	var last []byte
+	err := kafka.Wait(ctx, func() (err error) {
+		if last, err = s.Kafka.Last(ctx, s.topic(), 0, false); errors.Is(err, kafka.ErrNoTopic) {
+			return nil
+		}
+		return err
+	})
+	l := &Ledger{}
+	if err != nil || last == nil {
+		return l, err
+	}
+	if err := json.Unmarshal(last, l); l.Format > format {
+		return nil, retry.Permanent(fmt.Errorf("topic %s was written by a newer streamer (format %d); upgrade this one", s.topic(), l.Format))
+	} else if err != nil || l.Format < 1 {
+		return nil, retry.Permanent(fmt.Errorf("topic %s holds a record that streamer did not write; give the topology another name", s.topic()))
+	}
+	return l, nil
+}
+
+// Update changes the ledger, unless change returns an error. If another writer comes in between, change is called again.
+// After any other failure the change may or may not have been made.
+func (s Store) Update(ctx context.Context, change func(*Ledger) error) (*Ledger, error) {
+	for {
+		l, err := s.update(ctx, change)
+		if !errors.Is(err, kafka.ErrFenced) {
+			return l, err
+		}
+	}
+}
+
+func (s Store) update(ctx context.Context, change func(*Ledger) error) (*Ledger, error) {
+	var transactor *kafka.Transactor
+	err := kafka.Wait(ctx, func() (err error) {
+		transactor, err = s.Kafka.Fence(ctx, s.topic(), transactionTimeout)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.Read(ctx)
+	if err == nil {
+		err = change(l)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.Format = format
+	value, err := json.Marshal(l)
+	if err != nil {
+		return nil, err
+	}
+	var out kafka.Outgoing
+	out.Add(kafka.Destination{Topic: s.topic(), Compress: true}, kafka.Record{Value: value})
+	if err := transactor.Commit(ctx, &out, nil); err != nil {
+		return nil, err
+	}
+	first, _, _ := out.Range(s.topic(), 0)
+	_ = s.Kafka.Trim(ctx, s.topic(), 0, first) // it only saves disk
+	return l, nil
+}
+
+// followWait is how long the broker holds a fetch that finds nothing new.
+const followWait = 2 * time.Second
+
+// Follow gives the ledger to see, at once and after every change, until ctx ends or see returns an error.
+func (s Store) Follow(ctx context.Context, see func(*Ledger) error) error {
+	for {
+		var ends []int64
+		err := kafka.Wait(ctx, func() (err error) {
+			ends, err = s.Kafka.EndOffsets(ctx, s.topic(), true)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		l, err := s.Read(ctx)
+		if err == nil {
+			err = see(l)
+		}
+		if err == nil {
+			err = s.awaitRecord(ctx, ends[0])
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s Store) awaitRecord(ctx context.Context, offset int64) (err error) {
+	var fetched kafka.Fetched
+	for err == nil && fetched.Next() <= offset {
+		err = kafka.Wait(ctx, func() error {
+			return s.Kafka.Fetch(ctx, kafka.FetchRequest{Topic: s.topic(), Offset: offset, MaxWait: followWait}, &fetched)
+		})
+	}
+	if errors.Is(err, kafka.ErrOffsetOutOfRange) {
+		return nil // a writer has trimmed it
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+package sinks
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"streamer/batch"
+	"streamer/internal/kafka"
+)
+
+// Origin is the value of HeaderOrigin: who wrote a dead letter, and what a redrive needs beside the record and the row.
+type Origin struct {
+	Topology   string `json:"topology"`
+	Generation int    `json:"generation,omitempty"`
+	Replay     int    `json:"replay,omitempty"`
+	// Redrive is the redrive that was under way.
+	Redrive int `json:"redrive,omitempty"`
+	Shard   int `json:"shard"`
+	// Input is the input of the step that the row came in by, or -1 if the step failed on a row of its own making.
+	Input      int    `json:"input,omitempty"`
+	Version    string `json:"version"`
+	RecordTime int64  `json:"record_time,omitempty"` // the source record's timestamp, in ms
+}
+
+func versionText(v batch.Int128) string { return fmt.Sprintf("%016x%016x", v.Hi, v.Lo) }
+
+// Letter is a dead letter as it is read back. It borrows its record's memory.
+type Letter struct {
+	kafka.Record
+	Partition int32
+	Origin
+
+	Step, Code, Error string
+	// Source is the topic or bounded source that Meta's position is in. It is empty if the row has none.
+	Source string
+	Meta   batch.Meta
+	// Row is nil if a source failed, or the row was too large.
+	Row *StoredRow
+	// RecordOmitted is true if the source record was too large.
+	RecordOmitted bool
+
+	ownHeaders int // how many of the headers are the source record's
+}
+
+// ErrNoLetter marks a record that streamer has not written as a dead letter.
+var ErrNoLetter = errors.New("not a dead letter")
+
+// ReadLetter reads a record of a dead-letter topic.
+func ReadLetter(partition int32, record kafka.Record) (*Letter, error) {
+	l := &Letter{Record: record, Partition: partition, Meta: batch.Meta{Time: batch.NoTime}}
+	// The source record may itself be a dead letter, so only the headers from the last format on count.
+	added, seen := map[string][]byte{}, 0
+	for name, value := range record.Headers.All() {
+		if string(name) == HeaderFormat {
+			l.ownHeaders = seen
+			clear(added)
+		}
+		added[string(name)], seen = value, seen+1
+	}
+	if format := string(added[HeaderFormat]); format != "" && format != DeadLetterFormat {
+		return nil, fmt.Errorf("it is in format %q, and this streamer knows format %s; use a newer streamer", format, DeadLetterFormat)
+	} else if format == "" || json.Unmarshal(added[HeaderOrigin], &l.Origin) != nil || l.Shard < 0 {
+		return nil, ErrNoLetter
+	}
+	if _, err := fmt.Sscanf(l.Version, "%16x%16x", &l.Meta.Version.Hi, &l.Meta.Version.Lo); err != nil {
+		return nil, ErrNoLetter
+	}
+	l.Step, l.Code, l.Error = string(added[HeaderStep]), string(added[HeaderCode]), string(added[HeaderError])
+	l.RecordOmitted = string(added[HeaderOmitted]) == omittedAll
+	if l.Source = string(added[HeaderTopic]); l.Source != "" {
+		number, partitionErr := strconv.ParseInt(string(added[HeaderPartition]), 10, 32)
+		offset, offsetErr := strconv.ParseInt(string(added[HeaderOffset]), 10, 64)
+		if partitionErr != nil || offsetErr != nil || number < 0 {
+			return nil, ErrNoLetter
+		}
+		l.Meta.Partition, l.Meta.Offset = int32(number), offset
+	}
+	if row := added[HeaderRow]; row != nil {
+		if json.Unmarshal(row, &l.Row) != nil || l.Row == nil {
+			return nil, ErrNoLetter
+		}
+		if l.Row.Delete {
+			l.Meta.Change = batch.Delete
+		}
+		if l.Row.Time != nil {
+			l.Meta.Time = *l.Row.Time
+		}
+	}
+	return l, nil
+}
+
+// SourceRecord returns the record as its topic had it.
+func (l *Letter) SourceRecord() kafka.Record {
+	record, left := kafka.Record{Offset: l.Meta.Offset, Time: l.RecordTime, Key: l.Key, Value: l.Value}, l.ownHeaders
+	for name, value := range l.Headers.All() {
+		if left--; left >= 0 {
+			record.Headers = record.Headers.Add(string(name), value)
+		}
+	}
+	return record
+}
+
+// AppendTo adds the row's values to the columns of rows, or adds nothing and says why they do not fit.
+// Ports are matched by name. A type may have grown, and ports may have gone.
+func (r *StoredRow) AppendTo(rows *batch.Batch) error {
+	var values map[string]json.RawMessage
+	if err := json.Unmarshal(r.Values, &values); err != nil {
+		return fmt.Errorf("its row cannot be read: %w", err)
+	}
+	for i, port := range rows.Ports {
+		if err := r.appendValue(rows.Columns[i], port, values); err != nil {
+			for _, column := range rows.Columns[:i] {
+				column.Truncate(rows.Len())
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *StoredRow) appendValue(column *batch.Column, port batch.Port, values map[string]json.RawMessage) error {
+	at := r.Ports.Index(port.Name)
+	if at < 0 {
+		return fmt.Errorf("the step now reads a port %q, which the row lacks", port.Name)
+	}
+	was, now, value := r.Ports[at].Type.Nullable(), port.Type.Nullable(), values[r.Ports[at].Name]
+	if common, ok := batch.Common(was, now); !was.Equal(now) && (!ok || !common.Nullable().Equal(now)) {
+		return fmt.Errorf("port %q was %s, and is now %s", port.Name, was, now)
+	}
+	if r.Delete && slices.Equal(value, []byte("null")) {
+		column.AppendNull()
+	} else if failure := (batch.TextReader{}).AppendFromJSON(column, value); failure != nil {
+		return fmt.Errorf("port %q: %s", port.Name, failure.Message)
+	}
+	return nil
+}

@@ -1,0 +1,215 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"streamer/batch"
+	"streamer/internal/clickhouse"
+	"streamer/internal/retry"
+)
+
+// Part is the rows of a table that a range replay replaces.
+//
+// In a table with no key, the replay's rows go straight in, with its number in _run, and then the others are deleted.
+// A keyed table is never mutated. The replay fills a staging table, whose parts are then attached. As its versions are
+// a little greater than those of the same records before, they win, and lose to any later change. An old row that
+// still shows comes from a record that gave no row this time: it gives way to its key's last staged row, or a tombstone.
+type Part struct {
+	Name  string `json:"name"`  // as in the topology
+	Table string `json:"table"` // that holds the rows
+	Keyed bool   `json:"keyed,omitempty"`
+	Run   int    `json:"run"`
+	Where string `json:"where"`
+	// Stamp tells the replay's source rows from older ones; see batch.Replayed.
+	Stamp int `json:"stamp"`
+	// Millis, for a keyed table of windows, is the time in the replay's versions at the least, and in no older one.
+	Millis int64 `json:"millis,omitempty"`
+}
+
+// Offsets is a half-open range of one partition of a source.
+type Offsets struct {
+	Source    uint32
+	Partition int32
+	From, To  int64
+}
+
+// AtOffsets returns the condition that a row comes from one of these ranges.
+func AtOffsets(ranges []Offsets) string {
+	terms := []string{"0"}
+	for _, r := range ranges {
+		terms = append(terms, fmt.Sprintf("%s = %d AND %s = %d AND %s BETWEEN %d AND %d", sourceColumn, r.Source, partitionColumn, r.Partition, offsetColumn, r.From, r.To-1))
+	}
+	return strings.Join(terms, " OR ")
+}
+
+// AtTimes returns the condition that a column is in a half-open range of µs.
+func AtTimes(column string, from, to int64) string {
+	return fmt.Sprintf("%[1]s >= fromUnixTimestamp64Micro(toInt64(%d)) AND %[1]s < fromUnixTimestamp64Micro(toInt64(%[3]d))", clickhouse.QuoteName(column), from, to)
+}
+
+// Column returns the name of the column that a written port fills.
+func (t *Table) Column(port int) string {
+	return t.feed.insert.Columns[slices.Index(t.in.Write, port)].Column
+}
+
+// CheckPart says why no part of the table can be replaced, if that is so. existing is nil if the table is missing.
+func (t *Table) CheckPart(existing *clickhouse.Table, byOffsets bool) error {
+	switch {
+	case existing == nil:
+	case len(storedIn(existing).Views) > 0:
+		return fmt.Errorf("it feeds the materialized view %s, which would count the rows twice", storedIn(existing).Views[0].Name)
+	case t.in.Keyed && !Ours(existing):
+		return errors.New("streamer has not created it, so its rows do not tell which records made them")
+	case !t.in.Keyed && (!t.feed.assigned(runColumn) || byOffsets && !(t.feed.assigned(sourceColumn) && t.feed.assigned(partitionColumn) && t.feed.assigned(offsetColumn))):
+		return fmt.Errorf("it lacks the columns %s, %s, %s and %s, which tell the record and the run that made a row", sourceColumn, partitionColumn, offsetColumn, runColumn)
+	}
+	return nil
+}
+
+func storedIn(table *clickhouse.Table) *clickhouse.Table {
+	if table.Inner != nil {
+		return table.Inner
+	}
+	return table
+}
+
+// Part returns the rows that meet a condition, of a table that was planned for a replay.
+func (t *Table) Part(where string, stamp int) Part {
+	p := Part{Name: t.Name(), Table: t.name.String(), Keyed: t.in.Keyed, Run: int(t.in.Run), Where: where, Stamp: stamp}
+	if p.Keyed {
+		p.Table = t.innerName().String()
+	}
+	return p
+}
+
+func withSuffix(table, suffix string) clickhouse.Name {
+	name := clickhouse.ParseName(table)
+	name.Table += suffix
+	return name
+}
+
+func stagingOf(table string, run int) clickhouse.Name {
+	return withSuffix(table, "__replay_"+strconv.Itoa(run))
+}
+
+func (p *Part) table() string   { return clickhouse.QuoteTable(p.Table) }
+func (p *Part) staging() string { return stagingOf(p.Table, p.Run).SQL() }
+
+// Rows counts the part's rows as readers see them now.
+func (p *Part) Rows(ctx context.Context, c *clickhouse.Client) (int64, error) {
+	from := p.table()
+	if p.Keyed {
+		from += " FINAL"
+	}
+	rows, err := clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(count()) FROM %s WHERE %s", from, p.Where))
+	if clickhouse.Is(err, "UNKNOWN_TABLE") {
+		return 0, nil
+	}
+	return rows, err
+}
+
+// FindMillis sets Millis past the versions that a keyed table of windows has in the part.
+func (p *Part) FindMillis(ctx context.Context, c *clickhouse.Client) error {
+	high, err := clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(bitShiftRight(max(toUInt128(%s)), 64)) FROM %s WHERE %s", versionColumn, p.table(), p.Where))
+	newest, _ := (&batch.Meta{Version: batch.Int128{Hi: high}}).RecordTime()
+	p.Millis = newest.UnixMilli() + 1
+	return err
+}
+
+// Stage creates what the replay writes to, once the table has been prepared. It may be repeated.
+func (p *Part) Stage(ctx context.Context, c *clickhouse.Client) error {
+	if !p.Keyed {
+		return nil
+	}
+	return c.Exec(ctx, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s AS %s", p.staging(), p.table()))
+}
+
+// Replace takes the old rows away, once the replay has delivered all of its own. It may be repeated.
+func (p *Part) Replace(ctx context.Context, c *clickhouse.Client) error {
+	if !p.Keyed {
+		return c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s != %d AND (%s)", p.table(), runColumn, p.Run, p.Where))
+	}
+	staged, err := mustFind(ctx, c, stagingOf(p.Table, p.Run))
+	if err != nil {
+		return err
+	}
+	// Versions are compared and raised in their low 128 bits, as a version port's value lies above those.
+	old := fmt.Sprintf("(%s) AND toUInt16(%s) < %d", p.Where, versionColumn, batch.Replayed(p.Stamp)-1)
+	raised := fmt.Sprintf("%[1]s - toUInt16(%[1]s) + %d", versionColumn, batch.Replayed(p.Stamp)-1)
+	if p.Millis > 0 {
+		floor := "toUInt128('" + batch.DerivedVersion(p.Millis, 0, 0).Big().String() + "')"
+		old, raised = fmt.Sprintf("(%s) AND toUInt128(%s) < %s", p.Where, versionColumn, floor), fmt.Sprintf("%[1]s - toUInt128(%[1]s) + %s", versionColumn, floor)
+	}
+	var names []string
+	for _, column := range staged.Columns {
+		if column.Name != versionColumn && column.Name != deletedColumn && column.DefaultKind != "ALIAS" && column.DefaultKind != "EPHEMERAL" {
+			names = append(names, column.Name)
+		}
+	}
+	var keys []string
+	for _, column := range staged.Columns {
+		if column.InSortingKey {
+			keys = append(keys, column.Name)
+		}
+	}
+	columns, key := quoteNames(names), "tuple("+quoteNames(keys)+")"
+	insert := fmt.Sprintf("INSERT INTO %s (%s, %s, %s) SETTINGS insert_allow_materialized_columns = 1, insert_deduplicate = 0, async_insert = 0, max_partitions_per_insert_block = 0 ",
+		p.table(), columns, versionColumn, deletedColumn)
+	// FINAL leaves out the keys whose last change is a delete, so the old tombstones are looked for apart.
+	lift := insert + fmt.Sprintf(`SELECT %[1]s, _raised, 0 FROM %[2]s FINAL INNER JOIN (
+			SELECT %[3]s AS _old_key, %[4]s AS _raised FROM %[5]s FINAL WHERE %[6]s
+			UNION ALL SELECT %[3]s, %[4]s FROM %[5]s WHERE %[7]s AND %[6]s
+		) AS old ON %[3]s = _old_key WHERE NOT %[7]s AND %[8]s < _raised`, columns, p.staging(), key, raised, p.table(), old, deletedColumn, versionColumn)
+	bury := insert + fmt.Sprintf("SELECT %s, %s, 1 FROM %s FINAL WHERE NOT %s AND %s", columns, raised, p.table(), deletedColumn, old)
+	if err := attachAll(ctx, c, clickhouse.ParseName(p.Table), staged.Name); err != nil {
+		return err
+	}
+	return execAll(ctx, c, lift, bury)
+}
+
+// Clean drops the staging table. If the replay was cancelled, it also takes its rows out again.
+func (p *Part) Clean(ctx context.Context, c *clickhouse.Client, cancelled bool) error {
+	if p.Keyed {
+		return c.Exec(ctx, "DROP TABLE IF EXISTS "+p.staging())
+	}
+	if !cancelled {
+		return nil
+	}
+	if err := c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s = %d", p.table(), runColumn, p.Run)); !clickhouse.Is(err, "UNKNOWN_TABLE") {
+		return err
+	}
+	return nil
+}
+
+// attachAll gives a table the parts of another of the same layout. They are linked, and not copied.
+func attachAll(ctx context.Context, c *clickhouse.Client, to, from clickhouse.Name) error {
+	partitions, err := clickhouse.Value[[]string](ctx, c, "SELECT groupUniqArray(_partition_id) FROM "+from.SQL())
+	for _, id := range partitions {
+		if err == nil {
+			err = c.Exec(ctx, fmt.Sprintf("ALTER TABLE %s ATTACH PARTITION ID %s FROM %s", to.SQL(), clickhouse.QuoteString(id), from.SQL()))
+		}
+	}
+	return err
+}
+
+func execAll(ctx context.Context, c *clickhouse.Client, statements ...string) error {
+	for _, statement := range statements {
+		if err := c.Exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func mustFind(ctx context.Context, c *clickhouse.Client, name clickhouse.Name) (*clickhouse.Table, error) {
+	table, err := c.Table(ctx, name.String())
+	if table == nil && err == nil {
+		err = retry.Permanent(fmt.Errorf("table %s has been dropped", name))
+	}
+	return table, err
+}
