@@ -3,7 +3,7 @@ export CGO_ENABLED ?= 0
 
 GOLANGCI_LINT ?= golangci-lint
 
-# The packages whose tests talk to Kafka or Redis.
+# The packages whose tests talk to a service.
 SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
 	awk '/streamer\/internal\/testenv\/services[] ]/ {print $$1}')
 
@@ -20,7 +20,8 @@ test:
 
 test-real:
 	@dir=$$(mktemp -d) && trap 'compose/real.sh stop "$$dir"; rm -rf "$$dir"' EXIT && trap 'exit 130' INT TERM && \
-	compose/real.sh start "$$dir" && env $$(cat "$$dir/env") go test -count=1 $(SERVICE_TESTS)
+	compose/real.sh start "$$dir" && compose/real.sh databases "$$dir" && \
+	env $$(cat "$$dir/env") go test -count=1 $(SERVICE_TESTS)
 
 bench: build
 	go run ./bench $(BENCH)

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Runs real Apache Kafka and redis-server on free loopback ports, without Docker.
+# Runs real services on free loopback ports, without Docker. Their data and logs are kept in DIR.
 #
-#   real.sh start DIR   start both, keeping their data and logs in DIR, and write DIR/env
-#   real.sh stop DIR    stop them
+#   real.sh start DIR       start Apache Kafka and redis-server, and add their addresses to DIR/env
+#   real.sh databases DIR   start PostgreSQL and MariaDB, and add theirs
+#   real.sh stop DIR        stop them all
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -102,12 +103,52 @@ start() {
 
 	await redis 'Ready to accept connections'
 	await kafka 'Kafka Server started'
-	printf 'STREAMER_TEST_KAFKA=127.0.0.1:%s\nSTREAMER_TEST_REDIS=127.0.0.1:%s\n' "$broker" "$redis" >"$dir/env"
+	printf 'STREAMER_TEST_KAFKA=127.0.0.1:%s\nSTREAMER_TEST_REDIS=127.0.0.1:%s\n' "$broker" "$redis" >>"$dir/env"
+}
+
+databases() {
+	PATH=$PATH:/usr/sbin:$(printf '%s:' /usr/lib/postgresql/*/bin)/bin
+	need initdb postgresql postgresql
+	need mariadb-install-db mariadb-server mariadb
+	if running postgres || running mariadb; then fail "already running: use 'real.sh stop $dir' first"; fi
+
+	local postgres mariadb password unprivileged=(env)
+	postgres=$(free_ports)
+	mariadb=$((postgres + 1))
+	password=$(od -An -N12 -tx1 /dev/urandom | tr -d ' \n')
+	rm -rf "$dir/postgres" "$dir/mariadb"
+	mkdir -m 700 "$dir/postgres" "$dir/mariadb"
+
+	echo "$password" >"$dir/postgres/password"
+	if ((EUID == 0)); then # PostgreSQL refuses to run as root
+		unprivileged=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
+		chmod o+x "$dir"
+		chown -R nobody "$dir/postgres"
+	fi
+	cd "$dir"
+	"${unprivileged[@]}" initdb --no-sync -D "$dir/postgres/data" -U streamer --pwfile "$dir/postgres/password" \
+		-A scram-sha-256 -E UTF8 --locale C >"$dir/postgres.log" 2>&1 || fail "could not set up PostgreSQL: see $dir/postgres.log"
+	"${unprivileged[@]}" postgres -D "$dir/postgres/data" -h 127.0.0.1 -p "$postgres" -k '' -F </dev/null >"$dir/postgres.log" 2>&1 &
+	echo $! >"$dir/postgres.pid"
+
+	local server=(--no-defaults --user="$(id -un)" --datadir="$dir/mariadb/data" --innodb-log-file-size=16M)
+	mariadb-install-db "${server[@]}" --skip-test-db >"$dir/mariadb.log" 2>&1 || fail "could not set up MariaDB: see $dir/mariadb.log"
+	echo "GRANT ALL ON *.* TO streamer@'127.0.0.1' IDENTIFIED BY '$password';" >"$dir/mariadb/init.sql"
+	mariadbd "${server[@]}" --bind-address=127.0.0.1 --port="$mariadb" --socket="$dir/mariadb/socket" --skip-name-resolve \
+		--init-file="$dir/mariadb/init.sql" --character-set-server=utf8mb4 </dev/null >"$dir/mariadb.log" 2>&1 &
+	echo $! >"$dir/mariadb.pid"
+
+	await postgres 'ready to accept connections'
+	await mariadb 'ready for connections'
+	cat >>"$dir/env" <<-END
+		STREAMER_TEST_POSTGRES=postgres://streamer:$password@127.0.0.1:$postgres/postgres
+		STREAMER_TEST_MYSQL=mysql://streamer:$password@127.0.0.1:$mariadb/mysql
+	END
 }
 
 stop() {
 	local service
-	for service in kafka redis; do
+	for service in kafka redis postgres mariadb; do
 		if running $service; then kill "$(<"$dir/$service.pid")"; fi
 		for _ in $(seq 300); do
 			running $service || break
@@ -119,7 +160,7 @@ stop() {
 	rm -f "$dir/env"
 }
 
-[[ $# == 2 && $1 =~ ^(start|stop)$ ]] || fail "usage: real.sh start|stop DIR"
+[[ $# == 2 && $1 =~ ^(start|databases|stop)$ ]] || fail "usage: real.sh start|databases|stop DIR"
 mkdir -p "$2"
 dir=$(cd "$2" && pwd)
 "$1"

@@ -29,6 +29,8 @@ type BoundedPlace struct {
 	Part   int32 `json:"part"`
 	Offset int64 `json:"offset"`
 	Ended  bool  `json:"ended,omitempty"`
+	// Bookmark is what a sources.Bookmarked reader needs beside the position.
+	Bookmark string `json:"bookmark,omitempty"`
 	// Read and Size give the share that has been read.
 	Read int64 `json:"read"`
 	Size int64 `json:"size"`
@@ -59,13 +61,16 @@ func (b *boundedInput) feed(ctx context.Context, _ int) (int, error) {
 		b.place.Part, b.place.Offset = meta.Partition, meta.Offset
 	}
 	b.place.Read, b.place.Size = b.reader.Progress()
+	if reader, ok := b.reader.(sources.Bookmarked); ok {
+		b.place.Bookmark = reader.Bookmark()
+	}
 	b.source.Admit(b.rows, failures, &sources.Progress{})
 	return b.rows.Len(), b.shard.flow.Feed(b.source, b.rows, failures)
 }
 
 func (b *boundedInput) read(ctx context.Context) (failures *batch.Failures, err error) {
 	if b.reader == nil {
-		reader, err := b.source.Rows().OpenAfter(ctx, batch.Position{Partition: b.place.Part, Offset: b.place.Offset}, b.shard.variables.Start)
+		reader, err := b.source.Rows().OpenAfter(ctx, batch.Position{Partition: b.place.Part, Offset: b.place.Offset}, b.place.Bookmark, b.shard.variables.Start)
 		if err != nil {
 			return nil, err
 		}

@@ -15,6 +15,7 @@ import (
 	"streamer/internal/clickhouse"
 	"streamer/internal/retry"
 	"streamer/internal/spec"
+	"streamer/internal/sqldb"
 )
 
 // clickHouseTable is a table, view or query in ClickHouse.
@@ -37,8 +38,6 @@ type relation struct {
 
 func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services Services) error {
 	switch {
-	case cfg.Connection.Set() && cfg.Connection.Value != "clickhouse":
-		return cfg.Connection.Errorf("a lookup can read only the connection clickhouse; load the rows of %q into a table there", cfg.Connection.Value)
 	case services.ClickHouse == nil && cfg.Table.Set():
 		return needsStandIn(cfg.Table)
 	case services.ClickHouse == nil:
@@ -81,9 +80,6 @@ func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services S
 	return nil
 }
 
-// mergingEngine matches the engines that keep outdated rows until a merge, and so need FINAL.
-var mergingEngine = regexp.MustCompile(`(Replacing|Collapsing|Summing|Aggregating|Coalescing)MergeTree$`)
-
 func describeTable(ctx context.Context, name spec.Text, services Services) (relation, error) {
 	from := relation{sql: clickhouse.QuoteTable(name.Value) + " AS t", tables: []string{name.Value}}
 	existing, err := services.ClickHouse.Table(ctx, name.Value)
@@ -92,7 +88,7 @@ func describeTable(ctx context.Context, name spec.Text, services Services) (rela
 	}
 	if existing != nil {
 		from.columns, from.uuid = existing.Ports(), existing.UUID
-		if mergingEngine.MatchString(existing.Engine) {
+		if existing.NeedsFinal() {
 			from.sql += " FINAL"
 		}
 	}
@@ -111,7 +107,7 @@ var queryTable = regexp.MustCompile("(?i)\\b(?:FROM|JOIN)\\s+((?:[\\w.]|`[^`]+`)
 
 func describeQuery(ctx context.Context, query spec.Text, services Services) (from relation, err error) {
 	var text string
-	text, from.params, err = clickhouse.Bind(query.Value, services.Param)
+	text, from.params, err = sqldb.BindClickHouse(query.Value, services.Param)
 	if err != nil {
 		return from, err
 	}

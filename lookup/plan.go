@@ -12,6 +12,7 @@ import (
 	"streamer/batch"
 	"streamer/internal/clickhouse"
 	"streamer/internal/spec"
+	"streamer/internal/sqldb"
 	"streamer/internal/suggest"
 )
 
@@ -22,6 +23,8 @@ type Services struct {
 	Redis      *redis.Client
 	// Uncached keeps Redis from standing in front of tables, so that nothing is written.
 	Uncached bool
+	// Databases are the other connections.
+	Databases sqldb.Set
 	// Dir is what paths are relative to.
 	Dir  string
 	Zone *time.Location
@@ -96,7 +99,7 @@ func Plan(ctx context.Context, cfg *Config, given []batch.Type, services Service
 	case cfg.Redis.Set():
 		return d, d.planHashes(cfg, services)
 	}
-	return d, d.planClickHouse(ctx, cfg, services)
+	return d, d.planDatabase(ctx, cfg, services)
 }
 
 // planLayout finds the columns that the config names among those that can be matched and those that can be read.

@@ -11,8 +11,9 @@ type Bounded interface {
 	// Fingerprint sums up what would be read. A saved position holds only while it stays the same.
 	Fingerprint() string
 	// OpenAfter starts reading behind the row at a position, or at the first row for the zero value.
+	// bookmark is what a Bookmarked reader gave at that position.
 	// variables returns a mapping variable's value as a column of one row.
-	OpenAfter(ctx context.Context, last batch.Position, variables func(name string) *batch.Column) (Reader, error)
+	OpenAfter(ctx context.Context, last batch.Position, bookmark string, variables func(name string) *batch.Column) (Reader, error)
 }
 
 // Reader reads a bounded source in order. It belongs to one goroutine.
@@ -26,11 +27,19 @@ type Reader interface {
 	Close() error
 }
 
+// Bookmarked is a Reader that needs more than a position to go on behind its last Read.
+type Bookmarked interface{ Bookmark() string }
+
 // Rows returns what a bounded source reads.
-func (s *Source) Rows() Bounded { return fileRows{s.File} }
+func (s *Source) Rows() Bounded {
+	if s.sql != nil {
+		return s.sql
+	}
+	return fileRows{s.File}
+}
 
 type fileRows struct{ *File }
 
-func (f fileRows) OpenAfter(ctx context.Context, last batch.Position, _ func(string) *batch.Column) (Reader, error) {
+func (f fileRows) OpenAfter(ctx context.Context, last batch.Position, _ string, _ func(string) *batch.Column) (Reader, error) {
 	return f.File.OpenAfter(ctx, last)
 }

@@ -1,4 +1,4 @@
-// Package sources reads topics and files into batches.
+// Package sources reads topics, files and databases into batches.
 package sources
 
 import (
@@ -19,6 +19,7 @@ type Config struct {
 	Lateness   spec.Value[Lateness] `yaml:"lateness" doc:"How far a row may be behind its partition's newest event time; or none: no row is late, and no window closes."`
 	IdleAfter  time.Duration        `yaml:"idle_after" default:"30s" doc:"How long a partition with nothing to read holds back the watermark."`
 	Start      spec.Text            `yaml:"start" doc:"Where the first run starts: earliest (the default), latest, or a time."`
+	SQL        SQLConfig            `yaml:",inline"`
 	Debezium   DebeziumConfig       `yaml:",inline"`
 }
 

@@ -12,6 +12,7 @@ import (
 	"streamer/batch"
 	"streamer/internal/kafka"
 	"streamer/internal/spec"
+	"streamer/internal/sqldb"
 	"streamer/internal/suggest"
 	"streamer/schemas"
 )
@@ -24,6 +25,11 @@ type Env struct {
 	Registry *schemas.Registry
 	// Kafka is nil when there are no services. It is asked only for what a Debezium source does not declare.
 	Kafka *kafka.Client
+	// Databases is nil when there are no services.
+	Databases sqldb.Set
+	// Param returns the value of a $$param, or nil. Variables has the types of the mapping variables.
+	Param     func(name string) *batch.Column
+	Variables map[string]batch.Type
 	// Mentions reports whether the topology's text holds a name. Record metadata is decoded only if it does.
 	Mentions func(name string) bool
 	// Drop names the ports that the step drops. A topic's are not decoded, unless the source itself needs them.
@@ -57,6 +63,7 @@ type Source struct {
 	fields   int
 	metadata []metadataPort
 	format   recordFormat
+	sql      *sqlRows
 }
 
 // Name returns the topic, or else the step.
@@ -78,6 +85,12 @@ func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 		err = cfg.Debezium.used().Errorf("only format: debezium has this field; remove it")
 	case cfg.Topic.Set() && cfg.File.Set():
 		err = cfg.File.Errorf("a source reads a topic or a file; make two steps to read both")
+	case cfg.SQL.Connection.Set() || cfg.SQL.Table.Set() || cfg.SQL.Query.Set():
+		if cfg.Topic.Set() || cfg.File.Set() {
+			err = cfg.Pos.Errorf("a source reads a topic, a file or a database; make two steps to read two")
+		} else {
+			err = s.planSQL(ctx, cfg, env)
+		}
 	case cfg.Topic.Set():
 		if s.ID = IDOf(s.Topic); cfg.Format.Value == FormatDebezium {
 			key, err = s.planDebezium(ctx, cfg, env)
@@ -93,7 +106,7 @@ func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 			_, err = s.dropped(env.Drop)
 		}
 	default:
-		err = cfg.Pos.Errorf("needs a topic or a file, such as {topic: orders}")
+		err = cfg.Pos.Errorf("needs a topic, a file, a table or a query, such as {topic: orders}")
 	}
 	if err != nil {
 		return nil, err

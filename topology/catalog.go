@@ -10,6 +10,7 @@ import (
 	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
 	"streamer/internal/kafka"
+	"streamer/internal/sqldb"
 	"streamer/internal/suggest"
 	"streamer/schemas"
 	"streamer/sinks"
@@ -42,6 +43,13 @@ func (c *Catalog) kafka() *kafka.Client {
 		return nil
 	}
 	return c.Services.Kafka
+}
+
+func (c *Catalog) databases() sqldb.Set {
+	if c.Services == nil {
+		return nil
+	}
+	return c.Services.Databases
 }
 
 func (c *Catalog) input(step string) string {

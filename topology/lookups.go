@@ -85,15 +85,17 @@ func (p *planning) lookup(planner *operators.Planner, config *operators.Lookup, 
 	return config.Plan(p.ctx, planner, in, services)
 }
 
-func (p *planning) lookupServices(name string) lookup.Services {
-	services := lookup.Services{Dir: p.Dir(), Zone: p.Zone, StandIn: p.catalog.input(name), Param: func(name string) *batch.Column {
-		for known, value := range p.Env.Params {
-			if strings.EqualFold(known, name) {
-				return value.Column()
-			}
+func (p *planning) param(name string) *batch.Column {
+	for known, value := range p.Env.Params {
+		if strings.EqualFold(known, name) {
+			return value.Column()
 		}
-		return nil
-	}}
+	}
+	return nil
+}
+
+func (p *planning) lookupServices(name string) lookup.Services {
+	services := lookup.Services{Dir: p.Dir(), Zone: p.Zone, StandIn: p.catalog.input(name), Param: p.param, Databases: p.catalog.databases()}
 	if s := p.catalog.Services; s != nil {
 		services.ClickHouse, services.Redis, services.Uncached = s.ClickHouse, s.Redis, p.catalog.Uncached
 	}

@@ -229,6 +229,7 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config) (o
 	name := planner.Step.Value
 	source, err := sources.Plan(p.ctx, config, sources.Env{
 		Step: name, Dir: p.Dir(), Zone: p.Zone, Registry: p.catalog.registry(), Kafka: p.catalog.kafka(), Input: p.catalog.input(name),
+		Databases: p.catalog.databases(), Param: p.param, Variables: p.Env.Variables,
 		Mentions: func(word string) bool { return strings.Contains(p.text, strings.ToLower(word)) },
 	})
 	if err != nil {

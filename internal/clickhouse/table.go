@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,6 +76,11 @@ func (t *Table) Ports() batch.Schema {
 	}
 	return ports
 }
+
+var mergingEngine = regexp.MustCompile(`(Replacing|Collapsing|Summing|Aggregating|Coalescing)MergeTree$`)
+
+// NeedsFinal reports whether the table keeps outdated rows until a merge.
+func (t *Table) NeedsFinal() bool { return mergingEngine.MatchString(t.Engine) }
 
 // Replicated reports whether the table keeps its deduplication tokens in Keeper.
 func (t *Table) Replicated() bool {

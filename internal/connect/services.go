@@ -14,6 +14,7 @@ import (
 
 	"streamer/internal/clickhouse"
 	"streamer/internal/kafka"
+	"streamer/internal/sqldb"
 	"streamer/schemas"
 )
 
@@ -23,6 +24,8 @@ type Services struct {
 	Registry   *schemas.Registry
 	Redis      *redis.Client
 	ClickHouse *clickhouse.Client
+	// Databases has the named SQL databases, and ClickHouse.
+	Databases sqldb.Set
 }
 
 var silenceRedis = sync.OnceFunc(logging.Disable)
@@ -51,6 +54,12 @@ func Open(c Config) (*Services, error) {
 	if s.ClickHouse, err = clickhouse.Open(c.ClickHouse.URL.Value, warehouseTLS); err != nil {
 		return nil, c.ClickHouse.URL.Errorf("%v", err)
 	}
+	s.Databases = sqldb.Set{sqldb.Warehouse: sqldb.OfClickHouse(sqldb.Warehouse, c.ClickHouse.URL.Value, s.ClickHouse)}
+	for _, database := range c.Databases {
+		if s.Databases[database.Key.Value], err = sqldb.Open(database.Key.Value, database.Value.Value); err != nil {
+			return nil, database.Key.Errorf("%v", err)
+		}
+	}
 	s.Kafka = kafka.NewClient(kafka.Config{Brokers: c.Kafka.Addresses(), TLS: kafkaTLS, SASL: login})
 	// Waiting is left to retry.Do, which says why; the client would print its own lines.
 	silenceRedis()
@@ -63,7 +72,9 @@ func Open(c Config) (*Services, error) {
 func (s *Services) Close() {
 	s.Kafka.Close()
 	s.Redis.Close()
-	s.ClickHouse.Close()
+	for _, db := range s.Databases {
+		db.Close()
+	}
 }
 
 // Load reads the certificates. With no TLS settings it returns nil.

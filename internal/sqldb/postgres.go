@@ -1,0 +1,79 @@
+package sqldb
+
+import (
+	"cmp"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"streamer/batch"
+)
+
+// Text and timestamps are left to take the type of what they meet, as literals do. A timestamp is written as the
+// wall clock with its offset, of which a column with no zone reads only the first.
+var postgresCasts = map[batch.Kind]string{
+	batch.Boolean: "::boolean", batch.Integer: "::integer", batch.Bigint: "::bigint", batch.Decimal: "::numeric",
+	batch.Double: "::float8", batch.Binary: "::bytea", batch.Date: "::date", batch.UUID: "::uuid",
+}
+
+var postgres = &dialect{
+	name:   "PostgreSQL",
+	syntax: syntax{nameQuotes: `""`, nestedComments: true, dollarQuotes: true},
+	connector: func(u *url.URL) (driver.Connector, error) {
+		config, err := pgx.ParseConfig(u.String())
+		if err != nil {
+			return nil, err
+		}
+		config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
+		config.RuntimeParams["IntervalStyle"] = "iso_8601"
+		// Lookups seldom send one statement twice, so none is kept prepared.
+		config.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec
+		return stdlib.GetConnector(*config), nil
+	},
+	judge: func(err error) (verdict, error) {
+		server, answered := errors.AsType[*pgconn.PgError](err)
+		switch {
+		case errors.Is(err, pgconn.ErrConnClosed):
+			return passing, err
+		case !answered:
+			return unknown, err
+		case strings.HasPrefix(server.Code, "28"):
+			return badLogin, server
+		// Lost connections, conflicts, a lack of resources, and a server that is stopping or starting.
+		case slices.ContainsFunc([]string{"0800", "40", "53", "55P03", "57P0"}, func(class string) bool { return strings.HasPrefix(server.Code, class) }):
+			return passing, server
+		}
+		return refused, server
+	},
+	types: map[string]columnType{
+		"BOOL": typed(batch.Boolean, sorts), "INT2": typed(batch.Integer, sorts), "INT4": typed(batch.Integer, sorts),
+		"INT8": typed(batch.Bigint, sorts), "OID": typed(batch.Bigint, 0), "NUMERIC": typed(batch.Decimal, sorts),
+		"FLOAT4": typed(batch.Double, 0), "FLOAT8": typed(batch.Double, 0),
+		"TEXT": typed(batch.String, sorts), "VARCHAR": typed(batch.String, sorts), "BPCHAR": typed(batch.String, sorts),
+		"BYTEA": typed(batch.Binary, sorts), "UUID": typed(batch.UUID, sorts), "DATE": typed(batch.Date, sorts),
+		"TIMESTAMP": typed(batch.Timestamp, sorts), "TIMESTAMPTZ": typed(batch.Timestamp, sorts|zoned),
+	},
+	placeholder: func(n int, t batch.Type, _ bool) string { return fmt.Sprintf("$%d%s", n, postgresCasts[t.Kind]) },
+	timeLayout:  "2006-01-02 15:04:05.999999-07:00:00",
+	integer:     "integer",
+	asText:      "%s::text",
+	describe:    "SELECT * FROM (%s\n) AS t LIMIT 0",
+	primaryKey: func(s *statement, table []string) {
+		s.add(`SELECT a.attname FROM pg_index i CROSS JOIN unnest(i.indkey) WITH ORDINALITY AS k(attnum, place)
+			JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
+			WHERE i.indrelid = `, s.bindText(s.dialect.quoteTable(table)), `::text::regclass AND i.indisprimary AND k.place <= i.indnkeyatts ORDER BY k.place`)
+	},
+	mostParams: 30_000,
+}
+
+func isUntypedParam(err error) bool {
+	server, answered := errors.AsType[*pgconn.PgError](err)
+	return answered && server.Code == "42P18"
+}

@@ -1,0 +1,159 @@
+package sqldb
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"streamer/batch"
+	"streamer/internal/clickhouse"
+	"streamer/internal/retry"
+	"streamer/internal/spec"
+)
+
+// Relation is a table, a view or the result of a query.
+type Relation struct {
+	DB *DB
+	// Ports has one entry a column.
+	Ports batch.Schema
+
+	table, query string // one of them; the table is quoted
+	zone         *time.Location
+	columns      []column
+	// castText says that PostgreSQL cannot tell the type of some text parameter from its place in the query.
+	castText bool
+	key      []int // a table's primary key, if reading can go on behind a value of it
+}
+
+// Describe finds the columns of a table, or else of a query, and waits while the database is down.
+// The zone is that of timestamps which have none. What the database refuses is a spec.Problem.
+func (db *DB) Describe(ctx context.Context, table, query spec.Text, values Values, zone *time.Location) (*Relation, error) {
+	r, what := &Relation{DB: db, query: query.Value, zone: cmp.Or(zone, time.UTC)}, query
+	if table.Set() {
+		what = table
+	}
+	if strings.Trim(what.Value, ". \t\r\n") == "" {
+		return nil, what.Errorf("this is empty")
+	}
+	describe := r.describe
+	if db.ClickHouse != nil {
+		describe = r.describeClickHouse
+	}
+	err := retry.Do(ctx, db.Name, func() error { return describe(ctx, table.Value, values) })
+	if retry.IsPermanent(err) {
+		return nil, what.Errorf("%v", err)
+	} else if err != nil {
+		return nil, err
+	}
+	for i, port := range r.Ports {
+		if port.Name == "" || slices.Index(r.Ports.Names(), port.Name) != i {
+			return nil, what.Errorf("column %d of the query needs a name of its own; give it one with AS", i+1)
+		}
+	}
+	return r, nil
+}
+
+func (r *Relation) describeClickHouse(ctx context.Context, table string, values Values) error {
+	if table != "" {
+		existing, err := r.DB.ClickHouse.Table(ctx, table)
+		if err != nil {
+			return err
+		}
+		if r.table = clickhouse.QuoteTable(table); existing != nil && existing.NeedsFinal() {
+			r.table += " FINAL"
+		}
+		r.query = "SELECT * FROM " + r.table
+	}
+	text, params, err := BindClickHouse(r.query, values)
+	if err == nil {
+		r.Ports, err = r.DB.ClickHouse.Describe(ctx, text, params)
+	}
+	return err
+}
+
+func (r *Relation) describe(ctx context.Context, table string, values Values) error {
+	d, s := r.DB.dialect, r.statement()
+	if table != "" {
+		r.table = d.quoteTable(splitName(table))
+		r.query = "SELECT * FROM " + r.table
+	}
+	text, err := r.bound(s, values)
+	if err != nil {
+		return err
+	}
+	rows, err := r.DB.pool.QueryContext(ctx, fmt.Sprintf(d.describe, text), s.args...)
+	if isUntypedParam(err) && !r.castText {
+		r.castText = true
+		return r.describe(ctx, table, values)
+	} else if err != nil {
+		return r.DB.explain(ctx, err)
+	}
+	described, err := rows.ColumnTypes()
+	if err = errors.Join(err, rows.Close(), rows.Err()); err != nil {
+		return r.DB.explain(ctx, err)
+	}
+	r.columns, r.Ports = nil, nil
+	for _, t := range described {
+		c := d.columnOf(t)
+		r.columns, r.Ports = append(r.columns, c), append(r.Ports, batch.Port{Name: c.name, Type: c.Type})
+	}
+	if table == "" {
+		return nil
+	}
+	return r.findKey(ctx, splitName(table))
+}
+
+func (r *Relation) findKey(ctx context.Context, table []string) error {
+	s, usable := r.statement(), true
+	r.DB.dialect.primaryKey(s, table)
+	r.key = nil
+	err := r.scan(ctx, s, []field{{column: column{columnType: typed(batch.String, 0)}}}, func(names *batch.Batch, _ *batch.Failures) error {
+		for row := range names.Len() {
+			i := r.Ports.Index(string(names.Columns[0].Bytes(row)))
+			r.key, usable = append(r.key, i), usable && i >= 0 && r.columns[i].traits&sorts != 0
+		}
+		return nil
+	})
+	if !usable {
+		r.key = nil
+	}
+	return err
+}
+
+func (r *Relation) statement() *statement { return &statement{dialect: r.DB.dialect} }
+
+// bound returns the relation as a query, whose values it adds to s.
+func (r *Relation) bound(s *statement, values Values) (string, error) {
+	if r.table != "" {
+		return r.query, nil
+	}
+	return r.DB.dialect.replaceParams(r.query, values, func(value *batch.Column) string {
+		if r.castText && value.Type.Kind == batch.String {
+			return s.bind(value, 0, 0, r.zone) + "::text"
+		}
+		return s.bind(value, 0, 0, r.zone)
+	})
+}
+
+// Fingerprint describes which rows the relation has, given these values.
+func (r *Relation) Fingerprint(values Values) string {
+	text, _ := r.DB.dialect.replaceParams(r.query, values, func(value *batch.Column) string { return string(value.AppendJSON(nil, 0)) })
+	return fmt.Sprintf("%q %q %q %v %v", r.DB.Identity, r.table, text, r.key, r.zone)
+}
+
+func (r *Relation) name(i int) string { return "t." + r.DB.dialect.quote(r.columns[i].name) }
+
+// selectFrom starts a statement that reads some columns.
+func (r *Relation) selectFrom(picked []int, values Values) (*statement, []field, error) {
+	s, names, fields := r.statement(), make([]string, len(picked)), make([]field, len(picked))
+	for i, index := range picked {
+		names[i], fields[i] = r.name(index), field{column: r.columns[index], zone: r.zone}
+	}
+	text, err := r.bound(s, values)
+	s.add("SELECT ", strings.Join(names, ", "), " FROM ", cmp.Or(r.table, "("+text+"\n)"), " AS t")
+	return s, fields, err
+}
