@@ -70,7 +70,7 @@ steps:
 `, func(f *enginetest.Feed, exec func(string), numbers string) {
 		exec("CREATE TABLE items (id integer PRIMARY KEY)")
 		exec("INSERT INTO items SELECT n FROM " + numbers)
-		f.Spawn(enginetest.Child{Point: "inserting", Nth: 2, Signal: syscall.SIGKILL}).WaitKilled()
+		f.Spawn(enginetest.Child{Point: "produced", Nth: 4, Signal: syscall.SIGKILL}).WaitKilled()
 		if read := f.Run().Read(); read == 0 || read == 20000 {
 			f.T.Errorf("the second run read %d rows, so it did not resume", read)
 		}

@@ -22,7 +22,7 @@ func TestMistakes(t *testing.T) {
 		"table: product, order_by: [rank desc]" + rest:              `no column "rank"`,
 		"table: product, as_of: at" + rest:                          "valid_from and valid_to",
 		"table: product, on_miss: error, default: {name: x}" + rest: "no row would get the default",
-		"table: product, connection: erp" + rest:                    "only the connection clickhouse",
+		"table: product, connection: erp" + rest:                    `connections has no database "erp"`,
 		"query: SELECT * FROM product WHERE k > $$least" + rest:     "$$least has no value",
 		"query: SELECT nope FROM product" + rest:                    "t.yaml:1:9: ClickHouse: ",
 		"file: a.csv, wait: 1s" + rest:                              "no wait or ttl",

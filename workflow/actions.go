@@ -17,6 +17,7 @@ import (
 	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
 	"streamer/internal/spec"
+	"streamer/internal/sqldb"
 	"streamer/internal/suggest"
 	"streamer/topology"
 )
@@ -150,7 +151,7 @@ func (w *Workflow) sqlAction(c *taskConfig, params topology.Params) (action, err
 	statements, bound, problems := make([]string, len(c.SQL)), make([]clickhouse.Params, len(c.SQL)), []error{}
 	for i, written := range c.SQL {
 		var err error
-		statements[i], bound[i], err = clickhouse.Bind(written.Value, func(name string) *batch.Column {
+		statements[i], bound[i], err = sqldb.BindClickHouse(written.Value, func(name string) *batch.Column {
 			if param := params.Find(name); param != nil {
 				return expr.ParseConstant(param.Value, param.Quoted()).Column()
 			}

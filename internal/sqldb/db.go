@@ -30,7 +30,7 @@ const (
 type DB struct {
 	// Name is the connection's.
 	Name string
-	// Identity tells databases apart. It holds no password.
+	// Identity tells databases apart, for hashing. It stays the same when the password changes.
 	Identity string
 	// ClickHouse is nil for any other database.
 	ClickHouse *clickhouse.Client
