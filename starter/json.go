@@ -57,11 +57,8 @@ func (d *Draft) fromJSON(ctx context.Context, values [][]byte) error {
 			root.see(record, 0)
 		}
 	}
-	for _, child := range root.children {
-		d.Ports = child.appendPorts(d.Ports, "")
-	}
-	if len(d.Ports) == 0 || len(d.Ports) > maxPorts {
-		return refuse("the sampled records have %d fields, and a starter takes from 1 to %d; write the source's ports by hand", len(d.Ports), maxPorts)
+	if d.Ports = root.appendChildren(nil, ""); len(d.Ports) == 0 || len(d.Ports) > maxPorts {
+		return refuse("the sampled records have no fields, or more than %d; write the source's ports by hand", maxPorts)
 	}
 	return nil
 }
@@ -118,12 +115,20 @@ func (f *field) see(value gjson.Result, depth int) {
 	}
 }
 
+// appendChildren stops once there are too many ports.
+func (f *field) appendChildren(ports []Port, prefix string) []Port {
+	for i := 0; i < len(f.children) && len(ports) <= maxPorts; i++ {
+		ports = f.children[i].appendPorts(ports, prefix)
+	}
+	return ports
+}
+
 func (f *field) appendPorts(ports []Port, prefix string) []Port {
 	if f.forms() == 1 && f.objects && !f.opaque && len(f.children) > 0 {
-		for _, child := range f.children {
-			ports = child.appendPorts(ports, prefix+f.name+".")
-		}
-		return ports
+		return f.appendChildren(ports, prefix+f.name+".")
+	}
+	if slices.ContainsFunc(ports, func(p Port) bool { return strings.EqualFold(p.Name, prefix+f.name) }) {
+		return ports // the key "a.b", and "b" inside "a", fill one port
 	}
 	port := Port{Port: batch.Port{Name: prefix + f.name}}
 	port.Type, port.Note = f.typed()
