@@ -44,7 +44,7 @@ func TestDraftsRun(t *testing.T) {
 	}{
 		"csv":              {[]string{`1,"a,b",2.5,0042`, "20,c,,9000"}, "SELECT * FROM TABLE ORDER BY 1", "1\ta,b\t2.5\t0042\n20\tc\t\\N\t9000"},
 		"csv header":       {[]string{"id;Unit price", "1;2.5", "2;3"}, "SELECT sum(id), sum(`Unit price`) FROM TABLE", "3\t5.5"},
-		"tabs":             {[]string{"a\t2026-01-31", "b\t2026-02-01"}, "SELECT max(column_2) - min(column_2) FROM TABLE", "1"},
+		"tabs":             {[]string{"a\t2026-01-31", "b\t2026-02-01"}, "SELECT max(column_2) + 1 FROM TABLE", "2026-02-02"},
 		"plain text":       {[]string{"hello", "world"}, "SELECT max(column_1) FROM TABLE", "world"},
 		"one bad record":   {[]string{`{"id":1}`, `{"id":`, `{"id":2}`}, "SELECT sum(id) FROM TABLE", "3"},
 		"framed json":      {[]string{"\x00\x00\x00\x00\x01" + `{"id":1}`}, "SELECT id FROM TABLE", "1"},

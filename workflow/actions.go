@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,7 +24,7 @@ import (
 // action is what a task does.
 type action struct {
 	// attempt does it once, and fills in what the result should say of it. It gives up when ctx ends.
-	attempt func(ctx context.Context, log *slog.Logger, result *Result) error
+	attempt func(ctx context.Context, options Options, result *Result) error
 	// topology is the name of the one that it runs, if any. Two tasks with one topology take turns.
 	topology string
 }
@@ -103,13 +102,13 @@ func (w *Workflow) runAction(file spec.Text, params topology.Params) (action, er
 	if err != nil {
 		return action{}, err
 	}
-	return action{topology: t.Name, attempt: func(ctx context.Context, log *slog.Logger, result *Result) error {
+	return action{topology: t.Name, attempt: func(ctx context.Context, options Options, result *Result) error {
 		services, err := connect.Open(t.Connections)
 		if err != nil {
 			return err
 		}
 		defer services.Close()
-		report, err := engine.Run(ctx, t, services, engine.Options{UntilEnd: true, Log: log})
+		report, err := options.Run(ctx, t, services, engine.Options{UntilEnd: true, Log: options.Log})
 		if report.Plan != nil {
 			result.Rows.Read += report.Read()
 			result.Rows.Written += report.Counts.Total(flow.Written)
@@ -161,7 +160,7 @@ func (w *Workflow) sqlAction(c *taskConfig, params topology.Params) (action, err
 			problems = append(problems, written.Errorf("%v", err))
 		}
 	}
-	return action{attempt: func(ctx context.Context, _ *slog.Logger, _ *Result) error {
+	return action{attempt: func(ctx context.Context, _ Options, _ *Result) error {
 		services, err := connect.Open(w.doc.Connections)
 		if err != nil {
 			return err

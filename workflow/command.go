@@ -61,8 +61,8 @@ func (w *Workflow) commandAction(words []spec.Text, params topology.Params) (act
 	return action{attempt: p.run}, errors.Join(problems...)
 }
 
-func (p program) run(ctx context.Context, log *slog.Logger, _ *Result) error {
-	output := &lineLog{log: log}
+func (p program) run(ctx context.Context, options Options, _ *Result) error {
+	output := &lineLog{log: options.Log}
 	defer output.flush()
 	cmd := exec.CommandContext(ctx, p.path, p.args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.dir, append(os.Environ(), p.env...), output, output

@@ -10,6 +10,10 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"streamer/engine"
+	"streamer/internal/connect"
+	"streamer/topology"
 )
 
 // State is how far a task has come.
@@ -52,6 +56,8 @@ type Options struct {
 	// Resume goes on from that record: with its params, unless they are given again, and without its finished tasks.
 	Resume bool
 	Log    *slog.Logger
+	// Run is engine.Run, with whatever observes it.
+	Run func(context.Context, *topology.Topology, *connect.Services, engine.Options) (engine.Report, error)
 }
 
 // Run runs the tasks until none can start, or ctx ends. It returns a result for each, unless the run could not begin,
@@ -72,7 +78,7 @@ func (w *Workflow) Run(ctx context.Context, options Options) ([]Result, error) {
 		}
 		past.Params = w.given
 	}
-	r := &run{Workflow: w, log: options.Log, store: store, record: past, results: map[*task]Result{}, ended: make(chan Result)}
+	r := &run{Workflow: w, options: options, store: store, record: past, results: map[*task]Result{}, ended: make(chan Result)}
 	err = r.schedule(ctx)
 	results, failed := make([]Result, len(w.tasks)), []string{}
 	for i, t := range w.tasks {
@@ -109,7 +115,7 @@ func (w *Workflow) withEarlier(earlier map[string]string) (*Workflow, error) {
 // run is one run of a workflow. Only the goroutine in schedule touches its record and results.
 type run struct {
 	*Workflow
-	log     *slog.Logger
+	options Options
 	store   *store
 	record  record
 	results map[*task]Result
@@ -132,7 +138,7 @@ func (r *run) schedule(ctx context.Context) (err error) {
 		}
 		for _, t := range ready {
 			active++
-			go func() { r.ended <- t.run(ctx, r.log.With("task", t.Name.Value)) }()
+			go func() { r.ended <- t.run(ctx, r.options) }()
 		}
 		if active == 0 {
 			return err
@@ -201,12 +207,14 @@ func (r *run) judge(t *task) (met bool, never string) {
 }
 
 // run makes the task's attempts.
-func (t *task) run(ctx context.Context, log *slog.Logger) Result {
+func (t *task) run(ctx context.Context, options Options) Result {
+	log := options.Log.With("task", t.Name.Value)
+	options.Log = log
 	result, start := Result{Task: t.Name.Value}, time.Now()
 	log.Info("started")
 	for result.State == waiting {
 		result.Attempts++
-		switch err := t.attemptInTime(ctx, log, &result); {
+		switch err := t.attemptInTime(ctx, options, &result); {
 		case err == nil:
 			result.State = Succeeded
 		case ctx.Err() != nil:
@@ -230,11 +238,11 @@ func (t *task) run(ctx context.Context, log *slog.Logger) Result {
 	return result
 }
 
-func (t *task) attemptInTime(ctx context.Context, log *slog.Logger, result *Result) error {
+func (t *task) attemptInTime(ctx context.Context, options Options, result *Result) error {
 	if t.Timeout.Set() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, t.Timeout.Value, fmt.Errorf("timed out after %s", t.Timeout.Value))
 		defer cancel()
 	}
-	return t.attempt(ctx, log, result)
+	return t.attempt(ctx, options, result)
 }

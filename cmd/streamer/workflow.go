@@ -1,7 +1,7 @@
 package main
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"streamer/engine"
+	"streamer/internal/connect"
+	"streamer/topology"
 	"streamer/workflow"
 )
 
@@ -44,12 +47,10 @@ The whole file is checked first. The exit status is 1 if any task failed.
 				a.say(fmt.Sprintf("%s has %d tasks, and no mistake that shows without services", w.Name, len(w.Tasks())))
 				return nil
 			}
-			if options.Log = a.log; options.StateDir == "" {
-				home, err := os.UserHomeDir()
-				if options.StateDir = os.Getenv("XDG_STATE_HOME"); err != nil && options.StateDir == "" {
+			if options.Log, options.Run = a.log, a.runTraced; options.StateDir == "" {
+				if options.StateDir, err = usualStateDir(); err != nil {
 					return wrongCall{fmt.Errorf("%w; name a folder with --state-dir", err)}
 				}
-				options.StateDir = filepath.Join(cmp.Or(options.StateDir, filepath.Join(home, ".local", "state")), "streamer")
 			}
 			results, err := w.Run(cmd.Context(), options)
 			if errors.Is(err, workflow.ErrNothingToResume) {
@@ -65,6 +66,24 @@ The whole file is checked first. The exit status is 1 if any task failed.
 	cmd.Flags().BoolVar(&check, "check", false, "check the workflow, and run nothing")
 	cmd.Flags().StringVar(&options.StateDir, "state-dir", "", "the `folder` of the lock and the last run's record (default ~/.local/state/streamer)")
 	return cmd
+}
+
+func usualStateDir() (string, error) {
+	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
+		return filepath.Join(dir, "streamer"), nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state", "streamer"), err
+}
+
+// runTraced is engine.Run with the traces that the run command sends.
+func (a *app) runTraced(ctx context.Context, t *topology.Topology, services *connect.Services, options engine.Options) (engine.Report, error) {
+	var observed observers
+	if err := observed.start(a, t, services); err != nil {
+		return engine.Report{}, err
+	}
+	defer observed.stop()
+	return observed.run(ctx, t, services, options)
 }
 
 func (a *app) writeTasks(w io.Writer, results []workflow.Result) error {
