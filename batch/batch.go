@@ -45,6 +45,8 @@ type Batch struct {
 	Ports   Schema
 	Columns []*Column
 	Meta    []Meta
+
+	words []int64 // room for Encode and Decode
 }
 
 // New returns an empty batch with columns of its own.

@@ -7,12 +7,12 @@ import (
 	"slices"
 )
 
-// An encoded batch is its version, its row count, the fields of Meta one after another, and the columns.
-// A column is its kind, its count of null flags, those flags, and its values: numbers in 8 or 16 bytes,
-// or lengths in 4 bytes followed by the text, or by the columns of keys and items. All is little-endian.
+// An encoded batch is its version, its row count, two bytes of flags a row, the other fields of Meta, and the columns.
+// A column is its kind, its count of null flags, those flags, and its values: 64-bit words, or lengths followed by
+// the text, or by the columns of keys and items. Each run of words or lengths is packed. All is little-endian.
 const (
 	encodingVersion = 1
-	encodedMetaSize = 5*8 + 2
+	metaWords       = 5
 )
 
 var le = binary.LittleEndian
@@ -30,60 +30,63 @@ func flag(set bool) byte {
 	return 0
 }
 
-// Encode appends the batch's columns and Meta, not its port names. It does not compress.
+// Encode appends the batch's columns and Meta, not its port names. It packs numbers, but does not compress text.
 func (b *Batch) Encode(dst []byte) []byte {
 	n := b.Len()
-	dst, out := extend(le.AppendUint32(append(dst, encodingVersion), uint32(n)), n*encodedMetaSize)
+	dst, flags := extend(le.AppendUint32(append(dst, encodingVersion), uint32(n)), 2*n)
+	words := Sized(b.words, metaWords*n)
 	for i := range b.Meta {
 		m := &b.Meta[i]
-		le.PutUint64(out[8*i:], m.Version.Lo)
-		le.PutUint64(out[8*(n+i):], uint64(m.Version.Hi))
-		le.PutUint64(out[8*(2*n+i):], uint64(m.Source)<<32|uint64(uint32(m.Partition)))
-		le.PutUint64(out[8*(3*n+i):], uint64(m.Offset))
-		le.PutUint64(out[8*(4*n+i):], uint64(m.Time))
-		out[40*n+i], out[41*n+i] = byte(m.Change), flag(m.Late)
+		words[i], words[n+i] = int64(m.Version.Lo), m.Version.Hi
+		words[2*n+i], words[3*n+i], words[4*n+i] = int64(m.Source)<<32|int64(uint32(m.Partition)), m.Offset, m.Time
+		flags[i], flags[n+i] = byte(m.Change), flag(m.Late)
 	}
+	for field := range metaWords {
+		dst = AppendPacked(dst, words[field*n:][:n])
+	}
+	b.words = words
 	for _, c := range b.Columns {
-		dst = c.encode(dst)
+		dst = c.encode(dst, &b.words)
 	}
 	return dst
 }
 
-func (c *Column) encode(dst []byte) []byte {
+func (c *Column) encode(dst []byte, scratch *[]int64) []byte {
 	dst, out := extend(le.AppendUint32(append(dst, byte(c.Type.Kind)), uint32(len(c.Nulls))), len(c.Nulls))
 	for i, null := range c.Nulls {
 		out[i] = flag(null)
 	}
-	dst, out = extend(dst, c.Len()*encodedWidths[c.Type.Storage()])
-	for i, v := range c.Ints {
-		le.PutUint64(out[8*i:], uint64(v))
+	if c.Type.Storage() == InInts {
+		return AppendPacked(dst, c.Ints)
 	}
+	n := c.Len()
+	*scratch = Sized(*scratch, 2*n)
+	words, highWords := (*scratch)[:n], (*scratch)[n:][:len(c.Wides)]
 	for i, v := range c.Wides {
-		le.PutUint64(out[16*i:], v.Lo)
-		le.PutUint64(out[16*i+8:], uint64(v.Hi))
+		words[i], highWords[i] = int64(v.Lo), v.Hi
 	}
 	for i, v := range c.Floats {
-		le.PutUint64(out[8*i:], math.Float64bits(v))
+		words[i] = int64(math.Float64bits(v))
 	}
-	packed, end := true, uint32(0)
+	adjacent, end := true, uint32(0)
 	for i, span := range c.Spans {
-		le.PutUint32(out[4*i:], span.End-span.Start)
+		words[i] = int64(span.Len())
 		if span.End > span.Start {
-			packed, end = packed && span.Start == end, span.End
+			adjacent, end = adjacent && span.Start == end, span.End
 		}
 	}
-	switch {
+	switch dst = AppendPacked(AppendPacked(dst, words), highWords); {
 	case c.Items != nil:
-		if !packed || int(end) != c.Items.Len() {
+		if !adjacent || int(end) != c.Items.Len() {
 			src := c
 			c = NewColumn(c.Type)
 			c.AppendRows(src, Sequence(nil, src.Len()))
 		}
 		if c.Keys != nil {
-			dst = c.Keys.encode(dst)
+			dst = c.Keys.encode(dst, scratch)
 		}
-		return c.Items.encode(dst)
-	case packed:
+		return c.Items.encode(dst, scratch)
+	case adjacent:
 		return append(dst, c.Data[:end]...)
 	}
 	for row := range c.Spans {
@@ -91,8 +94,6 @@ func (c *Column) encode(dst []byte) []byte {
 	}
 	return dst
 }
-
-var encodedWidths = [...]int{InInts: 8, InWides: 16, InFloats: 8, InBytes: 4, InItems: 4}
 
 // Decode resets b to what Encode wrote from a batch with the same port types. It borrows text from src.
 // After an error b is empty.
@@ -105,20 +106,23 @@ func (b *Batch) Decode(src []byte) error {
 		return fmt.Errorf("rows are stored in format %d, and this streamer reads format %d; run the version that wrote them", src[0], encodingVersion)
 	}
 	n, in := int(le.Uint32(src[1:])), src[5:]
-	if len(in) < n*encodedMetaSize {
+	if len(in) < 2*n {
 		return ErrCorrupt
 	}
-	b.Meta = Sized(b.Meta, n)
-	for i := range b.Meta {
-		m := &b.Meta[i]
-		m.Version = Int128{le.Uint64(in[8*i:]), int64(le.Uint64(in[8*(n+i):]))}
-		place := le.Uint64(in[8*(2*n+i):])
-		m.Position = Position{uint32(place >> 32), int32(place), int64(le.Uint64(in[8*(3*n+i):]))}
-		m.Time, m.Change, m.Late = int64(le.Uint64(in[8*(4*n+i):])), Change(in[40*n+i]), in[41*n+i] != 0
+	flags, in, ok := in[:2*n], in[2*n:], true
+	words := Sized(b.words, metaWords*n)
+	for field := 0; ok && field < metaWords; field++ {
+		in, ok = ReadPacked(words[field*n:][:n], in)
 	}
-	in, ok := in[n*encodedMetaSize:], true
+	b.Meta, b.words = Sized(b.Meta, n), words
+	for i := range b.Meta {
+		m, place := &b.Meta[i], words[2*n+i]
+		m.Version = Int128{uint64(words[i]), words[n+i]}
+		m.Position = Position{uint32(place >> 32), int32(place), words[3*n+i]}
+		m.Time, m.Change, m.Late = words[4*n+i], Change(flags[i]), flags[n+i] != 0
+	}
 	for i := 0; ok && i < len(b.Columns); i++ {
-		in, ok = b.Columns[i].decode(in, n)
+		in, ok = b.Columns[i].decode(in, n, &b.words)
 	}
 	if !ok || len(in) > 0 {
 		b.Reset()
@@ -127,12 +131,15 @@ func (b *Batch) Decode(src []byte) error {
 	return nil
 }
 
-func (c *Column) decode(in []byte, n int) (rest []byte, ok bool) {
+// mostItems bounds the items of a column's arrays, which may take no bytes when they are all alike.
+const mostItems = 1 << 26
+
+func (c *Column) decode(in []byte, n int, scratch *[]int64) (rest []byte, ok bool) {
 	if len(in) < 5 || Kind(in[0]) != c.Type.Kind {
 		return nil, false
 	}
-	nulls, size := int(le.Uint32(in[1:])), n*encodedWidths[c.Type.Storage()]
-	if in = in[5:]; nulls > n || len(in) < nulls+size {
+	nulls := int(le.Uint32(in[1:]))
+	if in = in[5:]; nulls > n || len(in) < nulls {
 		return nil, false
 	}
 	c.Resize(n)
@@ -140,34 +147,37 @@ func (c *Column) decode(in []byte, n int) (rest []byte, ok bool) {
 	for i := range c.Nulls {
 		c.Nulls[i] = in[i] != 0
 	}
-	in, rest = in[nulls:], in[nulls+size:]
-	for i := range c.Ints {
-		c.Ints[i] = int64(le.Uint64(in[8*i:]))
+	if c.Type.Storage() == InInts {
+		return ReadPacked(c.Ints, in[nulls:])
+	}
+	*scratch = Sized(*scratch, 2*n)
+	words, highWords := (*scratch)[:n], (*scratch)[n:][:len(c.Wides)]
+	if rest, ok = ReadPacked(words, in[nulls:]); ok {
+		rest, ok = ReadPacked(highWords, rest)
 	}
 	for i := range c.Wides {
-		c.Wides[i] = Int128{le.Uint64(in[16*i:]), int64(le.Uint64(in[16*i+8:]))}
+		c.Wides[i] = Int128{uint64(words[i]), highWords[i]}
 	}
 	for i := range c.Floats {
-		c.Floats[i] = math.Float64frombits(le.Uint64(in[8*i:]))
+		c.Floats[i] = math.Float64frombits(uint64(words[i]))
 	}
 	end := 0
 	for i := range c.Spans {
 		start := end
-		end += int(le.Uint32(in[4*i:]))
+		end += int(uint32(words[i]))
 		c.Spans[i] = Span{uint32(start), uint32(end)}
 	}
-	if end > len(rest) {
+	switch {
+	case !ok || c.Items != nil && end > mostItems || c.Items == nil && end > len(rest):
 		return nil, false
-	}
-	if c.Keys != nil {
-		if rest, ok = c.Keys.decode(rest, end); !ok {
+	case c.Keys != nil:
+		if rest, ok = c.Keys.decode(rest, end, scratch); !ok {
 			return nil, false
 		}
-	}
-	if c.Items != nil {
-		return c.Items.decode(rest, end)
-	}
-	if c.Type.Storage() == InBytes {
+		fallthrough
+	case c.Items != nil:
+		return c.Items.decode(rest, end, scratch)
+	case c.Type.Storage() == InBytes:
 		c.Borrow(rest[:end])
 	}
 	return rest[end:], true

@@ -10,11 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/klauspost/compress/s2"
+
+	"streamer/batch"
 )
 
 // A frame is its stream's number (4 bytes), its codec (1), the length of its payload (4) and the payload.
@@ -31,6 +31,7 @@ const compressed = 0
 type Stream struct {
 	pending []byte
 	codec   byte
+	words   []int64 // room for pack
 }
 
 // extend returns n more bytes to fill.
@@ -49,92 +50,68 @@ func (s *Stream) Full() bool { return len(s.pending) >= frameSize }
 // Flush appends the pending bytes to frames, as frames of the stream with that number.
 func (s *Stream) Flush(frames []byte, number int) []byte {
 	for data := range slices.Chunk(s.pending, largestFrame) {
-		frames = appendFrame(frames, number, s.codec, data)
+		frames = s.appendFrame(frames, number, data)
 	}
 	s.pending = s.pending[:0]
 	return frames
 }
 
-func appendFrame(frames []byte, number int, codec byte, data []byte) []byte {
+func (s *Stream) appendFrame(frames []byte, number int, data []byte) []byte {
+	if need := frameHeader + s2.MaxEncodedLen(len(data)) + packOverhead; cap(frames)-len(frames) < need {
+		frames = append(make([]byte, 0, len(frames)+len(frames)/2+need), frames...)
+	}
+	frames = append(binary.LittleEndian.AppendUint32(frames, uint32(number)), s.codec, 0, 0, 0, 0)
 	start := len(frames)
-	if need := frameHeader + s2.MaxEncodedLen(len(data)) + packOverhead; cap(frames)-start < need {
-		frames = append(make([]byte, 0, start+start/2+need), frames...)
-	}
-	header, room := frames[start:start+frameHeader], frames[start+frameHeader:cap(frames)]
-	var size int
-	if codec == compressed {
-		size = len(s2.Encode(room, data))
+	if s.codec == compressed {
+		frames = frames[:start+len(s2.Encode(frames[start:cap(frames)], data))]
 	} else {
-		size = pack(room, data, int(codec))
+		frames = s.pack(frames, data, int(s.codec))
 	}
-	binary.LittleEndian.PutUint32(header, uint32(number))
-	header[4] = codec
-	binary.LittleEndian.PutUint32(header[5:], uint32(size))
-	return frames[:start+frameHeader+size]
+	binary.LittleEndian.PutUint32(frames[start-4:], uint32(len(frames)-start))
+	return frames
 }
 
-// A packed payload is the number of integers (4 bytes), then a lane for each 8 bytes of their size, then 8 spare
-// bytes so that whole words can be moved. A lane is its least value (8 bytes), a width (1), and each value's
-// distance from the least in that many bytes. On integers this is several times as fast as a general codec.
-const (
-	laneHeader   = 9
-	packOverhead = 4 + 2*laneHeader + 8
-)
+// A packed payload is the number of integers (4 bytes), then a packed lane for each 8 bytes of their size.
+const packOverhead = 64
 
-func pack(dst, src []byte, size int) int {
-	count := len(src) / size
-	binary.LittleEndian.PutUint32(dst, uint32(count))
-	end := 4
+func (s *Stream) pack(dst, src []byte, size int) []byte {
+	words := batch.Sized(s.words, len(src)/size)
+	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(words)))
 	for lane := 0; lane < size; lane += 8 {
-		least, greatest := int64(math.MaxInt64), int64(math.MinInt64)
-		for i := lane; i < len(src); i += size {
-			v := word(src, i, size)
-			least, greatest = min(least, v), max(greatest, v)
+		if size == 4 {
+			for i := range words {
+				words[i] = int64(int32(binary.LittleEndian.Uint32(src[4*i : 4*i+4])))
+			}
+		} else {
+			for i := range words {
+				words[i] = int64(binary.LittleEndian.Uint64(src[i*size+lane : i*size+lane+8]))
+			}
 		}
-		width := (bits.Len64(uint64(greatest-least)) + 7) / 8
-		binary.LittleEndian.PutUint64(dst[end:], uint64(least))
-		dst[end+8] = byte(width)
-		end += laneHeader
-		for i := lane; width > 0 && i < len(src); i += size {
-			binary.LittleEndian.PutUint64(dst[end:end+8], uint64(word(src, i, size)-least))
-			end += width
-		}
+		dst = batch.AppendPacked(dst, words)
 	}
-	clear(dst[end : end+8])
-	return end + 8
-}
-
-func word(src []byte, at, size int) int64 {
-	if size == 4 {
-		return int64(int32(binary.LittleEndian.Uint32(src[at : at+4])))
-	}
-	return int64(binary.LittleEndian.Uint64(src[at : at+8]))
+	s.words = words
+	return dst
 }
 
 var errDamaged = errors.New("a frame is damaged")
 
-func unpack(dst, src []byte, size int) ([]byte, error) {
+func (r *Reader) unpack(dst, src []byte, size int) ([]byte, error) {
 	if len(src) < 4 || size != 4 && size != 8 && size != 16 || int(binary.LittleEndian.Uint32(src))*size > largestFrame {
 		return nil, errDamaged
 	}
-	count, at := int(binary.LittleEndian.Uint32(src)), 4
+	r.words, src = batch.Sized(r.words, int(binary.LittleEndian.Uint32(src))), src[4:]
 	// A 4-byte value is written as a whole word too, and the next one covers its upper half.
-	dst = slices.Grow(dst[:0], count*size+8)[:count*size+8]
+	dst = batch.Sized(dst, len(r.words)*size+8)
 	for lane := 0; lane < size; lane += 8 {
-		if len(src) < at+laneHeader {
+		var ok bool
+		if src, ok = batch.ReadPacked(r.words, src); !ok {
 			return nil, errDamaged
 		}
-		least, width := binary.LittleEndian.Uint64(src[at:]), int(src[at+8])
-		if at += laneHeader; width > 8 || len(src) < at+count*width+8 {
-			return nil, errDamaged
-		}
-		mask := uint64(1)<<(8*width) - 1
-		for i := lane; i < count*size; i += size {
-			binary.LittleEndian.PutUint64(dst[i:i+8], least+binary.LittleEndian.Uint64(src[at:at+8])&mask)
-			at += width
+		for i, word := range r.words {
+			binary.LittleEndian.PutUint64(dst[i*size+lane:i*size+lane+8], uint64(word))
 		}
 	}
-	return dst[:count*size], nil
+	return dst[:len(dst)-8], nil
 }
 
 func decompress(dst, src []byte) ([]byte, error) {
@@ -160,6 +137,7 @@ type piece struct {
 
 // Reader reads frames as one Native block.
 type Reader struct {
+	words        []int64 // room for unpack
 	pieces       []piece
 	ready, spare []byte
 }
@@ -221,7 +199,7 @@ func (r *Reader) next() (err error) {
 	case next.codec == compressed:
 		r.spare, err = decompress(r.spare, next.data)
 	default:
-		r.spare, err = unpack(r.spare, next.data, int(next.codec))
+		r.spare, err = r.unpack(r.spare, next.data, int(next.codec))
 	}
 	if err != nil {
 		return fmt.Errorf("reading a block: %w", err)
