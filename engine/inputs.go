@@ -157,6 +157,9 @@ func (in *inputs) behind() int64 {
 	return least
 }
 
+// catchingUp reports whether the shard will go on reading a long backlog after this commit.
+func (s *shard) catchingUp() bool { return !s.draining.Load() && s.inputs.behind() != batch.EndOfTime }
+
 func (in *inputs) mark(source *topology.Source) flow.Mark {
 	if source.Bounded && !in.shard.loads() {
 		if in.shard.number == 0 && in.shard.options.Idle && !in.shard.previous.Load.Done {

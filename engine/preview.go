@@ -182,6 +182,7 @@ func (s *previewShard) restore() (err error) {
 		return err
 	}
 	runtime := newRuntime(s.ctx, s.plan, s.store, &s.versions, s.variables, s.started)
+	runtime.CatchingUp = func() bool { return len(s.unread()) > 0 && s.oneIn(2) }
 	if !s.options.Now.IsZero() {
 		runtime.Expr.Now = func() time.Time { return s.options.Now }
 	}

@@ -192,9 +192,11 @@ func (s *shard) lacking(ctx context.Context, stored *Checkpoint, suffix string) 
 
 func (s *shard) restoreFlow(ctx context.Context, stored *Checkpoint) (err error) {
 	s.letters = &deadLetters{shard: s, ctx: ctx}
+	runtime := newRuntime(ctx, s.plan, s.store, &s.versions, s.variables, s.started)
+	runtime.CatchingUp = s.catchingUp
 	s.flow, err = flow.New(flow.Config{
 		Plan: s.plan, Shard: s.number, Shards: s.Shards, Links: stored.Links,
-		Runtime:     newRuntime(ctx, s.plan, s.store, &s.versions, s.variables, s.started),
+		Runtime:     runtime,
 		Loading:     s.loads() && !s.previous.Load.Done,
 		DeadLetters: s.letters.add,
 		Tracing:     s.tracing(),

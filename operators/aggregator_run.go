@@ -23,7 +23,9 @@ type aggregatorOp struct {
 	groups  *aggregate.Groups
 	closed  closedMark
 	changed changedGroups
-	writer  *groupWriter
+	// postponed counts the commits in a row that left the changes of open windows in state.
+	postponed int
+	writer    *groupWriter
 
 	keys     state.Keys
 	partials []int32 // by key: the row to merge
@@ -35,6 +37,13 @@ func newAggregatorOp(a *aggregation, node string, rt *Runtime) *aggregatorOp {
 	o.writer = newGroupWriter(a, o.groups, rt)
 	if a.window != nil {
 		o.clock = a.window.clock(0)
+	}
+	if a.frees {
+		for r := range o.groups.Table.All() {
+			if o.groups.Table.Value(r)[0] != 0 {
+				o.changed = append(o.changed, r)
+			}
+		}
 	}
 	return o
 }
@@ -93,18 +102,40 @@ func (o *aggregatorOp) rowOf(r state.Ref) resultRow {
 	return resultRow{group: key[8:], start: start, end: end, time: end - 1}
 }
 
+// mostPostponed bounds how stale an open window gets, in commits.
+const mostPostponed = 15
+
+// Flush emits the changed groups. While a backlog is read, windows close in moments, and each would be written once
+// for every shard that adds to it. So then the open ones wait.
 func (o *aggregatorOp) Flush(out Output) error {
+	catchingUp := o.writer.rt.CatchingUp
+	if o.frees && o.postponed < mostPostponed && o.closed.get() != batch.NoTime && catchingUp != nil && catchingUp() {
+		o.postponed++
+		return nil
+	}
+	o.postponed = 0
+	o.emitChanged(batch.EndOfTime, out)
+	return o.writer.finish(out)
+}
+
+// emitChanged emits the changed groups whose windows end by a time.
+func (o *aggregatorOp) emitChanged(until int64, out Output) {
+	later := o.changed[:0]
 	for _, r := range o.changed {
+		row := o.rowOf(r)
+		if row.end > until {
+			later = append(later, r)
+			continue
+		}
 		o.groups.Table.Edit(r)[0] = 0
 		if o.groups.Rows(r) > 0 || o.clock == nil && len(o.group) == 0 {
-			o.writer.show(r, o.rowOf(r), out)
+			o.writer.show(r, row, out)
 		} else {
-			o.writer.withdraw(o.rowOf(r), out)
+			o.writer.withdraw(row, out)
 			o.groups.Delete(r)
 		}
 	}
-	o.changed = o.changed[:0]
-	return o.writer.finish(out)
+	o.changed = later
 }
 
 func (o *aggregatorOp) Advance(watermark int64, out Output) (int64, error) {
@@ -112,6 +143,7 @@ func (o *aggregatorOp) Advance(watermark int64, out Output) (int64, error) {
 		return heldWatermark(watermark), nil
 	}
 	watermark = o.closed.raise(watermark)
+	o.emitChanged(watermark, out)
 	o.due = o.groups.Table.Due(o.due, watermark, func(r state.Ref) int64 { return o.rowOf(r).end })
 	for _, r := range o.due {
 		if o.final && o.groups.Rows(r) > 0 {

@@ -66,4 +66,6 @@ type Runtime struct {
 	NextVersion func() batch.Int128
 	// Commit returns the number of the commit that is being filled.
 	Commit func() int64
+	// CatchingUp, if set, reports whether the shard has a long backlog, so that fresh results are worth less than speed.
+	CatchingUp func() bool
 }
