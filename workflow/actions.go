@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,11 @@ import (
 	"streamer/engine"
 	"streamer/engine/flow"
 	"streamer/expr"
-	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
 	"streamer/internal/spec"
 	"streamer/internal/sqldb"
 	"streamer/internal/suggest"
+	"streamer/replay"
 	"streamer/topology"
 )
 
@@ -97,28 +98,32 @@ func (w *Workflow) loadTopology(file spec.Text, params topology.Params) (*topolo
 	return topology.Load(path, topology.Options{Params: values})
 }
 
-func (w *Workflow) runAction(file spec.Text, params topology.Params) (action, error) {
-	t, err := w.loadTopology(file, params)
-	if err != nil {
-		return action{}, err
-	}
+// engineAction returns the action of a task whose work is a run of the engine.
+func engineAction(t *topology.Topology, run func(context.Context, *connect.Services, Options) (engine.Report, error)) action {
 	return action{topology: t.Name, attempt: func(ctx context.Context, options Options, result *Result) error {
 		services, err := connect.Open(t.Connections)
 		if err != nil {
 			return err
 		}
 		defer services.Close()
-		report, err := options.Run(ctx, t, services, engine.Options{UntilEnd: true, Log: options.Log})
+		report, err := run(ctx, services, options)
 		if report.Plan != nil {
 			result.Rows.Read += report.Read()
 			result.Rows.Written += report.Counts.Total(flow.Written)
 			result.Rows.Rejected += report.Counts.Total(flow.Rejected)
 		}
-		if err == nil {
-			err = context.Cause(ctx) // to the engine a stop is clean, but the task is not done
-		}
-		return err
-	}}, nil
+		return cmp.Or(context.Cause(ctx), err) // to the engine a stop is clean, but the task is not done
+	}}
+}
+
+func (w *Workflow) runAction(file spec.Text, params topology.Params) (action, error) {
+	t, err := w.loadTopology(file, params)
+	if err != nil {
+		return action{}, err
+	}
+	return engineAction(t, func(ctx context.Context, services *connect.Services, options Options) (engine.Report, error) {
+		return options.Run(ctx, t, services, engine.Options{UntilEnd: true, Log: options.Log})
+	}), nil
 }
 
 func (w *Workflow) replayAction(c *replayConfig, params topology.Params) (action, error) {
@@ -128,49 +133,52 @@ func (w *Workflow) replayAction(c *replayConfig, params topology.Params) (action
 	t, err := w.loadTopology(c.Topology, params)
 	from, fromErr := topology.ExpandParams(c.From, w.doc.Params)
 	to, toErr := topology.ExpandParams(c.To, w.doc.Params)
-	self, selfErr := os.Executable()
-	if err := errors.Join(err, fromErr, toErr, selfErr); err != nil {
+	if c.From.Set() && from == "" {
+		fromErr = c.From.Errorf("from is empty; give a time, earliest, or PARTITION:OFFSET")
+	}
+	if err := errors.Join(err, fromErr, toErr); err != nil {
 		return action{}, err
 	}
-	p := program{path: self, args: []string{"replay", "--rebuild"}}
-	if !c.Rebuild {
-		p.args = []string{"replay", "--from=" + from, "--to=" + to}
-	}
-	for _, param := range params {
-		p.args = append(p.args, "--param="+param.Key.Value+"="+param.Value.Value)
-	}
-	p.args = append(p.args, "--", t.Path)
-	return action{topology: t.Name, attempt: p.run}, nil
+	return engineAction(t, func(ctx context.Context, services *connect.Services, options Options) (engine.Report, error) {
+		how := replay.Options{Engine: engine.Options{Log: options.Log}}
+		if c.Rebuild {
+			return replay.Rebuild(ctx, t, services, how)
+		}
+		return replay.Range(ctx, t, services, from, to, how)
+	}), nil
 }
 
 func (w *Workflow) sqlAction(c *taskConfig, params topology.Params) (action, error) {
-	if c.Connection.Set() && c.Connection.Value != "clickhouse" {
-		return action{}, c.Connection.Errorf("sql runs only on the connection clickhouse")
-	}
-	statements, bound, problems := make([]string, len(c.SQL)), make([]clickhouse.Params, len(c.SQL)), []error{}
-	for i, written := range c.SQL {
-		var err error
-		statements[i], bound[i], err = sqldb.BindClickHouse(written.Value, func(name string) *batch.Column {
-			if param := params.Find(name); param != nil {
-				return expr.ParseConstant(param.Value, param.Quoted()).Column()
-			}
-			return nil
-		})
-		if err != nil {
-			problems = append(problems, written.Errorf("%v", err))
+	values := func(name string) *batch.Column {
+		if param := params.Find(name); param != nil {
+			return expr.ParseConstant(param.Value, param.Quoted()).Column()
 		}
+		return nil
 	}
-	return action{attempt: func(ctx context.Context, _ Options, _ *Result) error {
+	eachStatement := func(do func(*sqldb.DB, spec.Text) error) error {
 		services, err := connect.Open(w.doc.Connections)
 		if err != nil {
 			return err
 		}
 		defer services.Close()
-		for i, statement := range statements {
-			if err := services.ClickHouse.ExecBound(ctx, statement, bound[i]); err != nil {
-				return fmt.Errorf("the statement on line %d: %w", c.SQL[i].Line, err)
-			}
+		db, err := services.Databases.Find(c.Connection)
+		for i := 0; i < len(c.SQL) && err == nil; i++ {
+			err = do(db, c.SQL[i])
+		}
+		return err
+	}
+	err := eachStatement(func(db *sqldb.DB, statement spec.Text) error {
+		if err := db.CheckParams(statement.Value, values); err != nil {
+			return statement.Errorf("%v", err)
 		}
 		return nil
-	}}, errors.Join(problems...)
+	})
+	return action{attempt: func(ctx context.Context, _ Options, _ *Result) error {
+		return eachStatement(func(db *sqldb.DB, statement spec.Text) error {
+			if err := db.Exec(ctx, statement.Value, values); err != nil {
+				return fmt.Errorf("the statement on line %d: %w", statement.Line, err)
+			}
+			return nil
+		})
+	}}, err
 }

@@ -56,7 +56,10 @@ func Load(path string, params map[string]string) (*Workflow, error) {
 		w.doc.Params, err = topology.SetParams(path, w.doc.Params, params)
 	}
 	if err == nil {
-		err = errors.Join(w.doc.Connections.Complete(w.dir(), os.Getenv), w.declare())
+		err = w.doc.Connections.Complete(w.dir(), os.Getenv)
+	}
+	if err == nil {
+		err = w.declare()
 	}
 	if err != nil {
 		return nil, spec.Sorted(err)
