@@ -119,6 +119,8 @@ func Preview(ctx context.Context, plan *topology.Plan, options PreviewOptions) (
 }
 
 func (p *preview) drive() error {
+	// A restored shard sends its watermarks again, so with many exchanges a steady rate of crashes would never end.
+	crashes := 0
 	for p.ctx.Err() == nil {
 		busy := slices.DeleteFunc(slices.Clone(p.shards), func(s *previewShard) bool { return !s.dirty && !s.hasInput() })
 		if len(busy) == 0 {
@@ -126,7 +128,8 @@ func (p *preview) drive() error {
 		}
 		var err error
 		switch s := busy[p.choose(len(busy))]; {
-		case s.dirty && p.oneIn(40):
+		case s.dirty && p.oneIn(40+crashes):
+			crashes++
 			err = s.restore()
 		case !s.hasInput() || p.oneIn(5):
 			err = s.commit()
