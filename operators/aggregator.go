@@ -104,7 +104,7 @@ func (c *Aggregator) planPorts(p *Planner, a *aggregation, keys batch.Schema) er
 	if err != nil {
 		return err
 	}
-	a.results = &projection{in: Stream{Ports: slices.Concat(keys, results), Changes: true}}
+	a.results = &projection{in: Stream{Ports: slices.Concat(keys, results), Changes: !a.final}}
 	for port := range keys {
 		a.results.copy(port)
 	}

@@ -13,7 +13,6 @@ type groupWriter struct {
 	step      string
 	rt        *Runtime
 	groups    *aggregate.Groups
-	final     bool
 	windowed  bool
 	projector *projector
 
@@ -37,7 +36,7 @@ func newGroupWriter(a *aggregation, groups *aggregate.Groups, rt *Runtime) *grou
 		calls += len(windowPorts)
 	}
 	w := &groupWriter{
-		step: a.step, rt: rt, groups: groups, final: a.final, windowed: a.window != nil,
+		step: a.step, rt: rt, groups: groups, windowed: a.window != nil,
 		projector: a.results.start(rt), rows: batch.New(ports), late: batch.New(ports[:len(a.group)]),
 	}
 	w.group, w.window, w.results = w.rows.Columns[:len(a.group)], w.rows.Columns[len(a.group):calls], w.rows.Columns[calls:]
@@ -114,15 +113,5 @@ func (w *groupWriter) emit(out Output) error {
 	if err := p.project(w.rows); err != nil {
 		return err
 	}
-	if w.final {
-		return p.sieve.Finish(p.view, p.view, &p.failures, out)
-	}
-	if err := out.Reject(p.view, &p.failures); err != nil {
-		return err
-	}
-	// What a group showed before it failed depends on when commits fell, so it must not stay.
-	for _, failure := range p.failures.List() {
-		w.rows.Meta[failure.Row].Change = batch.Delete
-	}
-	return out.Emit(0, p.view)
+	return p.sieve.Finish(p.view, p.view, &p.failures, out)
 }

@@ -56,7 +56,7 @@ func (c *Expression) Plan(p *Planner, in Stream) (Stream, error) {
 	}
 	out, layout := Reshape(in, nil, added)
 	return p.Then("", in, out, func(rt *Runtime) (Operator, error) {
-		e := &expression{vars: len(c.Vars), layout: layout, scope: batch.Batch{Ports: scope}}
+		e := &expression{vars: len(c.Vars), layout: layout, scope: batch.Batch{Ports: scope}, sieve: Sieve{changes: in.Changes}}
 		for _, program := range programs {
 			e.formulas = append(e.formulas, NewFormula(program, in, rt))
 		}

@@ -48,24 +48,18 @@ func (f *filter) Process(in *batch.Batch, out Output) error {
 type gate struct {
 	changes bool
 	rows    []int32
-	meta    []batch.Meta
-	view    batch.Batch
 	sieve   Sieve
 }
 
-// pass returns the rows that go on, valid until the next call, and how many missed. Failed rows are in neither.
+// pass returns the rows that go on, valid until the next call, and how many missed. Failed rows have not missed.
 func (g *gate) pass(in *batch.Batch, met *batch.Column, failures *batch.Failures) (passed *batch.Batch, missed int) {
 	if g.changes {
-		g.meta = append(g.meta[:0], in.Meta...)
-		for row := range g.meta {
-			if g.meta[row].Change != batch.Delete && !isTrue(met, row) && !failures.Has(row) {
-				g.meta[row].Change = batch.Delete
+		for row := range in.Meta {
+			if in.Meta[row].Change != batch.Delete && !isTrue(met, row) && !failures.Has(row) {
 				missed++
 			}
 		}
-		g.view = batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: g.meta}
-		g.rows = failures.Survivors(g.rows, in.Len())
-		return g.sieve.Pick(&g.view, g.rows), missed
+		return g.sieve.passChanges(in, met, failures), missed
 	}
 	// Always storing, and advancing by the value, spares a branch that the data would make unpredictable.
 	rows, n := batch.Sized(g.rows, in.Len()), 0

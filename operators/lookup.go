@@ -41,7 +41,9 @@ func (c *Lookup) Plan(ctx context.Context, p *Planner, in Stream, services looku
 	out, layout := Reshape(in, nil, plan.ports)
 	out.Route, out.From = 0, p.Add("", Node{Inputs: []Link{{Stream: in}}, New: func(rt *Runtime) (Operator, error) {
 		finder, err := plan.newFinder(rt)
-		return &lookupStep{lookupFinder: finder, layout: layout, wait: wait, added: make([]*batch.Column, len(plan.ports))}, err
+		return &lookupStep{
+			lookupFinder: finder, layout: layout, wait: wait, added: make([]*batch.Column, len(plan.ports)), sieve: Sieve{changes: in.Changes},
+		}, err
 	}})
 	return out, nil
 }

@@ -63,8 +63,10 @@ func (l Layout) Fill(view, in *batch.Batch, added []*batch.Column) {
 
 // Sieve passes on some of a batch's rows, and copies nothing when that is all of them. The zero value is ready to use.
 type Sieve struct {
-	kept *batch.Batch
-	rows []int32
+	changes bool // true for a changing stream
+	kept    *batch.Batch
+	rows    []int32
+	view    batch.Batch
 }
 
 // Pick returns the given rows, which are in order, of a batch that always has the same ports.
@@ -88,6 +90,26 @@ func (s *Sieve) Finish(in, result *batch.Batch, failures *batch.Failures, out Ou
 	if err := out.Reject(in, failures); err != nil {
 		return err
 	}
+	if s.changes {
+		return out.Emit(0, s.passChanges(result, nil, failures))
+	}
 	s.rows = failures.Survivors(s.rows, in.Len())
 	return out.Emit(0, s.Pick(result, s.rows))
+}
+
+// passChanges returns the rows of a changing stream that go on: as deletes, those that miss a condition, if there is one.
+// When a source's change fails, its key's earlier row stays. When a stateful step's result fails, it too becomes a delete,
+// as the earlier result depends on when commits fell.
+func (s *Sieve) passChanges(in *batch.Batch, met *batch.Column, failures *batch.Failures) *batch.Batch {
+	s.view, s.rows = batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: append(s.view.Meta[:0], in.Meta...)}, s.rows[:0]
+	for row := range s.view.Meta {
+		m, failed := &s.view.Meta[row], failures.Has(row)
+		if failed && !m.Derived() {
+			continue
+		}
+		if s.rows = append(s.rows, int32(row)); failed || met != nil && !isTrue(met, row) {
+			m.Change = batch.Delete
+		}
+	}
+	return s.Pick(&s.view, s.rows)
 }

@@ -61,7 +61,7 @@ func (j *projection) plan(p *Planner, part string) Stream {
 }
 
 func (j *projection) start(rt *Runtime) *projector {
-	o := &projector{copied: j.copied, view: batch.New(j.ports), formulas: make([]*Formula, len(j.ports))}
+	o := &projector{copied: j.copied, view: batch.New(j.ports), formulas: make([]*Formula, len(j.ports)), sieve: Sieve{changes: j.in.Changes}}
 	for i, program := range j.programs {
 		if program != nil {
 			o.formulas[i] = NewFormula(program, j.in, rt)

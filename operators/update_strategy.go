@@ -44,7 +44,7 @@ func (c *UpdateStrategy) Plan(p *Planner, in Stream) (Stream, error) {
 	out := in
 	out.Flagged = !in.Changes && mayDelete(tree)
 	return p.Then("", in, out, func(rt *Runtime) (Operator, error) {
-		return &updateStrategy{strategy: NewFormula(program, in, rt), changes: in.Changes}, nil
+		return &updateStrategy{strategy: NewFormula(program, in, rt), sieve: Sieve{changes: in.Changes}}, nil
 	}), nil
 }
 
@@ -75,7 +75,6 @@ func mayDelete(n *expr.Node) bool {
 
 type updateStrategy struct {
 	strategy *Formula
-	changes  bool
 	failures batch.Failures
 	view     batch.Batch
 	meta     []batch.Meta
@@ -91,7 +90,7 @@ func (u *updateStrategy) Process(in *batch.Batch, out Output) error {
 	u.view = batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: in.Meta}
 	for row, code := range codes.Floats {
 		switch {
-		case u.changes && in.Meta[row].Change == batch.Delete:
+		case u.sieve.changes && in.Meta[row].Change == batch.Delete:
 		case codes.IsNull(row):
 			u.failures.Add(row, batch.CodeNull, "the update strategy is NULL, not "+strategies)
 		case code == ddInsert || code == ddUpdate:

@@ -1,0 +1,25 @@
+package operators_test
+
+import (
+	"testing"
+
+	"streamer/engine"
+)
+
+func TestFailedResultLeavesNoEarlierOne(t *testing.T) {
+	const failsOnThree = "IIF(n = 3, ERROR('three'), 1)"
+	for name, step := range map[string]string{
+		"expression": `expression: {ports: {one: "` + failsOnThree + `"}}`,
+		"filter":     `filter: "` + failsOnThree + `"`,
+		"strategy":   `update_strategy: "` + failsOnThree + `"`,
+		"aggregator": `aggregator: {group_by: [g], ports: {one: "SUM(` + failsOnThree + `)"}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			trial{
+				source: "topic: t, ports: {g: string}",
+				steps:  []string{`{name: counts, aggregator: {group_by: [g], ports: {n: "COUNT(*)"}}}`, "{name: it, " + step + "}"},
+				rows:   [][]string{{`{"g":"a"}`, `{"g":"b"}`}, {`{"g":"a"}`}, {`{"g":"a"}`}},
+			}.each(t, func(t *testing.T, results *engine.Results) { sameLines(t, valuesOf(results.Rows["it"], "g"), "b") })
+		})
+	}
+}
