@@ -37,7 +37,7 @@ type shard struct {
 func NewCluster(t testing.TB, random *rand.Rand, shards int, nodes []*operators.Node) *Cluster {
 	c := &Cluster{t: t, random: random, nodes: nodes, watermarks: map[*operators.Node]int64{}, watched: map[*operators.Node]func(*batch.Batch){}}
 	for i := range shards {
-		version := batch.Int128{Hi: int64(i)}
+		version := batch.DerivedVersion(int64(i), 0, 0)
 		c.shards = append(c.shards, &shard{runtime: operators.Runtime{
 			Context: t.Context(), NextVersion: func() batch.Int128 { version.Lo++; return version },
 		}})
