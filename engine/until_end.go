@@ -10,7 +10,7 @@ import (
 // awaitEnd returns when the records below r.ends have had all their effects, on whichever process.
 //
 // A shard settles before it commits, so a checkpoint past a row also covers what that row sent on.
-// Each round of the exchange therefore finishes one more stage.
+// Two rounds of the exchange therefore finish one more stage: the second brings idle shards' answers to a watermark.
 func (r *run) awaitEnd(ctx context.Context) error {
 	checkpoints, err := r.board.await(ctx, r.pastEnds)
 	if err != nil {
@@ -23,7 +23,7 @@ func (r *run) awaitEnd(ctx context.Context) error {
 type awaiter func(context.Context, func(shard int, c *Checkpoint) bool) ([]*Checkpoint, error)
 
 func (d *Deployment) drain(ctx context.Context, await awaiter, stages int, checkpoints []*Checkpoint) (err error) {
-	for stage := 0; stage < stages && err == nil; stage++ {
+	for round := 0; round < 2*stages && err == nil; round++ {
 		var ends []int64
 		err = kafka.Wait(ctx, func() (err error) {
 			ends, err = d.kafka.EndOffsets(ctx, d.topic(exchangeTopic), false)

@@ -185,8 +185,8 @@ func (x *exchange) begin(kind byte) {
 }
 
 // settle sends the buffered rows, then the watermark if it has moved. It returns all senders' watermarks.
-func (x *exchange) settle() []Mark {
-	own, mark := x.flow.config.Shard, x.edge.from.mark
+func (x *exchange) settle(mark Mark) []Mark {
+	own := x.flow.config.Shard
 	for shard := range x.pending {
 		if shard == own {
 			continue

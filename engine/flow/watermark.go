@@ -46,7 +46,7 @@ func (f *Flow) Settle(sourceMark func(*topology.Source) Mark) error {
 			n.mark = sourceMark(n.source)
 			continue
 		}
-		n.mark = Least(n.inputMarks())
+		n.mark = n.shareMarks(Least(n.inputMarks()))
 		n.seen = max(n.seen, n.mark.Time)
 		n.mark.Time = n.seen
 		if err := n.settle(); err != nil {
@@ -68,10 +68,31 @@ func (n *node) inputMarks() (marks []Mark) {
 		if e.exchange == nil {
 			marks = append(marks, e.from.mark)
 		} else {
-			marks = append(marks, e.exchange.settle()...)
+			e.exchange.marks[e.exchange.flow.config.Shard] = e.from.mark
+			marks = append(marks, e.exchange.marks...)
 		}
 	}
 	return marks
+}
+
+// shareMarks settles the node's exchanges, and returns how much of a watermark every shard has agreed to.
+// Word that another shard is idle may be old, and that shard may have a backlog by now. So no shard is passed over:
+// one that is still idle raises its own time to that of the busy ones.
+func (n *node) shareMarks(wanted Mark) Mark {
+	agreed := wanted
+	for _, e := range n.inputs {
+		if e.exchange == nil {
+			continue
+		}
+		own := e.from.mark
+		if own.Idle {
+			own.Time = max(own.Time, wanted.Time)
+		}
+		for _, mark := range e.exchange.settle(own) {
+			agreed.Time = min(agreed.Time, mark.Time)
+		}
+	}
+	return agreed
 }
 
 func (n *node) settle() (err error) {
