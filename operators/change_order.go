@@ -86,6 +86,14 @@ func (e changeEntry) stamp() debezium.Stamp {
 	return debezium.Stamp(e[changeStampAt : changeStampAt+int(e[changeStampAt-1])])
 }
 
+// succeed returns the version of the key's next change. The log's order decides, even where the database's clock says otherwise.
+func (e changeEntry) succeed(version batch.Int128) batch.Int128 {
+	if e.version().Less(version) {
+		return version
+	}
+	return batch.VersionAfter(e.version())
+}
+
 // value returns nil if the entry lacks it.
 func (e changeEntry) value(tag uint32) []byte {
 	for rest := e[changeStampAt+len(e.stamp()):]; len(rest) > 0; {
@@ -186,15 +194,11 @@ func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp, trun
 		}
 	}
 	if truncate != nil && m.Change == batch.Upsert && truncate.removes(stamp, m.Version) {
-		m.Change = batch.Delete
+		m.Change, m.Version = batch.Delete, truncate.version()
 	}
 	version, stored := m.Version, stamp
 	if last != nil {
-		// The log's order decides, even where the database's clock says otherwise.
-		if !last.version().Less(version) {
-			version = batch.VersionAfter(last.version())
-		}
-		if !stamp.Placed() {
+		if version = last.succeed(version); !stamp.Placed() {
 			stored = last.stamp()
 		}
 	}
@@ -267,7 +271,7 @@ func (o *changeOrder) deleteOlder(truncate changeEntry, m batch.Meta, out Output
 		if !last.live() || !truncate.removes(last.stamp(), last.version()) {
 			continue
 		}
-		m.Version = batch.VersionAfter(last.version())
+		m.Version = last.succeed(truncate.version())
 		o.entry = appendChangeEntry(o.entry[:0], false, m.Version, last.stamp())
 		o.entries.Set(r, o.entry)
 		if _, err := batch.ReadValues(o.entries.Key(r), key); err != nil {

@@ -36,7 +36,8 @@ func connectValue(t testing.TB, registry *schemas.Registry, port schemas.Connect
 
 func wantValue(t *testing.T, got, want string) {
 	t.Helper()
-	if part, fails := strings.CutPrefix(want, "error: "); fails && !(strings.HasPrefix(got, "error: ") && strings.Contains(got, part)) || !fails && got != want {
+	part, fails := strings.CutPrefix(want, "error: ")
+	if matches := got == want || fails && strings.HasPrefix(got, "error: ") && strings.Contains(got, part); !matches {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

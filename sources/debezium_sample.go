@@ -100,7 +100,7 @@ func betterSample(r, than kafka.Record) bool {
 
 // newestEvent returns the zero record if the topic is missing or has no event.
 func newestEvent(ctx context.Context, client *kafka.Client, topic string) (newest kafka.Record, err error) {
-	keep := func(r kafka.Record) error {
+	keep := func(r kafka.Record) error { //nolint:unparam // Scan's visitor has an error.
 		if len(r.Value) > 0 && betterSample(r, newest) && (r.Value[0] == 0 || IsChangeEvent(r.Value)) {
 			newest = kafka.Record{Time: r.Time, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)}
 		}

@@ -25,6 +25,7 @@ type server struct {
 	*services.Database
 	*testing.T
 	db      *DB
+	schema  string
 	numbers string // a format for a table of n from 1 to a limit
 	kill    string // ends every other connection to the database
 }
@@ -44,13 +45,13 @@ func opened(t *testing.T, address string) *DB {
 
 func onPostgres(t *testing.T) *server {
 	d := services.Postgres(t)
-	return &server{d, t, opened(t, d.URL), "generate_series(1, %d) AS s(n)",
+	return &server{d, t, opened(t, d.URL), "public", "generate_series(1, %d) AS s(n)",
 		"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"}
 }
 
 func onMySQL(t *testing.T) *server {
 	d := services.MySQL(t)
-	return &server{d, t, opened(t, d.URL), "(SELECT CAST(seq AS SIGNED) AS n FROM seq_1_to_%d) AS s",
+	return &server{d, t, opened(t, d.URL), d.Name, "(SELECT CAST(seq AS SIGNED) AS n FROM seq_1_to_%d) AS s",
 		"BEGIN NOT ATOMIC FOR p IN (SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()) DO KILL p.id; END FOR; END"}
 }
 
@@ -209,11 +210,10 @@ func TestNamesAreQuoted(t *testing.T) {
 	onBoth(t, func(s *server) {
 		q, name := s.db.dialect.quote, "Odd \"`; name"
 		s.Exec("CREATE TABLE " + q(name) + " (" + q("select") + " integer PRIMARY KEY, " + q("a\"`b") + " integer); INSERT INTO " + q(name) + " VALUES (1, 2)")
-		schema := map[*dialect]string{postgres: "public", mySQL: s.Database.Name}[s.db.dialect]
-		if _, lines := readAll(s.T, s.db, schema+"."+name, nil); fmt.Sprint(lines) != "[{\"select\":1,\"a\\\"`b\":2}]" {
+		if _, lines := readAll(s.T, s.db, s.schema+"."+name, nil); fmt.Sprint(lines) != "[{\"select\":1,\"a\\\"`b\":2}]" {
 			s.Errorf("got %s", lines)
 		}
-		if key := must(describe(s.Context(), s.db, schema+"."+name, nil)).key; len(key) != 1 {
+		if key := must(describe(s.Context(), s.db, s.schema+"."+name, nil)).key; len(key) != 1 {
 			s.Errorf("got the key %v", key)
 		}
 	})

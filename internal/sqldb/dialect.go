@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -98,7 +99,7 @@ var namePart = regexp.MustCompile(`"(?:[^"]|"")+"|` + "`(?:[^`]|``)+`" + `|\[(?:
 func splitName(name string) []string {
 	parts := namePart.FindAllString(name, -1)
 	for i, part := range parts {
-		if n := len(part); n > 2 && strings.Contains("\"\" `` []", part[:1]+part[n-1:]) && part[0] != ' ' && part[n-1] != ' ' {
+		if n := len(part); n > 2 && slices.Contains([]string{`""`, "``", "[]"}, part[:1]+part[n-1:]) {
 			parts[i] = strings.ReplaceAll(part[1:n-1], part[n-1:]+part[n-1:], part[n-1:])
 		}
 	}

@@ -138,11 +138,12 @@ func (c *cell) append(value any) *batch.RowError {
 	case time.Time:
 		if c.Kind.Temporal() {
 			return c.appendTime(v)
-		} else if c.traits&timeOfDay != 0 {
-			text = v.AppendFormat(text, "15:04:05.9999999")
-		} else {
-			text = v.AppendFormat(text, time.RFC3339Nano)
 		}
+		layout := time.RFC3339Nano
+		if c.traits&timeOfDay != 0 {
+			layout = "15:04:05.9999999"
+		}
+		text = v.AppendFormat(text, layout)
 	case []byte:
 		return c.appendBytes(v)
 	case string:
