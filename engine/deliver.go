@@ -158,16 +158,24 @@ func (d *delivery) insert(ctx context.Context, block *sinks.Block, again bool) e
 // serverClock estimates ClickHouse's time, so that no commit waits for it. Safety does not rest on the estimate:
 // any lease will do, as long as the checkpoint records it.
 type serverClock struct {
-	client *clickhouse.Client
-	skew   atomic.Int64
+	client  *clickhouse.Client
+	reading atomic.Pointer[clockReading] // nil if the topology writes no table
 }
 
-func (c *serverClock) now() time.Time { return time.Now().Add(time.Duration(c.skew.Load())) }
+type clockReading struct{ server, local time.Time }
+
+// now goes by the monotonic clock: were this machine's set ahead, the next owner would have to wait out that long a lease.
+func (c *serverClock) now() time.Time {
+	if last := c.reading.Load(); last != nil {
+		return last.server.Add(time.Since(last.local))
+	}
+	return time.Now()
+}
 
 func (c *serverClock) sync(ctx context.Context) (time.Time, error) {
 	now, err := c.client.Now(ctx)
 	if err == nil {
-		c.skew.Store(int64(time.Until(now)))
+		c.reading.Store(&clockReading{now, time.Now()})
 	}
 	return now, err
 }

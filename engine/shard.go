@@ -294,6 +294,7 @@ func (s *shard) finish(ctx context.Context, cause error) error {
 	if cause != nil {
 		s.stop(cause) // which bounds the wait below
 	}
+	s.draining.Store(true)
 	ending := cause == nil && s.ending.Load()
 	if ending && s.ordinary() && (!s.loads() || s.previous.Load.Done) {
 		s.previous = s.previous.next()
