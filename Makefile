@@ -20,7 +20,7 @@ test:
 
 test-real:
 	@dir=$$(mktemp -d) && trap 'compose/real.sh stop "$$dir"; rm -rf "$$dir"' EXIT && trap 'exit 130' INT TERM && \
-	compose/real.sh start "$$dir" && compose/real.sh databases "$$dir" && \
+	compose/real.sh start "$$dir" && compose/real.sh databases "$$dir" && compose/real.sh jaeger "$$dir" && \
 	env $$(cat "$$dir/env") go test -count=1 $(SERVICE_TESTS)
 
 bench: build

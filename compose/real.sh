@@ -3,6 +3,7 @@
 #
 #   real.sh start DIR       start Apache Kafka and redis-server, and add their addresses to DIR/env
 #   real.sh databases DIR   start PostgreSQL and MariaDB, and add theirs
+#   real.sh jaeger DIR      start Jaeger, which takes minutes to build the first time, and add its own
 #   real.sh stop DIR        stop them all
 set -euo pipefail
 
@@ -146,9 +147,38 @@ databases() {
 	END
 }
 
+jaeger() {
+	if running jaeger; then fail "already running: use 'real.sh stop $dir' first"; fi
+	local binary otlp
+	binary=$("$here/jaeger.sh")
+	otlp=$(free_ports)
+	cat >"$dir/jaeger.yaml" <<-END
+		service:
+		  extensions: [jaeger_storage, jaeger_query]
+		  pipelines:
+		    traces: {receivers: [otlp], exporters: [jaeger_storage_exporter]}
+		  telemetry: {metrics: {level: none}}
+		extensions:
+		  jaeger_storage: {backends: {mem: {memory: {max_traces: 100000}}}}
+		  jaeger_query:
+		    storage: {traces: mem}
+		    http: {endpoint: "127.0.0.1:$((otlp + 1))"}
+		    grpc: {endpoint: "127.0.0.1:$((otlp + 2))"}
+		receivers:
+		  otlp: {protocols: {http: {endpoint: "127.0.0.1:$otlp"}}}
+		exporters:
+		  jaeger_storage_exporter: {trace_storage: mem}
+	END
+	: >"$dir/jaeger.log"
+	"$binary" --config "$dir/jaeger.yaml" </dev/null >"$dir/jaeger.log" 2>&1 &
+	echo $! >"$dir/jaeger.pid"
+	await jaeger 'Everything is ready'
+	printf 'STREAMER_TEST_OTLP=http://127.0.0.1:%s\nSTREAMER_TEST_JAEGER=http://127.0.0.1:%s\n' "$otlp" $((otlp + 1)) >>"$dir/env"
+}
+
 stop() {
 	local service
-	for service in kafka redis postgres mariadb; do
+	for service in kafka redis postgres mariadb jaeger; do
 		if running $service; then kill "$(<"$dir/$service.pid")"; fi
 		for _ in $(seq 300); do
 			running $service || break
@@ -160,7 +190,7 @@ stop() {
 	rm -f "$dir/env"
 }
 
-[[ $# == 2 && $1 =~ ^(start|databases|stop)$ ]] || fail "usage: real.sh start|databases|stop DIR"
+[[ $# == 2 && $1 =~ ^(start|databases|jaeger|stop)$ ]] || fail "usage: real.sh start|databases|jaeger|stop DIR"
 mkdir -p "$2"
 dir=$(cd "$2" && pwd)
 "$1"

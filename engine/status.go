@@ -21,6 +21,8 @@ type Status struct {
 	Counts flow.Counts
 	// Idle names the processes that have no shard.
 	Idle []string
+	// Replay holds the flags of a replay or rebuild that has not ended.
+	Replay string
 }
 
 // SourceStatus is how far one source has been read, by all shards or by some.
@@ -53,11 +55,14 @@ type ShardStatus struct {
 // Status reads the checkpoints and the group. It changes nothing.
 func (d *Deployment) Status(ctx context.Context) (Status, error) {
 	status := Status{Counts: flow.Counts{}, Shards: make([]ShardStatus, d.Shards)}
+	if d.Ledger.Job != nil {
+		status.Replay = d.Ledger.Job.Flags
+	}
 	checkpoints, err := d.Checkpoints(ctx)
 	if err != nil {
 		return status, err
 	}
-	members, err := d.kafka.GroupMembers(ctx, d.Name)
+	members, err := d.kafka.GroupMembers(ctx, d.group)
 	if err != nil {
 		return status, err
 	}

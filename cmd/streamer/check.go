@@ -14,18 +14,22 @@ import (
 
 func (a *app) check() *cobra.Command {
 	var flags topologyFlags
+	var lineage bool
 	cmd := &cobra.Command{
 		Use:   "check TOPOLOGY",
 		Short: "Check a topology, and show its ports and tables",
 		Long: `Check every name, type and link. Print each step's ports and key, the DDL that a run would
 apply, and whether the file, as it is now, keeps the deployed state. Nothing is changed.`,
-		Example: "  streamer check sales.yaml\n  streamer check sales.yaml --json",
+		Example: "  streamer check sales.yaml\n  streamer check sales.yaml --json\n  streamer check sales.yaml --lineage",
 		Args:    takes(aTopology),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.connected(args[0], func(t *topology.Topology, services *connect.Services) error {
 				plan, err := t.Plan(cmd.Context(), topology.Catalog{Services: services, Lenient: true})
 				if err != nil {
 					return err
+				}
+				if lineage {
+					return a.writeLineage(cmd.OutOrStdout(), plan.Lineage())
 				}
 				found := engine.Inspect(cmd.Context(), plan, services)
 				description := plan.Describe()
@@ -35,6 +39,7 @@ apply, and whether the file, as it is now, keeps the deployed state. Nothing is 
 		},
 	}
 	flags.add(cmd)
+	cmd.Flags().BoolVar(&lineage, "lineage", false, "show instead which source fields each column of a target comes from")
 	return cmd
 }
 

@@ -43,7 +43,8 @@ sales example, and show the warehouse's rows and the dead letters. Orders then k
 				a.say("  export " + line)
 			}
 			a.say("  streamer check " + d.Topology.Path)
-			a.say("  streamer status " + d.Topology.Path + "\n")
+			a.say("  streamer status " + d.Topology.Path)
+			a.say("  streamer trace " + d.Topology.Path + " --table top_categories --where 'RANKINDEX = 1' --rows 1\n")
 			group, ctx := errgroup.WithContext(ctx)
 			group.Go(func() error { return d.KeepSelling(ctx) })
 			group.Go(func() error {

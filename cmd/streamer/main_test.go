@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -40,7 +41,7 @@ type testKey struct{}
 //	source FILE          waits for a file of NAME=VALUE lines, and sets them
 func TestScripts(t *testing.T) {
 	root := testenv.Root(t)
-	testscript.Run(t, testscript.Params{
+	params := testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Values[testKey{}] = env.T()
@@ -58,7 +59,9 @@ func TestScripts(t *testing.T) {
 			"services": useServices, "shared": useShared, "status": expectStatus, "sql": runSQL, "source": sourceFile,
 			"await": awaitResult, "letters": countLetters, "hset": setHash,
 		},
-	})
+	}
+	maps.Copy(params.Cmds, tracingCommands)
+	testscript.Run(t, params)
 }
 
 func testOf(ts *testscript.TestScript) testing.TB { return ts.Value(testKey{}).(testing.TB) }

@@ -54,12 +54,13 @@ type standing struct {
 	StateBytes  int64    `json:"state_bytes"`
 	DeadLetters int64    `json:"dead_letters"`
 	Waiting     []string `json:"waiting,omitempty"`
+	Replay      string   `json:"replay,omitempty"`
 }
 
 const neverRun, stopped, running, waiting = "never run", "stopped", "running", "waiting"
 
 func standingOf(name string, status engine.Status) standing {
-	s := standing{Topology: name, DeadLetters: status.Counts.Total(flow.DeadLetters)}
+	s := standing{Topology: name, Replay: status.Replay, DeadLetters: status.Counts.Total(flow.DeadLetters)}
 	processes := slices.Clone(status.Idle)
 	for _, shard := range status.Shards {
 		if s.StateBytes += shard.StateBytes; shard.Owner != "" && !slices.Contains(processes, shard.Owner) {
@@ -110,6 +111,9 @@ func (a *app) writeStatus(w io.Writer, t *topology.Topology, status engine.Statu
 	_, _ = english.Fprintf(w, "; lag %d\n", all.Lag)
 	for _, cause := range all.Waiting {
 		fmt.Fprintln(w, "  for", printable(cause))
+	}
+	if all.Replay != "" {
+		fmt.Fprintf(w, "A replay is running, or was interrupted: streamer replay %s %s\n", t.Path, printable(all.Replay))
 	}
 	if err := errors.Join(writeSources(w, status.Sources), writeShards(w, status), a.writeCounts(w, steps, status.Counts)); err != nil {
 		return err

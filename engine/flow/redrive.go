@@ -12,6 +12,7 @@ import (
 func (f *Flow) Redrive(step string, input int, rows *batch.Batch) error {
 	s := f.steps[step]
 	s.count(In, rows.Len())
+	defer f.closeVisits(false)
 	stream := s.plan.Inputs[input]
 	for _, e := range f.byPlan[stream.From].routes[stream.Route] {
 		if e.to.step != s || e.to.plan == nil {
