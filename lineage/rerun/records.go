@@ -214,7 +214,7 @@ func (s *search) keepTraceparents(part stretch, records []kafka.Record) {
 }
 
 func feedBounded(ctx context.Context, dry *engine.Dry, part stretch, run func(*batch.Batch, *batch.Failures) error) error {
-	reader, err := part.source.Rows().OpenAfter(ctx, batch.Position{Partition: part.partition, Offset: max(part.from-1, 0)}, dry.Variables.Start)
+	reader, err := part.source.Rows().OpenAfter(ctx, batch.Position{}, "", dry.Variables.Start)
 	if err != nil {
 		return fmt.Errorf("source %s: %w", part.source.Step, err)
 	}
@@ -225,6 +225,9 @@ func feedBounded(ctx context.Context, dry *engine.Dry, part stretch, run func(*b
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("source %s: %w", part.source.Step, err)
+		}
+		if part.to != 0 && !slices.ContainsFunc(rows.Meta, func(m batch.Meta) bool { return m.Partition == part.partition && m.Offset == part.from }) {
+			continue
 		}
 		for row := range rows.Meta {
 			meta := &rows.Meta[row]
