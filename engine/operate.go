@@ -64,20 +64,26 @@ func (d *Deployment) Running(ctx context.Context) (running bool, err error) {
 	return running, err
 }
 
-// Await returns the checkpoints once each meets a condition, or ErrStopped if no process is there to bring that about.
+// Await returns each shard's first checkpoint that is seen to meet a condition. If no process is there to
+// bring that about, it returns ErrStopped and the last ones.
 func (d *Deployment) Await(ctx context.Context, met func(shard int, c *Checkpoint) bool) ([]*Checkpoint, error) {
+	found := make([]*Checkpoint, d.Shards)
 	for {
 		running, err := d.Running(ctx)
 		if err != nil {
 			return nil, err
 		}
 		checkpoints, err := d.Checkpoints(ctx)
-		all := err == nil
-		for shard, c := range checkpoints {
-			all = all && c != nil && met(shard, c)
+		if err != nil {
+			return nil, err
 		}
-		if all || err != nil {
-			return checkpoints, err
+		for shard, c := range checkpoints {
+			if found[shard] == nil && c != nil && met(shard, c) {
+				found[shard] = c
+			}
+		}
+		if !slices.Contains(found, nil) {
+			return found, nil
 		} else if !running {
 			return checkpoints, ErrStopped
 		}
@@ -89,7 +95,7 @@ func (d *Deployment) Await(ctx context.Context, met func(shard int, c *Checkpoin
 
 // Drain is Await, and then waits until what those checkpoints cover has had all its effects.
 func (d *Deployment) Drain(ctx context.Context, met func(shard int, c *Checkpoint) bool) error {
-	checkpoints, err := d.Await(ctx, met)
+	checkpoints, err := d.Await(ctx, func(shard int, c *Checkpoint) bool { return met(shard, c) && !c.Queued })
 	if err != nil || len(checkpoints) == 0 {
 		return err
 	}

@@ -58,6 +58,8 @@ type Node struct {
 	Settles bool
 	// Windows, on a node that makes fixed windows, returns the start of the first and the end of the last that hold a time.
 	Windows func(micros int64) (start, end int64)
+	// Delays is true if the node only holds rows back for a while, and then passes them on as they came.
+	Delays bool
 	// HoldsTime is true when any old row may still change, so that the watermark stands still until the input ends.
 	HoldsTime bool
 

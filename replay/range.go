@@ -134,19 +134,18 @@ func (r *ranging) findLive(ctx context.Context) (err error) {
 	case r.job.Stamp() > batch.MostReplays:
 		return r.needsRebuild("%s has had %d replays and redrives, which is all that versions can tell apart", r.t.Name, batch.MostReplays)
 	}
-	r.checkpoints, err = r.live.Await(ctx, func(int, *engine.Checkpoint) bool { return true })
-	if errors.Is(err, engine.ErrStopped) || err == nil && r.live.Shards == 0 {
+	if r.live.Shards == 0 {
 		return refuse("%s has not run, so it has nothing to replay; run: streamer run %s", r.t.Name, r.t.Path)
+	}
+	if r.checkpoints, err = r.live.Await(ctx, func(_ int, c *engine.Checkpoint) bool { return !c.Queued }); err == nil {
+		_, err = r.live.Await(ctx, func(shard int, c *engine.Checkpoint) bool { return c.Delivered >= r.checkpoints[shard].Outboxed })
+	}
+	if errors.Is(err, engine.ErrStopped) {
+		return refuse("%s was stopped with rows that are not in ClickHouse yet; first run: streamer run %s --until-end", r.t.Name, r.t.Path)
 	} else if err != nil {
 		return err
 	}
 	if err := r.admit(ctx, r.plan, r.checkpoints); err != nil {
-		return err
-	}
-	_, err = r.live.Await(ctx, func(shard int, c *engine.Checkpoint) bool { return c.Delivered >= r.checkpoints[shard].Outboxed })
-	if errors.Is(err, engine.ErrStopped) {
-		return refuse("%s has committed rows that are not in ClickHouse yet; first run: streamer run %s --until-end", r.t.Name, r.t.Path)
-	} else if err != nil {
 		return err
 	}
 	running, err := r.live.Running(ctx)

@@ -107,6 +107,9 @@ func (r *rebuilding) findShadows(ctx context.Context, job *ledger.Job, found *Ou
 			found.Notes = append(found.Notes, target.Name()+" is not written")
 			continue
 		}
+		if r.t.LooksUp(target.Name()) {
+			found.Notes = append(found.Notes, fmt.Sprintf("lookups read the old rows of %s until the swap; if those change, rebuild a second time", target.Name()))
+		}
 		existing, err := warehouse.Table(ctx, target.Name())
 		line := Table{Name: target.Name()}
 		if existing != nil {
@@ -188,10 +191,10 @@ func (r *rebuilding) feeds(source *topology.Source, kind func(*topology.Target) 
 }
 
 // detour returns the ends of the next pass: where the live feed stands. If that is stopped, and writes nothing but
-// tables, the rebuild may as well read all there is.
+// tables that no lookup reads, the rebuild may as well read all there is.
 func (r *rebuilding) detour(ctx context.Context, last bool) (engine.Detour, error) {
 	detour := engine.Detour{Ends: map[string][]int64{}, Quiet: map[string][]int32{}}
-	follows := last || r.running || slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return t.Table == nil })
+	follows := last || r.running || slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return t.Table == nil || r.t.LooksUp(t.Name()) })
 	for _, source := range r.plan.Sources {
 		if source.Bounded {
 			continue

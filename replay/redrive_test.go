@@ -203,3 +203,24 @@ func TestRedriveNeedsTheFeedToRunTheFile(t *testing.T) {
 	f.expectLetters("first " + event(1))
 	f.Expect("SELECT count() FROM t", "3")
 }
+
+// The facts wait in a queue for a dimension that the same topology fills, and are redriven once it has their member.
+func TestRedriveBehindOwnDimension(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, eventSource+`
+  - {name: member, lookup: {table: members, match: {id: id}, ports: [sk], on_miss: error, wait: 1s}}
+  - {name: facts, target: {table: facts}}
+  - {name: changes, source: {topic: "${NAME}-members", format: json, ports: {id: bigint not null}}}
+  - {name: members, dimension: {table: members, key: [id], surrogate: sk}}
+`)
+	sendEvents(f.Topic("events", 2), 0, 10)
+	members := f.Topic("members", 1)
+	f.Run()
+	members.Send(enginetest.Numbered(`{"id":%d}`, 0, 8)...)
+	f.Run()
+	f.redrive(ledger.Filter{}, 10, 2)
+	f.same("SELECT id, sk FROM facts", "SELECT id, sk FROM members")
+	f.do("rebuild")
+	f.same("SELECT id, sk FROM facts", "SELECT toInt64(number), toInt64(number + 1) FROM numbers(8)")
+	f.expectLetters("member "+event(8), "member "+event(9))
+}

@@ -94,7 +94,7 @@ func (w *shapeWalk) walk(name string) (windows []*operators.Node, err error) {
 // stateOf returns the last of a step's nodes that has state, or nil.
 func (w *shapeWalk) stateOf(step string) *operators.Node {
 	for _, node := range slices.Backward(w.plan.Nodes) {
-		if node.Step == step && node.Fingerprint != "" {
+		if node.Step == step && node.Fingerprint != "" && !node.Delays {
 			return node
 		}
 	}

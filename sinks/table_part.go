@@ -145,14 +145,11 @@ func (p *Part) Replace(ctx context.Context, c *clickhouse.Client) error {
 		floor := "toUInt128('" + batch.DerivedVersion(p.Millis, 0, 0).Big().String() + "')"
 		old, raised = fmt.Sprintf("(%s) AND toUInt128(%s) < %s", p.Where, versionColumn, floor), fmt.Sprintf("%[1]s - toUInt128(%[1]s) + %s", versionColumn, floor)
 	}
-	var names []string
+	var names, keys []string
 	for _, column := range staged.Columns {
 		if column.Name != versionColumn && column.Name != deletedColumn && column.DefaultKind != "ALIAS" && column.DefaultKind != "EPHEMERAL" {
 			names = append(names, column.Name)
 		}
-	}
-	var keys []string
-	for _, column := range staged.Columns {
 		if column.InSortingKey {
 			keys = append(keys, column.Name)
 		}
@@ -175,7 +172,7 @@ func (p *Part) Replace(ctx context.Context, c *clickhouse.Client) error {
 // Clean drops the staging table. If the replay was cancelled, it also takes its rows out again.
 func (p *Part) Clean(ctx context.Context, c *clickhouse.Client, cancelled bool) error {
 	if p.Keyed {
-		return c.Exec(ctx, "DROP TABLE IF EXISTS "+p.staging())
+		return drop(ctx, c, stagingOf(p.Table, p.Run))
 	}
 	if !cancelled {
 		return nil

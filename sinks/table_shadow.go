@@ -2,27 +2,29 @@ package sinks
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"streamer/internal/clickhouse"
+	"streamer/internal/retry"
 )
 
 // Shadow is the table that a rebuild fills, out of sight of readers, and then puts in the place of the live one.
 //
 // A keyed table is a view and the table behind it, which cannot change places in one step, and the old view may not
-// fit the new table. So readers first get the shadow's view, then a copy of its table takes the live name, and last
+// fit the new table. So readers first get a view of the shadow, then a copy of its table takes the live name, and last
 // the view is pointed there. After each step they read a whole table.
 type Shadow struct {
 	Table      string `json:"table"` // as in the topology
 	Generation int    `json:"generation"`
-	// UUID and CopyUUID tell, after a crash, which tables have changed places already. Ready sets them.
-	UUID     string `json:"uuid,omitempty"`
-	CopyUUID string `json:"copy_uuid,omitempty"`
+	// UUID is that of the table with the new rows. After a crash it tells whether that has been moved. Ready sets both.
+	UUID  string `json:"uuid,omitempty"`
+	Keyed bool   `json:"keyed,omitempty"`
 }
 
-const copySuffix = "__copy"
+const copySuffix, viewSuffix = "__copy", "__view"
 
 func (s *Shadow) suffix() string { return "__rebuild_" + strconv.Itoa(s.Generation) }
 
@@ -44,71 +46,98 @@ func cloneLayout(ctx context.Context, c *clickhouse.Client, verb string, name cl
 
 // Ready gets a full shadow ready for Swap, and changes nothing that readers see. It may be repeated until Swap begins.
 func (s *Shadow) Ready(ctx context.Context, c *clickhouse.Client) error {
-	shadow, err := mustFind(ctx, c, s.name(""))
+	rows, err := mustFind(ctx, c, s.name(""))
 	if err != nil {
 		return err
 	}
-	if s.UUID = shadow.UUID; shadow.Inner == nil {
-		return nil
+	if inner := rows.Inner; inner != nil {
+		if err := cloneLayout(ctx, c, "CREATE OR REPLACE TABLE", s.name(copySuffix), inner); err != nil {
+			return err
+		}
+		if err := attachAll(ctx, c, s.name(copySuffix), inner.Name); err != nil {
+			return err
+		}
+		if rows, err = mustFind(ctx, c, s.name(copySuffix)); err != nil {
+			return err
+		}
+		s.Keyed = true
 	}
-	if err := cloneLayout(ctx, c, "CREATE OR REPLACE TABLE", s.name(copySuffix), shadow.Inner); err != nil {
-		return err
+	if s.UUID = rows.UUID; s.UUID == "" {
+		return retry.Permanent(fmt.Errorf("table %s has no UUID, so it cannot be swapped safely; use a database of the Atomic engine", s.Table))
 	}
-	copied, err := mustFind(ctx, c, s.name(copySuffix))
-	if err != nil {
-		return err
-	}
-	s.CopyUUID = copied.UUID
-	return attachAll(ctx, c, copied.Name, shadow.Inner.Name)
+	return nil
 }
 
 // Swap puts the shadow in the live table's place. It may be repeated.
 func (s *Shadow) Swap(ctx context.Context, c *clickhouse.Client) error {
 	live, inner := withSuffix(s.Table, ""), withSuffix(s.Table, clickhouse.InnerSuffix)
-	if err := move(ctx, c, s.UUID, s.name(""), live); err != nil {
-		return err
-	}
-	if s.CopyUUID == "" {
+	if !s.Keyed {
+		if err := move(ctx, c, s.UUID, s.name(""), live); err != nil {
+			return err
+		}
 		old, err := c.Table(ctx, s.name("").String())
 		if err == nil && old != nil && old.Comment == viewComment {
-			err = c.Exec(ctx, "DROP TABLE IF EXISTS "+inner.SQL()) // the table had a key, and has none now
+			err = drop(ctx, c, inner) // the table had a key, and has none now
 		}
 		return err
 	}
-	if err := move(ctx, c, s.CopyUUID, s.name(copySuffix), inner); err != nil {
-		return err
-	}
-	query, err := clickhouse.Value[string](ctx, c, "SELECT any(as_select) FROM system.tables WHERE uuid = "+clickhouse.QuoteString(s.UUID))
-	if err != nil || query == "" {
-		return err // the view has been replaced already
-	}
-	query = strings.ReplaceAll(query, s.suffix()+clickhouse.InnerSuffix, clickhouse.InnerSuffix)
-	return c.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE VIEW %s AS (%s) COMMENT %s", live.SQL(), query, clickhouse.QuoteString(viewComment)))
-}
-
-// move gives a table another name, if it still has the first. A table that has that name gets the first.
-func move(ctx context.Context, c *clickhouse.Client, uuid string, from, to clickhouse.Name) error {
-	taken, err := c.Table(ctx, to.String())
+	view, err := mustFind(ctx, c, s.name(""))
 	if err != nil {
 		return err
 	}
-	table, err := c.Table(ctx, from.String())
-	switch {
-	case table == nil || table.UUID != uuid:
+	query, err := clickhouse.Value[string](ctx, c, fmt.Sprintf("SELECT as_select FROM system.tables WHERE database = %s AND name = %s",
+		clickhouse.QuoteString(view.Name.Database), clickhouse.QuoteString(view.Name.Table)))
+	if err != nil {
 		return err
-	case taken == nil:
+	}
+	if err := s.show(ctx, c, query); err != nil {
+		return err
+	}
+	if err := move(ctx, c, s.UUID, s.name(copySuffix), inner); err != nil {
+		return err
+	}
+	return s.show(ctx, c, strings.ReplaceAll(query, s.suffix()+clickhouse.InnerSuffix, clickhouse.InnerSuffix))
+}
+
+// show gives the live name to a new view. In some databases CREATE OR REPLACE VIEW leaves a moment with neither.
+func (s *Shadow) show(ctx context.Context, c *clickhouse.Client, query string) error {
+	view := s.name(viewSuffix)
+	if err := drop(ctx, c, view); err != nil {
+		return err
+	}
+	if err := c.Exec(ctx, fmt.Sprintf("CREATE VIEW %s AS (%s) COMMENT %s", view.SQL(), query, clickhouse.QuoteString(viewComment))); err != nil {
+		return err
+	}
+	return exchange(ctx, c, view, withSuffix(s.Table, ""))
+}
+
+// move is exchange for a table that may have been moved already.
+func move(ctx context.Context, c *clickhouse.Client, uuid string, from, to clickhouse.Name) error {
+	table, err := c.Table(ctx, from.String())
+	if table == nil || table.UUID != uuid {
+		return err
+	}
+	return exchange(ctx, c, from, to)
+}
+
+// exchange gives a table another name. A table that has that name gets the first.
+func exchange(ctx context.Context, c *clickhouse.Client, from, to clickhouse.Name) error {
+	err := c.Exec(ctx, fmt.Sprintf("EXCHANGE TABLES %s AND %s", from.SQL(), to.SQL()))
+	if clickhouse.Is(err, "UNKNOWN_TABLE") {
 		return c.Exec(ctx, fmt.Sprintf("RENAME TABLE %s TO %s", from.SQL(), to.SQL()))
 	}
-	return c.Exec(ctx, fmt.Sprintf("EXCHANGE TABLES %s AND %s", from.SQL(), to.SQL()))
+	return err
 }
 
 // Drop drops what has the shadow's names: the new rows before Swap, and the old ones after it.
-func (s *Shadow) Drop(ctx context.Context, c *clickhouse.Client) error {
-	for _, part := range []string{"", clickhouse.InnerSuffix, copySuffix} {
-		// The server's guard against dropping a large table by mistake would keep the old generation for ever.
-		if err := c.Exec(ctx, "DROP TABLE IF EXISTS "+s.name(part).SQL()+" SETTINGS max_table_size_to_drop = 0"); err != nil {
-			return err
-		}
+func (s *Shadow) Drop(ctx context.Context, c *clickhouse.Client) (err error) {
+	for _, part := range []string{"", viewSuffix, clickhouse.InnerSuffix, copySuffix} {
+		err = errors.Join(err, drop(ctx, c, s.name(part)))
 	}
-	return nil
+	return err
+}
+
+// drop drops one of a job's own tables. The server's guard against dropping a large one by mistake would keep it for ever.
+func drop(ctx context.Context, c *clickhouse.Client, name clickhouse.Name) error {
+	return c.Exec(ctx, "DROP TABLE IF EXISTS "+name.SQL()+" SETTINGS max_table_size_to_drop = 0")
 }

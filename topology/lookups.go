@@ -125,3 +125,18 @@ func (p *planning) plannable(d *declared, seen map[*declared]bool) bool {
 	seen[d] = true
 	return !slices.ContainsFunc(d.links, func(l link) bool { return !p.plannable(l.step, seen) })
 }
+
+// LooksUp reports whether a lookup names a table.
+func (t *Topology) LooksUp(table string) bool {
+	for _, d := range t.steps {
+		if config, ok := d.operator.config.(*operators.Lookup); ok && config.Table.Value == table {
+			return true
+		}
+	}
+	for _, entry := range t.doc.Library.Lookups {
+		if entry.Value.Table.Value == table {
+			return true
+		}
+	}
+	return false
+}

@@ -36,9 +36,12 @@ func (f *Flow) FailedInput(step string, rows *batch.Batch) int {
 	if len(s.plan.Inputs) == 0 && len(s.rejecter.plan.Inputs) == 0 {
 		return 0
 	}
-	found := -1
+	found, first := -1, s.rejecter.plan
+	if len(first.Inputs) == 1 && first.Inputs[0].From.Delays && first.Inputs[0].From.Step == step {
+		first = first.Inputs[0].From
+	}
 	for i, stream := range s.plan.Inputs {
-		reads := slices.ContainsFunc(s.rejecter.plan.Inputs, func(link operators.Link) bool { return link.From == stream.From && link.Route == stream.Route })
+		reads := slices.ContainsFunc(first.Inputs, func(link operators.Link) bool { return link.From == stream.From && link.Route == stream.Route })
 		if !reads || !slices.EqualFunc(stream.Ports, rows.Ports, func(a, b batch.Port) bool { return a.Name == b.Name }) {
 			continue
 		}
@@ -70,7 +73,7 @@ func NeedsWholeLoad(plan *topology.Plan, step *topology.Step) string {
 		}
 	}
 	for _, n := range plan.Nodes {
-		if n.Fingerprint != "" && bounded[n.Step] && !n.Lasting && reached[n.Step] {
+		if n.Fingerprint != "" && bounded[n.Step] && !n.Lasting && !n.Delays && reached[n.Step] {
 			return n.Step
 		}
 	}
