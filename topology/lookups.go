@@ -105,7 +105,14 @@ func (p *planning) lookupServices(name string) lookup.Services {
 // upcomingPorts returns the ports that a target writes to a table, unless they depend on the step being planned.
 func (p *planning) upcomingPorts(table string) batch.Schema {
 	for _, d := range p.steps {
-		if config, ok := d.operator.config.(*targetConfig); ok && config.Table.Table.Value == table && p.plannable(d, map[*declared]bool{}) {
+		written := ""
+		switch config := d.operator.config.(type) {
+		case *targetConfig:
+			written = config.Table.Table.Value
+		case *operators.Dimension:
+			written = config.Table.Value
+		}
+		if written == table && p.plannable(d, map[*declared]bool{}) {
 			p.step(d)
 		}
 	}
