@@ -206,11 +206,11 @@ func TestRangeLeavesOpenWindows(t *testing.T) {
   - {name: windowed, target: {table: windowed}}
 `
 	f := newFeed(t, eventSource+fmt.Sprintf(steps, 1))
-	sendEvents(f.Topic("events", 1), 0, 150)
+	sendEvents(f.Topic("events", 2), 0, 150)
 	f.Run()
 	f.Edit(eventSource + fmt.Sprintf(steps, 2))
-	f.refused("closed no window", "range", "0:130", "")
-	f.do("range", "0:70", "")
+	f.refused("closed no window", "range", "0:65", "")
+	f.do("range", "0:35", "") // the window also has records of the other partition
 	f.same("SELECT total FROM windowed", "SELECT toInt64(sum(number) * if(intDiv(number, 60) AS minute = 1, 2, 1)) FROM numbers(150) GROUP BY minute")
 }
 

@@ -168,10 +168,10 @@ func TestRedriveLeavesWhatAStepMadeItself(t *testing.T) {
 	t.Parallel()
 	const steps = `
   - name: summed
-    aggregator: {ports: {id: "SUM(IIF(id = %d, ERROR('input'), id))", at: "IIF(COUNT(*) > %d, ERROR('result'), MAX(at))"}}
+    aggregator: {group_by: [id], ports: {at: "IIF(id = %d, ERROR('result'), MAX(IIF(id = %d, ERROR('input'), at)))"}}
   - {name: totals, target: {table: totals}}
 `
-	f := newFeed(t, eventSource+fmt.Sprintf(steps, 2, 0))
+	f := newFeed(t, eventSource+fmt.Sprintf(steps, 1, 2))
 	sendEvents(f.Topic("events", 1), 0, 4)
 	f.Run()
 	before := f.letters()

@@ -26,6 +26,7 @@ type survey struct {
 	progress        sources.Progress
 	first, last     int64 // the event times in the range, but for late rows
 	closes, earlier int64 // the watermark that closes the windows that are replaced, and the least time that bears on them
+	from            int64 // the first offset that may bear on them
 }
 
 // widen finds the closed windows that the range's records fall in, and the offsets that make those whole.
@@ -47,13 +48,16 @@ func (r *ranging) widen(ctx context.Context) error {
 			r.findWindows(shape, surveys)
 		}
 	}
-	if err := each(ctx, surveys, r.findClose); err != nil {
+	surveys = slices.DeleteFunc(surveys, func(s *survey) bool { return s.closes == batch.NoTime })
+	if err := each(ctx, surveys, r.findWhole); err != nil {
 		return err
 	}
 	for _, s := range surveys {
-		if err := r.cover(ctx, s); err != nil {
-			return err
+		bound := r.bound(s)
+		if bound.ReadFrom == bound.ReadTo {
+			bound.ReadFrom, bound.ReadTo = s.from, s.from
 		}
+		bound.ReadFrom, bound.ReadTo = min(bound.ReadFrom, s.from), max(bound.ReadTo, s.progress.Offset)
 	}
 	return nil
 }
@@ -82,6 +86,9 @@ func (r *ranging) bound(s *survey) *ledger.Bound {
 
 func (r *ranging) findTimes(ctx context.Context, s *survey) error {
 	bound := r.bound(s)
+	if bound.From == bound.To {
+		return nil
+	}
 	return r.read(ctx, s, bound.To, func(rows *batch.Batch) bool {
 		for i := range rows.Meta {
 			if row := &rows.Meta[i]; row.Offset >= bound.From && row.Time != batch.NoTime && !row.Late {
@@ -134,33 +141,27 @@ func (r *ranging) closed(step string) int64 {
 	return least
 }
 
-// findClose reads on until whatever follows in the partition is too late for the windows.
-func (r *ranging) findClose(ctx context.Context, s *survey) error {
-	open := func(*batch.Batch) bool { return s.source.Watermark(&s.progress) < s.closes }
-	if !open(nil) {
-		return nil
-	}
-	return r.read(ctx, s, r.delivered[s.source.Topic][s.partition], open)
-}
-
-// cover widens what is read of a partition. An event time runs at most a little ahead of its record's timestamp,
-// so the broker's time index finds where the windows' records can begin.
-func (r *ranging) cover(ctx context.Context, s *survey) error {
-	if s.closes == batch.NoTime {
-		return nil
-	}
+// findWhole finds the offsets that hold all of the windows' records. An event time runs at most a little ahead of its
+// record's timestamp, so the broker's time index tells where they can begin. They end where whatever follows is too late.
+func (r *ranging) findWhole(ctx context.Context, s *survey) error {
 	topic, bound := s.source.Topic, r.bound(s)
 	offsets, err := r.services.Kafka.OffsetsAt(ctx, topic, timeOf(s.earlier).Add(-sources.FutureSlack))
 	if err != nil {
 		return err
 	}
-	from, floor, start := offsets[s.partition], r.floor(s.source, s.partition), r.held[topic].starts[s.partition]
-	if from <= start && start > floor && start < r.held[topic].ends[s.partition] {
+	floor, start, delivered := r.floor(s.source, s.partition), r.held[topic].starts[s.partition], r.delivered[topic][s.partition]
+	if offsets[s.partition] <= start && start > floor && start < r.held[topic].ends[s.partition] {
 		return refuse("the windows from %s on may have had records that partition %d of %s no longer holds; replay a later range",
 			timeOf(s.earlier).Format(time.RFC3339), s.partition, topic)
 	}
-	bound.ReadFrom, bound.ReadTo = min(bound.ReadFrom, max(from, floor)), max(bound.ReadTo, s.progress.Offset)
-	return nil
+	if s.from = max(min(offsets[s.partition], delivered), floor, start); bound.From == bound.To {
+		s.progress = sources.StartAt(s.from)
+	}
+	open := func(*batch.Batch) bool { return s.source.Watermark(&s.progress) < s.closes }
+	if !open(nil) {
+		return nil
+	}
+	return r.read(ctx, s, delivered, open)
 }
 
 // floor returns the first offset that the tables will have rows of.

@@ -249,6 +249,9 @@ It works beside the live feed or without it, and may be repeated or interrupted.
 			_, err = english.Fprintf(out, "%d rows would be redriven\n", done.Rows)
 		default:
 			_, err = english.Fprintf(out, "%d rows redriven: %d passed, %d failed again\n", done.Rows, done.Rows-done.FailedAgain, done.FailedAgain)
+			if done.FailedAgain > 0 {
+				a.say("They may have failed at a later step; to see where, run: streamer dlq list " + c.t.Path)
+			}
 		}
 		for _, unfit := range done.Unfit {
 			err = errors.Join(err, errors.New(english.Sprintf("%d dead letters of step %s cannot be redriven, and stay: %s", unfit.Count, printable(unfit.Step), printable(unfit.Reason))))
