@@ -59,16 +59,21 @@ func (c *testCase) drawRecords(in *input, r relation, disorder int) {
 	number := func() int { return c.IntN(spread) - spread/3 }
 	for partition := range in.partitions {
 		clock, pace := c.IntN(10), pick(c, 1, 2, 2, 3, 6)
+		var newest time.Duration
 		for range c.IntN(2*r.rows/in.partitions + 1) {
 			id := len(in.records)
 			if r.changes {
 				id = c.IntN(keys/in.partitions+1)*in.partitions + partition
 			}
 			clock += c.IntN(pace + 1)
-			behind := pick(c, 0, disorder, c.IntN(disorder+1))
+			at := c.ticks(clock - pick(c, 0, disorder, c.IntN(disorder+1)))
+			if clock%2 == 0 { // the last instant of a window
+				at = max(at-time.Microsecond, newest-c.ticks(disorder))
+			}
+			newest = max(newest, at)
 			values := []any{
 				id, pick(c, 0, c.IntN(3), c.IntN(6)), pick(c, "a", "a", "b", "v", "", "a text that is longer than sixteen bytes"), number(),
-				float64(number()) / 2, float64(number()) / 4, c.origin.Add(c.ticks(clock - behind)).UTC(),
+				float64(number()) / 2, float64(number()) / 4, c.origin.Add(at).UTC(),
 			}
 			tombstone := r.changes && c.oneIn(5)
 			for i := 1; i < len(values); i++ {
