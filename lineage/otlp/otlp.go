@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/url"
+	"os"
 	"sync"
 	"time"
 
@@ -64,11 +65,13 @@ func New(config Config) (*Exporter, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Without a host, Jaeger takes a span that starts after its parent's end for a sign of skewed clocks.
+	host, _ := os.Hostname()
 	e := &Exporter{values: config.Values, collector: &collector{SpanExporter: client, changed: config.Changed}}
 	e.provider = sdk.NewTracerProvider(
 		sdk.WithBatcher(e.collector, sdk.WithBatchTimeout(sendEvery), sdk.WithMaxQueueSize(queuedSpans)),
 		sdk.WithSampler(sdk.AlwaysSample()), sdk.WithIDGenerator(givenIDs{}),
-		sdk.WithResource(resource.NewSchemaless(attribute.String("service.name", config.Service))),
+		sdk.WithResource(resource.NewSchemaless(attribute.String("service.name", config.Service), attribute.String("host.name", host))),
 	)
 	e.tracer = e.provider.Tracer("streamer")
 	return e, nil
