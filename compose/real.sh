@@ -190,6 +190,9 @@ stop() {
 	rm -f "$dir/env"
 }
 
+# cluster.sh borrows the functions above.
+[[ ${BASH_SOURCE[0]} == "$0" ]] || return 0
+
 [[ $# == 2 && $1 =~ ^(start|databases|jaeger|stop)$ ]] || fail "usage: real.sh start|databases|jaeger|stop DIR"
 mkdir -p "$2"
 dir=$(cd "$2" && pwd)

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+)
+
+// The services, and the kinds of request that a trap can wait for.
+const (
+	toKafka, toClickHouse, toRedis = "Kafka", "ClickHouse", "Redis"
+
+	anInsert, aWrite, aCommit, aTrim = "an insert", "a write to Kafka", "a commit", "a trim"
+)
+
+var errCut = errors.New("the connection was cut")
+
+// A network is the proxies between one streamer process and the services.
+type network struct {
+	ctx context.Context
+	// without is the safeguard that the proxies strip, if any.
+	without string
+
+	mu         sync.Mutex // guards the rest
+	conditions map[string]condition
+	traps      map[string]*trap
+}
+
+// A condition is how the way to one service behaves until it is healed.
+type condition struct {
+	cut   bool
+	delay time.Duration
+	// stalled, if set, holds every message until it is closed. The message then goes on, although its sender may be gone.
+	stalled chan struct{}
+}
+
+// A trap catches the next request of its kind. before runs before the service has it, and after, once the service has replied.
+type trap struct {
+	before, after func()
+	loseReply     bool
+	sprung        chan struct{}
+}
+
+func (n *network) set(service string, c condition) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.conditions[service] = c
+}
+
+// travel takes one message across, in either direction.
+func (n *network) travel(service string) error {
+	n.mu.Lock()
+	c := n.conditions[service]
+	n.mu.Unlock()
+	switch {
+	case c.cut:
+		return errCut
+	case c.stalled != nil:
+		<-c.stalled
+	case c.delay > 0:
+		sleep(n.ctx, c.delay)
+	}
+	return nil
+}
+
+// roundTrip takes a request across, has the service answer it, and takes the reply back.
+func (n *network) roundTrip(service, kind string, ask func() error) error {
+	if err := n.travel(service); err != nil {
+		return err
+	}
+	t := n.takeTrap(kind)
+	if t != nil {
+		defer close(t.sprung)
+		if t.before != nil {
+			t.before()
+		}
+	}
+	if err := ask(); err != nil {
+		return err
+	}
+	if t != nil && t.after != nil {
+		t.after()
+	}
+	if t != nil && t.loseReply {
+		return errCut
+	}
+	return n.travel(service)
+}
+
+func (n *network) takeTrap(kind string) *trap {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	t := n.traps[kind]
+	delete(n.traps, kind)
+	return t
+}
+
+// ambush sets a trap, and reports whether a request came in time.
+func (n *network) ambush(kind string, t trap) bool {
+	const limit = 10 * time.Second
+	t.sprung = make(chan struct{})
+	n.mu.Lock()
+	n.traps[kind] = &t
+	n.mu.Unlock()
+	select {
+	case <-t.sprung:
+	case <-time.After(limit):
+		if n.takeTrap(kind) != nil {
+			return false
+		}
+		<-t.sprung
+	}
+	return true
+}
+
+// relay joins each connection that the listener gets to one with the service.
+func (n *network) relay(listener net.Listener, address string, join func(client, service net.Conn)) {
+	context.AfterFunc(n.ctx, func() { listener.Close() })
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer client.Close()
+			if service, err := net.Dial("tcp", address); err == nil {
+				defer service.Close()
+				join(client, service)
+			}
+		}()
+	}
+}
+
+func (n *network) proxyRedis(address string) (string, error) {
+	listener, err := listen()
+	if err != nil {
+		return "", err
+	}
+	pump := func(to, from net.Conn) {
+		defer to.Close()
+		for buffer := make([]byte, 16<<10); ; {
+			size, err := from.Read(buffer)
+			if err != nil || n.travel(toRedis) != nil {
+				return
+			}
+			if _, err := to.Write(buffer[:size]); err != nil {
+				return
+			}
+		}
+	}
+	go n.relay(listener, address, func(client, service net.Conn) {
+		go pump(service, client)
+		pump(client, service)
+	})
+	return listener.Addr().String(), nil
+}

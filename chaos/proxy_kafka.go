@@ -1,0 +1,86 @@
+package main
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// shardMark stands between the topology's name and the shard's number in a transactional id.
+const shardMark = ".shard-"
+
+var kindOfCall = map[kmsg.Key]string{kmsg.Produce: aWrite, kmsg.EndTxn: aCommit, kmsg.DeleteRecords: aTrim}
+
+// proxyKafka puts a proxy before each broker, and returns their addresses. It shows seen each request.
+func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key, []byte)) (string, error) {
+	var listeners []net.Listener
+	var addresses, routes []string
+	for _, broker := range brokers {
+		listener, err := listen()
+		if err != nil {
+			return "", err
+		}
+		listeners, addresses = append(listeners, listener), append(addresses, listener.Addr().String())
+		routes = append(routes, onTheWire(broker.address), onTheWire(listener.Addr().String()))
+	}
+	// Brokers name themselves in their replies, and would be called directly from then on.
+	reroute := strings.NewReplacer(routes...)
+	// With transactional ids of its own, a process fences nobody else.
+	ownMark := []byte(shardMark)
+	ownMark[1] = byte('0' + process)
+
+	join := func(client, broker net.Conn) {
+		for {
+			request, err := readFrame(client)
+			if err != nil {
+				return
+			}
+			key := kmsg.Key(binary.BigEndian.Uint16(request[4:]))
+			seen(key, request)
+			if n.without == fencing {
+				request = bytes.Replace(request, []byte(shardMark), ownMark, 1)
+			}
+			var reply []byte
+			err = n.roundTrip(toKafka, kindOfCall[key], func() (err error) {
+				if _, err = broker.Write(request); err == nil {
+					reply, err = readFrame(broker)
+				}
+				return err
+			})
+			if err != nil {
+				return
+			}
+			if key == kmsg.Metadata || key == kmsg.FindCoordinator {
+				reply = []byte(reroute.Replace(string(reply)))
+			}
+			if _, err := client.Write(reply); err != nil {
+				return
+			}
+		}
+	}
+	for i, listener := range listeners {
+		go n.relay(listener, brokers[i].address, join)
+	}
+	return strings.Join(addresses, ","), nil
+}
+
+func onTheWire(address string) string {
+	parsed := netip.MustParseAddrPort(address)
+	return string(binary.BigEndian.AppendUint32([]byte(parsed.Addr().String()), uint32(parsed.Port())))
+}
+
+// readFrame returns a message with its length in front.
+func readFrame(conn net.Conn) ([]byte, error) {
+	frame := make([]byte, 4)
+	if _, err := io.ReadFull(conn, frame); err != nil {
+		return nil, err
+	}
+	frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+	_, err := io.ReadFull(conn, frame[4:])
+	return frame, err
+}
