@@ -2,11 +2,17 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"streamer/batch"
+	"streamer/internal/kafka"
 )
 
-const boardPoll = 100 * time.Millisecond
+const boardPoll, boardWait = 100 * time.Millisecond, time.Second
 
 // board holds the last known checkpoint of every shard. Local shards post their own, and the others' are read from Kafka.
 // It is all that shards know of each other.
@@ -61,19 +67,43 @@ func (b *board) isLocal(shard int) bool {
 
 // follow keeps other processes' shards up to date until ctx ends.
 func (b *board) follow(ctx context.Context, d *Deployment) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for shard := range d.Shards {
+		group.Go(func() error { return b.followShard(ctx, d, shard) })
+	}
+	return group.Wait()
+}
+
+// followShard leaves a fetch waiting at the broker, so that a quiet shard costs next to nothing.
+func (b *board) followShard(ctx context.Context, d *Deployment, shard int) error {
+	from := kafka.Destination{Topic: d.topic(checkpointTopic), Partition: int32(shard)}
+	request := kafka.FetchRequest{Topic: from.Topic, Partition: from.Partition, MaxWait: boardWait}
+	var fetched kafka.Fetched
+	var records []kafka.Record
+	var last *Checkpoint
 	for {
-		for shard := range d.Shards {
-			if b.isLocal(shard) {
-				continue
-			}
-			checkpoint, err := d.readCheckpoint(ctx, shard, false)
-			if err != nil {
+		for b.isLocal(shard) {
+			if err := sleep(ctx, boardPoll); err != nil {
 				return err
 			}
-			b.post(shard, checkpoint, false)
 		}
-		if err := sleep(ctx, boardPoll); err != nil {
+		err := kafka.Wait(ctx, func() error { return d.kafka.Fetch(ctx, request, &fetched) })
+		if errors.Is(err, kafka.ErrOffsetOutOfRange) {
+			if request.Offset, _, err = d.bounds(ctx, from); err == nil {
+				continue
+			}
+		}
+		for err == nil && fetched.Position() < fetched.Next() {
+			if records, err = fetched.Read(records[:0], batch.Size); err == nil && len(records) > 0 {
+				last, err = d.parseCheckpoint(records[len(records)-1].Value)
+			}
+		}
+		if err != nil {
 			return err
+		}
+		// Also when nothing is new, as the last post may have come while this process still claimed the shard.
+		if request.Offset = fetched.Position(); request.Offset >= fetched.LastStable {
+			b.post(shard, last, false)
 		}
 	}
 }

@@ -1,0 +1,57 @@
+package engine_test
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"streamer/engine"
+	"streamer/engine/enginetest"
+)
+
+// onOwnBroker gives a feed a broker that the test can steer, with the topic of orders.
+func onOwnBroker(t *testing.T, yaml string, partitions int) (*enginetest.Feed, *kfake.Cluster, *enginetest.Topic) {
+	t.Parallel()
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(broker.Close)
+	f := enginetest.New(t, yaml)
+	f.Env["STREAMER_KAFKA"] = broker.ListenAddrs()[0]
+	return f, broker, f.Topic("orders", partitions, kgo.SeedBrokers(broker.ListenAddrs()...))
+}
+
+// intercept shows answer each request of a kind. If that returns nil, the broker replies as usual.
+func intercept[R kmsg.Request](broker *kfake.Cluster, key kmsg.Key, answer func(R) kmsg.Response) {
+	broker.ControlKey(key.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		broker.KeepControl()
+		reply := answer(request.(R))
+		return reply, nil, reply != nil
+	})
+}
+
+func TestQuietProcessesDoNotPollForCheckpoints(t *testing.T) {
+	f, broker, topic := onOwnBroker(t, everything, 2)
+	var polls, beats atomic.Int64
+	intercept(broker, kmsg.ListOffsets, func(r *kmsg.ListOffsetsRequest) kmsg.Response {
+		if r.Topics[0].Topic == f.Name+".checkpoints" {
+			polls.Add(1)
+		}
+		return nil
+	})
+	intercept(broker, kmsg.Heartbeat, func(*kmsg.HeartbeatRequest) kmsg.Response { beats.Add(1); return nil })
+	topic.Send(orders(0, 10)...)
+	first, second := f.Start(engine.Options{}), f.Start(engine.Options{})
+	f.Await("a shard each", func() bool { return len(first.Latest().Shards) == 1 && len(second.Latest().Shards) == 1 })
+	polls.Store(0)
+	beats.Store(0)
+	f.Await("some heartbeats", func() bool { return beats.Load() >= 12 })
+	// Each may have to find the start of a partition that was trimmed.
+	if polls.Load() > 4 {
+		t.Errorf("the checkpoints' offsets were asked for %d times", polls.Load())
+	}
+}
