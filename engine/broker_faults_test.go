@@ -3,7 +3,9 @@ package engine_test
 import (
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -54,4 +56,43 @@ func TestQuietProcessesDoNotPollForCheckpoints(t *testing.T) {
 	if polls.Load() > 4 {
 		t.Errorf("the checkpoints' offsets were asked for %d times", polls.Load())
 	}
+}
+
+func TestUnreachablePartitionIsNotIdle(t *testing.T) {
+	f, broker, topic := onOwnBroker(t, `
+shards: 1
+commit_every: 100ms
+steps:
+  - name: orders
+    source: {topic: "${NAME}-orders", format: json, ports: {at: timestamp}, event_time: at, lateness: 1s, idle_after: 2s}
+  - name: counted
+    aggregator: {window: {tumbling: 1m}, ports: {orders: COUNT(*)}}
+  - name: minutes
+    target: {table: minutes}
+`, 2)
+	var unreachable, refused atomic.Bool
+	intercept(broker, kmsg.Fetch, func(r *kmsg.FetchRequest) kmsg.Response {
+		if !unreachable.Load() || r.Topics[0].Topic != topic.Name || r.Topics[0].Partitions[0].Partition != 1 {
+			return nil
+		}
+		refused.Store(true)
+		reply := r.ResponseKind().(*kmsg.FetchResponse)
+		reply.ErrorCode = kerr.NotLeaderForPartition.Code
+		return reply
+	})
+	const early, later = `{"at":"2026-01-01T00:00:00Z"}`, `{"at":"2026-01-01T01:00:00Z"}`
+	const counts = "SELECT groupArray(orders) FROM (SELECT orders FROM minutes ORDER BY window_start)"
+	topic.Send(early, early)
+	running := f.Start(engine.Options{})
+	f.AwaitRows("minutes", counts, "[2]")
+	unreachable.Store(true)
+	f.Await("a fetch to fail", refused.Load)
+	topic.Send(later, early)
+	f.AwaitRows("minutes", counts, "[2,1]")
+	time.Sleep(3 * time.Second) // past idle_after
+	unreachable.Store(false)
+	f.Await("the last record", func() bool { return running.Latest().Read() == 4 })
+	_, err := running.Stop()
+	f.Must(err)
+	f.Expect(counts, "[3,1]")
 }

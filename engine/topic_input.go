@@ -161,6 +161,10 @@ func (t *topicInput) mark(now time.Time) flow.Mark {
 		mark.Idle = t.ended() && t.source.Lateness.Limited && slices.Contains(detour.Quiet[t.source.Step], t.partition)
 		return mark
 	}
+	// Only the broker's word makes a partition quiet: records may pile up while it is out of reach, or this process frozen.
+	if !t.ended() {
+		now = t.tail.AsOf()
+	}
 	if lag, known := t.tail.Lag(); !known || lag > 0 || !t.source.Lateness.Limited {
 		return mark
 	}

@@ -31,6 +31,7 @@ type Tail struct {
 	ready, free chan *Fetched
 	failure     atomic.Pointer[error]
 	high        atomic.Int64 // the last high watermark seen, or -1
+	highAt      atomic.Int64 // when the fetch that saw it was sent, in ms
 
 	current       *Fetched
 	position, end int64
@@ -54,11 +55,13 @@ func (t *Tail) fetch(ctx context.Context, c *Client, req FetchRequest, wake chan
 		case <-ctx.Done():
 			return
 		}
+		sent := time.Now()
 		err := Wait(ctx, func() error { return c.Fetch(ctx, req, into) })
 		if err != nil {
 			t.failure.Store(&err)
 		} else {
 			t.high.Store(into.HighWatermark)
+			t.highAt.Store(sent.UnixMilli())
 			if next := into.Next(); next > req.Offset {
 				req.Offset = next
 				t.ready <- into
@@ -116,6 +119,9 @@ func (t *Tail) Lag() (lag int64, known bool) {
 	high := t.high.Load()
 	return max(high-t.position, 0), high >= 0 || t.Ended()
 }
+
+// AsOf returns a time by which Lag, if called afterwards, knows of every record. It stands still while fetches fail.
+func (t *Tail) AsOf() time.Time { return time.UnixMilli(t.highAt.Load()) }
 
 // FindOffset returns the record with that offset among records in offset order.
 func FindOffset(records []Record, offset int64) (Record, bool) {
