@@ -92,15 +92,16 @@ func (c *Client) listOffsetsAt(ctx context.Context, broker string, req listoffse
 	return nil
 }
 
-// Trim deletes a partition's records below an offset.
+// Trim deletes a partition's records below an offset. It does not wait for the followers, who hear of it
+// with their next fetch, so a new leader may still have those records.
 func (c *Client) Trim(ctx context.Context, topic string, partition int32, before int64) error {
 	if before <= 0 {
 		return nil // to a broker, -1 means everything
 	}
-	// kafka-go has no DeleteRecords: one topic, one partition, a timeout.
+	// kafka-go has no DeleteRecords: one topic, one partition, a timeout of zero.
 	body := appendString(be.AppendUint32(nil, 1), topic)
 	body = be.AppendUint32(be.AppendUint32(body, 1), uint32(partition))
-	body = be.AppendUint32(be.AppendUint64(body, uint64(before)), uint32(brokerTimeoutMs))
+	body = be.AppendUint32(be.AppendUint64(body, uint64(before)), 0)
 	err := c.withLeader(ctx, topic, partition, func(broker string) error {
 		reply, err := c.send(ctx, broker, request{key: protocol.DeleteRecords, body: [][]byte{body}})
 		if err != nil {
@@ -113,6 +114,9 @@ func (c *Client) Trim(ctx context.Context, topic string, partition int32, before
 		code := r.int16()
 		if r.short {
 			return badReply(broker)
+		}
+		if code == int16(kafkago.RequestTimedOut) {
+			return nil // the leader has done it
 		}
 		return refused(code, "")
 	})
