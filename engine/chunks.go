@@ -60,15 +60,8 @@ func (d *Deployment) scanChunks(ctx context.Context, from kafka.Destination, vis
 
 // bounds returns the offsets of a partition, open transactions included.
 func (d *Deployment) bounds(ctx context.Context, of kafka.Destination) (start, end int64, err error) {
-	err = kafka.Wait(ctx, func() error {
-		starts, err := d.kafka.StartOffsets(ctx, of.Topic)
-		if err != nil {
-			return err
-		}
-		ends, err := d.kafka.EndOffsets(ctx, of.Topic, false)
-		if err == nil {
-			start, end = starts[of.Partition], ends[of.Partition]
-		}
+	err = kafka.Wait(ctx, func() (err error) {
+		start, end, err = d.kafka.Bounds(ctx, of.Topic, of.Partition)
 		return err
 	})
 	return start, end, err

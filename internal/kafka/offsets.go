@@ -23,6 +23,24 @@ func (c *Client) EndOffsets(ctx context.Context, topic string, committed bool) (
 	return c.listOffsets(ctx, topic, kafkago.LastOffset, kafkago.ReadUncommitted)
 }
 
+// Bounds returns one partition's first offset and its high watermark. It needs no other partition's leader.
+func (c *Client) Bounds(ctx context.Context, topic string, partition int32) (start, end int64, err error) {
+	offsets := make([]int64, partition+1)
+	err = c.withLeader(ctx, topic, partition, func(broker string) error {
+		for _, timestamp := range []int64{kafkago.FirstOffset, kafkago.LastOffset} {
+			req := listoffsets.Request{ReplicaID: -1, Topics: []listoffsets.RequestTopic{{
+				Topic: topic, Partitions: []listoffsets.RequestPartition{{Partition: partition, CurrentLeaderEpoch: -1, Timestamp: timestamp}},
+			}}}
+			if err := c.listOffsetsAt(ctx, broker, req, offsets); err != nil {
+				return err
+			}
+			start, end = end, offsets[partition]
+		}
+		return nil
+	})
+	return start, end, wrap(err, "offsets of topic %q", topic)
+}
+
 // OffsetsAt returns each partition's first offset with a time of t or later,
 // or its committed end if no record is that new.
 func (c *Client) OffsetsAt(ctx context.Context, topic string, t time.Time) ([]int64, error) {

@@ -20,3 +20,15 @@ func TestTrimDoesNotWaitForFollowers(t *testing.T) {
 	})
 	check(t, r.client.Trim(r.ctx, r.name, 0, 1))
 }
+
+func TestBoundsOfAPartitionThatTheBrokerDoesNotKnowYet(t *testing.T) {
+	r := newRig(t, 1, nil)
+	check(t, r.client.Produce(r.ctx, r.outgoing("a", "b", "c")))
+	check(t, r.client.Trim(r.ctx, r.name, 0, 1))
+	start, end, err := r.client.Bounds(r.ctx, r.name, 0)
+	check(t, err)
+	same(t, "bounds", []int64{start, end}, []int64{1, 3})
+	if _, _, err := r.client.Bounds(r.ctx, r.name, 1); !Retriable(err) {
+		t.Errorf("got %v, want an error that is worth waiting out", err)
+	}
+}
