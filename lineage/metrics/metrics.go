@@ -41,7 +41,7 @@ type Monitor struct {
 // New returns the monitor of one topology's run.
 func New(topology string, client *kafka.Client) (*Monitor, error) {
 	m := &Monitor{kafka: client, topology: attribute.String("topology", topology), registry: prometheus.NewRegistry()}
-	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
 	reader, err := exporter.New(exporter.WithRegisterer(m.registry), exporter.WithoutScopeInfo(), exporter.WithoutTargetInfo())
 	if err != nil {
 		return nil, err
