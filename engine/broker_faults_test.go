@@ -96,3 +96,30 @@ steps:
 	f.Must(err)
 	f.Expect(counts, "[3,1]")
 }
+
+func TestCheckpointFromADeposedLeaderDoublesNothing(t *testing.T) {
+	f, broker, topic := onOwnBroker(t, plainFeed, 1)
+	topic.Send(enginetest.Numbered(`{"id":%d}`, 0, 10)...)
+	f.Run()
+	// From the next fence on, one answer comes from a broker that has missed every commit.
+	var fenced, misled atomic.Bool
+	intercept(broker, kmsg.InitProducerID, func(r *kmsg.InitProducerIDRequest) kmsg.Response {
+		if r.TransactionalID != nil && *r.TransactionalID == f.Name+".shard-0" {
+			fenced.Store(true)
+		}
+		return nil
+	})
+	intercept(broker, kmsg.ListOffsets, func(r *kmsg.ListOffsetsRequest) kmsg.Response {
+		if !fenced.Load() || r.Topics[0].Topic != f.Name+".checkpoints" || misled.Swap(true) {
+			return nil
+		}
+		reply := r.ResponseKind().(*kmsg.ListOffsetsResponse)
+		reply.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: r.Topics[0].Topic, Partitions: make([]kmsg.ListOffsetsResponseTopicPartition, 1)}}
+		return reply
+	})
+	f.Run()
+	if !misled.Load() {
+		t.Fatal("no old answer was given")
+	}
+	f.Expect("SELECT count(), uniqExact(id) FROM all_orders", "10\t10")
+}

@@ -54,7 +54,7 @@ func (d *Deployment) readCheckpoints(ctx context.Context, fenced bool) ([]*Check
 	checkpoints := make([]*Checkpoint, d.Shards)
 	for shard := range checkpoints {
 		var err error
-		if checkpoints[shard], err = d.readCheckpoint(ctx, shard, fenced); err != nil {
+		if checkpoints[shard], _, err = d.readCheckpoint(ctx, shard, fenced); err != nil {
 			return nil, err
 		}
 	}

@@ -35,10 +35,11 @@ func (s *shard) restore(ctx context.Context) error {
 	if err := s.checkLedger(ctx); err != nil {
 		return err
 	}
-	stored, err := s.readCheckpoint(ctx, s.number, true)
+	stored, end, err := s.readCheckpoint(ctx, s.number, true)
 	if err != nil {
 		return err
 	}
+	transactor.Expect(s.destination(checkpointTopic), end)
 	if err := s.Admit(s.plan, s.warehouse, stored); err != nil {
 		return err
 	}
@@ -179,7 +180,7 @@ func (s *shard) restoreExchange(ctx context.Context, stored *Checkpoint) error {
 
 // lacking explains an internal topic that does not match the checkpoint: either a newer owner has moved on, or records were deleted.
 func (s *shard) lacking(ctx context.Context, stored *Checkpoint, suffix string) error {
-	now, err := s.readCheckpoint(ctx, s.number, true)
+	now, _, err := s.readCheckpoint(ctx, s.number, true)
 	switch {
 	case err != nil:
 		return err

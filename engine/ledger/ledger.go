@@ -125,7 +125,7 @@ func (s Store) Create(ctx context.Context) error {
 func (s Store) Read(ctx context.Context) (*Ledger, error) {
 	var last []byte
 	err := kafka.Wait(ctx, func() (err error) {
-		if last, err = s.Kafka.Last(ctx, s.topic(), 0, false); errors.Is(err, kafka.ErrNoTopic) {
+		if last, _, err = s.Kafka.Last(ctx, s.topic(), 0, false); errors.Is(err, kafka.ErrNoTopic) {
 			return nil
 		}
 		return err

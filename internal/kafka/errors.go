@@ -42,7 +42,7 @@ func remedyFor(err error) remedy {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return none
 	}
-	if errors.Is(err, errOutcomeUnknown) {
+	if errors.Is(err, errOutcomeUnknown) || errors.Is(err, errStaleRead) {
 		return startOver
 	}
 	if code, ok := errors.AsType[kafkago.Error](err); ok {

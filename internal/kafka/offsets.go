@@ -143,21 +143,22 @@ func (c *Client) Trim(ctx context.Context, topic string, partition int32, before
 
 // Last returns the value of the last committed record of a partition that is trimmed up to it, or nil if there is none.
 // With stable it reads what lies before any open transaction; else it waits for their outcome.
-func (c *Client) Last(ctx context.Context, topic string, partition int32, stable bool) (last []byte, err error) {
+// end is the offset up to which it has read.
+func (c *Client) Last(ctx context.Context, topic string, partition int32, stable bool) (last []byte, end int64, err error) {
 	// A read that finds nothing was overtaken by a trim, if the end has moved.
-	for previous := int64(0); last == nil; {
+	for last == nil {
 		ends, err := c.EndOffsets(ctx, topic, stable)
-		if err != nil || ends[partition] == previous {
-			return nil, err
+		if err != nil || ends[partition] == end {
+			return nil, end, err
 		}
-		previous = ends[partition]
-		err = c.Scan(ctx, topic, partition, 0, previous, func(r Record) error {
+		end = ends[partition]
+		err = c.Scan(ctx, topic, partition, 0, end, func(r Record) error {
 			last = append(last[:0], r.Value...)
 			return nil
 		})
 		if err != nil {
-			return nil, err
+			return nil, end, err
 		}
 	}
-	return last, nil
+	return last, end, nil
 }
