@@ -7,7 +7,7 @@ GOLANGCI_LINT ?= golangci-lint
 SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
 	awk '/streamer\/internal\/testenv\/services[] ]/ {print $$1}')
 
-.PHONY: build demo test test-real bench lint
+.PHONY: build demo test test-real bench chaos lint
 
 build:
 	go build -o bin/streamer ./cmd/streamer
@@ -25,6 +25,11 @@ test-real:
 
 bench: build
 	go run ./bench $(BENCH)
+
+CHAOS ?= faults controls
+
+chaos: build
+	go run ./chaos $(CHAOS)
 
 lint:
 	go vet ./...

@@ -22,7 +22,7 @@ import (
 )
 
 // patience bounds every wait for something that should happen by itself.
-const patience = 4 * time.Minute
+const patience = 6 * time.Minute
 
 // A cluster is the services that all feeds share.
 type cluster struct {

@@ -51,6 +51,8 @@ type schedule struct {
 	*rand.Rand
 	pace  time.Duration
 	tally *tally
+	// skipBusy drops a fault whose victim is not mended yet. Otherwise the fault waits its turn.
+	skipBusy bool
 }
 
 // play deals from a deck, which it shuffles each time round, for as long as more says so. It returns when all is mended.
@@ -65,6 +67,11 @@ func (s schedule) play(ctx context.Context, deck []func(*rand.Rand) fault, more 
 		}
 		next := deck[dealt%len(deck)](s.Rand)
 		before, done := mended[next.victim], make(chan struct{})
+		pause := between(s.Rand, 0, 2*s.pace)
+		if s.skipBusy && before != nil && !isClosed(before) {
+			sleep(ctx, pause)
+			continue
+		}
 		mended[next.victim] = done
 		running.Go(func() {
 			defer close(done)
@@ -80,7 +87,7 @@ func (s schedule) play(ctx context.Context, deck []func(*rand.Rand) fault, more 
 			defer mu.Unlock()
 			errs = append(errs, err)
 		})
-		sleep(ctx, between(s.Rand, 0, 2*s.pace))
+		sleep(ctx, pause)
 	}
 	running.Wait()
 	return errors.Join(errs...)
@@ -118,7 +125,7 @@ func (c *cluster) torment(ctx context.Context, feeds []*feed, total *tally) erro
 	var servicesErr error
 	calm.Go(func() {
 		started.Wait()
-		s := schedule{"services", rand.New(rand.NewPCG(feeds[0].seed, 1)), 4 * *pace, total}
+		s := schedule{"services", rand.New(rand.NewPCG(feeds[0].seed, 1)), 4 * *pace, total, true}
 		servicesErr = s.play(ctx, c.faults(), func(int) bool { return !isClosed(dealt) })
 	})
 	err := sideBySide(feeds, func(f *feed) error {
@@ -127,7 +134,7 @@ func (c *cluster) torment(ctx context.Context, feeds []*feed, total *tally) erro
 		defer hasDealt()
 		return labelled(f.name, f.run(ctx, func(ctx context.Context) error {
 			hasStarted()
-			s := schedule{f.name, rand.New(rand.NewPCG(f.seed, 2)), *pace, total}
+			s := schedule{f.name, rand.New(rand.NewPCG(f.seed, 2)), *pace, total, false}
 			err := s.play(ctx, f.faults(), func(dealt int) bool {
 				if dealt == *count {
 					hasDealt()

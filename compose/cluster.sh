@@ -43,7 +43,7 @@ format() {
 	echo "127.0.0.1:$brokers 127.0.0.1:$((brokers + 1)) 127.0.0.1:$((brokers + 2))"
 }
 
-run() { exec "${lean_java[@]}" kafka.Kafka "$dir/kafka-$1.properties"; }
+run() { exec "${lean_java[@]}" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn kafka.Kafka "$dir/kafka-$1.properties"; }
 
 [[ $# == 2 && $1 == format || $# == 3 && $1 == run ]] || fail "usage: cluster.sh format DIR | run DIR N"
 mkdir -p "$2"
