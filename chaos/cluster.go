@@ -39,6 +39,7 @@ type server struct {
 	name, address string
 	command       []string
 	logPath       string
+	busy          sync.Mutex // held by a fault
 	*child
 }
 

@@ -27,7 +27,7 @@ func (f *feed) faults() []func(*rand.Rand) fault {
 	add := func(kind, part string, least, most time.Duration, do nodeFault) {
 		deck = append(deck, func(r *rand.Rand) fault {
 			n, d := f.nodes[r.IntN(len(f.nodes))], between(r, least, most)
-			return fault{kind, fmt.Sprintf(" (%v)", d), n.name + part, func(ctx context.Context) (bool, error) { return do(ctx, n, d), nil }}
+			return fault{kind, fmt.Sprintf(" (%v) %s", d, n.name), n.name + part, func(ctx context.Context) (bool, error) { return do(ctx, n, d), nil }}
 		})
 	}
 	add("kill -9", "", 0, pastSession, restartAfter((*node).kill))
@@ -50,7 +50,7 @@ func (f *feed) faults() []func(*rand.Rand) fault {
 	}
 	return append(deck, func(r *rand.Rand) fault {
 		topic := f.topic([]string{"orders", "payments"}[r.IntN(2)])
-		return fault{"add a partition", "", topic, func(ctx context.Context) (bool, error) {
+		return fault{"add a partition", " to " + topic, topic, func(ctx context.Context) (bool, error) {
 			added, err := f.cluster.admin.CreatePartitions(ctx, 1, topic)
 			return err == nil && added.Error() == nil, nil
 		}}
@@ -121,15 +121,23 @@ func (c *cluster) faults() []func(*rand.Rand) fault {
 			return true, end(ctx)
 		}}
 	}
+	// One broker may be frozen while another is dead, which leaves no quorum.
+	ofBroker := func(kind string, begin func(*server), end func(*server, context.Context) error) func(*rand.Rand) fault {
+		return func(r *rand.Rand) fault {
+			b := c.brokers[r.IntN(len(c.brokers))]
+			f := outage(r, kind, kind, func() { begin(b) }, func(ctx context.Context) error { return end(b, ctx) })
+			return fault{kind, f.detail + " " + b.name, kind, func(ctx context.Context) (bool, error) {
+				if !b.busy.TryLock() {
+					return false, nil
+				}
+				defer b.busy.Unlock()
+				return f.do(ctx)
+			}}
+		}
+	}
 	return []func(*rand.Rand) fault{
-		func(r *rand.Rand) fault {
-			b := c.brokers[r.IntN(len(c.brokers))]
-			return outage(r, "kill -9 a broker", b.name, func() { b.kill() }, b.start)
-		},
-		func(r *rand.Rand) fault {
-			b := c.brokers[r.IntN(len(c.brokers))]
-			return outage(r, "freeze a broker", b.name, func() { b.signal(syscall.SIGSTOP) }, func(context.Context) error { return b.Signal(syscall.SIGCONT) })
-		},
+		ofBroker("kill -9 a broker", (*server).kill, (*server).start),
+		ofBroker("freeze a broker", func(b *server) { b.signal(syscall.SIGSTOP) }, func(b *server, _ context.Context) error { return b.Signal(syscall.SIGCONT) }),
 		func(r *rand.Rand) fault {
 			return outage(r, "kill -9 Redis", c.redis.name, func() { c.redis.kill() }, c.redis.start)
 		},

@@ -78,7 +78,7 @@ func (s schedule) play(ctx context.Context, deck []func(*rand.Rand) fault, more 
 			if before != nil {
 				<-before
 			}
-			log.Printf("%s: %s: %s%s", s.name, next.victim, next.kind, next.detail)
+			log.Printf("%s: %s%s", s.name, next.kind, next.detail)
 			happened, err := next.do(ctx)
 			if happened {
 				s.tally.add(next.kind)
