@@ -84,7 +84,8 @@ func parseAroundMinus(set *pflag.FlagSet, words []string) error {
 		if word == "--" {
 			after = append(after, words[i+1:]...)
 			break
-		} else if strings.HasPrefix(word, "-") && !flagLike.MatchString(word) {
+		}
+		if strings.HasPrefix(word, "-") && !flagLike.MatchString(word) {
 			after = append(after, word)
 		} else {
 			before = append(before, word)
