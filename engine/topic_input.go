@@ -27,6 +27,7 @@ type topicInput struct {
 	opened    time.Time
 
 	tail     *kafka.Tail
+	stopTail context.CancelFunc
 	progress sources.Progress
 	records  []kafka.Record
 }
@@ -94,6 +95,7 @@ func (r *run) startOffsets(ctx context.Context, source *topology.Source, first b
 
 func (t *topicInput) follow(ctx context.Context) {
 	request := kafka.FetchRequest{Topic: t.source.Topic, Partition: t.partition, Offset: t.progress.Offset, MaxBytes: t.shard.fetchBytes}
+	ctx, t.stopTail = context.WithCancel(ctx)
 	t.tail = t.shard.kafka.Tail(ctx, request, t.end, t.shard.wake)
 }
 
@@ -123,6 +125,8 @@ func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error)
 		}
 		t.follow(ctx)
 		return 0, nil
+	} else if bad, ok := errors.AsType[*kafka.BadBatchError](err); ok {
+		return 0, t.skip(ctx, bad.Next, err)
 	} else if err != nil {
 		return 0, t.blame(err)
 	}
@@ -141,6 +145,18 @@ func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error)
 	}
 	t.progress.Offset = max(t.progress.Offset, t.tail.Position())
 	return len(t.records), nil
+}
+
+// skip goes on after a batch that cannot be read, if the user has accepted the loss.
+func (t *topicInput) skip(ctx context.Context, next int64, cause error) error {
+	if !t.shard.options.AcceptLoss {
+		return t.blame(fmt.Errorf("%w; to skip the batch, run again with --accept-loss", cause))
+	}
+	t.shard.options.Log.Warn("skipping a record batch that cannot be read", "cause", cause, "resuming_at", next)
+	t.stopTail()
+	t.progress.Offset = next
+	t.follow(ctx)
+	return nil
 }
 
 func (t *topicInput) blame(err error) error { return &flow.StepError{Step: t.source.Step, Err: err} }

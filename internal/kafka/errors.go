@@ -8,6 +8,8 @@ import (
 	"net"
 
 	kafkago "github.com/segmentio/kafka-go"
+
+	"streamer/internal/retry"
 )
 
 var (
@@ -22,6 +24,16 @@ var (
 	errCorrupt = errors.New("corrupt record batch")
 	errClosed  = errors.New("the Kafka client is closed")
 )
+
+// BadBatchError is a record batch that is corrupt, or decompresses past the limit. It can only be skipped.
+type BadBatchError struct {
+	// Next is where to read on. No record of a sound batch lies before it, but more of this one may lie after.
+	Next  int64
+	cause error
+}
+
+func (e *BadBatchError) Error() string { return e.cause.Error() }
+func (e *BadBatchError) Unwrap() error { return e.cause }
 
 // Retriable reports whether waiting and starting over can mend err. After a
 // failed Commit, starting over begins with Fence.
@@ -39,7 +51,7 @@ const (
 const transactionAbortable kafkago.Error = 120
 
 func remedyFor(err error) remedy {
-	if err == nil || errors.Is(err, context.Canceled) {
+	if err == nil || errors.Is(err, context.Canceled) || retry.IsPermanent(err) {
 		return none
 	}
 	if errors.Is(err, errOutcomeUnknown) || errors.Is(err, errStaleRead) {
@@ -48,7 +60,7 @@ func remedyFor(err error) remedy {
 	if code, ok := errors.AsType[kafkago.Error](err); ok {
 		return remedyForCode(code)
 	}
-	if _, ok := errors.AsType[*connectionError](err); ok {
+	if _, ok := errors.AsType[*connectionError](err); ok || errors.As(err, new(loginError)) {
 		return resend
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -145,6 +157,9 @@ func (e *connectionError) Error() string {
 
 // explain sorts an error of the Transport into a setting to fix or an outage.
 func explain(broker string, sent bool, err error) error {
+	if errors.As(err, new(loginError)) {
+		return fmt.Errorf("log in to Kafka: %w", err)
+	}
 	if code, ok := errors.AsType[kafkago.Error](err); ok {
 		return fmt.Errorf("broker %s: %w", broker, &refusal{code: code})
 	}

@@ -81,10 +81,10 @@ func (f *Fetched) index(data []byte) error {
 	for {
 		batch, err := firstBatch(data)
 		if batch == nil {
-			if f.next > f.position {
+			if f.next > f.position || err == nil {
 				return nil
 			}
-			return err
+			return &BadBatchError{Next: max(startOfSecond(data), f.position+1), cause: err}
 		}
 		data = data[len(batch):]
 		end := batchEnd(batch)
@@ -104,6 +104,16 @@ func (f *Fetched) index(data []byte) error {
 		f.next = max(f.next, end)
 		f.size += len(batch)
 	}
+}
+
+// startOfSecond returns the offset of the batch after a bad one, or 0 if data has no such batch that is sound.
+// The bad one's own count of offsets is not to be trusted.
+func startOfSecond(data []byte) int64 {
+	size := atLeaderEpoch + int(be.Uint32(data[atLength:]))
+	if second, _ := firstBatch(data[min(size, len(data)):]); second != nil {
+		return int64(be.Uint64(second[atBaseOffset:]))
+	}
+	return 0
 }
 
 // firstBatch returns the checked batch at the start of data, or nil if there is
@@ -154,7 +164,10 @@ func (f *Fetched) Read(dst []Record, limit int) ([]Record, error) {
 	if len(dst) > start {
 		return dst, nil // an error waits for the next call
 	}
-	return dst, f.locate(f.err)
+	if f.err != nil {
+		return dst, f.locate(&BadBatchError{Next: batchEnd(f.batches[f.opened-1]), cause: f.err})
+	}
+	return dst, nil
 }
 
 func (f *Fetched) openNext() error {
