@@ -1,7 +1,7 @@
 // Package kafka adds what kafka-go lacks: read_committed fetches decoded in
 // place, transactions, and a cooperative group that hands out shards.
 //
-// kafka-go's Transport dials, secures, authenticates and pools the connections.
+// kafka-go's Transport pools the connections, and its mechanisms log in.
 // Routing and retries are done here, because the Transport learns of a moved
 // leader only on a timer and looks a coordinator up again for every call.
 package kafka
@@ -62,8 +62,9 @@ func NewClient(config Config) *Client {
 	return &Client{
 		transport: &kafkago.Transport{
 			ClientID: clientID,
-			TLS:      config.TLS,
-			SASL:     watched(config.SASL),
+			Dial:     config.dial,
+			// A login takes several round trips, and perhaps one for a token.
+			DialTimeout: brokerTimeout,
 			// The Transport's own view of the cluster goes unused: keep it cheap.
 			MetadataTopics: []string{},
 			MetadataTTL:    requestTimeout, // also its timeout for the first answer, which calls wait for

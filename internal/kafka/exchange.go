@@ -9,7 +9,6 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -50,8 +49,10 @@ func (c *Client) send(ctx context.Context, broker string, r request) ([]byte, er
 	}
 	attempt, cancel := context.WithTimeout(ctx, requestTimeout+r.wait)
 	e := &exchange{request: r, ctx: attempt}
-	var loggingIn atomic.Bool
-	_, err := c.transport.RoundTrip(context.WithValue(attempt, loginKey{}, &loggingIn), kafkago.TCP(broker), e)
+	err := errSessionOver
+	for errors.Is(err, errSessionOver) { // the Transport drops that connection, and lends or makes another
+		_, err = c.transport.RoundTrip(attempt, kafkago.TCP(broker), e)
+	}
 	cancel()
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -60,8 +61,6 @@ func (c *Client) send(ctx context.Context, broker string, r request) ([]byte, er
 		return e.buffer, nil
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, ctx.Err()
-	case loggingIn.Load() && !e.sent && errors.Is(err, io.ErrUnexpectedEOF):
-		err = kafkago.SASLAuthenticationFailed
 	}
 	return nil, explain(broker, e.sent, err)
 }
@@ -119,6 +118,9 @@ func (e *exchange) RawExchange(rw io.ReadWriter) (protocol.Message, error) {
 		return nil, kafkago.UnsupportedVersion
 	}
 	conn := rw.(net.Conn)
+	if retired(conn) {
+		return nil, errSessionOver
+	}
 	stop := context.AfterFunc(e.ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
 	e.sent = true
 	err := e.write(conn)

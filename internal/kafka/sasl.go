@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl"
@@ -37,7 +36,8 @@ func newScram(algorithm scram.Algorithm, user, password string) (sasl.Mechanism,
 }
 
 // OAuthBearer logs in with SASL OAUTHBEARER. token is called for every new
-// connection, also concurrently, and its failure counts as an outage.
+// connection, also concurrently, and its failure counts as an outage
+// unless it is marked with retry.Permanent.
 func OAuthBearer(token func(context.Context) (string, error)) sasl.Mechanism {
 	return oauthBearer(token)
 }
@@ -61,27 +61,4 @@ func (oauthBearer) Next(_ context.Context, challenge []byte) (done bool, respons
 		return false, nil, kafkago.SASLAuthenticationFailed
 	}
 	return true, nil, nil
-}
-
-// watchedLogin tells the request that opened a connection when its login has
-// begun. Some brokers refuse a password by hanging up, which would otherwise
-// pass for an outage.
-type watchedLogin struct{ sasl.Mechanism }
-
-// loginKey finds the request's *atomic.Bool in its context.
-type loginKey struct{}
-
-func watched(mechanism sasl.Mechanism) sasl.Mechanism {
-	if mechanism == nil {
-		return nil
-	}
-	return watchedLogin{mechanism}
-}
-
-func (w watchedLogin) Start(ctx context.Context) (sasl.StateMachine, []byte, error) {
-	session, first, err := w.Mechanism.Start(ctx)
-	if begun, ok := ctx.Value(loginKey{}).(*atomic.Bool); ok {
-		begun.Store(err == nil)
-	}
-	return session, first, err
 }
