@@ -16,14 +16,14 @@ const announceTimeout, announcePause = time.Second, 5 * time.Second
 // changes tells lookups, in any process, which tables this one has written to. A feed that has no lookup may have
 // no Redis either, so nothing waits for this: without Redis there is no cache to be stale, and its rows expire anyway.
 type changes struct {
-	redis   *redis.Client
+	redis   redis.UniversalClient
 	arrived chan struct{}
 
 	mu     sync.Mutex // guards tables
 	tables map[string]bool
 }
 
-func newChanges(client *redis.Client) *changes {
+func newChanges(client redis.UniversalClient) *changes {
 	return &changes{redis: client, arrived: make(chan struct{}, 1), tables: map[string]bool{}}
 }
 

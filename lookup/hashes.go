@@ -17,7 +17,7 @@ import (
 
 // hashes is a table whose rows are Redis hashes that another program keeps.
 type hashes struct {
-	client *redis.Client
+	client redis.UniversalClient
 	layout *layout
 	zone   *time.Location
 	// A hash's name is texts[0], the key slots[0], texts[1], and so on.

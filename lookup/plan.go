@@ -20,7 +20,7 @@ import (
 type Services struct {
 	// ClickHouse and Redis are nil in a run without services.
 	ClickHouse *clickhouse.Client
-	Redis      *redis.Client
+	Redis      redis.UniversalClient
 	// Uncached keeps Redis from standing in front of tables, so that nothing is written.
 	Uncached bool
 	// Databases are the other connections.

@@ -26,7 +26,7 @@ const (
 
 // Changed makes every lookup on a table, in any process, drop its cached rows by its next commit.
 // Call it once the change is visible in the table. It makes one attempt.
-func Changed(ctx context.Context, client *redis.Client, table string) error {
+func Changed(ctx context.Context, client redis.UniversalClient, table string) error {
 	// A counter would repeat itself after Redis had lost it.
 	return explainRedis(client, client.Set(ctx, changeKey(table), rand.Text(), 0).Err())
 }
@@ -36,7 +36,7 @@ func changeKey(table string) string { return "streamer:changed:" + clickhouse.Pa
 
 // sharedCache is a lookup's rows in Redis.
 type sharedCache struct {
-	client     *redis.Client
+	client     redis.UniversalClient
 	ttl        time.Duration
 	changeKeys []string
 	// identify returns text that differs between any two lookups which could give different rows for one key.

@@ -79,10 +79,15 @@ func call[T any](ctx context.Context, r *Registry, request func() (T, error)) (a
 			return nil
 		}
 		response, answered := errors.AsType[*sr.ResponseError](err)
-		if !answered {
+		if _, distrusted := errors.AsType[*tls.CertificateVerificationError](err); distrusted {
+			return retry.Permanent(fmt.Errorf("the schema registry at %s: %w; name its certificate authority in the connection's TLS settings", r.address, err))
+		} else if !answered {
 			return fmt.Errorf("the schema registry at %s cannot be reached: %w", r.address, err)
 		}
 		status := response.StatusCode
+		if status == http.StatusUnauthorized {
+			return retry.Permanent(fmt.Errorf("the schema registry at %s answered 401: it refused the login; check the user and password in its URL", r.address))
+		}
 		if response.ErrorCode == 0 { // a page from a proxy or some other server
 			err = errors.New(http.StatusText(status))
 		}

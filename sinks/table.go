@@ -3,6 +3,7 @@
 package sinks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,9 +37,11 @@ type TableInput struct {
 	Key     []int
 	Keyed   bool // with no Key, the table has one row
 	Bounded bool
-	Zone    *time.Location
-	Run     uint32 // the number of a replay; 0 is the live feed
-	Rebuild int    // the number of a rebuild, whose Shadow is written in place of the table
+	// Placement is what the topology says of it. Prepare asks the server.
+	Placement clickhouse.Placement
+	Zone      *time.Location
+	Run       uint32 // the number of a replay; 0 is the live feed
+	Rebuild   int    // the number of a rebuild, whose Shadow is written in place of the table
 }
 
 // Table is a planned table target.
@@ -81,6 +84,9 @@ const prepareRounds = 5
 func (t *Table) Prepare(ctx context.Context, c *clickhouse.Client) error {
 	knownSettings, err := clickhouse.Value[[]string](ctx, c, "SELECT groupArray(name) FROM system.merge_tree_settings")
 	if err != nil {
+		return err
+	}
+	if t.in.Placement, err = c.Placement(ctx, t.name.Database); err != nil {
 		return err
 	}
 	var failed error
@@ -160,6 +166,11 @@ func (t *Table) plan(existing *clickhouse.Table, knownSettings []string) error {
 		p.planOwn(existing)
 	default:
 		p.planUsers(existing)
+	}
+	if existing != nil && knownSettings != nil {
+		if err := checkReplicas(t.in.Placement, cmp.Or(existing.Inner, existing), len(p.ddl) > 0); err != nil {
+			p.refuse("%v", err)
+		}
 	}
 	if len(p.problems) == 0 {
 		if t.ddl, t.feed = p.ddl, p.feed; t.in.Run > 0 && t.in.Keyed {

@@ -147,7 +147,7 @@ func packable(t clickhouse.Type) bool {
 
 // create plans a new table, and returns it as it will be.
 func (p *tablePlanner) create(layout tableLayout) *clickhouse.Table {
-	table := &clickhouse.Table{Name: p.stored, Engine: "MergeTree", Settings: map[string]string{}}
+	table := &clickhouse.Table{Name: p.stored, Engine: p.engine("MergeTree"), Settings: map[string]string{}}
 	for _, c := range p.columns {
 		table.Columns = append(table.Columns, newColumn(c.Name, c.Type, c.visible))
 	}
@@ -157,12 +157,12 @@ func (p *tablePlanner) create(layout tableLayout) *clickhouse.Table {
 		lines = append(lines, definition(c))
 	}
 	if p.in.Keyed {
-		table.Engine = fmt.Sprintf("ReplacingMergeTree(%s, %s)", versionColumn, deletedColumn)
+		table.Engine = fmt.Sprintf("%s(%s, %s)", p.engine("ReplacingMergeTree"), versionColumn, deletedColumn)
 	}
 	if !p.in.Keyed && len(p.OrderBy) > 0 {
 		lines = append(lines, fmt.Sprintf("INDEX %[1]s %[1]s TYPE minmax GRANULARITY 4", blockColumn))
 	}
-	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n  %s\n)\nENGINE = %s\n", p.stored.SQL(), strings.Join(lines, ",\n  "), table.Engine)
+	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n  %s\n)\nENGINE = %s\n", p.everywhere(p.stored), strings.Join(lines, ",\n  "), table.Engine)
 	if layout.partitionBy != "" {
 		statement += "PARTITION BY " + layout.partitionBy + "\n"
 	}
@@ -228,7 +228,7 @@ func (p *tablePlanner) planView(view, stored *clickhouse.Table) {
 	for _, c := range visible {
 		names = append(names, c.Name)
 	}
-	p.ddl = append(p.ddl, fmt.Sprintf("%s %s AS (\n%s\n)\nCOMMENT %s", verb, p.name.SQL(), p.viewQuery(names), clickhouse.QuoteString(viewComment)))
+	p.ddl = append(p.ddl, fmt.Sprintf("%s %s AS (\n%s\n)\nCOMMENT %s", verb, p.everywhere(p.name), p.viewQuery(names), clickhouse.QuoteString(viewComment)))
 }
 
 // viewQuery selects each key's current row.

@@ -41,7 +41,7 @@ func (p *tablePlanner) evolve(old *clickhouse.Table, layout tableLayout, behindV
 		}
 	}
 	if len(changes) > 0 {
-		p.ddl = append(p.ddl, "ALTER TABLE "+p.stored.SQL()+"\n  "+strings.Join(changes, ",\n  "))
+		p.ddl = append(p.ddl, "ALTER TABLE "+p.everywhere(p.stored)+"\n  "+strings.Join(changes, ",\n  "))
 	}
 	if was.TTL != layout.marker.TTL {
 		p.changeTTL(old, was, layout)
@@ -86,7 +86,7 @@ func containsAllFolded(names, wanted []string) bool {
 
 func (p *tablePlanner) changeTTL(table *clickhouse.Table, was marker, layout tableLayout) {
 	was.TTL = layout.marker.TTL
-	alter := "ALTER TABLE " + p.stored.SQL()
+	alter := "ALTER TABLE " + p.everywhere(p.stored)
 	if layout.ttl != "" {
 		p.ddl = append(p.ddl, alter+" MODIFY TTL "+layout.ttl)
 	} else if table.TTL != "" {

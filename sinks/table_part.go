@@ -126,7 +126,11 @@ func (p *Part) Stage(ctx context.Context, c *clickhouse.Client) error {
 	if !p.Keyed {
 		return nil
 	}
-	return c.Exec(ctx, fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s AS %s", p.staging(), p.table()))
+	live, err := mustFind(ctx, c, clickhouse.ParseName(p.Table))
+	if err != nil {
+		return err
+	}
+	return cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", stagingOf(p.Table, p.Run), live)
 }
 
 // Replace takes the old rows away, once the replay has delivered all of its own. It may be repeated.

@@ -71,7 +71,7 @@ func (r *Replacement) Swap(ctx context.Context, c *clickhouse.Client, uuid strin
 		if _, err := r.find(ctx, c, r.shadow); err != nil {
 			return err
 		}
-		if err := c.Exec(ctx, fmt.Sprintf("EXCHANGE TABLES %s AND %s", r.live.SQL(), r.shadow.SQL())); err != nil {
+		if err := exchange(ctx, c, r.shadow, r.live); err != nil {
 			return err
 		}
 	}
@@ -83,7 +83,7 @@ func (r *Replacement) Swap(ctx context.Context, c *clickhouse.Client, uuid strin
 		"SELECT groupArray(name) FROM system.tables WHERE database = %s AND startsWith(name, %s)", database, clickhouse.QuoteString(prefix)))
 	for _, name := range left {
 		if _, notOurs := strconv.ParseInt(strings.TrimPrefix(name, prefix), 10, 64); notOurs == nil {
-			err = errors.Join(err, c.Exec(ctx, "DROP TABLE IF EXISTS "+clickhouse.Name{Database: r.live.Database, Table: name}.SQL()))
+			err = errors.Join(err, c.Exec(ctx, "DROP TABLE IF EXISTS "+clickhouse.Name{Database: r.live.Database, Table: name}.SQL()+c.OnCluster()))
 		}
 	}
 	return err

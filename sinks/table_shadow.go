@@ -1,6 +1,7 @@
 package sinks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,15 +34,20 @@ func (s *Shadow) name(part string) clickhouse.Name { return withSuffix(s.Table, 
 // Create makes the shadow of a user's table, with its layout. Prepare makes any other.
 func (s *Shadow) Create(ctx context.Context, c *clickhouse.Client) error {
 	live, err := c.Table(ctx, s.Table)
-	if live == nil || Ours(live) {
+	if live == nil {
 		return err
+	} else if Ours(live) {
+		return checkReplaceable(ctx, c, cmp.Or(live.Inner, live))
 	}
 	return cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", s.name(""), live)
 }
 
 func cloneLayout(ctx context.Context, c *clickhouse.Client, verb string, name clickhouse.Name, of *clickhouse.Table) error {
-	return execAll(ctx, c, fmt.Sprintf("%s %s AS %s", verb, name.SQL(), of.Name.SQL()),
-		fmt.Sprintf("ALTER TABLE %s MODIFY COMMENT %s", name.SQL(), clickhouse.QuoteString(of.Comment)))
+	if err := checkReplaceable(ctx, c, of); err != nil {
+		return err
+	}
+	return execAll(ctx, c, fmt.Sprintf("%s %s AS %s", verb, name.SQL()+c.OnCluster(), of.Name.SQL()),
+		fmt.Sprintf("ALTER TABLE %s MODIFY COMMENT %s", name.SQL()+c.OnCluster(), clickhouse.QuoteString(of.Comment)))
 }
 
 // Ready gets a full shadow ready for Swap, and changes nothing that readers see. It may be repeated until Swap begins.
@@ -105,7 +111,7 @@ func (s *Shadow) show(ctx context.Context, c *clickhouse.Client, query string) e
 	if err := drop(ctx, c, view); err != nil {
 		return err
 	}
-	if err := c.Exec(ctx, fmt.Sprintf("CREATE VIEW %s AS (%s) COMMENT %s", view.SQL(), query, clickhouse.QuoteString(viewComment))); err != nil {
+	if err := c.Exec(ctx, fmt.Sprintf("CREATE VIEW %s AS (%s) COMMENT %s", view.SQL()+c.OnCluster(), query, clickhouse.QuoteString(viewComment))); err != nil {
 		return err
 	}
 	return exchange(ctx, c, view, withSuffix(s.Table, ""))
@@ -122,6 +128,9 @@ func move(ctx context.Context, c *clickhouse.Client, uuid string, from, to click
 
 // exchange gives a table another name. A table that has that name gets the first.
 func exchange(ctx context.Context, c *clickhouse.Client, from, to clickhouse.Name) error {
+	if c.Cluster != "" {
+		return exchangeOnCluster(ctx, c, from, to)
+	}
 	err := c.Exec(ctx, fmt.Sprintf("EXCHANGE TABLES %s AND %s", from.SQL(), to.SQL()))
 	if clickhouse.Is(err, "UNKNOWN_TABLE") {
 		return c.Exec(ctx, fmt.Sprintf("RENAME TABLE %s TO %s", from.SQL(), to.SQL()))
@@ -139,5 +148,5 @@ func (s *Shadow) Drop(ctx context.Context, c *clickhouse.Client) (err error) {
 
 // drop drops one of a job's own tables. The server's guard against dropping a large one by mistake would keep it for ever.
 func drop(ctx context.Context, c *clickhouse.Client, name clickhouse.Name) error {
-	return c.Exec(ctx, "DROP TABLE IF EXISTS "+name.SQL()+" SETTINGS max_table_size_to_drop = 0")
+	return c.Exec(ctx, "DROP TABLE IF EXISTS "+name.SQL()+c.OnCluster()+" SETTINGS max_table_size_to_drop = 0")
 }

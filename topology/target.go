@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"streamer/batch"
+	"streamer/internal/clickhouse"
 	"streamer/internal/spec"
 	"streamer/operators"
 	"streamer/sinks"
@@ -138,6 +139,8 @@ func (p *planning) table(config sinks.TableConfig, target *Target) error {
 		return err
 	}
 	target.Input.Run, target.Input.Rebuild = uint32(p.catalog.Replay), p.catalog.Rebuild
+	cluster := p.Connections.ClickHouse.Cluster
+	target.Input.Placement = clickhouse.Placement{Cluster: cluster, Replicated: cluster != ""}
 	target.Table, err = sinks.PlanTable(config, target.Input, existing)
 	return err
 }

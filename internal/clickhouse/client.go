@@ -29,6 +29,9 @@ const (
 
 // Client is a pool of connections to one database. It is safe for concurrent use.
 type Client struct {
+	// Cluster is where tables are created and changed, if not on this server alone. Set it before the first call.
+	Cluster string
+
 	readOnly bool
 	conn     driver.Conn
 	address  string

@@ -18,8 +18,8 @@ import (
 type Config struct {
 	Kafka      Kafka               `yaml:"kafka" doc:"The brokers, as host:port,host:port or in full. Default: STREAMER_KAFKA, else localhost:9092."`
 	Registry   Endpoint            `yaml:"registry" doc:"The schema registry, as http://user:password@host:8081. Default: STREAMER_REGISTRY, else http://localhost:8081."`
-	Redis      Endpoint            `yaml:"redis" doc:"The lookup cache, as host:port or redis://user:password@host:6379/0. Default: STREAMER_REDIS, else localhost:6379."`
-	ClickHouse Endpoint            `yaml:"clickhouse" doc:"The warehouse, as http://user:password@host:8123/database. Default: STREAMER_CLICKHOUSE, else http://localhost:8123/default."`
+	Redis      Redis               `yaml:"redis" doc:"The lookup cache, as host:port or redis://user:password@host:6379/0. Default: STREAMER_REDIS, else localhost:6379."`
+	ClickHouse ClickHouse          `yaml:"clickhouse" doc:"The warehouse, as http://user:password@host:8123/database. Default: STREAMER_CLICKHOUSE, else http://localhost:8123/default."`
 	OTLP       Endpoint            `yaml:"otlp" doc:"Where traces go, or off. Default: STREAMER_OTLP, else OTEL_EXPORTER_OTLP_ENDPOINT, else http://localhost:4318."`
 	Databases  spec.Map[spec.Text] `yaml:"NAME" rest:"true" doc:"Any other name is an SQL database, as a postgres://, mysql://, sqlserver:// or ClickHouse http:// URL."`
 }
@@ -31,19 +31,16 @@ type Kafka struct {
 	SASL    *SASL       `yaml:"sasl" doc:"How to log in."`
 }
 
-// SASL is a Kafka login.
-type SASL struct {
-	Pos       spec.Pos
-	Mechanism string `yaml:"mechanism" required:"true" enum:"PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER" doc:"The kind of login."`
-	User      string `yaml:"user" doc:"The user, for PLAIN and SCRAM."`
-	Password  string `yaml:"password" doc:"The user's password."`
-	Token     string `yaml:"token" doc:"The token, for OAUTHBEARER."`
-}
-
 // Endpoint is the way to a service that has one address.
 type Endpoint struct {
 	URL spec.Text `yaml:"url" short:"true" doc:"The service's address."`
 	TLS *TLS      `yaml:"tls" doc:"Certificates, for an https:// or rediss:// address."`
+}
+
+// ClickHouse is the way to the warehouse.
+type ClickHouse struct {
+	Endpoint `yaml:",inline"`
+	Cluster  string `yaml:"cluster" doc:"A cluster of one shard. Tables are then replicated, and created and changed ON CLUSTER."`
 }
 
 // TLS names the PEM files of a connection.
@@ -62,7 +59,7 @@ var (
 // Complete fills in what was not written from the environment or with the usual local address,
 // makes paths relative to dir, and checks the result.
 func (c *Config) Complete(dir string, getenv func(string) string) error {
-	problems := []error{c.Kafka.complete(dir, getenv)}
+	problems := []error{c.Kafka.complete(dir, getenv), c.Redis.check()}
 	collectorVariable := "STREAMER_OTLP"
 	if getenv(collectorVariable) == "" {
 		collectorVariable = "OTEL_EXPORTER_OTLP_ENDPOINT"
@@ -73,8 +70,8 @@ func (c *Config) Complete(dir string, getenv func(string) string) error {
 		schemes               []string
 	}{
 		{&c.Registry, "registry", "STREAMER_REGISTRY", "http://localhost:8081", webSchemes},
-		{&c.Redis, "redis", "STREAMER_REDIS", "redis://localhost:6379", []string{"redis", "rediss"}},
-		{&c.ClickHouse, "clickhouse", "STREAMER_CLICKHOUSE", "http://localhost:8123/default", webSchemes},
+		{&c.Redis.Endpoint, "redis", "STREAMER_REDIS", "redis://localhost:6379", []string{"redis", "rediss"}},
+		{&c.ClickHouse.Endpoint, "clickhouse", "STREAMER_CLICKHOUSE", "http://localhost:8123/default", webSchemes},
 		{&c.OTLP, "otlp", collectorVariable, usualCollector, webSchemes},
 	} {
 		address, origin := &service.URL, service.name
@@ -127,7 +124,7 @@ func schemeOf(address string) string {
 }
 
 func (k *Kafka) complete(dir string, getenv func(string) string) error {
-	problems, lists, origin := []error{k.TLS.complete(dir)}, k.Brokers, "kafka"
+	problems, lists, origin := []error{k.TLS.complete(dir), k.SASL.complete(dir, k.TLS != nil)}, k.Brokers, "kafka"
 	if len(lists) == 0 {
 		lists, origin = []spec.Text{{Value: cmp.Or(getenv("STREAMER_KAFKA"), "localhost:9092")}}, "STREAMER_KAFKA"
 	}
@@ -140,13 +137,6 @@ func (k *Kafka) complete(dir string, getenv func(string) string) error {
 			}
 			k.Brokers = append(k.Brokers, spec.Text{Pos: list.Pos, Value: broker})
 		}
-	}
-	switch login := k.SASL; {
-	case login == nil:
-	case login.Mechanism == "OAUTHBEARER" && login.Token == "":
-		problems = append(problems, login.Pos.Errorf("OAUTHBEARER needs a token"))
-	case login.Mechanism != "OAUTHBEARER" && (login.User == "" || login.Password == ""):
-		problems = append(problems, login.Pos.Errorf("%s needs a user and a password", login.Mechanism))
 	}
 	return errors.Join(problems...)
 }
@@ -164,13 +154,18 @@ func (t *TLS) complete(dir string) error {
 	if t == nil {
 		return nil
 	}
-	for _, path := range []*string{&t.CA, &t.Cert, &t.Key} {
-		if *path != "" && !filepath.IsAbs(*path) {
-			*path = filepath.Join(dir, *path)
-		}
-	}
+	resolve(dir, &t.CA, &t.Cert, &t.Key)
 	if (t.Cert == "") != (t.Key == "") {
 		return t.Pos.Errorf("tls needs both cert and key, or neither")
 	}
 	return nil
+}
+
+// resolve makes the paths that are given relative to dir.
+func resolve(dir string, paths ...*string) {
+	for _, path := range paths {
+		if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(dir, *path)
+		}
+	}
 }

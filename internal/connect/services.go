@@ -1,16 +1,12 @@
 package connect
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"os"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
-	"github.com/segmentio/kafka-go/sasl"
 
 	"streamer/internal/clickhouse"
 	"streamer/internal/kafka"
@@ -22,13 +18,11 @@ import (
 type Services struct {
 	Kafka      *kafka.Client
 	Registry   *schemas.Registry
-	Redis      *redis.Client
+	Redis      redis.UniversalClient
 	ClickHouse *clickhouse.Client
 	// Databases has the named SQL databases, and ClickHouse.
 	Databases sqldb.Set
 }
-
-var silenceRedis = sync.OnceFunc(logging.Disable)
 
 // Open makes the clients of a completed Config. It reads certificates, and calls no service.
 func Open(c Config) (*Services, error) {
@@ -40,19 +34,17 @@ func Open(c Config) (*Services, error) {
 	if err := errors.Join(kafkaErr, registryErr, redisErr, warehouseErr, loginErr); err != nil {
 		return nil, err
 	}
-	cache, err := redis.ParseURL(c.Redis.URL.Value)
-	if err != nil {
-		return nil, c.Redis.URL.Errorf("redis must be host:port, or a URL such as redis://user:password@host:6379/0")
-	}
-	if redisTLS != nil {
-		redisTLS.ServerName, cache.TLSConfig = cache.TLSConfig.ServerName, redisTLS
-	}
+	var err error
 	s := &Services{}
 	if s.Registry, err = schemas.NewRegistry(c.Registry.URL.Value, registryTLS); err != nil {
 		return nil, c.Registry.URL.Errorf("%v", err)
 	}
 	if s.ClickHouse, err = clickhouse.Open(c.ClickHouse.URL.Value, warehouseTLS); err != nil {
 		return nil, c.ClickHouse.URL.Errorf("%v", err)
+	}
+	s.ClickHouse.Cluster = c.ClickHouse.Cluster
+	if s.Redis, err = c.Redis.open(redisTLS); err != nil {
+		return nil, err
 	}
 	s.Databases = sqldb.Set{sqldb.Warehouse: sqldb.OfClickHouse(sqldb.Warehouse, c.ClickHouse.URL.Value, s.ClickHouse)}
 	for _, database := range c.Databases {
@@ -61,10 +53,6 @@ func Open(c Config) (*Services, error) {
 		}
 	}
 	s.Kafka = kafka.NewClient(kafka.Config{Brokers: c.Kafka.Addresses(), TLS: kafkaTLS, SASL: login})
-	// Waiting is left to retry.Do, which says why; the client would print its own lines.
-	silenceRedis()
-	cache.MaxRetries, cache.DialerRetries, cache.ContextTimeoutEnabled = -1, 1, true
-	s.Redis = redis.NewClient(cache)
 	return s, nil
 }
 
@@ -100,18 +88,4 @@ func (t *TLS) Load() (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
-}
-
-func (s *SASL) mechanism() (sasl.Mechanism, error) {
-	switch {
-	case s == nil:
-		return nil, nil
-	case s.Mechanism == "PLAIN":
-		return kafka.Plain(s.User, s.Password), nil
-	case s.Mechanism == "SCRAM-SHA-256":
-		return kafka.ScramSHA256(s.User, s.Password)
-	case s.Mechanism == "SCRAM-SHA-512":
-		return kafka.ScramSHA512(s.User, s.Password)
-	}
-	return kafka.OAuthBearer(func(context.Context) (string, error) { return s.Token, nil }), nil
 }
