@@ -190,7 +190,7 @@ stop() {
 	rm -f "$dir/env"
 }
 
-# cluster.sh borrows the functions above.
+# cluster.sh and secure.sh borrow the functions above.
 [[ ${BASH_SOURCE[0]} == "$0" ]] || return 0
 
 [[ $# == 2 && $1 =~ ^(start|databases|jaeger|stop)$ ]] || fail "usage: real.sh start|databases|jaeger|stop DIR"
