@@ -56,7 +56,6 @@ func (c Config) dial(ctx context.Context, network, broker string) (conn net.Conn
 	}
 	deadline, _ := ctx.Deadline()
 	_ = conn.SetDeadline(deadline) // the Transport sets its own next
-	began := time.Now()
 	lifetime, err := logIn(ctx, conn, broker, c.SASL)
 	switch {
 	case err != nil:
@@ -65,7 +64,7 @@ func (c Config) dial(ctx context.Context, network, broker string) (conn net.Conn
 	case lifetime == 0:
 		return conn, nil
 	}
-	return session{conn, time.Now().Add(max(lifetime*3/4-time.Since(began), shortestUse))}, nil
+	return session{conn, time.Now().Add(max(lifetime*3/4, shortestUse))}, nil
 }
 
 // logIn returns how long the login lasts, or 0 if it has no end.

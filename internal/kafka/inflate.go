@@ -25,13 +25,17 @@ const (
 // maxPlainBytes bounds one decompressed batch.
 const maxPlainBytes = 256 << 20
 
+// A batch larger than usualPlainBytes is measured first, and then decompressed again. A buffer
+// that grew all the way to the limit would take several times as much memory.
+const usualPlainBytes = 16 << 20
+
 var errInflatesTooFar = fmt.Errorf("a record batch decompresses to more than %d MiB; lower its producer's batch size", maxPlainBytes>>20)
 
 // Java clients frame snappy blocks: this magic, two versions, then sized blocks.
 var xerialMagic = []byte("\x82SNAPPY\x00")
 
 var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxPlainBytes))
+	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(usualPlainBytes))
 })
 
 // inflater decompresses batches one after another into one reused buffer.
@@ -76,29 +80,44 @@ func (z *inflater) inflateGzip(data []byte) error {
 	if z.gzip == nil {
 		z.gzip = new(gzip.Reader)
 	}
-	z.source.Reset(data)
-	if err := z.gzip.Reset(&z.source); err != nil {
-		return err
-	}
-	return z.drain(z.gzip, maxPlainBytes)
+	return z.drain(data, z.gzip, z.gzip.Reset)
 }
 
 func (z *inflater) inflateLZ4(data []byte) error {
 	if z.lz4 == nil {
 		z.lz4 = lz4.NewReader(nil)
 	}
-	z.source.Reset(data)
-	z.lz4.Reset(&z.source)
-	return z.drain(z.lz4, maxPlainBytes)
+	return z.drain(data, z.lz4, func(source io.Reader) error {
+		z.lz4.Reset(source)
+		return nil
+	})
 }
 
-func (z *inflater) drain(r io.Reader, limit int64) error {
-	out := bytes.NewBuffer(z.plain)
-	n, err := out.ReadFrom(io.LimitReader(r, limit+1))
-	if n > limit {
-		return errInflatesTooFar
+// drain appends what r makes of data, once reset has given it that.
+func (z *inflater) drain(data []byte, r io.Reader, reset func(io.Reader) error) error {
+	rewind := func() error {
+		z.source.Reset(data)
+		return reset(&z.source)
 	}
-	z.plain = out.Bytes()
+	if err := rewind(); err != nil {
+		return err
+	}
+	start, out := len(z.plain), bytes.NewBuffer(z.plain)
+	head, err := out.ReadFrom(io.LimitReader(r, usualPlainBytes))
+	if z.plain = out.Bytes(); err != nil || head < usualPlainBytes {
+		return err
+	}
+	rest, err := io.Copy(io.Discard, io.LimitReader(r, maxPlainBytes+1-head))
+	if head+rest > maxPlainBytes {
+		return errInflatesTooFar
+	} else if err != nil {
+		return err
+	}
+	if err := rewind(); err != nil {
+		return err
+	}
+	z.plain = slices.Grow(z.plain, int(rest))[:start+int(head+rest)]
+	_, err = io.ReadFull(r, z.plain[start:])
 	return err
 }
 
@@ -111,7 +130,9 @@ func (z *inflater) inflateZstd(data []byte) error {
 	// before, so decode apart and let append do the growing.
 	spare := z.plain[len(z.plain):]
 	plain, err := decoder.DecodeAll(data, spare)
-	if err != nil {
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		return z.inflateLargeZstd(data)
+	} else if err != nil {
 		return err
 	}
 	if cap(plain) == cap(spare) {
@@ -120,6 +141,15 @@ func (z *inflater) inflateZstd(data []byte) error {
 		z.plain = append(z.plain, plain...)
 	}
 	return nil
+}
+
+func (z *inflater) inflateLargeZstd(data []byte) error {
+	stream, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxPlainBytes))
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return z.drain(data, stream, stream.Reset)
 }
 
 func (z *inflater) inflateSnappy(data []byte) error {
