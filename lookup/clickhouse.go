@@ -53,7 +53,7 @@ func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services S
 		from, err = describe(ctx, what, services)
 		return err
 	})
-	if retry.IsPermanent(err) {
+	if retry.IsPermanent(err) && !clickhouse.Denied(err) {
 		return what.Errorf("%v", err)
 	} else if err != nil {
 		return err

@@ -28,6 +28,11 @@ func Is(err error, name string) bool {
 	return ok && refusal.Name == name
 }
 
+// Denied reports whether err is a matter of logins, grants or certificates, and so no fault of the statement.
+func Denied(err error) bool {
+	return Is(err, "AUTHENTICATION_FAILED") || Is(err, "ACCESS_DENIED") || errors.As(err, new(*tls.CertificateVerificationError))
+}
+
 // passing says why the server cannot do something just now, by the names of its errors.
 var passing = byName(map[string]string{
 	"TOO_MANY_PARTS TOO_MANY_MUTATIONS DISTRIBUTED_TOO_MANY_PENDING_BYTES": "has too many parts and must merge first",
@@ -105,7 +110,7 @@ func (c *Client) classify(err error) error {
 }
 
 func (c *Client) refusedLogin() error {
-	return retry.Permanent(fmt.Errorf("ClickHouse at %s refused user %q; check the user and password in its URL", c.address, c.user))
+	return retry.Permanent(&Error{"AUTHENTICATION_FAILED", fmt.Sprintf("ClickHouse at %s refused user %q; check the user and password in its URL", c.address, c.user)})
 }
 
 const longestMessage = 600

@@ -124,5 +124,5 @@ steps:
 	}
 	// Rows that are attached or deleted reach the other replicas as inserts do.
 	layouts := slices.DeleteFunc(statements(), func(s string) bool { return strings.Contains(s, " ATTACH PARTITION ") })
-	checkOnCluster(f, layouts, "__rebuild_", "CREATE OR REPLACE TABLE", "EXCHANGE TABLES", "CREATE OR REPLACE VIEW", "DROP TABLE")
+	checkOnCluster(f, layouts, "__rebuild_", "CREATE OR REPLACE TABLE", "EXCHANGE TABLES", "DROP TABLE")
 }

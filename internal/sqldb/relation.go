@@ -44,7 +44,7 @@ func (db *DB) Describe(ctx context.Context, table, query spec.Text, values Value
 		describe = r.describeClickHouse
 	}
 	err := retry.Do(ctx, db.Name, func() error { return describe(ctx, table.Value, values) })
-	if retry.IsPermanent(err) {
+	if retry.IsPermanent(err) && !clickhouse.Denied(err) {
 		return nil, what.Errorf("%v", err)
 	} else if err != nil {
 		return nil, err
