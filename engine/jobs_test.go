@@ -41,7 +41,9 @@ func TestFlightsSurviveAKilledProcess(t *testing.T) {
 	f.Expect("SELECT count(), count(time_hour) FROM fact_flights", "328521\t326993")
 	f.Expect("SELECT sum(flights), sum(total_delay) FROM airport_hourly_delay", "328521\t4152200")
 	f.Expect("SELECT error_step, count(), uniqExact(*) FROM flight_errors GROUP BY 1", "FIL_flown\t8255\t8255")
-	hours := func(sql string) string { return "SELECT count(), sum(cityHash64(toString(tuple(*)))) FROM (" + sql + ")" }
+	hours := func(sql string) string {
+		return "SELECT count(), sum(cityHash64(toString(tuple(*)))) FROM (" + sql + ")"
+	}
 	f.Expect(hours(`SELECT origin, toUnixTimestamp(window_start), flights, arrived, delayed, total_delay, worst_airline, visibility, precipitation
 		FROM airport_hourly_delay`),
 		f.Query(hours(`SELECT origin, toUnixTimestamp(toStartOfHour(sched_dep)), count(), count(arr_delay), countIf(dep_delay > 15), sum(dep_delay),

@@ -30,6 +30,8 @@ const (
 	requestTimeout  = brokerTimeout + 2*time.Second
 
 	retryWindow = 4 * time.Second
+	// failoverWindow outlasts the 9 s that a cluster takes to notice a dead broker, and the elections after that.
+	failoverWindow = 30 * time.Second
 	// A broker refuses a transaction for the millisecond or two that it takes
 	// to close the one before, so the first pauses are short.
 	firstPause   = 500 * time.Microsecond
@@ -82,9 +84,17 @@ func (c *Client) Close() {
 	c.transport.CloseIdleConnections()
 }
 
+type windowKey struct{}
+
+// throughFailover makes calls under ctx retry for longer. It is for work that is dear to start over.
+func throughFailover(ctx context.Context) context.Context {
+	return context.WithValue(ctx, windowKey{}, failoverWindow)
+}
+
 // persist repeats attempt while it fails in a way that soon passes.
 func persist(ctx context.Context, attempt func() error) error {
-	giveUp := time.Now().Add(retryWindow)
+	window, _ := ctx.Value(windowKey{}).(time.Duration)
+	giveUp := time.Now().Add(max(window, retryWindow))
 	loginFailed := false
 	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
 		err := attempt()

@@ -54,6 +54,8 @@ func (c *Client) EnsureTopics(ctx context.Context, specs ...TopicSpec) error {
 	if err != nil {
 		return err
 	}
+	// The cluster has answered, so it is only slow.
+	ctx = throughFailover(ctx)
 	if err := c.awaitBrokers(ctx, l, names, true); err != nil {
 		return err
 	}

@@ -66,6 +66,7 @@ func (t *Transactor) Commit(ctx context.Context, o *Outgoing, reached func(point
 		return t.err
 	}
 	o.rewind()
+	ctx = throughFailover(ctx)
 	for _, step := range []struct {
 		run   func(context.Context, *Outgoing) error
 		point string
