@@ -57,11 +57,12 @@ func (s *session) beginRebuild(ctx context.Context) error {
 	filled := slices.ContainsFunc(found.Tables, func(t Table) bool { return t.Rows > 0 })
 	for _, source := range r.plan.Sources {
 		loss, err := r.findStarts(ctx, job, source, filled)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if loss != "" && !s.AcceptLoss {
+		case loss != "" && !s.AcceptLoss:
 			return refuse("%s, so a rebuild would lose rows; replay a range instead, or add --accept-loss", loss)
-		} else if loss != "" {
+		case loss != "":
 			found.Notes = append(found.Notes, loss+", so their rows are lost")
 		}
 	}

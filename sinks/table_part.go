@@ -59,13 +59,14 @@ func (t *Table) Column(port int) string {
 
 // CheckPart says why no part of the table can be replaced, if that is so. existing is nil if the table is missing.
 func (t *Table) CheckPart(existing *clickhouse.Table, byOffsets bool) error {
+	placed := t.feed.assigned(sourceColumn) && t.feed.assigned(partitionColumn) && t.feed.assigned(offsetColumn)
 	switch {
 	case existing == nil:
 	case len(storedIn(existing).Views) > 0:
 		return fmt.Errorf("it feeds the materialized view %s, which would count the rows twice", storedIn(existing).Views[0].Name)
 	case t.in.Keyed && !Ours(existing):
 		return errors.New("streamer has not created it, so its rows do not tell which records made them")
-	case !t.in.Keyed && (!t.feed.assigned(runColumn) || byOffsets && !(t.feed.assigned(sourceColumn) && t.feed.assigned(partitionColumn) && t.feed.assigned(offsetColumn))):
+	case !t.in.Keyed && (!t.feed.assigned(runColumn) || byOffsets && !placed):
 		return fmt.Errorf("it lacks the columns %s, %s, %s and %s, which tell the record and the run that made a row", sourceColumn, partitionColumn, offsetColumn, runColumn)
 	}
 	return nil
@@ -136,7 +137,7 @@ func (p *Part) Stage(ctx context.Context, c *clickhouse.Client) error {
 // Replace takes the old rows away, once the replay has delivered all of its own. It may be repeated.
 func (p *Part) Replace(ctx context.Context, c *clickhouse.Client) error {
 	if !p.Keyed {
-		return c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s != %d AND (%s)", p.table(), runColumn, p.Run, p.Where))
+		return c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s < %d AND (%s)", p.table(), runColumn, p.Run, p.Where))
 	}
 	staged, err := mustFind(ctx, c, stagingOf(p.Table, p.Run))
 	if err != nil {
