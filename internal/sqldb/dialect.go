@@ -40,12 +40,13 @@ type dialect struct {
 type syntax struct {
 	nameQuotes      string // opening and closing
 	backslashEscape bool   // in every string
+	escapesInNames  bool   // a backslash works inside nameQuotes too
 	hashComments    bool
 	nestedComments  bool
 	dollarQuotes    bool
 }
 
-var clickHouse = &dialect{name: "ClickHouse", syntax: syntax{nameQuotes: "``", backslashEscape: true, hashComments: true, nestedComments: true}}
+var clickHouse = &dialect{name: "ClickHouse", syntax: syntax{nameQuotes: "``", backslashEscape: true, escapesInNames: true, hashComments: true, nestedComments: true}}
 
 type trait uint8
 

@@ -53,7 +53,7 @@ func (s *syntax) skip(query string, at int) (size int, comment bool) {
 	case first == '"':
 		return quotedSize(rest, first, s.backslashEscape), false
 	case first == s.nameQuotes[0]:
-		return quotedSize(rest, s.nameQuotes[1], false), false
+		return quotedSize(rest, s.nameQuotes[1], s.escapesInNames), false
 	case strings.HasPrefix(rest, "--"), first == '#' && s.hashComments:
 		line, _, _ := strings.Cut(rest, "\n")
 		return len(line), true
