@@ -29,7 +29,7 @@ func FuzzReceive(f *testing.F) {
 	}
 	_, sender := link(1)
 	sender.sendRows(0, batchtest.Rows(f, ports, `{"id":1,"item":"tea"}`, `{"id":2}`))
-	sender.settle()
+	sender.settle(Mark{Time: 1})
 	receiver, _ := link(0)
 	for _, message := range messages {
 		if err := receiver.Receive(message); err != nil {

@@ -24,7 +24,7 @@ func TestSettingsThatCannotWork(t *testing.T) {
 		"kafka: {sasl: {mechanism: AWS_MSK_IAM}}":                                                              "needs TLS",
 		"kafka: {sasl: {mechanism: OAUTHBEARER, oauth: {token_url: a, client_id: b, client_secret: hunter2}}}": "token_url must be a URL",
 		"redis: {cluster: true, sentinel: cache}":                                                              "has no Sentinels",
-		"redis: {others: [b:6379]}":                                                                            "no effect without",
+		"redis: {others: ['b:6379']}":                                                                          "no effect without",
 		"redis: {cluster: true, others: ['u:hunter2@b']}":                                                      "host:port",
 	} {
 		var config Config

@@ -23,7 +23,7 @@ import (
 // It is in the order of first use, so that no run finds done what it lacks the grant for.
 var leastGrants = []string{
 	"SELECT ON system.merge_tree_settings", "CREATE TABLE ON default.*", "TABLE ENGINE ON MergeTree", "TABLE ENGINE ON ReplacingMergeTree",
-	"CREATE VIEW ON default.*", "SELECT ON default.*", "INSERT ON default.*", "CREATE TEMPORARY TABLE ON *.*",
+	"SELECT ON default.*", "INSERT ON default.*", "CREATE TEMPORARY TABLE ON *.*",
 }
 
 // guardedClickHouse is a server of a test's own, which checks passwords and grants. It reads them only as it starts.
@@ -152,7 +152,7 @@ func loadTwice(f *enginetest.Feed, connections string) {
 func TestClickHouseGrantsForEditsAndReplace(t *testing.T) {
 	t.Parallel()
 	f := enginetest.New(t, "")
-	guardClickHouse(f, user("feed", "feed"+secret, append(slices.Clone(leastGrants), "ALTER TABLE, DROP TABLE, DROP VIEW ON default.*")...))
+	guardClickHouse(f, user("feed", "feed"+secret, append(slices.Clone(leastGrants), "ALTER TABLE, DROP TABLE ON default.*")...))
 	loadTwice(f, warehouseAs("feed", "feed"+secret))
 }
 

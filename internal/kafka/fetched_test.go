@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"slices"
 	"testing"
 
@@ -185,7 +186,7 @@ func TestBatchThatInflatesTooFarIsRefused(t *testing.T) {
 		final(t, err, "decompresses to more than")
 	}
 	// gzip and lz4 are streams, which state no size.
-	is(t, new(inflater).drain(rand.Reader, 1000), errInflatesTooFar)
+	is(t, new(inflater).drain(nil, rand.Reader, func(io.Reader) error { return nil }), errInflatesTooFar)
 }
 
 func TestReadDoesNotAllocate(t *testing.T) {

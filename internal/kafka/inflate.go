@@ -144,6 +144,10 @@ func (z *inflater) inflateZstd(data []byte) error {
 }
 
 func (z *inflater) inflateLargeZstd(data []byte) error {
+	var header zstd.Header
+	if header.Decode(data) == nil && header.FrameContentSize > maxPlainBytes {
+		return errInflatesTooFar
+	}
 	stream, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxPlainBytes))
 	if err != nil {
 		return err

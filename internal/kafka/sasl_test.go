@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -89,4 +90,33 @@ func TestOAuthBearer(t *testing.T) {
 	}
 	check(t, login("good"))
 	final(t, login("bad"), "token")
+}
+
+func TestConnectionIsReplacedBeforeItsLoginEnds(t *testing.T) {
+	t.Parallel()
+	const lifetime = 500 * time.Millisecond
+	var logins atomic.Int32
+	cluster := startFake(t, kfake.NumBrokers(1))
+	cluster.Control(func(req kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's order of results
+		cluster.KeepControl()
+		switch reply := req.ResponseKind().(type) {
+		case *kmsg.SASLHandshakeResponse:
+			return reply, nil, true
+		case *kmsg.SASLAuthenticateResponse:
+			logins.Add(1)
+			reply.SessionLifetimeMillis = lifetime.Milliseconds()
+			return reply, nil, true
+		}
+		return nil, nil, false
+	})
+	c := NewClient(Config{Brokers: cluster.ListenAddrs(), SASL: Plain("ann", "secret")})
+	defer c.Close()
+	_, err := c.Topics(t.Context())
+	check(t, err)
+	before := logins.Load()
+	time.Sleep(lifetime)
+	_, err = c.layout(t.Context(), nil) // one attempt, with no retry
+	if check(t, err); logins.Load() == before {
+		t.Error("a request went out on a login that had ended")
+	}
 }
