@@ -99,6 +99,14 @@ func drawCase(random *rand.Rand, live bool) *testCase {
 		c.aggregator, c.aggregator, c.aggregator, c.aggregator, c.rank, c.rank, c.rank, c.joiner, c.joiner, c.joiner, c.joiner,
 	}
 	last := c.drawn[0]
+	// Equal rows are rare until most ports are dropped, so some cases start with that, and a step that looks for them.
+	if c.oneIn(5) {
+		last = c.narrow(last)
+		if out, ok := pick(c, c.sorter, c.deduplicate)(last); ok {
+			c.target(out)
+			last = out
+		}
+	}
 	for left := 2 + c.IntN(5); left > 0; {
 		in := last
 		if c.oneIn(6) || in.clauses > mostClauses || in.rows > mostRows {

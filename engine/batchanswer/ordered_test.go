@@ -62,6 +62,17 @@ func (c *testCase) only(in relation, columns []column, alsoBy ...column) relatio
 	return out
 }
 
+// narrow keeps a port that has few values, and sometimes the event time.
+func (c *testCase) narrow(in relation) relation {
+	out := in
+	if out.columns = []column{in.columns[named(in.columns, "g")]}; c.oneIn(2) {
+		out.columns = append(out.columns, in.columns[named(in.columns, "at")])
+	}
+	out.step = c.step([]relation{in}, "filter", "TRUE", without(in.columns, out.columns...)...)
+	c.offer(out)
+	return out
+}
+
 func (c *testCase) deduplicate(in relation) (relation, bool) {
 	if in.changes {
 		return in, false
