@@ -88,6 +88,13 @@ func writeJSON[T any](w io.Writer, lines ...T) error {
 // english groups the digits of counts.
 var english = message.NewPrinter(language.English)
 
+func counted(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return english.Sprintf("%d %s", n, noun)
+}
+
 // say tells a person what is going on. Programs, which ask for JSON, are spared it.
 func (a *app) say(text string) {
 	if !a.json {

@@ -138,7 +138,7 @@ func writeWork(w io.Writer, outline replay.Outline) {
 		fmt.Fprintln(w)
 	}
 	if outline.DeadLetters > 0 {
-		_, _ = english.Fprintf(w, "  %d dead letters\n", outline.DeadLetters)
+		fmt.Fprintln(w, "  "+counted(outline.DeadLetters, "dead letter"))
 	}
 }
 

@@ -81,7 +81,7 @@ func (a *app) summarize(w io.Writer, r engine.Report) error {
 	}
 	fmt.Fprintf(w, "\n%s in %.1f s\n", all, all.Seconds)
 	if all.DeadLetters > 0 {
-		_, _ = english.Fprintf(w, "%d dead letters went to the topic %s\n", all.DeadLetters, r.Plan.DeadLetters)
+		fmt.Fprintf(w, "%s went to the topic %s\n", counted(all.DeadLetters, "dead letter"), r.Plan.DeadLetters)
 	}
 	return nil
 }
@@ -124,9 +124,9 @@ func (a *app) writeCounts(w io.Writer, steps []*topology.Step, counts flow.Count
 	for _, c := range lines {
 		var other []string
 		for _, outcome := range slices.Sorted(maps.Keys(c.Other)) {
-			other = append(other, english.Sprintf("  %s %d", outcome, c.Other[outcome]))
+			other = append(other, english.Sprintf(" %s %d", outcome, c.Other[outcome]))
 		}
-		_, _ = english.Fprintf(table, "%s\t  %d\t  %d\t  %d\t  %d\t%s\n", fmt.Sprintf("%-*s", width, c.Step), c.Read, c.Written, c.Filtered, c.Rejected, strings.Join(other, ","))
+		_, _ = english.Fprintf(table, "%s\t  %d\t  %d\t  %d\t  %d\t%s\n", fmt.Sprintf("%-*s", width, c.Step), c.Read, c.Written, c.Filtered, c.Rejected, strings.TrimRight(" "+strings.Join(other, ","), " "))
 	}
 	return table.Flush()
 }
