@@ -255,3 +255,27 @@ steps:
 	f.Run()
 	f.Expect("SELECT name, count() FROM all_orders GROUP BY 1 ORDER BY 1", "one\t2\ntwo\t1")
 }
+
+func TestRestartDoesNotRepeatAFailedTotal(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `
+steps:
+  - name: orders
+    source: {topic: "${NAME}-orders", format: json, ports: {id: bigint not null}}
+  - name: all_orders
+    target: {table: all_orders}
+  - name: totals
+    from: orders
+    aggregator:
+      ports:
+        total: IIF(SUM(id) > 5, ERROR('too much'), SUM(id))
+  - name: total
+    target: {table: total}
+`)
+	f.Topic("orders", 1).Send(`{"id":7}`)
+	f.Run()
+	f.Run()
+	if letters := f.DeadLetters(); len(letters) != 1 {
+		t.Errorf("got %d dead letters", len(letters))
+	}
+}

@@ -132,7 +132,10 @@ func (o *partialOp) Flush(out Output) error {
 			timeSpan{pane + o.clock.paneSize - span.first, pane + span.last}.put(exported.Data[start:])
 		}
 		group.AppendBytes(key)
-		exported.Data = o.groups.Export(exported.Data, r)
+		// An empty partial only asks that the group be there.
+		if !o.groups.Void(r) {
+			exported.Data = o.groups.Export(exported.Data, r)
+		}
 		exported.EndBytes(start)
 		meta := batch.Meta{Time: pane}
 		if traced {

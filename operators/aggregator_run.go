@@ -82,8 +82,13 @@ func (o *aggregatorOp) queue(row int, group []byte) {
 
 func (o *aggregatorOp) merge(in *batch.Batch) {
 	for i, row := range o.partials {
+		known, partial := o.groups.Table.Len(), in.Columns[1].Bytes(int(row))
 		r := o.groups.EnsureAt(&o.keys, i)
-		o.groups.Merge(r, in.Columns[1].Bytes(int(row)), 1)
+		if len(partial) > 0 {
+			o.groups.Merge(r, partial, 1)
+		} else if o.groups.Table.Len() == known {
+			continue // a restart is no change, and must not repeat a failed result's dead letter
+		}
 		if !o.final {
 			o.changed.add(o.groups, r)
 		}
