@@ -22,6 +22,8 @@ type Load struct {
 	Replacements map[string]string `json:"replacements,omitempty"`
 	// Appended is true once rows were committed that a second reading would double.
 	Appended bool `json:"appended,omitempty"`
+	// Rows sums up the load's commits, also those before an interruption.
+	Rows Tally `json:"rows,omitzero"`
 	// Done is true once all rows are delivered, and whole tables and files are in place.
 	Done bool `json:"done,omitempty"`
 }
@@ -99,8 +101,11 @@ func (s *shard) beginLoad() {
 	}
 }
 
-// noteAppends marks a load whose commit adds rows to a table with no key, or to a topic.
-func (s *shard) noteAppends(next *commit) {
+// noteLoad counts a commit's rows towards the load, and marks a load that adds rows to a table with no key, or to a topic.
+func (s *shard) noteLoad(next *commit) {
+	if load := &next.checkpoint.Load; s.loads() && !load.Done {
+		load.Rows = load.Rows.plus(Report{Plan: s.plan, Counts: next.counts})
+	}
 	for _, target := range s.plan.Targets {
 		adds := !target.Whole() && (!target.Input.Keyed || target.Topic != nil)
 		if adds && flow.ReadsBounded(target.Node) && next.counts[target.Node.Step][flow.Written] > 0 {
@@ -121,19 +126,7 @@ func (s *shard) finishLoad(ctx context.Context) error {
 		return err
 	}
 	s.reach("loaded")
-	for _, t := range s.tables {
-		if t.replacement == nil {
-			continue
-		}
-		err := retry.Do(ctx, "clickhouse", func() error {
-			return t.replacement.Swap(ctx, s.services.ClickHouse, s.previous.Load.Replacements[t.step])
-		})
-		if err != nil {
-			return &flow.StepError{Step: t.step, Err: err}
-		}
-		s.changes.add(t.table.Name())
-	}
-	if err := s.publishFiles(true); err != nil {
+	if err := s.publishLoad(ctx); err != nil {
 		return err
 	}
 	s.reach("published")
@@ -151,6 +144,31 @@ func (s *shard) finishLoad(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// publishLoad puts whole tables and files in place. If every row has failed, they keep what they had.
+func (s *shard) publishLoad(ctx context.Context) error {
+	failed := s.previous.Load.Rows.allFailed()
+	for _, t := range s.tables {
+		if t.replacement == nil {
+			continue
+		}
+		err := retry.Do(ctx, "clickhouse", func() error {
+			if failed {
+				return t.replacement.Discard(ctx, s.services.ClickHouse)
+			}
+			return t.replacement.Swap(ctx, s.services.ClickHouse, s.previous.Load.Replacements[t.step])
+		})
+		if err != nil {
+			return &flow.StepError{Step: t.step, Err: err}
+		}
+		s.changes.add(t.table.Name())
+	}
+	if failed {
+		s.options.Log.Warn("every row of the load has failed, so no table or file is replaced")
+		return nil
+	}
+	return s.publishFiles(true)
 }
 
 // loaded returns the mean share of the bounded sources that has been read, or -1 outside a load.

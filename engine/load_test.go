@@ -75,6 +75,20 @@ func TestEachRunReadsItsFileAgain(t *testing.T) {
 	}
 }
 
+func TestFailedLoadReplacesNothing(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, fileLoad[:strings.Index(fileLoad, "  - name: totals")])
+	for _, rows := range []int{3, 2} {
+		f.WriteFile("orders.csv", ids(0, rows))
+		f.Run()
+		f.WriteFile("orders.csv", "id\none\ntwo\n")
+		f.Fails("every row failed")
+		f.Expect("SELECT count() FROM replaced", fmt.Sprint(rows))
+		f.Expect("SHOW TABLES", "appended\nreplaced")
+		expectFile(f, "out/copy.csv", ids(0, rows))
+	}
+}
+
 func TestInterruptedLoadResumes(t *testing.T) {
 	t.Parallel()
 	const before, rows = 3, 20_000

@@ -151,9 +151,24 @@ func Run(ctx context.Context, t *topology.Topology, services *connect.Services, 
 }
 
 // AllFailed reports whether rows were read, and all of them became dead letters.
-func (r Report) AllFailed() bool {
-	return r.Read() > 0 && r.Counts.Total(flow.DeadLetters) >= r.Read() && r.Counts.Total(flow.Written)+r.Counts.Total(flow.Deleted) == 0
+func (r Report) AllFailed() bool { return Tally{}.plus(r).allFailed() }
+
+// Tally is what became of the rows that were read, over all steps.
+type Tally struct {
+	Read        int64 `json:"read"`
+	DeadLetters int64 `json:"dead_letters"`
+	Written     int64 `json:"written"` // deletes too
 }
+
+func (t Tally) plus(r Report) Tally {
+	return Tally{
+		Read:        t.Read + r.Read(),
+		DeadLetters: t.DeadLetters + r.Counts.Total(flow.DeadLetters),
+		Written:     t.Written + r.Counts.Total(flow.Written) + r.Counts.Total(flow.Deleted),
+	}
+}
+
+func (t Tally) allFailed() bool { return t.Read > 0 && t.DeadLetters >= t.Read && t.Written == 0 }
 
 // count adds a commit's rows to the report.
 func (r *run) count(counts flow.Counts) {

@@ -252,7 +252,7 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 		addChunks(next.out, s.destination(stateTopic), c.Commit, chunk)
 	})
 	c.Run.Changes = s.variables.Changes()
-	s.noteAppends(next)
+	s.noteLoad(next)
 	if err := s.cut(next); err != nil {
 		return err
 	}

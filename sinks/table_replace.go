@@ -75,6 +75,11 @@ func (r *Replacement) Swap(ctx context.Context, c *clickhouse.Client, uuid strin
 			return err
 		}
 	}
+	return r.Discard(ctx, c)
+}
+
+// Discard drops the table that is out of sight, and what interrupted loads have left. It may be repeated.
+func (r *Replacement) Discard(ctx context.Context, c *clickhouse.Client) error {
 	database, prefix := "currentDatabase()", r.live.Table+loadingInfix
 	if r.live.Database != "" {
 		database = clickhouse.QuoteString(r.live.Database)
