@@ -15,6 +15,7 @@ import (
 	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
 	"streamer/sinks"
+	"streamer/sources"
 	"streamer/topology"
 )
 
@@ -57,13 +58,14 @@ func (s *session) beginRebuild(ctx context.Context) error {
 	filled := slices.ContainsFunc(found.Tables, func(t Table) bool { return t.Rows > 0 })
 	for _, source := range r.plan.Sources {
 		loss, err := r.findStarts(ctx, job, source, filled)
-		switch {
-		case err != nil:
+		if err := cmp.Or(err, s.accept(loss, &found)); err != nil {
 			return err
-		case loss != "" && !s.AcceptLoss:
-			return refuse("%s, so a rebuild would lose rows; replay a range instead, or add --accept-loss", loss)
-		case loss != "":
-			found.Notes = append(found.Notes, loss+", so their rows are lost")
+		}
+	}
+	for _, target := range r.plan.Targets {
+		loss, err := r.foreignRows(ctx, target)
+		if err := cmp.Or(err, s.accept(loss, &found)); err != nil {
+			return err
 		}
 	}
 	detour, err := r.detour(ctx, false)
@@ -84,6 +86,18 @@ func (s *session) beginRebuild(ctx context.Context) error {
 		}
 	}
 	return s.enter(ctx, job)
+}
+
+// accept refuses a loss, if there is one, unless the user has accepted it.
+func (s *session) accept(loss string, found *Outline) error {
+	if loss == "" {
+		return nil
+	}
+	if !s.AcceptLoss {
+		return refuse("%s, so a rebuild would lose rows; replay a range instead, or add --accept-loss", loss)
+	}
+	found.Notes = append(found.Notes, loss+", so the rebuild loses rows")
+	return nil
 }
 
 func (s *session) rebuilding(ctx context.Context, job *ledger.Job) (r *rebuilding, err error) {
@@ -114,7 +128,7 @@ func (r *rebuilding) findShadows(ctx context.Context, job *ledger.Job, found *Ou
 		existing, err := warehouse.Table(ctx, target.Name())
 		line := Table{Name: target.Name()}
 		if existing != nil {
-			line.Rows, err = clickhouse.Value[int64](ctx, warehouse, "SELECT toInt64(count()) FROM "+existing.Name.SQL())
+			line.Rows, err = countRows(ctx, warehouse, existing)
 			for _, view := range cmp.Or(existing.Inner, existing).Views {
 				found.Notes = append(found.Notes, fmt.Sprintf("the materialized view %s does not see the rebuilt rows; fill its table again afterwards", view.Name))
 			}
@@ -183,6 +197,51 @@ func (r *rebuilding) earlierLoads(source *topology.Source) (loss string) {
 		return fmt.Sprintf("step %s may no longer give the rows of its earlier runs, which the tables were built from", source.Step)
 	}
 	return ""
+}
+
+// foreignRows says so if a table has rows that this topology's sources will not give again: those that it had before
+// the first run or a reset, and those of other writers.
+func (r *rebuilding) foreignRows(ctx context.Context, target *topology.Target) (loss string, err error) {
+	if target.Table == nil || target.Whole() {
+		return "", nil
+	}
+	warehouse := r.services.ClickHouse
+	existing, err := warehouse.Table(ctx, target.Name())
+	if existing == nil {
+		return "", err
+	}
+	if sinks.NamesSources(existing) && !flow.ReadsBounded(target.Node) {
+		var topics []uint32
+		for _, source := range r.plan.Sources {
+			if !source.Bounded {
+				topics = append(topics, sources.IDOf(source.Topic))
+			}
+		}
+		rows, err := sinks.RowsOfOtherSources(ctx, warehouse, existing, topics)
+		if rows > 0 {
+			loss = fmt.Sprintf("table %s has %d rows from sources that this topology does not read", target.Name(), rows)
+		}
+		return loss, err
+	}
+	// Rows are counted in a checkpoint before they are delivered, so the checkpoints are read after the table.
+	rows, err := countRows(ctx, warehouse, existing)
+	if err := cmp.Or(err, r.look(ctx)); err != nil {
+		return "", err
+	}
+	var written int64
+	for _, c := range r.checkpoints {
+		if c != nil {
+			written += c.Counts[target.Node.Step][flow.Written]
+		}
+	}
+	if rows > written {
+		loss = fmt.Sprintf("table %s has %d rows, and step %s has written only %d since its first run or last reset", target.Name(), rows, target.Node.Step, written)
+	}
+	return loss, nil
+}
+
+func countRows(ctx context.Context, warehouse *clickhouse.Client, table *clickhouse.Table) (int64, error) {
+	return clickhouse.Value[int64](ctx, warehouse, "SELECT toInt64(count()) FROM "+table.Name.SQL())
 }
 
 // feeds reports whether a source's rows can reach a table of some kind.

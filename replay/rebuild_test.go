@@ -256,3 +256,19 @@ steps:
 	f.Expect("SELECT (SELECT sum(id) FROM added), (SELECT sum(id) FROM whole)", "12\t6")
 	f.refused("earlier runs", "rebuild")
 }
+
+func TestRebuildKeepsRowsThatItCannotMake(t *testing.T) {
+	t.Parallel()
+	for table, want := range map[string]string{
+		"(id Int64, at DateTime64(6))":                             "has written only 10",
+		"(id Int64, at DateTime64(6), _source UInt32 DEFAULT 123)": "1 rows from sources that this topology does not read",
+	} {
+		f := newFeed(t, eventSource+"  - {name: own, target: {table: own}}\n")
+		f.Query("CREATE TABLE own " + table + " ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100")
+		f.Query("INSERT INTO own (id) VALUES (-1)")
+		sendEvents(f.Topic("events", 1), 0, 10)
+		f.Run()
+		f.refused(want, "rebuild")
+		f.Expect("SELECT count() FROM own", "11")
+	}
+}

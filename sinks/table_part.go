@@ -79,6 +79,21 @@ func storedIn(table *clickhouse.Table) *clickhouse.Table {
 	return table
 }
 
+// NamesSources reports whether a table's rows tell which source they came from.
+func NamesSources(table *clickhouse.Table) bool { return storedIn(table).Column(sourceColumn) != nil }
+
+// RowsOfOtherSources counts the rows of such a table that name a source, but none of these.
+func RowsOfOtherSources(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table, sources []uint32) (int64, error) {
+	from, known := storedIn(table).Name.SQL(), "0"
+	if table.Inner != nil {
+		from += " FINAL"
+	}
+	for _, source := range sources {
+		known += fmt.Sprintf(", %d", source)
+	}
+	return clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(count()) FROM %s WHERE %s NOT IN (%s)", from, sourceColumn, known))
+}
+
 // Part returns the rows that meet a condition, of a table that was planned for a replay.
 func (t *Table) Part(where string, stamp int) Part {
 	p := Part{Name: t.Name(), Table: t.name.String(), Keyed: t.in.Keyed, Run: int(t.in.Run), Where: where, Stamp: stamp}
