@@ -23,7 +23,7 @@ import (
 // It is in the order of first use, so that no run finds done what it lacks the grant for.
 var leastGrants = []string{
 	"SELECT ON system.merge_tree_settings", "CREATE TABLE ON default.*", "TABLE ENGINE ON MergeTree", "TABLE ENGINE ON ReplacingMergeTree",
-	"SELECT ON default.*", "INSERT ON default.*", "CREATE TEMPORARY TABLE ON *.*",
+	"SELECT ON default.*", "INSERT ON default.*",
 }
 
 // guardedClickHouse is a server of a test's own, which checks passwords and grants. It reads them only as it starts.
