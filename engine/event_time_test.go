@@ -82,6 +82,9 @@ func TestIdlePartitionStopsHoldingWindows(t *testing.T) {
 			f := enginetest.New(t, shards+"\n"+windowCounts("lateness: 0s, idle_after: 1h", "1m", "final"))
 			f.Topic("events", 2).SendRecords(events(0, 18, 0, 3*time.Minute)...)
 			f.Run()
+			f.Expect(countsBySecond, "[]")
+			f.Edit(shards + "\n" + windowCounts("lateness: 0s, idle_after: 1ms", "1m", "final"))
+			f.Run()
 			f.Expect(countsBySecond, "[(0,6),(60,6)]")
 		}
 	}

@@ -24,7 +24,6 @@ type topicInput struct {
 	decoder   *sources.RecordDecoder
 	partition int32
 	end       int64
-	opened    time.Time
 
 	tail     *kafka.Tail
 	stopTail context.CancelFunc
@@ -57,7 +56,7 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 		if in.decoders[source] == nil {
 			in.decoders[source] = source.NewRecordDecoder()
 		}
-		t := &topicInput{shard: s, source: source, decoder: in.decoders[source], partition: int32(partition), end: kafka.NoEnd, opened: time.Now(), progress: progress}
+		t := &topicInput{shard: s, source: source, decoder: in.decoders[source], partition: int32(partition), end: kafka.NoEnd, progress: progress}
 		if ends := s.endsOf(source); partition < len(ends) {
 			t.end = ends[partition]
 		} else if s.ends != nil {
@@ -184,12 +183,7 @@ func (t *topicInput) mark(now time.Time) flow.Mark {
 	if lag, known := t.tail.Lag(); !known || lag > 0 || !t.source.Lateness.Limited {
 		return mark
 	}
-	if t.progress.ReadAt == 0 {
-		// A run with an end does not wait for a partition that has never had a record.
-		mark.Idle = t.ended() || now.Sub(t.opened) > t.source.IdleAfter
-	} else {
-		mark.Idle = now.Sub(time.UnixMilli(t.progress.ReadAt)) > t.source.IdleAfter
-	}
+	mark.Idle = t.source.Quiet(t.progress, now)
 	return mark
 }
 

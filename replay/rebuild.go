@@ -266,7 +266,7 @@ func (r *rebuilding) detour(ctx context.Context, last bool) (engine.Detour, erro
 		read := engine.ProgressOf(r.checkpoints, source.Step, source.Topic).Partitions
 		for p, end := range held.ends {
 			progress := read[int32(p)]
-			if end == held.starts[p] || progress.Offset >= end && time.Since(time.UnixMilli(progress.ReadAt)) > source.IdleAfter {
+			if (end == held.starts[p] || progress.Offset >= end) && source.Quiet(progress, time.Now()) {
 				detour.Quiet[source.Step] = append(detour.Quiet[source.Step], int32(p))
 			}
 			if follows && len(read) > 0 {

@@ -18,13 +18,19 @@ type Progress struct {
 	RecordTime int64 `json:"record_time"` // the largest so far, in ms
 	EventTime  int64 `json:"event_time"`  // the largest so far, in µs, or batch.NoTime
 	ReadAt     int64 `json:"read_at"`     // when a record last came, in ms; 0 if none has
+	Since      int64 `json:"since"`       // when the partition was first looked at, in ms
 	// Deleted is a hash of the last record's key, if that was a Debezium delete, whose tombstone comes next.
 	Deleted uint64 `json:"deleted,omitempty"`
 }
 
 // StartAt returns the progress of a partition that is about to be read from offset.
 func StartAt(offset int64) Progress {
-	return Progress{Offset: offset, First: offset, EventTime: batch.NoTime}
+	return Progress{Offset: offset, First: offset, EventTime: batch.NoTime, Since: time.Now().UnixMilli()}
+}
+
+// Quiet reports whether a partition that has been read to its end has had nothing for long enough to be passed over.
+func (s *Source) Quiet(p Progress, now time.Time) bool {
+	return now.Sub(time.UnixMilli(max(p.ReadAt, p.Since))) > s.IdleAfter
 }
 
 // Watermark returns the time below which the partition's rows are late.
