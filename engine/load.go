@@ -148,7 +148,9 @@ func (s *shard) finishLoad(ctx context.Context) error {
 
 // publishLoad puts whole tables and files in place. If every row has failed, they keep what they had.
 func (s *shard) publishLoad(ctx context.Context) error {
-	failed := s.previous.Load.Rows.allFailed()
+	rows := s.previous.Load.Rows
+	tooMany := s.plan.MaxErrors > 0 && rows.DeadLetters >= s.plan.MaxErrors
+	failed := tooMany || rows.allFailed()
 	for _, t := range s.tables {
 		if t.replacement == nil {
 			continue
@@ -164,8 +166,11 @@ func (s *shard) publishLoad(ctx context.Context) error {
 		}
 		s.changes.add(t.table.Name())
 	}
+	if tooMany {
+		s.stop(fmt.Errorf("the load made %d dead letters, and max_errors is %d; they are in %s", rows.DeadLetters, s.plan.MaxErrors, s.plan.DeadLetters))
+	}
 	if failed {
-		s.options.Log.Warn("every row of the load has failed, so no table or file is replaced")
+		s.options.Log.Warn("too many rows of the load have failed, so no table or file is replaced")
 		return nil
 	}
 	return s.publishFiles(true)

@@ -283,3 +283,18 @@ steps:
 		f.Expect("SELECT id, note FROM all_orders ORDER BY id", "0\tn\n1\tn")
 	}
 }
+
+func TestBadLoadsReplaceNothing(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, "max_errors: 1"+fileLoad)
+	f.WriteFile("orders.csv", ids(0, 3))
+	f.Run()
+	for text, want := range map[string]string{ids(0, 2) + "two\n": "max_errors is 1", "": "orders.csv is empty"} {
+		f.WriteFile("orders.csv", text)
+		f.Fails(want)
+		expectLoaded(f, 3)
+	}
+	f.WriteFile("orders.csv", ids(0, 3))
+	f.Edit(strings.Replace(fileLoad, "out/copy.csv", "./orders.csv", 1))
+	f.Fails("would be overwritten")
+}

@@ -271,6 +271,9 @@ func (s *session) pass(ctx context.Context, detour engine.Detour) error {
 	report, err := engine.Run(ctx, s.t, s.services, options)
 	s.report.Plan = cmp.Or(report.Plan, s.report.Plan)
 	s.report.Counts.Add(report.Counts)
+	if err == nil && s.job.Range == nil && s.report.AllFailed() {
+		err = fmt.Errorf("every row failed, so no table is replaced; give the rebuild up with: %s", s.command("--cancel"))
+	}
 	return cmp.Or(err, ctx.Err())
 }
 

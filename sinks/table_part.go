@@ -66,7 +66,8 @@ func (t *Table) CheckPart(existing *clickhouse.Table, byOffsets bool) error {
 		return fmt.Errorf("it feeds the materialized view %s, which would count the rows twice", storedIn(existing).Views[0].Name)
 	case t.in.Keyed && !Ours(existing):
 		return errors.New("streamer has not created it, so its rows do not tell which records made them")
-	case !t.in.Keyed && (!t.feed.assigned(runColumn) || byOffsets && !placed):
+	case t.in.Keyed:
+	case !t.feed.assigned(runColumn) || byOffsets && !placed:
 		return fmt.Errorf("it lacks the columns %s, %s, %s and %s, which tell the record and the run that made a row", sourceColumn, partitionColumn, offsetColumn, runColumn)
 	}
 	return nil

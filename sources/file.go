@@ -132,6 +132,15 @@ func (f *File) TextReader() batch.TextReader { return f.options.Reader() }
 // Path returns the path of the file whose rows have this Partition.
 func (f *File) Path(number int32) string { return f.parts[number].path }
 
+// Includes reports whether a path leads to one of the files.
+func (f *File) Includes(path string) bool {
+	other, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(f.parts, func(part filePart) bool {
+		own, err := os.Stat(part.path)
+		return err == nil && os.SameFile(own, other)
+	})
+}
+
 // Fingerprint sums up the files' names, sizes and times. A saved Position holds only while it stays the same.
 func (f *File) Fingerprint() string {
 	sum := sha256.New()

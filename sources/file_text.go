@@ -95,6 +95,10 @@ type textPart struct {
 
 // planText checks the start of every file, and takes the ports from there if none are declared.
 func (f *File) planText() error {
+	// An export that failed leaves such a file, and loading it could empty a table.
+	if f.format == FormatCSV && f.cfg.hasHeader() && len(f.parts) == 1 && f.parts[0].size == 0 {
+		return fmt.Errorf("%s is empty; a CSV file with no rows still has its header", f.parts[0].path)
+	}
 	err := f.eachStart(func(path string, content io.Reader) error {
 		w, err := f.newWindow(content)
 		if err != nil {

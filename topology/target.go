@@ -163,6 +163,11 @@ func (p *planning) file(config *targetConfig, target *Target) (err error) {
 			return config.File.Errorf("step %s writes this file too; use one target, with both inputs in its from", other.Node.Step)
 		}
 	}
+	for _, source := range p.Sources {
+		if source.File != nil && source.File.Includes(target.File.Path) {
+			return config.File.Errorf("step %s reads this file, which would be overwritten; write to another", source.Step)
+		}
+	}
 	// One shard writes the file.
 	target.Node.Inputs[0].Shuffle, target.Node.Fingerprint = &operators.Shuffle{}, target.File.Fingerprint()
 	return nil
