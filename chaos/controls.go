@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 )
 
 // The safeguards that the proxies can strip.
@@ -19,16 +18,7 @@ func runControls(ctx context.Context, c *cluster) error {
 			}
 		},
 		fencing: func(ctx context.Context, f *feed) {
-			for _, n := range f.nodes[:2] {
-				// It wakes once others are writing for it.
-				frozen, thaw := context.WithCancel(ctx)
-				go func() {
-					defer thaw()
-					_ = f.awaitOrders(ctx, time.Now().Add(pastSession), time.Second)
-				}()
-				n.freeze(frozen, patience)
-				sleep(ctx, 2*f.commitEvery)
-			}
+			_ = sideBySide(f.nodes[:2], func(n *node) error { cut(toGroup)(ctx, n, 2*pastSession); return nil })
 		},
 	}
 	return sideBySide([]string{tokens, fencing}, func(safeguard string) error {

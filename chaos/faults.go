@@ -42,9 +42,10 @@ func (f *feed) faults() []func(*rand.Rand) fault {
 	}
 	add("deliver "+aTrim+" late", " "+aTrim, pastSession, 30*second, deliverLate(aTrim))
 	add("freeze within a transaction", "", pastSession, 20*second, freezeAfter(aWrite))
+	add("cut the way to "+toGroup, " to "+toGroup, pastSession, 30*second, cut(toGroup))
 	for _, service := range []string{toKafka, toClickHouse, toRedis} {
 		way := " to " + service
-		add("cut the way"+way, way, second, 20*second, impose(service, func() condition { return condition{cut: true} }))
+		add("cut the way"+way, way, second, 20*second, cut(service))
 		add("slow the way"+way, way, 5*second, 15*second, impose(service, func() condition { return condition{delay: 300 * time.Millisecond} }))
 		add("stall the way"+way, way, second, 20*second, impose(service, func() condition { return condition{stalled: make(chan struct{})} }))
 	}
@@ -95,6 +96,10 @@ func deliverLate(kind string) nodeFault {
 	return func(ctx context.Context, n *node, d time.Duration) bool {
 		return n.network.ambush(kind, trap{before: func() { sleep(ctx, d) }})
 	}
+}
+
+func cut(service string) nodeFault {
+	return impose(service, func() condition { return condition{cut: true} })
 }
 
 func impose(service string, newCondition func() condition) nodeFault {

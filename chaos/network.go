@@ -11,6 +11,8 @@ import (
 // The services, and the kinds of request that a trap can wait for.
 const (
 	toKafka, toClickHouse, toRedis = "Kafka", "ClickHouse", "Redis"
+	// A process that loses only the way to its group is replaced, and goes on working beside its heir.
+	toGroup = "the group"
 
 	anInsert, aWrite, aCommit, aTrim = "an insert", "a write to Kafka", "a commit", "a trim"
 )

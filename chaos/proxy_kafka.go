@@ -45,6 +45,9 @@ func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key,
 			if n.without == fencing {
 				request = bytes.Replace(request, []byte(shardMark), ownMark, 1)
 			}
+			if (key == kmsg.Heartbeat || key == kmsg.JoinGroup) && n.travel(toGroup) != nil {
+				return
+			}
 			var reply []byte
 			err = n.roundTrip(toKafka, kindOfCall[key], func() (err error) {
 				if _, err = broker.Write(request); err == nil {
