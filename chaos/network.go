@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"time"
 )
@@ -27,7 +28,7 @@ type network struct {
 
 	mu         sync.Mutex // guards the rest
 	conditions map[string]condition
-	traps      map[string]*trap
+	traps      []*trap
 }
 
 // A condition is how the way to one service behaves until it is healed.
@@ -42,7 +43,9 @@ type condition struct {
 type trap struct {
 	before, after func()
 	loseReply     bool
-	sprung        chan struct{}
+
+	kind   string
+	sprung chan struct{}
 }
 
 func (n *network) set(service string, c condition) {
@@ -72,7 +75,7 @@ func (n *network) roundTrip(service, kind string, ask func() error) error {
 	if err := n.travel(service); err != nil {
 		return err
 	}
-	t := n.takeTrap(kind)
+	t := n.takeTrap(func(t *trap) bool { return t.kind == kind })
 	if t != nil {
 		defer close(t.sprung)
 		if t.before != nil {
@@ -91,25 +94,29 @@ func (n *network) roundTrip(service, kind string, ask func() error) error {
 	return n.travel(service)
 }
 
-func (n *network) takeTrap(kind string) *trap {
+func (n *network) takeTrap(wanted func(*trap) bool) *trap {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	t := n.traps[kind]
-	delete(n.traps, kind)
+	i := slices.IndexFunc(n.traps, wanted)
+	if i < 0 {
+		return nil
+	}
+	t := n.traps[i]
+	n.traps = slices.Delete(n.traps, i, i+1)
 	return t
 }
 
 // ambush sets a trap, and reports whether a request came in time.
 func (n *network) ambush(kind string, t trap) bool {
 	const limit = 10 * time.Second
-	t.sprung = make(chan struct{})
+	t.kind, t.sprung = kind, make(chan struct{})
 	n.mu.Lock()
-	n.traps[kind] = &t
+	n.traps = append(n.traps, &t)
 	n.mu.Unlock()
 	select {
 	case <-t.sprung:
 	case <-time.After(limit):
-		if n.takeTrap(kind) != nil {
+		if n.takeTrap(func(set *trap) bool { return set == &t }) != nil {
 			return false
 		}
 		<-t.sprung

@@ -34,7 +34,7 @@ type node struct {
 
 func (f *feed) newNode(ctx context.Context, number int) (*node, error) {
 	n := &node{feed: f, name: fmt.Sprintf("%s-%c", f.name, 'a'+number)}
-	n.network = &network{ctx: ctx, without: f.without, conditions: map[string]condition{}, traps: map[string]*trap{}}
+	n.network = &network{ctx: ctx, without: f.without, conditions: map[string]condition{}}
 	kafka, err := n.network.proxyKafka(f.cluster.brokers, number, n.observe)
 	if err != nil {
 		return nil, err
