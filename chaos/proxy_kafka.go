@@ -16,6 +16,9 @@ const shardMark = ".shard-"
 
 var kindOfCall = map[kmsg.Key]string{kmsg.Produce: aWrite, kmsg.EndTxn: aCommit, kmsg.DeleteRecords: aTrim}
 
+// A coordinator also takes an offset commit for a sign of life.
+var keepsMembership = map[kmsg.Key]bool{kmsg.Heartbeat: true, kmsg.JoinGroup: true, kmsg.OffsetCommit: true}
+
 // proxyKafka puts a proxy before each broker, and returns their addresses. It shows seen each request.
 func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key, []byte)) (string, error) {
 	var listeners []net.Listener
@@ -45,7 +48,7 @@ func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key,
 			if n.without == fencing {
 				request = bytes.Replace(request, []byte(shardMark), ownMark, 1)
 			}
-			if (key == kmsg.Heartbeat || key == kmsg.JoinGroup) && n.travel(toGroup) != nil {
+			if keepsMembership[key] && n.travel(toGroup) != nil {
 				return
 			}
 			var reply []byte
