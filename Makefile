@@ -27,7 +27,7 @@ test-real:
 bench: build
 	go run ./bench $(BENCH)
 
-CHAOS ?= faults controls
+CHAOS ?= faults
 
 chaos: build
 	go run ./chaos $(CHAOS)
