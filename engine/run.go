@@ -209,7 +209,7 @@ func (r *run) partitionsOf(topic string) int {
 }
 
 // A process's shards together fill about commitBudget bytes for one commit.
-const commitBudget, leastCommit, largestCommit = 96 << 20, 4 << 20, 48 << 20
+const commitBudget, leastCommit, largestCommit = 48 << 20, 4 << 20, 24 << 20
 
 // budget is how many bytes a shard collects before it commits early, and how many may wait for delivery.
 func (r *run) budget() int {

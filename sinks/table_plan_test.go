@@ -29,7 +29,7 @@ func TestRefusals(t *testing.T) {
 		{want: "needs a key", target: target{version: "updated_at"}},
 		{want: "use an integer", target: target{key: "id", version: "name"}},
 		{want: "say mode: append", target: target{bounded: true}},
-		{want: "not available yet", target: target{bounded: true, mode: "replace"}},
+		{want: "needs sources that end", target: target{mode: "replace"}},
 		{want: "remove mode", target: target{key: "id", mode: "append"}},
 		{want: "keeps the column name _version", target: target{ports: "_version bigint"}},
 		{want: `order_by: "account" is not in the key`, target: target{key: "id", orderBy: "account, id"}},

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"runtime/pprof"
 	"syscall"
 
@@ -25,6 +26,10 @@ const (
 
 func main() {
 	embedded.ServeIfChild()
+	// The heap is mostly large buffers with no pointers, so collecting it often costs little and saves much memory.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
 	os.Exit(execute())
 }
 
