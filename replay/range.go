@@ -72,7 +72,7 @@ func (r *ranging) begin(ctx context.Context, from, to string) (err error) {
 		return err
 	}
 	bound := func(ctx context.Context) error { return r.findBounds(ctx, from, to) }
-	for _, step := range []func(context.Context) error{r.findShapes, r.findLive, bound, r.widen, r.findScopes, r.findParts} {
+	for _, step := range []func(context.Context) error{r.findShapes, r.findLive, r.refuseShared, bound, r.widen, r.findScopes, r.findParts} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -118,6 +118,11 @@ func (r *ranging) findShapes(ctx context.Context) error {
 		if err != nil {
 			return r.needsRebuild("a range cannot be replaced in table %s: %v", target.Name(), err)
 		}
+		if existing != nil && !target.Input.Keyed {
+			if shape.fed, err = sinks.RowsOfLiveFeeds(ctx, r.services.ClickHouse, existing, shape.sourceIDs()); err != nil {
+				return err
+			}
+		}
 		r.shapes = append(r.shapes, shape)
 	}
 	if len(r.shapes) == 0 {
@@ -153,6 +158,18 @@ func (r *ranging) findLive(ctx context.Context) (err error) {
 		r.note("the live feed runs another version of %s, which new records go through until it is restarted", r.t.Path)
 	}
 	return err
+}
+
+// refuseShared keeps a replay from deleting what another topology has made of the same records.
+// Rows are counted in a checkpoint before they are delivered, so the tables were read first.
+func (r *ranging) refuseShared(context.Context) error {
+	for _, shape := range r.shapes {
+		if written := writtenBy(shape.target, r.checkpoints); shape.fed > written && !r.AcceptLoss {
+			return refuse("table %s has %d rows from these topics, and step %s has written only %d since its first run or last reset; "+
+				"a replay deletes every row of its range, so add --accept-loss if no other topology writes the table", shape.target.Name(), shape.fed, shape.target.Node.Step, written)
+		}
+	}
+	return nil
 }
 
 func (r *ranging) findBounds(ctx context.Context, fromText, toText string) error {

@@ -265,3 +265,16 @@ func TestRangeIsRefused(t *testing.T) {
 	f.Query("CREATE MATERIALIZED VIEW counted ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100 AS SELECT id FROM t")
 	f.refused("materialized view", "range", "earliest", "")
 }
+
+func TestRangeKeepsAnotherTopologysRows(t *testing.T) {
+	t.Parallel()
+	yaml := eventSource + "  - {name: shared, target: {table: shared}}\n"
+	f := newFeed(t, yaml)
+	sendEvents(f.Topic("events", 1), 0, 10)
+	f.WriteFile("topology.yaml", "name: ${NAME}-other"+yaml)
+	f.Run()
+	f.Edit(yaml)
+	f.Run()
+	f.refused("has written only 10", "range", "earliest", "")
+	f.Expect("SELECT count() FROM shared", "20")
+}

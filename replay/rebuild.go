@@ -228,16 +228,19 @@ func (r *rebuilding) foreignRows(ctx context.Context, target *topology.Target) (
 	if err := cmp.Or(err, r.look(ctx)); err != nil {
 		return "", err
 	}
-	var written int64
-	for _, c := range r.checkpoints {
-		if c != nil {
-			written += c.Counts[target.Node.Step][flow.Written]
-		}
-	}
-	if rows > written {
+	if written := writtenBy(target, r.checkpoints); rows > written {
 		loss = fmt.Sprintf("table %s has %d rows, and step %s has written only %d since its first run or last reset", target.Name(), rows, target.Node.Step, written)
 	}
 	return loss, nil
+}
+
+func writtenBy(target *topology.Target, checkpoints []*engine.Checkpoint) (rows int64) {
+	for _, c := range checkpoints {
+		if c != nil {
+			rows += c.Counts[target.Node.Step][flow.Written]
+		}
+	}
+	return rows
 }
 
 func countRows(ctx context.Context, warehouse *clickhouse.Client, table *clickhouse.Table) (int64, error) {

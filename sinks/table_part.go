@@ -85,14 +85,27 @@ func NamesSources(table *clickhouse.Table) bool { return storedIn(table).Column(
 
 // RowsOfOtherSources counts the rows of such a table that name a source, but none of these.
 func RowsOfOtherSources(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table, sources []uint32) (int64, error) {
-	from, known := storedIn(table).Name.SQL(), "0"
+	from := storedIn(table).Name.SQL()
 	if table.Inner != nil {
 		from += " FINAL"
 	}
-	for _, source := range sources {
-		known += fmt.Sprintf(", %d", source)
+	return clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(count()) FROM %s WHERE %s NOT IN (0%s)", from, sourceColumn, afterCommas(sources)))
+}
+
+// RowsOfLiveFeeds counts the rows of a table with no key that come from these sources, and that no replay has written.
+func RowsOfLiveFeeds(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table, sources []uint32) (int64, error) {
+	if !NamesSources(table) {
+		return 0, nil
 	}
-	return clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(count()) FROM %s WHERE %s NOT IN (%s)", from, sourceColumn, known))
+	return clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(count()) FROM %s WHERE %s = 0 AND %s IN (NULL%s)",
+		table.Name.SQL(), runColumn, sourceColumn, afterCommas(sources)))
+}
+
+func afterCommas(numbers []uint32) (list string) {
+	for _, n := range numbers {
+		list += fmt.Sprintf(", %d", n)
+	}
+	return list
 }
 
 // Part returns the rows that meet a condition, of a table that was planned for a replay.

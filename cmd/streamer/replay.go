@@ -70,7 +70,7 @@ Both work beside the live feed. If one is interrupted, the same command resumes 
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "give up a replay that has not ended, and take back what it wrote")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would be read and replaced, and change nothing")
 	cmd.Flags().Float64Var(&options.Rate, "rate", 0, "read at most `N` records a second")
-	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "rebuild although records that the tables were built from are gone")
+	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on although the tables have rows that cannot be made again")
 	cmd.MarkFlagsMutuallyExclusive("from", "rebuild", "cancel")
 	cmd.MarkFlagsMutuallyExclusive("to", "rebuild", "cancel")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "cancel")
