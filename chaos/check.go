@@ -161,7 +161,7 @@ func (c *cluster) readTopic(ctx context.Context, topic string, visit func(*kgo.R
 // offsets waits until every partition of a topic answers.
 func offsets(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error), topic string) (map[int32]kadm.ListedOffset, error) {
 	var listed kadm.ListedOffsets
-	err := eventually(ctx, patience, time.Second, func() (err error) {
+	err := eventually(ctx, time.Second, func() (err error) {
 		listed, err = list(ctx, topic)
 		return errors.Join(err, listed.Error())
 	})

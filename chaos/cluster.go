@@ -108,7 +108,7 @@ func (c *cluster) close() {
 
 // start returns once the server listens, which a broker does only when it has joined the cluster.
 func (s *server) start(ctx context.Context) error {
-	return eventually(ctx, patience, 250*time.Millisecond, func() (err error) {
+	return eventually(ctx, 250*time.Millisecond, func() (err error) {
 		// A broker gives up if it finds no quorum for a minute.
 		if s.child == nil || isClosed(s.exited) {
 			if s.child, err = spawn(exec.Command(s.command[0], s.command[1:]...), s.logPath); err != nil {

@@ -85,7 +85,7 @@ func (f *feed) start(ctx context.Context) (err error) {
 		}
 	}
 	for _, topic := range inputTopics {
-		err := eventually(ctx, patience, time.Second, func() error {
+		err := eventually(ctx, time.Second, func() error {
 			_, err := f.cluster.admin.CreateTopic(ctx, partitionsAtFirst[topic], -1, nil, f.topic(topic))
 			if errors.Is(err, kerr.TopicAlreadyExists) {
 				return nil
@@ -119,7 +119,7 @@ func (f *feed) start(ctx context.Context) (err error) {
 
 // awaitOrders returns once each shard has delivered an order that was made after a given time.
 func (f *feed) awaitOrders(ctx context.Context, after time.Time, pause time.Duration) error {
-	return eventually(ctx, patience, pause, func() error {
+	return eventually(ctx, pause, func() error {
 		writing, err := f.query(ctx, fmt.Sprintf(
 			"SELECT uniqExact(_source_partition %% %d) FROM fact_orders WHERE toUnixTimestamp64Milli(happened_at) > %d", shards, after.UnixMilli()))
 		if err == nil && writing != fmt.Sprint(shards) {

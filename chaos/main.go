@@ -106,9 +106,9 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// eventually repeats try until it succeeds, and returns its last error if that takes longer than limit.
-func eventually(ctx context.Context, limit, pause time.Duration, try func() error) error {
-	for giveUp := time.Now().Add(limit); ; sleep(ctx, pause) {
+// eventually repeats try until it succeeds, and returns its last error if that takes too long.
+func eventually(ctx context.Context, pause time.Duration, try func() error) error {
+	for giveUp := time.Now().Add(patience); ; sleep(ctx, pause) {
 		if err := try(); err == nil || ctx.Err() != nil || time.Now().After(giveUp) {
 			return err
 		}

@@ -151,7 +151,7 @@ func (c *cluster) torment(ctx context.Context, feeds []*feed, total *tally) erro
 
 // awaitTrims makes sure that the run has covered trimming. The state log is trimmed only after a sweep.
 func (f *feed) awaitTrims(ctx context.Context) error {
-	return eventually(ctx, patience, 2*time.Second, func() error {
+	return eventually(ctx, 2*time.Second, func() error {
 		for _, suffix := range internalTopics {
 			starts, err := offsets(ctx, f.cluster.admin.ListStartOffsets, f.topic(suffix))
 			trimmed := false

@@ -48,7 +48,7 @@ func (f *feed) timeTakeover(ctx context.Context, victim *node, how string, end f
 
 	taken := len(f.restoresSoFar())
 	victim.start()
-	errs = append(errs, eventually(ctx, patience, time.Second, func() error {
+	errs = append(errs, eventually(ctx, time.Second, func() error {
 		if !slices.ContainsFunc(f.restoresSoFar()[taken:], func(r restore) bool { return r.node == victim }) {
 			return fmt.Errorf("%s got no shard back", victim.name)
 		}

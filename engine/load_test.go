@@ -34,8 +34,8 @@ steps:
     target: {file: out/total.jsonl}
 `
 
-func ids(first, end int) string {
-	return "id\n" + strings.Join(enginetest.Numbered("%d\n", first, end), "")
+func ids(end int) string {
+	return "id\n" + strings.Join(enginetest.Numbered("%d\n", 0, end), "")
 }
 
 func expectFile(f *enginetest.Feed, name, want string) {
@@ -49,14 +49,14 @@ func expectLoaded(f *enginetest.Feed, rows int) {
 	f.T.Helper()
 	f.Expect("SELECT count(), uniqExact(id) FROM replaced", fmt.Sprintf("%d\t%[1]d", rows))
 	f.Expect("SHOW TABLES", "appended\nreplaced")
-	expectFile(f, "out/copy.csv", ids(0, rows))
+	expectFile(f, "out/copy.csv", ids(rows))
 	expectFile(f, "out/total.jsonl", fmt.Sprintf("{\"n\":%d,\"total\":%d}\n", rows, rows*(rows-1)/2))
 }
 
 func TestEachRunReadsItsFileAgain(t *testing.T) {
 	t.Parallel()
 	f := enginetest.New(t, fileLoad)
-	f.WriteFile("orders.csv", ids(0, 10)+"eleven\n")
+	f.WriteFile("orders.csv", ids(10)+"eleven\n")
 	_, err := f.Start(engine.Options{}).Wait()
 	f.Must(err)
 	expectLoaded(f, 10)
@@ -64,7 +64,7 @@ func TestEachRunReadsItsFileAgain(t *testing.T) {
 	if len(letters) != 1 || string(letters[0].Value) != "eleven" || !strings.Contains(enginetest.Header(letters[0], "streamer.error"), "orders.csv:12") {
 		t.Errorf("got the dead letters %v", letters)
 	}
-	f.WriteFile("orders.csv", ids(0, 3))
+	f.WriteFile("orders.csv", ids(3))
 	for range 2 {
 		f.Run()
 		expectLoaded(f, 3)
@@ -77,15 +77,16 @@ func TestEachRunReadsItsFileAgain(t *testing.T) {
 
 func TestFailedLoadReplacesNothing(t *testing.T) {
 	t.Parallel()
-	f := enginetest.New(t, fileLoad[:strings.Index(fileLoad, "  - name: totals")])
+	withoutTotals, _, _ := strings.Cut(fileLoad, "  - name: totals")
+	f := enginetest.New(t, withoutTotals)
 	for _, rows := range []int{3, 2} {
-		f.WriteFile("orders.csv", ids(0, rows))
+		f.WriteFile("orders.csv", ids(rows))
 		f.Run()
 		f.WriteFile("orders.csv", "id\none\ntwo\n")
 		f.Fails("every row failed")
 		f.Expect("SELECT count() FROM replaced", fmt.Sprint(rows))
 		f.Expect("SHOW TABLES", "appended\nreplaced")
-		expectFile(f, "out/copy.csv", ids(0, rows))
+		expectFile(f, "out/copy.csv", ids(rows))
 	}
 }
 
@@ -96,13 +97,13 @@ func TestInterruptedLoadResumes(t *testing.T) {
 	for point, nth := range map[string]int64{"produced": 4, "inserted": 3, "loaded": 1, "published": 1} {
 		tests[point] = func(t *testing.T) {
 			f := enginetest.New(t, fileLoad)
-			f.WriteFile("orders.csv", ids(0, before))
+			f.WriteFile("orders.csv", ids(before))
 			f.Run()
-			f.WriteFile("orders.csv", ids(0, rows))
+			f.WriteFile("orders.csv", ids(rows))
 			f.Spawn(enginetest.Child{Point: point, Nth: nth, Signal: syscall.SIGKILL}).WaitKilled()
 			if point != "published" {
 				f.Expect("SELECT count() FROM replaced", fmt.Sprint(before))
-				expectFile(f, "out/copy.csv", ids(0, before))
+				expectFile(f, "out/copy.csv", ids(before))
 			}
 			f.Spawn(enginetest.Child{}).Wait()
 			expectLoaded(f, rows)
@@ -115,9 +116,9 @@ func TestInterruptedLoadResumes(t *testing.T) {
 func TestFileChangedAfterAnInterruptedLoad(t *testing.T) {
 	t.Parallel()
 	f := enginetest.New(t, strings.Replace(fileLoad, "    source:", "    on_error: fail\n    source:", 1))
-	f.WriteFile("orders.csv", ids(0, 10_000)+"bad\n")
+	f.WriteFile("orders.csv", ids(10_000)+"bad\n")
 	f.Fails("line 10002", "on_error")
-	f.WriteFile("orders.csv", ids(0, 10_001))
+	f.WriteFile("orders.csv", ids(10_001))
 	f.Fails("cannot resume", "--restart")
 	f.Query("TRUNCATE TABLE appended")
 	_, err := f.Start(engine.Options{Restart: true}).Wait()
@@ -143,7 +144,7 @@ steps:
     target: {table: all_orders, mode: append, ports: [id]}
 `)
 	for _, end := range []int{4, 4, 7} {
-		f.WriteFile("orders.csv", ids(0, end))
+		f.WriteFile("orders.csv", ids(end))
 		f.Run()
 	}
 	f.Expect(allIDs, "[2,3,4,5,6]")
@@ -287,14 +288,14 @@ steps:
 func TestBadLoadsReplaceNothing(t *testing.T) {
 	t.Parallel()
 	f := enginetest.New(t, "max_errors: 1"+fileLoad)
-	f.WriteFile("orders.csv", ids(0, 3))
+	f.WriteFile("orders.csv", ids(3))
 	f.Run()
-	for text, want := range map[string]string{ids(0, 2) + "two\n": "max_errors is 1", "": "orders.csv is empty"} {
+	for text, want := range map[string]string{ids(2) + "two\n": "max_errors is 1", "": "orders.csv is empty"} {
 		f.WriteFile("orders.csv", text)
 		f.Fails(want)
 		expectLoaded(f, 3)
 	}
-	f.WriteFile("orders.csv", ids(0, 3))
+	f.WriteFile("orders.csv", ids(3))
 	f.Edit(strings.Replace(fileLoad, "out/copy.csv", "./orders.csv", 1))
 	f.Fails("would be overwritten")
 }

@@ -76,7 +76,7 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 	defer cancel()
 	s := &shard{run: r, number: number, wake: make(chan struct{}, 1), out: new(kafka.Outgoing), sent: make([]atomic.Int64, r.Shards)}
 	defer func() { r.stateBytes.Add(-s.stateSize) }()
-	defer s.targets.close()
+	defer s.closeTargets()
 	if err := s.restore(ctx); err != nil {
 		return err
 	}
@@ -208,7 +208,7 @@ func (s *shard) others() (behind int64, lagging bool) {
 }
 
 func (s *shard) full() bool {
-	bytes := s.out.Bytes() + s.targets.bytes() + int(s.store.DirtyBytes()/stateDiscount)
+	bytes := s.out.Bytes() + s.targetBytes() + int(s.store.DirtyBytes()/stateDiscount)
 	return bytes >= s.budget() || s.plan.CommitRows > 0 && s.rows >= s.plan.CommitRows
 }
 
@@ -272,7 +272,7 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 func (s *shard) checkStateSize() error {
 	size := s.store.Bytes()
 	total := s.stateBytes.Add(size - s.stateSize)
-	if s.stateSize = size; total <= int64(s.plan.StateLimit) {
+	if s.stateSize = size; total <= s.plan.StateLimit {
 		return nil
 	}
 	largest := ""

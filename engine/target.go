@@ -53,7 +53,7 @@ func (s *shard) openTarget(ctx context.Context, target *topology.Target) (operat
 	})
 }
 
-func (t *targets) bytes() (size int) {
+func (t *targets) targetBytes() (size int) {
 	for _, table := range t.tables {
 		size += table.writer.Bytes()
 	}
@@ -86,7 +86,7 @@ func (t *targets) publishFiles(bounded bool) error {
 	return nil
 }
 
-func (t *targets) close() {
+func (t *targets) closeTargets() {
 	for _, file := range t.files {
 		_ = file.spool.Close()
 	}

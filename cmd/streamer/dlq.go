@@ -254,7 +254,7 @@ It works beside the live feed or without it, and may be repeated or interrupted.
 			}
 		}
 		for _, unfit := range done.Unfit {
-			err = errors.Join(err, errors.New(fmt.Sprintf("%s of step %s cannot be redriven: %s", counted(unfit.Count, "dead letter"), printable(unfit.Step), printable(unfit.Reason))))
+			err = errors.Join(err, fmt.Errorf("%s of step %s cannot be redriven: %s", deadLetters(unfit.Count), printable(unfit.Step), printable(unfit.Reason)))
 		}
 		if len(done.Unfit) > 0 {
 			return fmt.Errorf("%w\nTo run their records again from the source, use streamer replay", err)

@@ -88,11 +88,11 @@ func writeJSON[T any](w io.Writer, lines ...T) error {
 // english groups the digits of counts.
 var english = message.NewPrinter(language.English)
 
-func counted(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
+func deadLetters(n int64) string {
+	if n == 1 {
+		return "1 dead letter"
 	}
-	return english.Sprintf("%d %s", n, noun)
+	return english.Sprintf("%d dead letters", n)
 }
 
 // say tells a person what is going on. Programs, which ask for JSON, are spared it.

@@ -138,7 +138,7 @@ func writeWork(w io.Writer, outline replay.Outline) {
 		fmt.Fprintln(w)
 	}
 	if outline.DeadLetters > 0 {
-		fmt.Fprintln(w, "  "+counted(outline.DeadLetters, "dead letter"))
+		fmt.Fprintln(w, "  "+deadLetters(outline.DeadLetters))
 	}
 }
 

@@ -119,7 +119,7 @@ func (a *app) writeStatus(w io.Writer, t *topology.Topology, status engine.Statu
 		return err
 	}
 	if all.DeadLetters > 0 {
-		fmt.Fprintf(w, "\n%s went to the topic %s\n", counted(all.DeadLetters, "dead letter"), t.DeadLetters)
+		fmt.Fprintf(w, "\n%s went to the topic %s\n", deadLetters(all.DeadLetters), t.DeadLetters)
 	}
 	return nil
 }

@@ -81,7 +81,7 @@ func (a *app) summarize(w io.Writer, r engine.Report) error {
 	}
 	fmt.Fprintf(w, "\n%s in %.1f s\n", all, all.Seconds)
 	if all.DeadLetters > 0 {
-		fmt.Fprintf(w, "%s went to the topic %s\n", counted(all.DeadLetters, "dead letter"), r.Plan.DeadLetters)
+		fmt.Fprintf(w, "%s went to the topic %s\n", deadLetters(all.DeadLetters), r.Plan.DeadLetters)
 	}
 	return nil
 }
