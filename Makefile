@@ -5,7 +5,7 @@ GOLANGCI_LINT ?= golangci-lint
 
 # The packages whose tests talk to a service.
 SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
-	awk '/streamer\/internal\/testenv\/services[] ]/ {print $$1}')
+	awk '/streamer\/(internal\/testenv\/services|engine\/enginetest)[] ]/ {print $$1}')
 
 .PHONY: build demo test test-real bench chaos lint
 
