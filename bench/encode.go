@@ -9,7 +9,7 @@ import (
 )
 
 // maxRow is more than any row of input.sql takes in RowBinary.
-const maxRow = 1024
+const maxRow = 4096
 
 // A field moves one value from the front of a RowBinary row to the end of a record.
 type field func(record, row []byte) (longer, rest []byte)

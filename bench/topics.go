@@ -26,6 +26,17 @@ type topic struct {
 	fields    []field // the view's columns, for Avro
 }
 
+// A layout is how a topic's records are written and sent.
+type layout struct {
+	partitions int
+	format     string // ClickHouse's name for it, if the topic has no schema
+	producer   []kgo.Opt
+	// afterEach, if set, is called with the number of records that the producer has been given.
+	afterEach func(ctx context.Context, producer *kgo.Client, given int) error
+}
+
+var usualLayout = layout{partitions: partitions, format: "JSONEachRow"}
+
 var (
 	orderFields = []field{long, long, long, long, decimal, text, text, text, text, optionalText, long}
 
@@ -46,19 +57,30 @@ func (s *stack) loadInput(ctx context.Context, records int, chosen []workload) e
 	}
 	for _, w := range chosen {
 		for _, t := range w.topics {
-			if s.countRecords(ctx, t) == records {
-				continue
+			if err := s.ensureFull(ctx, t, usualLayout, records); err != nil {
+				return err
 			}
-			start := time.Now()
-			if err := s.fill(ctx, t); err != nil {
-				return fmt.Errorf("filling the topic %s: %w", t.name, err)
-			}
-			if got := s.countRecords(ctx, t); got != records {
-				return fmt.Errorf("the topic %s got %d records, not %d", t.name, got, records)
-			}
-			log.Printf("Filled %s with %d records in %.1f s", t.name, records, time.Since(start).Seconds())
 		}
 	}
+	return nil
+}
+
+func (s *stack) ensureFull(ctx context.Context, t topic, l layout, records int) error {
+	if s.countRecords(ctx, t) == records {
+		return nil
+	}
+	start := time.Now()
+	err := s.recreate(ctx, t, l)
+	if err == nil {
+		err = s.fill(ctx, t, l)
+	}
+	if err != nil {
+		return fmt.Errorf("filling the topic %s: %w", t.name, err)
+	}
+	if got := s.countRecords(ctx, t); got != records {
+		return fmt.Errorf("the topic %s got %d records, not %d", t.name, got, records)
+	}
+	log.Printf("Filled %s with %d records in %.1f s", t.name, records, time.Since(start).Seconds())
 	return nil
 }
 
@@ -69,14 +91,16 @@ func (s *stack) countRecords(ctx context.Context, t topic) (records int) {
 	return records
 }
 
-func (s *stack) fill(ctx context.Context, t topic) error {
+func (s *stack) recreate(ctx context.Context, t topic, l layout) error {
 	if _, err := s.admin.DeleteTopics(ctx, t.name); err != nil {
 		return err
 	}
-	if _, err := s.admin.CreateTopic(ctx, partitions, 1, map[string]*string{"retention.ms": new("-1")}, t.name); err != nil {
-		return err
-	}
-	columns, encoder := "formatRowNoNewline('JSONEachRow', *)", recordEncoder{fields: []field{verbatim}}
+	_, err := s.admin.CreateTopic(ctx, int32(l.partitions), 1, map[string]*string{"retention.ms": new("-1")}, t.name)
+	return err
+}
+
+func (s *stack) fill(ctx context.Context, t topic, l layout) error {
+	columns, encoder := "formatRowNoNewline('"+l.format+"', *)", recordEncoder{fields: []field{verbatim}}
 	if t.schema != "" {
 		header, err := s.register(ctx, t)
 		if err != nil {
@@ -86,12 +110,12 @@ func (s *stack) fill(ctx context.Context, t topic) error {
 	}
 	// One thread keeps the rows in order.
 	rows, err := s.ClickHouse.stream(ctx, fmt.Sprintf("SELECT toUInt8(%s %% %d), %s FROM %s SETTINGS max_threads = 1 FORMAT RowBinary",
-		t.partition, partitions, columns, t.view))
+		t.partition, l.partitions, columns, t.view))
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	return s.produce(ctx, t, encoder, bufio.NewReaderSize(rows, 1<<20))
+	return s.produce(ctx, t, l, encoder, bufio.NewReaderSize(rows, 1<<20))
 }
 
 // register returns the bytes that start each record of the topic.
@@ -111,17 +135,17 @@ func (s *stack) register(ctx context.Context, t topic) ([]byte, error) {
 	return new(sr.ConfluentHeader).AppendEncode(nil, registered.ID, nil)
 }
 
-func (s *stack) produce(ctx context.Context, t topic, encoder recordEncoder, rows *bufio.Reader) error {
-	producer, err := kgo.NewClient(
+func (s *stack) produce(ctx context.Context, t topic, l layout, encoder recordEncoder, rows *bufio.Reader) error {
+	producer, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(s.Kafka),
 		kgo.DefaultProduceTopic(t.name),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.ProducerBatchMaxBytes(128<<10),
+		kgo.ProducerBatchMaxBytes(128 << 10),
 		// Long and large enough that only full batches leave.
 		kgo.ProducerLinger(time.Second),
 		kgo.MaxBufferedRecords(100_000),
-	)
+	}, l.producer...)...)
 	if err != nil {
 		return err
 	}
@@ -133,7 +157,7 @@ func (s *stack) produce(ctx context.Context, t topic, encoder recordEncoder, row
 			fail(err)
 		}
 	}
-	for {
+	for given := 1; ; given++ {
 		partition, value, err := encoder.next(rows)
 		if errors.Is(err, io.EOF) {
 			return errors.Join(producer.Flush(ctx), context.Cause(ctx))
@@ -141,5 +165,10 @@ func (s *stack) produce(ctx context.Context, t topic, encoder recordEncoder, row
 			return err
 		}
 		producer.Produce(ctx, &kgo.Record{Partition: partition, Value: value}, acknowledged)
+		if l.afterEach != nil {
+			if err := l.afterEach(ctx, producer, given); err != nil {
+				return err
+			}
+		}
 	}
 }
