@@ -65,6 +65,22 @@ func (c clickHouse) checksum(ctx context.Context, columns, from string) (string,
 		columns, from))
 }
 
+// agree returns an error unless two queries give the same rows, and some. It is several times as fast
+// as checksum, but their columns must be integers that are not negative or strings, and never NULL.
+func (c clickHouse) agree(ctx context.Context, got, want string) error {
+	var sums [2]string
+	for i, rows := range []string{got, want} {
+		var err error
+		if sums[i], err = c.query(ctx, "SELECT format('{} rows with the checksum {}', count(), sum(cityHash64(*))) FROM ("+rows+")"); err != nil {
+			return err
+		}
+	}
+	if sums[0] != sums[1] || strings.HasPrefix(sums[1], "0 rows") {
+		return fmt.Errorf("the result has %s, and the batch answer has %s", sums[0], sums[1])
+	}
+	return nil
+}
+
 // awaitMerges returns when no merge has been seen for a second, since the end of one often starts the next.
 func (c clickHouse) awaitMerges(ctx context.Context) error {
 	for quietSince := time.Now(); time.Since(quietSince) < time.Second; time.Sleep(250 * time.Millisecond) {

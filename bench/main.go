@@ -1,8 +1,9 @@
-// Command bench times streamer and its peers on the same Kafka and ClickHouse.
+// Command bench times streamer, alone and beside its peers, on a real Kafka and ClickHouse.
 // Run it on Linux, from the root of the repository, with `make bench`.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -11,29 +12,51 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"streamer/internal/embedded"
 )
 
+const help = `Usage: bench [SUITE] [FLAGS]
+
+  compare     the workloads, by streamer and by its peers (the default)
+  freshness   the time from produce to visible
+  wide        every operator, source, target and command
+  publish     time nothing: write docs/speed.md and its chart from ` + publishedResults + `
+
+`
+
+// A suite gives each figure to the book as soon as it has it.
+type suite func(ctx context.Context, s *stack, opts options, b *book) error
+
+var suites = map[string]suite{"compare": runComparisons, "freshness": runFreshness, "wide": runWide}
+
 type options struct {
+	suite     string
 	orders    int
 	runs      int
 	workloads []workload
-	flink     bool
+	peers     []string
 	binary    string
 	dir       string
 	serve     bool
+	save      string
+	rows      *regexp.Regexp
+	full      bool
+	profile   bool
+	lasting   time.Duration
 }
 
 func main() {
 	embedded.ServeIfChild()
 	log.SetFlags(0)
 	debug.SetGCPercent(800) // Filling a topic makes much garbage and keeps little.
-	opts, err := parseFlags()
+	opts, err := parseFlags(os.Args[1:])
 	if err != nil {
 		log.Print("bench: ", err)
 		os.Exit(2)
@@ -46,43 +69,85 @@ func main() {
 	}
 }
 
-func parseFlags() (options, error) {
-	var opts options
+func parseFlags(args []string) (opts options, err error) {
+	opts.suite = "compare"
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		opts.suite, args = args[0], args[1:]
+	}
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.Usage = func() {
+		fmt.Fprint(flags.Output(), help)
+		flags.PrintDefaults()
+	}
+	flags.IntVar(&opts.orders, "orders", 10_000_000, "records in each topic")
+	flags.IntVar(&opts.runs, "runs", 0, "timed runs of each figure (default 3 for compare, 1 for wide)")
+	names := flags.String("workloads", "*", "compare: the workloads to run, as names or patterns with *")
+	peerNames := flags.String("peers", flinkName+","+kafkaEngineName, "compare: the peers to run, or none")
+	flags.StringVar(&opts.binary, "streamer", "bin/streamer", "the binary to time, or none")
+	flags.StringVar(&opts.dir, "keep", "", "keep the topics and logs in this `folder`, and use them again")
+	flags.BoolVar(&opts.serve, "serve", false, "time nothing: fill the workloads' topics and leave the services up for runs with the same -keep")
+	flags.StringVar(&opts.save, "save", "", "add the figures to this `file`, in place of earlier ones of the same name")
+	rows := flags.String("rows", "", "wide: only the rows whose GROUP/NAME matches this `regexp`, in any letter case")
+	flags.BoolVar(&opts.full, "full", false, "wide: give every row all of -orders, however long that takes")
+	flags.BoolVar(&opts.profile, "profile", false, "wide: write each row's CPU profile into the -keep folder")
+	flags.DurationVar(&opts.lasting, "for", 50*time.Second, "freshness: how long each setting is measured")
+	_ = flags.Parse(args) // It exits on an error.
+
+	if opts.workloads, err = chooseWorkloads(*names); err != nil {
+		return opts, err
+	}
+	if opts.rows, err = regexp.Compile("(?i)" + *rows); err != nil {
+		return opts, fmt.Errorf("-rows: %w", err)
+	}
+	if *peerNames != "none" {
+		opts.peers = strings.Split(*peerNames, ",")
+	}
+	switch {
+	case suites[opts.suite] == nil && opts.suite != "publish":
+		return opts, fmt.Errorf("no suite %q: see -help", opts.suite)
+	case flags.NArg() > 0:
+		return opts, fmt.Errorf("unexpected argument %q: see -help", flags.Arg(0))
+	case slices.ContainsFunc(opts.peers, func(name string) bool { return name != flinkName && name != kafkaEngineName }):
+		return opts, fmt.Errorf("-peers takes %s, %s, both with a comma, or none", flinkName, kafkaEngineName)
+	case opts.orders < 100 || opts.runs < 0 || opts.lasting < time.Second:
+		return opts, errors.New("-orders must be at least 100, -runs at least 1, and -for at least 1s")
+	case (opts.serve || opts.profile) && opts.dir == "":
+		return opts, errors.New("-serve and -profile need -keep FOLDER")
+	case opts.binary == "none" && opts.suite != "compare":
+		return opts, errors.New("only compare can do without streamer")
+	case opts.binary != "none":
+		opts.binary, err = filepath.Abs(opts.binary)
+	}
+	return opts, err
+}
+
+func chooseWorkloads(patterns string) (chosen []workload, err error) {
 	var known []string
 	for _, w := range workloads {
 		known = append(known, w.name)
 	}
-	flag.IntVar(&opts.orders, "orders", 10_000_000, "records in each topic")
-	flag.IntVar(&opts.runs, "runs", 3, "timed runs of each engine on each workload")
-	names := flag.String("workloads", strings.Join(known, ","), "the workloads to run")
-	peers := flag.String("peers", "flink", "flink, or none")
-	flag.StringVar(&opts.binary, "streamer", "bin/streamer", "the binary to time, or none")
-	flag.StringVar(&opts.dir, "keep", "", "keep the topics and logs in this `folder`, and use them again")
-	flag.BoolVar(&opts.serve, "serve", false, "time nothing: fill the topics and leave the services up for runs with the same -keep")
-	flag.Parse()
-
-	for name := range strings.SplitSeq(*names, ",") {
-		i := slices.Index(known, name)
-		if i < 0 {
-			return opts, fmt.Errorf("no workload %q: choose from %s", name, strings.Join(known, ", "))
+	for pattern := range strings.SplitSeq(patterns, ",") {
+		before := len(chosen)
+		for _, w := range workloads {
+			if matches, _ := filepath.Match(pattern, w.name); matches {
+				chosen = append(chosen, w)
+			}
 		}
-		opts.workloads = append(opts.workloads, workloads[i])
+		if len(chosen) == before {
+			return nil, fmt.Errorf("no workload %q: choose from %s", pattern, strings.Join(known, ", "))
+		}
 	}
-	opts.flink = *peers == "flink"
-	switch {
-	case flag.NArg() > 0:
-		return opts, fmt.Errorf("unexpected argument %q: see -help", flag.Arg(0))
-	case !opts.flink && *peers != "none":
-		return opts, fmt.Errorf("no peer %q: choose flink or none", *peers)
-	case opts.orders < 100 || opts.runs < 1:
-		return opts, errors.New("-orders must be at least 100, and -runs at least 1")
-	case opts.serve && opts.dir == "":
-		return opts, errors.New("-serve needs -keep FOLDER")
-	}
-	return opts, nil
+	return chosen, nil
 }
 
 func run(ctx context.Context, opts options) (err error) {
+	if opts.suite == "publish" {
+		return publish()
+	}
+	b, err := openBook(opts.save)
+	if err != nil {
+		return err
+	}
 	if opts.dir == "" {
 		if opts.dir, err = os.MkdirTemp("", "streamer-bench-"); err != nil {
 			return err
@@ -98,23 +163,14 @@ func run(ctx context.Context, opts options) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
 
-	if err := s.loadInput(ctx, opts.orders, opts.workloads); err != nil {
-		return err
-	}
 	if opts.serve {
+		if err := s.loadInput(ctx, opts.orders, opts.workloads); err != nil {
+			return err
+		}
 		return s.serve(ctx)
 	}
-	var results []result
-	for _, w := range opts.workloads {
-		// One workload's failure should not cost the figures of the others.
-		measured, failure := compare(ctx, s, w, opts)
-		results = append(results, measured...)
-		if failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", w.name, failure))
-		}
-		if ctx.Err() != nil {
-			break
-		}
-	}
-	return errors.Join(err, report(os.Stdout, results))
+	err = suites[opts.suite](ctx, s, opts, b)
+	return errors.Join(err, report(os.Stdout, b.taken))
 }
+
+func (o options) runsOr(usual int) int { return cmp.Or(o.runs, usual) }

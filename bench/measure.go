@@ -11,6 +11,8 @@ import (
 	"time"
 )
 
+const flinkName = "flink"
+
 // An engine runs one workload to its end, into an empty database.
 // It calls begin at the moment from which its time counts.
 type engine func(ctx context.Context, db clickHouse, begin func()) (usage, error)
@@ -27,13 +29,6 @@ type sample struct {
 	kafkaCPU, clickHouseCPU time.Duration
 }
 
-// A result is all the samples of one engine on one workload.
-type result struct {
-	workload, engine string
-	records          int
-	samples          []sample
-}
-
 // A trial is a workload together with the checksums that its tables must have.
 type trial struct {
 	stack    *stack
@@ -42,28 +37,45 @@ type trial struct {
 	want     []string
 }
 
-// compare runs the engines one after the other, and returns the results of those that finished.
-func compare(ctx context.Context, s *stack, w workload, opts options) ([]result, error) {
+func runComparisons(ctx context.Context, s *stack, opts options, b *book) (failures error) {
+	if err := s.loadInput(ctx, opts.orders, opts.workloads); err != nil {
+		return err
+	}
+	for _, w := range opts.workloads {
+		// One workload's failure should not cost the figures of the others.
+		if err := compare(ctx, s, w, opts, b); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", w.name, err))
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return failures
+}
+
+// compare runs the engines one after the other.
+func compare(ctx context.Context, s *stack, w workload, opts options, b *book) (failures error) {
 	t, err := newTrial(ctx, s, w, opts.orders)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var results []result
-	if opts.flink && w.flink != nil {
-		r, err := t.timeFlink(ctx, opts.runs)
-		if err != nil {
-			return nil, err
+	runs := opts.runsOr(3)
+	record := func(c comparison, err error) {
+		if err == nil {
+			err = b.record(func(r *results) { r.addComparison(c) })
 		}
-		results = append(results, r)
+		failures = errors.Join(failures, err)
+	}
+	if slices.Contains(opts.peers, flinkName) && w.flink != nil {
+		record(t.timeFlink(ctx, runs))
+	}
+	if slices.Contains(opts.peers, kafkaEngineName) && kafkaEngineScripts[w.name] != "" {
+		record(t.repeat(ctx, kafkaEngineName, runs, t.runKafkaEngine))
 	}
 	if opts.binary != "none" {
-		r, err := t.repeat(ctx, "streamer", opts.runs, streamer{s, w, opts.binary}.run)
-		if err != nil {
-			return results, err
-		}
-		results = append(results, r)
+		record(t.repeat(ctx, streamerName, runs, streamer{s, w, opts.binary}.run))
 	}
-	return results, nil
+	return failures
 }
 
 func newTrial(ctx context.Context, s *stack, w workload, orders int) (*trial, error) {
@@ -78,39 +90,36 @@ func newTrial(ctx context.Context, s *stack, w workload, orders int) (*trial, er
 	return t, nil
 }
 
-func (t *trial) timeFlink(ctx context.Context, runs int) (result, error) {
+func (t *trial) timeFlink(ctx context.Context, runs int) (comparison, error) {
 	jvm, err := startFlink(ctx, t.stack, t.workload)
 	if err != nil {
-		return result{}, err
+		return comparison{}, err
 	}
 	defer jvm.stop()
 	if _, err := t.repeat(ctx, "flink warm-up", 1, jvm.run); err != nil {
-		return result{}, err
+		return comparison{}, err
 	}
-	return t.repeat(ctx, "flink", runs, jvm.run)
+	return t.repeat(ctx, flinkName, runs, jvm.run)
 }
 
-func (t *trial) repeat(ctx context.Context, name string, runs int, run engine) (result, error) {
-	r := result{workload: t.workload.name, engine: name, records: t.records}
+func (t *trial) repeat(ctx context.Context, name string, runs int, run engine) (comparison, error) {
+	var samples []sample
 	for range runs {
-		s, err := t.measure(ctx, run)
+		err := t.stack.inNewDatabase(ctx, func(db clickHouse) error {
+			s, err := t.measure(ctx, db, run)
+			samples = append(samples, s)
+			return err
+		})
 		if err != nil {
-			return r, fmt.Errorf("%s: %w", name, err)
+			return comparison{}, fmt.Errorf("%s: %w", name, err)
 		}
-		log.Printf("%s, %s: %.2f s, %.2f s of CPU, %d MB", r.workload, name, s.elapsed.Seconds(), s.cpu.Seconds(), s.peakBytes/1e6)
-		r.samples = append(r.samples, s)
+		s := samples[len(samples)-1]
+		log.Printf("%s, %s: %.2f s, %.2f s of CPU, %d MB", t.workload.name, name, s.elapsed.Seconds(), s.cpu.Seconds(), s.peakBytes/1e6)
 	}
-	return r, nil
+	return comparison{t.workload.name, name, costOf(t.records, samples)}, nil
 }
 
-// measure gives each run a database of its own, whose name is also the run's.
-func (t *trial) measure(ctx context.Context, run engine) (s sample, err error) {
-	server := t.stack.ClickHouse
-	db := clickHouse{Server: server.Server, Database: "run" + strconv.FormatInt(time.Now().UnixMilli(), 36)}
-	if err := server.execute(ctx, "CREATE DATABASE "+db.Database); err != nil {
-		return s, err
-	}
-	defer func() { err = errors.Join(err, t.stack.discardRun(context.WithoutCancel(ctx), db)) }()
+func (t *trial) measure(ctx context.Context, db clickHouse, run engine) (s sample, err error) {
 	if err := db.execute(ctx, t.workload.setup); err != nil {
 		return s, err
 	}
@@ -146,6 +155,15 @@ func (t *trial) check(ctx context.Context, db clickHouse) error {
 		}
 	}
 	return nil
+}
+
+// inNewDatabase gives a run a database of its own, whose name is also the run's.
+func (s *stack) inNewDatabase(ctx context.Context, run func(db clickHouse) error) error {
+	db := clickHouse{Server: s.ClickHouse.Server, Database: "run" + strconv.FormatInt(time.Now().UnixMilli(), 36)}
+	if err := s.ClickHouse.execute(ctx, "CREATE DATABASE "+db.Database); err != nil {
+		return err
+	}
+	return errors.Join(run(db), s.discardRun(context.WithoutCancel(ctx), db))
 }
 
 // discardRun removes a run's tables and internal topics, so that no later run pays for merging or compacting them.

@@ -79,3 +79,21 @@ func TestCheckFindsWrongTables(t *testing.T) {
 		}
 	}
 }
+
+func TestAgreeFindsWrongRows(t *testing.T) {
+	db := databaseAt(services.ClickHouse(t))
+	const want = "SELECT number, toString(number) FROM numbers(100)"
+	for got, right := range map[string]bool{
+		"SELECT toInt32(99 - number) AS n, toNullable(toString(n)) FROM numbers(100)": true,
+		want + " LIMIT 99": false,
+		"SELECT number, toString(99 - number) FROM numbers(100)":       false,
+		"SELECT nullIf(number, 0), toString(number) FROM numbers(100)": false,
+	} {
+		if err := db.agree(t.Context(), got, want); (err == nil) != right {
+			t.Errorf("%s: %v", got, err)
+		}
+	}
+	if db.agree(t.Context(), want+" LIMIT 0", want+" LIMIT 0") == nil {
+		t.Error("two empty results pass")
+	}
+}

@@ -54,5 +54,9 @@ func peakMemory(pid int) (int64, error) {
 // forgetOwnPeak is for before starting a child, whose peak memory Linux counts from its parent's.
 func forgetOwnPeak() error {
 	debug.FreeOSMemory()
-	return os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
+	return forgetPeak(os.Getpid())
+}
+
+func forgetPeak(pid int) error {
+	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0)
 }

@@ -1,41 +1,212 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
-	"text/tabwriter"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
 )
 
-// report prints the medians. In results, a workload's peer comes right before streamer.
-func report(out io.Writer, results []result) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "workload\tengine\trecords/s\tseconds\town CPU s\tKafka CPU s\tClickHouse CPU s\tpeak MB\tspeed to peer\t")
-	for i, r := range results {
-		ratio := ""
-		if i > 0 && results[i-1].workload == r.workload {
-			ratio = fmt.Sprintf("%.2fx", results[i-1].seconds()/r.seconds())
+const (
+	nexmarkPrefix = "nexmark"
+	// costlyFactor is how many times its group's median a row may cost a byte before it needs a reason.
+	costlyFactor = 3
+)
+
+var (
+	english      = message.NewPrinter(language.English)
+	engineOrder  = []string{streamerName, flinkName, kafkaEngineName}
+	engineTitles = map[string]string{streamerName: "streamer", flinkName: "Flink", kafkaEngineName: "Kafka engine"}
+)
+
+// report prints the tables of docs/speed.md that the results have rows for.
+func report(out io.Writer, r results) error {
+	groups, err := readGroups()
+	if err != nil {
+		return err
+	}
+	for _, t := range r.tables(groups) {
+		if len(t.rows) > 0 {
+			fmt.Fprintf(out, "\n%s", t.markdown(true))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%.0f\t%.2f\t%.2f\t%.2f\t%.2f\t%.0f\t%s\t\n",
-			r.workload, r.engine, float64(r.records)/r.seconds(), r.seconds(),
-			r.median(func(s sample) float64 { return s.cpu.Seconds() }),
-			r.median(func(s sample) float64 { return s.kafkaCPU.Seconds() }),
-			r.median(func(s sample) float64 { return s.clickHouseCPU.Seconds() }),
-			r.median(func(s sample) float64 { return float64(s.peakBytes) / 1e6 }),
-			ratio)
 	}
-	return table.Flush()
+	return nil
 }
 
-func (r result) seconds() float64 {
-	return r.median(func(s sample) float64 { return s.elapsed.Seconds() })
+func (r results) tables(groups []group) []grid {
+	plain, nexmark := r.contests()
+	tables := []grid{comparisonTable("compare", plain), comparisonTable("nexmark", nexmark), r.freshnessTable()}
+	if mean := geometricMean(nexmark); mean > 0 {
+		tables[1].add("Geometric mean", "", "", "", english.Sprintf("**%.1fx**", mean), "", "", "", "")
+	}
+	for _, g := range groups {
+		tables = append(tables, r.wideTable(g))
+	}
+	return tables
 }
 
-func (r result) median(of func(sample) float64) float64 {
-	var values []float64
-	for _, s := range r.samples {
-		values = append(values, of(s))
+// A grid is a table, whose name is that of its place in docs/speed.md.
+type grid struct {
+	name    string
+	columns []string // a heading that ends in > is aligned right
+	rows    [][]string
+}
+
+func (g *grid) add(cells ...string) { g.rows = append(g.rows, cells) }
+
+// markdown can pad the cells, for a terminal.
+func (g grid) markdown(padded bool) string {
+	var headings, rules []string
+	widths := make([]int, len(g.columns))
+	for i, column := range g.columns {
+		heading, right := strings.CutSuffix(column, ">")
+		headings, rules = append(headings, heading), append(rules, "---")
+		if padded {
+			widths[i] = utf8.RuneCountInString(heading)
+			for _, row := range g.rows {
+				widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+			}
+		}
+		if right {
+			rules[i] = "--:"
+		} else if widths[i] = -widths[i]; i == len(widths)-1 {
+			widths[i] = 0
+		}
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	var text strings.Builder
+	for _, row := range slices.Concat([][]string{headings, rules}, g.rows) {
+		for i, cell := range row {
+			fmt.Fprintf(&text, "| %*s ", widths[i], cell)
+		}
+		text.WriteString("|\n")
+	}
+	return text.String()
+}
+
+// A contest is the engines that ran one workload, in engineOrder.
+type contest []comparison
+
+func (r results) contests() (plain, nexmark []contest) {
+	for _, w := range workloads {
+		c := slices.DeleteFunc(slices.Clone(r.Comparisons), func(c comparison) bool { return c.Workload != w.name })
+		slices.SortFunc(c, func(a, b comparison) int {
+			return cmp.Compare(slices.Index(engineOrder, a.Engine), slices.Index(engineOrder, b.Engine))
+		})
+		switch {
+		case len(c) == 0:
+		case strings.HasPrefix(w.name, nexmarkPrefix):
+			nexmark = append(nexmark, c)
+		default:
+			plain = append(plain, c)
+		}
+	}
+	return plain, nexmark
+}
+
+// ratio is streamer's rate over that of the fastest peer, or 0 if either is missing.
+func (c contest) ratio() float64 {
+	if c[0].Engine != streamerName || len(c) == 1 {
+		return 0
+	}
+	fastest := slices.MaxFunc(c[1:], func(a, b comparison) int { return cmp.Compare(a.rate(), b.rate()) })
+	return c[0].rate() / fastest.rate()
+}
+
+// geometricMean is 0 unless every contest has a ratio.
+func geometricMean(contests []contest) float64 {
+	if len(contests) == 0 {
+		return 0
+	}
+	product := 1.0
+	for _, c := range contests {
+		product *= c.ratio()
+	}
+	return math.Pow(product, 1/float64(len(contests)))
+}
+
+func comparisonTable(name string, contests []contest) grid {
+	g := grid{name: name, columns: []string{
+		"Workload", "Records × runs>", "Engine", "Records a second>", "Ratio>", "Own CPU, s>", "Kafka's, s>", "ClickHouse's, s>", "Peak MB>",
+	}}
+	for _, engines := range contests {
+		for i, c := range engines {
+			workload, ratio, own := "", "", english.Sprintf("%.1f", c.CPU)
+			if i == 0 {
+				workload = "`" + c.Workload + "`"
+				if engines.ratio() > 0 {
+					ratio = english.Sprintf("**%.1fx**", engines.ratio())
+				}
+			}
+			if c.Engine == kafkaEngineName {
+				own = ""
+			}
+			g.add(workload, fmt.Sprint(count(c.Records), " × ", c.Runs), engineTitles[c.Engine], roundRate(c.rate()), ratio,
+				own, english.Sprintf("%.1f", c.KafkaCPU), english.Sprintf("%.1f", c.ClickHouseCPU), english.Sprintf("%.0f", c.PeakMB))
+		}
+	}
+	return g
+}
+
+func roundRate(rate float64) string { return english.Sprintf("%.0f", math.Round(rate/1000)*1000) }
+
+func count(records int) string {
+	if records >= 1e6 && records%1e5 == 0 {
+		return fmt.Sprint(float64(records)/1e6, "M")
+	}
+	return english.Sprint(records)
+}
+
+func (r results) freshnessTable() grid {
+	g := grid{name: "freshness", columns: []string{"Setting", "Records>", "p50, s>", "p99, s>", "Longest, s>", "Own cores>", "Peak MB>"}}
+	for _, f := range r.Freshness {
+		g.add(f.Setting, count(f.Records), fmt.Sprintf("%.2f", f.P50), fmt.Sprintf("**%.2f**", f.P99), fmt.Sprintf("%.2f", f.Max),
+			fmt.Sprintf("%.2f", f.Cores), english.Sprintf("%.0f", f.PeakMB))
+	}
+	return g
+}
+
+// nanosAByte leaves out what a run costs whatever its size. It is 0 if the two sizes are the same.
+func (w wideResult) nanosAByte() float64 {
+	if w.Large.Bytes <= w.Small.Bytes {
+		return 0
+	}
+	return max(w.Large.CPU-w.Small.CPU, 0) * 1e9 / float64(w.Large.Bytes-w.Small.Bytes)
+}
+
+func (r results) wideTable(of group) grid {
+	g := grid{name: of.name, columns: []string{
+		strings.ToUpper(of.name[:1]) + of.name[1:], "1,000 rows: s>", "CPU s>", "Peak MB>",
+		"Rows>", "Input MB>", "s>", "CPU s>", "CPU ns a byte>", "Peak MB>", "Why it costs more",
+	}}
+	var rows []row
+	var found []wideResult
+	var costs []float64
+	for _, chain := range of.chains {
+		for _, row := range chain.rows() {
+			if i := slices.IndexFunc(r.Wide, func(w wideResult) bool { return w.Row == of.key(row) }); i >= 0 {
+				if rows, found = append(rows, row), append(found, r.Wide[i]); !row.Constant {
+					costs = append(costs, r.Wide[i].nanosAByte())
+				}
+			}
+		}
+	}
+	for i, w := range found {
+		input, perByte, reason := "", "", ""
+		if !rows[i].Constant {
+			input, perByte = english.Sprintf("%.0f", megabytes(w.Large.Bytes)), english.Sprintf("%.1f", w.nanosAByte())
+			if w.nanosAByte() > costlyFactor*median(costs) {
+				perByte, reason = "**"+perByte+"**", cmp.Or(rows[i].Reason, "Not known")
+			}
+		}
+		g.add(rows[i].Name, fmt.Sprintf("%.2f", w.Small.Seconds), fmt.Sprintf("%.2f", w.Small.CPU), english.Sprintf("%.0f", w.Small.PeakMB),
+			count(w.Large.Records), input, fmt.Sprintf("%.1f", w.Large.Seconds), fmt.Sprintf("%.1f", w.Large.CPU), perByte,
+			english.Sprintf("%.0f", w.Large.PeakMB), reason)
+	}
+	return g
 }

@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,16 +28,18 @@ type stack struct {
 	ClickHouse              clickHouse
 	KafkaPID, ClickHousePID int
 
-	dir   string
-	admin *kadm.Client
-	stops []func() error
+	dir       string
+	collector string // takes spans, and throws them away
+	admin     *kadm.Client
+	stops     []func() error
 }
 
 const servedFile = "served.v1.json"
 
 // openStack joins the services that -serve keeps up in dir, or else starts its own.
 func openStack(ctx context.Context, dir string) (*stack, error) {
-	s := &stack{dir: dir}
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	s := &stack{dir: dir, collector: collector.URL, stops: []func() error{collector.Config.Close}}
 	served, err := os.ReadFile(s.path(servedFile))
 	if err == nil {
 		log.Printf("Using the services named in %s; delete it if they are gone", s.path(servedFile))
@@ -139,8 +144,11 @@ func command(cmd *exec.Cmd) error {
 	return nil
 }
 
-// readTemplate reads a file of bench/ and fills in each ${NAME}.
+// readTemplate reads a file, whose path starts at bench/ if it is relative, and fills in each ${NAME}.
 func readTemplate(name string, values map[string]string) (string, error) {
-	text, err := os.ReadFile(filepath.Join("bench", name))
+	if !filepath.IsAbs(name) {
+		name = filepath.Join("bench", name)
+	}
+	text, err := os.ReadFile(name)
 	return os.Expand(string(text), func(key string) string { return values[key] }), err
 }

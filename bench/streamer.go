@@ -1,18 +1,18 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"slices"
 	"syscall"
 	"time"
 )
+
+const streamerName = "streamer"
 
 // streamer is the real binary with its default settings, timed from start to exit.
 type streamer struct {
@@ -22,27 +22,56 @@ type streamer struct {
 }
 
 func (s streamer) run(ctx context.Context, db clickHouse, begin func()) (usage, error) {
-	// The topology's name ends in ${RUN}, so no run finds the offsets or state of another.
-	cmd := exec.CommandContext(ctx, s.binary, "run", "bench/topologies/"+s.workload.name+".yaml", "--until-end")
-	// Tracing is on, as by default. Spans are thrown away, unless STREAMER_OTLP names a collector or says off.
-	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
-	defer collector.Close()
-	traces := "STREAMER_OTLP=" + cmp.Or(os.Getenv("STREAMER_OTLP"), collector.URL)
-	cmd.Env = slices.Concat(os.Environ(), s.stack.env(db), []string{"RUN=" + db.Database, traces})
-	if err := forgetOwnPeak(); err != nil {
+	c := s.stack.call(ctx, s.binary, db, "run", "bench/topologies/"+s.workload.name+".yaml", "--until-end")
+	begin()
+	u, err := c.run()
+	if err != nil {
+		return u, err
+	}
+	return u, os.WriteFile(s.stack.path(s.workload.name+".log"), c.output.Bytes(), 0o644)
+}
+
+// A call is one process of streamer.
+type call struct {
+	*exec.Cmd
+	output  bytes.Buffer
+	started time.Time
+}
+
+func (s *stack) call(ctx context.Context, binary string, db clickHouse, args ...string) *call {
+	c := &call{Cmd: exec.CommandContext(ctx, binary, args...)}
+	c.Stdout, c.Stderr = &c.output, &c.output
+	c.Env = slices.Concat(os.Environ(), s.env(db), []string{
+		// A topology's name ends in ${RUN}, so no run finds the offsets or state of another.
+		"RUN=" + db.Database,
+		// Tracing is on, as by default. Spans are thrown away, unless STREAMER_OTLP names a collector or says off.
+		"STREAMER_OTLP=" + cmp.Or(os.Getenv("STREAMER_OTLP"), s.collector),
+	})
+	return c
+}
+
+func (c *call) run() (usage, error) {
+	if err := c.start(); err != nil {
 		return usage{}, err
 	}
-	begin()
-	start := time.Now()
-	output, err := cmd.CombinedOutput()
-	elapsed := time.Since(start)
-	if err != nil {
-		return usage{}, fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	return c.wait()
+}
+
+func (c *call) start() error {
+	if err := forgetOwnPeak(); err != nil {
+		return err
 	}
-	process := cmd.ProcessState
+	c.started = time.Now()
+	return c.Start()
+}
+
+func (c *call) wait() (usage, error) {
+	if err := c.Wait(); err != nil {
+		return usage{}, fmt.Errorf("%s: %w\n%s", c.Cmd, err, &c.output)
+	}
 	return usage{
-		elapsed:   elapsed,
-		cpu:       process.UserTime() + process.SystemTime(),
-		peakBytes: process.SysUsage().(*syscall.Rusage).Maxrss << 10,
-	}, os.WriteFile(s.stack.path(s.workload.name+".log"), output, 0o644)
+		elapsed:   time.Since(c.started),
+		cpu:       c.ProcessState.UserTime() + c.ProcessState.SystemTime(),
+		peakBytes: c.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10,
+	}, nil
 }

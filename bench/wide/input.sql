@@ -1,0 +1,31 @@
+-- More views over those of ../input.sql.
+
+CREATE OR REPLACE VIEW typed_orders AS
+SELECT * REPLACE (toInt32(product_id) AS product_id, toInt32(quantity) AS quantity) FROM orders;
+
+-- Each order's last change.
+CREATE OR REPLACE VIEW latest AS
+SELECT * FROM changes WHERE toUnixTimestamp64Milli(ordered_at) >= (SELECT max(toUnixTimestamp64Milli(ordered_at)) - max(order_id) FROM changes);
+
+-- The changes as PostgreSQL's connector writes them with no schema.
+CREATE OR REPLACE VIEW debezium AS
+SELECT
+  CAST(NULL, 'Nullable(String)') AS before,
+  CAST((order_id, customer_id, product_id, quantity, toFloat64(unit_price), status, country, city, email, note, toUnixTimestamp64Micro(ordered_at)),
+    'Tuple(order_id Int64, customer_id Int64, product_id Int32, quantity Int32, unit_price Float64, status String, country String,
+      city String, email String, note Nullable(String), ordered_at Int64)') AS after,
+  CAST(('3.2.0.Final', 'postgresql', 'shop', ts_ms, 'false', 'shop', 'public', 'orders', ts_ms - 1767225000000, ts_ms - 1767200000000),
+    'Tuple(version String, connector String, name String, ts_ms Int64, snapshot String, db String, schema String, table String,
+      txId Int64, lsn Int64)') AS source,
+  'u' AS op,
+  toUnixTimestamp64Milli(ordered_at) AS ts_ms
+FROM changes;
+
+-- Orders of about 1 KB, most of which no port takes.
+CREATE OR REPLACE VIEW documents AS
+SELECT *,
+  CAST((city, concat('Street of ', toString(customer_id)), toString(10000 + customer_id)), 'Tuple(city String, street String, zip String)') AS address,
+  arrayMap(i -> CAST((product_id + i, concat('SKU-', toString(product_id + i)), quantity, unit_price),
+    'Tuple(product_id Int64, sku String, quantity Int64, price Decimal(12, 2))'), range(6)) AS lines,
+  repeat('A "quoted" remark, and some café prose. ', 7) AS remarks
+FROM orders;

@@ -1,0 +1,81 @@
+- name: The usual orders
+  one_in: 10
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {table: out}}
+  got: &copy SELECT ${COLUMNS} FROM out
+  want: &orders SELECT ${COLUMNS} FROM ${IN}.orders
+
+- name: 200 columns
+  one_in: 50
+  steps: |
+    - {name: SQ, source: {topic: ${columns_200}}}
+    - {name: out, target: {table: out}}
+  got: SELECT * FROM out
+  want: SELECT * FROM ${IN}.columns_200
+
+- name: 1 KB of JSON, a quarter of it read
+  one_in: 20
+  steps: |
+    - {name: SQ, source: {topic: ${documents}, ports: ${PORTS}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: *orders
+
+- name: 64 partitions
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {topic: ${orders_64}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: *orders
+
+- name: Producer batches of one record
+  one_in: 100
+  steps: |
+    - {name: SQ, source: {topic: ${orders_singly}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: *orders
+
+- name: Nine rows of ten in one partition
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {topic: ${orders_skewed}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: *orders
+
+- name: Nine rows of ten in one group of an aggregator
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: EXP, expression: {ports: {account: "IIF(status = 'TEST', customer_id, 0)"}}}
+    - {name: AGG, aggregator: {group_by: [account], ports: {items: SUM(quantity), latest: MAX(order_id)}}}
+    - {name: out, target: {table: out}}
+  got: SELECT account, items, latest FROM out
+  want: SELECT if(status = 'TEST', customer_id, 0) AS account, sum(quantity), max(order_id) FROM ${IN}.orders GROUP BY account
+
+- name: A topic that is not in the page cache
+  one_in: 5
+  cold: true
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: *orders
+
+- name: A lookup whose every key is in no cache
+  one_in: 20
+  setup: CREATE TABLE methods ENGINE = MergeTree ORDER BY order_id AS SELECT order_id, method FROM ${IN}.payments
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: LKP, lookup: {table: methods, match: {order_id: order_id}, ports: [method]}}
+    - {name: out, target: {table: out, ports: [order_id, method]}}
+  got: &methods SELECT order_id, method FROM out
+  want: &right_methods SELECT order_id, method FROM ${IN}.payments
+  then:
+    - name: The same keys, now in Redis
+      spoil: TRUNCATE TABLE out
+      before: [reset job.yaml --yes]
+      got: *methods
+      want: *right_methods

@@ -1,0 +1,99 @@
+# Every row copies all eleven columns of the orders into a table.
+- name: Avro topic
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {table: out}}
+  got: &copy SELECT ${COLUMNS} FROM out
+  want: &orders SELECT ${COLUMNS} FROM ${IN}.orders
+
+- name: Avro topic, zstd
+  one_in: 5
+  reason: Its bytes are counted compressed.
+  steps: |
+    - {name: SQ, source: {topic: ${orders_zstd}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: *orders
+
+- name: JSON topic
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {topic: ${orders_json}, ports: ${PORTS}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: *orders
+
+- name: CSV topic
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {topic: ${orders_csv}, format: csv, nulls: ['\N'], ports: ${PORTS}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: *orders
+
+- name: Debezium topic, JSON
+  one_in: 10
+  steps: |
+    - {name: SQ, source: {topic: ${debezium}, format: debezium, key: [order_id], ports: ${PORTS}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: SELECT ${COLUMNS} FROM ${IN}.latest
+
+- name: CSV file
+  steps: |
+    - {name: SQ, source: {file: ${orders.csv}, nulls: [""], ports: ${PORTS}}}
+    - {name: out, target: {table: out, mode: append}}
+  got: *copy
+  want: *orders
+
+- name: CSV file, gzipped
+  one_in: 10
+  reason: Its bytes are counted compressed.
+  steps: |
+    - {name: SQ, source: {file: ${orders.csv.gz}, nulls: [""], ports: ${PORTS}}}
+    - {name: out, target: {table: out, mode: append}}
+  got: *copy
+  want: *orders
+
+- name: JSON Lines file
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {file: ${orders.jsonl}, ports: ${PORTS}}}
+    - {name: out, target: {table: out, mode: append}}
+  got: *copy
+  want: *orders
+
+- name: Avro file, snappy
+  one_in: 5
+  reason: Its bytes are counted compressed.
+  steps: |
+    - {name: SQ, source: {file: ${orders.avro}}}
+    - {name: out, target: {table: out, mode: append}}
+  got: *copy
+  want: *orders
+
+- name: ClickHouse table
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {connection: clickhouse, table: ${clickhouse}}}
+    - {name: out, target: {table: out, mode: append}}
+  got: *copy
+  want: *orders
+
+- name: PostgreSQL table
+  one_in: 20
+  steps: |
+    - {name: SQ, source: {connection: shop, table: orders_${ROWS}}}
+    - {name: out, target: {table: out, mode: append}}
+    connections: {shop: "${postgres}"}
+  got: *copy
+  want: *orders
+
+- name: MariaDB table
+  one_in: 20
+  steps: |
+    - {name: SQ, source: {connection: shop, table: orders_${ROWS}}}
+    - {name: out, target: {table: out, mode: append}}
+    connections: {shop: "${mysql}"}
+  got: *copy
+  want: *orders

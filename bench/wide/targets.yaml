@@ -1,0 +1,94 @@
+# Every row writes all eleven columns of an Avro topic of orders, unless it says otherwise.
+- name: Table
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {table: out}}
+  got: &copy SELECT ${COLUMNS} FROM out
+  want: &orders SELECT ${COLUMNS} FROM ${IN}.orders
+
+- name: Table with a key
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {topic: ${changes}, key: [order_id]}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: &latest SELECT ${COLUMNS} FROM ${IN}.latest
+
+- name: Table of your own
+  one_in: 5
+  setup: >-
+    CREATE TABLE out (order_id UInt32, customer_id UInt32, product_id UInt16, quantity UInt8, unit_price Decimal(9, 2),
+    status LowCardinality(String), country LowCardinality(String), city LowCardinality(String), email String, note Nullable(String),
+    ordered_at DateTime64(3)) ENGINE = MergeTree ORDER BY order_id SETTINGS non_replicated_deduplication_window = 1000
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {table: out}}
+  got: *copy
+  want: *orders
+
+- name: Table, replaced from a CSV file
+  one_in: 10
+  before: [run job.yaml]
+  steps: |
+    - {name: SQ, source: {file: ${orders.csv}, nulls: [""], ports: ${PORTS}}}
+    - {name: out, target: {table: out, mode: replace}}
+  got: *copy
+  want: *orders
+
+- name: JSON topic
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {topic: wide-${RUN}.out, format: json}}
+  files:
+    back.yaml: |
+      name: back-${RUN}
+      steps:
+      - {name: SQ, source: {topic: wide-${RUN}.out, ports: ${PORTS}}}
+      - {name: out, target: {table: out}}
+  after: [run back.yaml --until-end]
+  got: *copy
+  want: *orders
+
+- name: Avro topic
+  one_in: 5
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {topic: wide-${RUN}.out, format: avro}}
+  files:
+    back.yaml: |
+      name: back-${RUN}
+      steps:
+      - {name: SQ, source: {topic: wide-${RUN}.out}}
+      - {name: out, target: {table: out}}
+  after: [run back.yaml --until-end]
+  got: *copy
+  want: *orders
+
+- name: CSV file
+  one_in: 5
+  setup: &csv_file CREATE TABLE out AS ${IN}.orders ENGINE = File(CSVWithNames, '${DIR}/out.csv') SETTINGS input_format_csv_trim_whitespaces = 0
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {file: out.csv}}
+  got: *copy
+  want: *orders
+
+- name: CSV file with a key
+  one_in: 10
+  setup: *csv_file
+  steps: |
+    - {name: SQ, source: {topic: ${changes}, key: [order_id]}}
+    - {name: out, target: {file: out.csv}}
+  got: *copy
+  want: *latest
+
+- name: JSON Lines file, gzipped
+  one_in: 10
+  setup: CREATE TABLE out AS ${IN}.orders ENGINE = File(JSONEachRow, '${DIR}/out.jsonl.gz')
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {file: out.jsonl.gz}}
+  got: *copy
+  want: *orders
