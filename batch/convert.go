@@ -93,7 +93,7 @@ func (v *Converter) fail(row int, err *RowError) {
 // overflow fails a row that is out of range, unless that is only the unspecified value under a NULL.
 func (v *Converter) overflow(row int) {
 	if !v.src.IsNull(row) {
-		v.fail(row, outOfRange(v.src.AppendText(nil, row, nil), v.to))
+		v.fail(row, outOfRange(v.src.AppendText(nil, row), v.to))
 	}
 }
 
@@ -155,7 +155,7 @@ func (v *Converter) format() {
 		if v.from.Kind == Timestamp && !v.src.IsNull(row) {
 			out.Data = appendPortFormat(out.Data, v.zone.ToLocal(v.src.Ints[row]))
 		} else {
-			out.Data = v.src.AppendText(out.Data, row, nil)
+			out.Data = v.src.AppendText(out.Data, row)
 		}
 		out.EndBytes(start)
 		if v.to.Length > 0 && len(out.Data)-start > v.to.Length {

@@ -122,7 +122,7 @@ func TestTextReaderOptions(t *testing.T) {
 
 func checkTextRoundTrip(t batchtest.T, c *batch.Column, row int) {
 	t.Helper()
-	text, back := c.AppendText(nil, row, nil), batch.NewColumn(c.Type)
+	text, back := c.AppendText(nil, row), batch.NewColumn(c.Type)
 	if err := back.AppendParsed(text, nil); err != nil || batch.Compare(c, row, back, 0) != 0 {
 		t.Fatalf("%s %q reads back as %s, %v", c.Type, text, batchtest.Values(back), err)
 	}

@@ -9,8 +9,8 @@ import (
 )
 
 // AppendText appends a value as AppendParsed reads it: ISO dates, RFC 3339 timestamps in UTC, exact decimals,
-// base64 for binary, JSON for arrays and maps, and nothing for NULL. The text is the same in every zone.
-func (c *Column) AppendText(dst []byte, row int, _ *Zone) []byte {
+// base64 for binary, JSON for arrays and maps, and nothing for NULL.
+func (c *Column) AppendText(dst []byte, row int) []byte {
 	if c.IsNull(row) {
 		return dst
 	}
@@ -107,13 +107,13 @@ func (c *Column) AppendJSON(dst []byte, row int) []byte {
 	case String:
 		return AppendJSONString(dst, c.Bytes(row))
 	case Boolean, Integer, Bigint, Decimal, Array, Map:
-		return c.AppendText(dst, row, nil)
+		return c.AppendText(dst, row)
 	case Double:
 		if f := c.Floats[row]; !math.IsNaN(f) && !math.IsInf(f, 0) {
 			return appendDouble(dst, f)
 		}
 	}
-	return append(c.AppendText(append(dst, '"'), row, nil), '"')
+	return append(c.AppendText(append(dst, '"'), row), '"')
 }
 
 func (c *Column) appendItemsJSON(dst []byte, row int) []byte {

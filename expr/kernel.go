@@ -260,7 +260,7 @@ func (s *site) show(arg int) string {
 	case column.Type.Storage() == batch.InBytes:
 		return batch.Quote(s.text(arg))
 	default:
-		return string(column.AppendText(nil, s.row, s.zone))
+		return string(column.AppendText(nil, s.row))
 	}
 }
 

@@ -135,7 +135,7 @@ func joinItems(s *site, dst []byte) []byte {
 	var delimiter []byte
 	for at := int(span.Start); at < int(span.End) && !s.full(dst); at++ {
 		if !items.IsNull(at) {
-			dst, delimiter = items.AppendText(append(dst, delimiter...), at, s.zone), s.text(1)
+			dst, delimiter = items.AppendText(append(dst, delimiter...), at), s.text(1)
 		}
 	}
 	return dst

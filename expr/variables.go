@@ -90,7 +90,7 @@ func (s *VariableStore) Values() map[string]string {
 	values := map[string]string{}
 	for name, v := range s.variables {
 		if !v.current.IsNull(0) {
-			values[name] = string(v.current.AppendText(nil, 0, nil))
+			values[name] = string(v.current.AppendText(nil, 0))
 		}
 	}
 	return values
@@ -117,7 +117,7 @@ func (s *VariableStore) Changes() string {
 			change = intColumn(batch.Bigint, v.current.Ints[0]-v.start.Ints[0])
 		}
 		if v.how != "" {
-			saved.Changes[name] = savedChange{v.how, string(change.AppendText(nil, 0, nil))}
+			saved.Changes[name] = savedChange{v.how, string(change.AppendText(nil, 0))}
 		}
 	}
 	if len(saved.Changes) == 0 {

@@ -195,7 +195,7 @@ func keyArray(c *batch.Column) string {
 		case batch.Timestamp: // as seconds, which no setting or zone reads another way
 			text = batch.AppendDecimalText(text[:0], batch.Wide(c.Ints[row]), 6)
 		default:
-			text = c.AppendText(text[:0], row, nil)
+			text = c.AppendText(text[:0], row)
 		}
 		values[row] = clickhouse.QuoteString(string(text))
 	}

@@ -272,7 +272,7 @@ func (f *Finder) Explain(row int) string {
 		case c.Type.Kind == batch.String || c.Type.Kind == batch.Binary:
 			return batch.Quote(c.Bytes(row))
 		}
-		return string(c.AppendText(nil, row, nil))
+		return string(c.AppendText(nil, row))
 	}
 	var conditions []string
 	for i, key := range f.wanted.Ports {

@@ -70,7 +70,7 @@ func (h *hashes) name(keys []*batch.Column, row int) string {
 		if key := keys[slot]; key.Type.Kind == batch.Binary {
 			name = append(name, key.Bytes(row)...)
 		} else {
-			name = key.AppendText(name, row, nil)
+			name = key.AppendText(name, row)
 		}
 		name = append(name, h.texts[i+1]...)
 	}

@@ -55,7 +55,7 @@ func literalOf(text spec.Text, port batch.Port, env *expr.Env) (*expr.Node, erro
 	if err := column.AppendParsed([]byte(text.Value), zone); err != nil {
 		return nil, text.Errorf("port %q never holds this: %v", port.Name, err)
 	}
-	literal := &expr.Node{Kind: expr.TextNode, Name: string(column.AppendText(nil, 0, zone))}
+	literal := &expr.Node{Kind: expr.TextNode, Name: string(column.AppendText(nil, 0))}
 	switch {
 	case port.Type.Kind == batch.Boolean:
 		literal.Kind, literal.Name = expr.CallNode, strings.ToUpper(literal.Name)

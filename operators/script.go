@@ -136,7 +136,7 @@ func (s *scripted) transform(in *batch.Batch, row int, out Output) *batch.RowErr
 	s.given = batch.Sized(s.given, len(in.Ports))
 	for i, port := range in.Ports {
 		if !port.Hidden {
-			s.given[i] = script.Value(in.Columns[i], row, s.zone)
+			s.given[i] = script.Value(in.Columns[i], row)
 			_ = argument.SetKey(s.names[i], s.given[i]) // a new dict takes any string
 		}
 	}

@@ -64,7 +64,7 @@ func (e *lineEncoder) appendLine(line []byte, row int) []byte {
 	}
 	for i, column := range e.rows.Columns {
 		if line = appendSeparator(line, i); !column.IsNull(row) {
-			e.text = column.AppendText(e.text[:0], row, nil)
+			e.text = column.AppendText(e.text[:0], row)
 			line = appendCell(line, e.text, column.Type.Kind == batch.String)
 		}
 	}

@@ -112,7 +112,7 @@ func (k *keyDecoder) decodeAvro(ctx context.Context, key []byte) error {
 		return err
 	}
 	if len(k.key) == 1 && len(k.avroKey.Columns) == 1 && !k.avroKey.Columns[0].IsNull(0) {
-		if bad := k.key[0].AppendParsed(k.avroKey.Columns[0].AppendText(nil, 0, k.zone), k.zone); bad != nil {
+		if bad := k.key[0].AppendParsed(k.avroKey.Columns[0].AppendText(nil, 0), k.zone); bad != nil {
 			return bad
 		}
 		return nil

@@ -117,7 +117,7 @@ func writeTable(w io.Writer, rows *batch.Batch) error {
 		cells := make([]string, len(rows.Columns))
 		for i, column := range rows.Columns {
 			if cells[i] = "NULL"; !column.IsNull(row) {
-				cells[i] = printable(string(column.AppendText(nil, row, nil)))
+				cells[i] = printable(string(column.AppendText(nil, row)))
 			}
 		}
 		fmt.Fprintln(table, "  "+strings.Join(cells, "\t"))

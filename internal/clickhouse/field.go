@@ -111,7 +111,7 @@ func (f *field) readItems(in *rowReader) bool {
 				return false
 			}
 			keyStart := len(c.Keys.Data)
-			c.Keys.Data = f.key.column.AppendText(c.Keys.Data, 0, nil)
+			c.Keys.Data = f.key.column.AppendText(c.Keys.Data, 0)
 			c.Keys.EndBytes(keyStart)
 		}
 		if !f.items.read(in) {

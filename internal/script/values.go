@@ -11,7 +11,7 @@ import (
 
 // Value returns a row's value for a script. Starlark has no decimals, so one with a fraction becomes a float;
 // dates, timestamps and UUIDs become text.
-func Value(c *batch.Column, row int, zone *batch.Zone) starlark.Value {
+func Value(c *batch.Column, row int) starlark.Value {
 	if c.IsNull(row) {
 		return starlark.None
 	}
@@ -34,17 +34,17 @@ func Value(c *batch.Column, row int, zone *batch.Zone) starlark.Value {
 	case batch.Array:
 		items := make([]starlark.Value, c.Spans[row].Len())
 		for i := range items {
-			items[i] = Value(c.Items, int(c.Spans[row].Start)+i, zone)
+			items[i] = Value(c.Items, int(c.Spans[row].Start)+i)
 		}
 		return starlark.NewList(items)
 	case batch.Map:
 		dict := starlark.NewDict(c.Spans[row].Len())
 		for i := int(c.Spans[row].Start); i < int(c.Spans[row].End); i++ {
-			_ = dict.SetKey(starlark.String(c.Keys.Bytes(i)), Value(c.Items, i, zone)) // a new dict takes any string
+			_ = dict.SetKey(starlark.String(c.Keys.Bytes(i)), Value(c.Items, i)) // a new dict takes any string
 		}
 		return dict
 	}
-	return starlark.String(c.AppendText(nil, row, zone))
+	return starlark.String(c.AppendText(nil, row))
 }
 
 // Append adds a script's value to a column, converting a scalar as its text would be. It adds no row if it fails.

@@ -147,7 +147,7 @@ func (s *statement) bind(c *batch.Column, row int, traits trait, zone *time.Loca
 		}
 		arg = time.UnixMicro(c.Ints[row]).In(zone).Format(s.dialect.timeLayout)
 	default:
-		arg = string(c.AppendText(nil, row, nil))
+		arg = string(c.AppendText(nil, row))
 	}
 	s.args = append(s.args, arg)
 	return s.dialect.placeholder(len(s.args), c.Type, traits&zoned != 0)

@@ -119,7 +119,7 @@ func BindClickHouse(query string, values Values) (string, clickhouse.Params, err
 			return "CAST(NULL AS " + clickhouse.TypeOf(value.Type.Nullable()) + ")"
 		}
 		name := fmt.Sprint("p", len(params))
-		if params[name] = string(value.AppendText(nil, 0, nil)); value.Type.Kind == batch.Timestamp {
+		if params[name] = string(value.AppendText(nil, 0)); value.Type.Kind == batch.Timestamp {
 			params[name] = strings.NewReplacer("T", " ", "Z", "").Replace(params[name])
 			return "{" + name + ":DateTime64(6, 'UTC')}"
 		}

@@ -71,7 +71,7 @@ func nativeLogical(s *Schema, c *batch.Column, row int) (any, *batch.RowError) {
 		return int32(c.Ints[row]), nil
 	case "uuid":
 		if s.kind == kindString {
-			return c.AppendText(nil, row, nil), nil
+			return c.AppendText(nil, row), nil
 		}
 		id := c.Wides[row].BigEndian()
 		return id[:], nil
@@ -88,9 +88,9 @@ func nativeLogical(s *Schema, c *batch.Column, row int) (any, *batch.RowError) {
 	n, fits := units.Int64()
 	switch {
 	case !fits:
-		return nil, overflow("%s is outside the range of a %s", c.AppendText(nil, row, nil), s)
+		return nil, overflow("%s is outside the range of a %s", c.AppendText(nil, row), s)
 	case rest.Sign() != 0:
-		return nil, overflow("%s is finer than a %s holds", c.AppendText(nil, row, nil), s)
+		return nil, overflow("%s is finer than a %s holds", c.AppendText(nil, row), s)
 	case s.kind == kindInt:
 		return int32(n), nil
 	}

@@ -84,7 +84,7 @@ func fail(failures *batch.Failures, src *batch.Column, row int, code batch.Code,
 	if src.IsNull(row) {
 		return
 	}
-	value := fmt.Sprintf("%.*s", longestValue, src.AppendText(nil, row, nil))
+	value := fmt.Sprintf("%.*s", longestValue, src.AppendText(nil, row))
 	if src.Type.Kind == batch.String {
 		value = strconv.Quote(value)
 	}
