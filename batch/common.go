@@ -11,11 +11,8 @@ func CanConvert(from, to Type) bool {
 		return from.Elem == nil || CanConvert(*from.Elem, *to.Elem)
 	}
 	return from.Kind == String || to.Kind == String ||
-		from.Kind.countable() && to.Kind.countable() || from.Kind.Temporal() && to.Kind.Temporal()
+		from.Kind.Countable() && to.Kind.Countable() || from.Kind.Temporal() && to.Kind.Temporal()
 }
-
-// countable reports whether the kind's values are numbers, as TRUE is 1.
-func (k Kind) countable() bool { return k == Boolean || k.Numeric() }
 
 // Digits returns the precision of the narrowest decimal that holds a boolean, integer, bigint or decimal type.
 func (t *Type) Digits() int {
@@ -40,10 +37,10 @@ func Common(a, b Type) (Type, bool) {
 	t.NotNull = a.NotNull && b.NotNull && a.Kind != Null
 	switch {
 	case a.Kind == Null:
-	case a.Kind.countable() && b.Kind == Decimal:
+	case a.Kind.Countable() && b.Kind == Decimal:
 		t.Scale = max(a.Scale, b.Scale)
 		t.Precision = min(max(a.Digits()-a.Scale, b.Digits()-b.Scale)+t.Scale, MaxPrecision)
-	case a.Kind.countable() && b.Kind.countable(), a.Kind.Temporal() && b.Kind.Temporal():
+	case a.Kind.Countable() && b.Kind.Countable(), a.Kind.Temporal() && b.Kind.Temporal():
 	case a.Kind == String && b.Kind == UUID:
 		t.Kind = String
 	case a.Kind != b.Kind:

@@ -23,6 +23,11 @@ const (
 	CodeLimit      Code = "limit"       // past a stated limit of size or nesting
 )
 
+// Codes lists the causes.
+var Codes = []Code{
+	CodeDecode, CodeConversion, CodeOverflow, CodeNull, CodeArgument, CodeUser, CodeRejected, CodeLookupMiss, CodeLate, CodeScript, CodeLimit,
+}
+
 // RowError is a fault of one row, as opposed to a failing service.
 type RowError struct {
 	Code    Code

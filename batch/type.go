@@ -36,6 +36,9 @@ func (k Kind) String() string { return kindNames[k] }
 // Numeric reports whether arithmetic is defined on the kind.
 func (k Kind) Numeric() bool { return Integer <= k && k <= Double }
 
+// Countable reports whether the kind's values serve as numbers, as TRUE is 1.
+func (k Kind) Countable() bool { return k == Boolean || k.Numeric() }
+
 // Temporal reports whether the kind is a date or a timestamp.
 func (k Kind) Temporal() bool { return k == Date || k == Timestamp }
 

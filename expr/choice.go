@@ -138,7 +138,7 @@ func decode(c *call) *term {
 func indexOf(c *call) *term {
 	args, last := c.args, c.args[len(c.args)-1]
 	isText := func(t *term) bool { return t.typ.Kind == batch.String }
-	if len(args) > 2 && slices.ContainsFunc(args[:2], isText) && (countable(last.typ.Kind) || last.typ.Kind == batch.Null) {
+	if len(args) > 2 && slices.ContainsFunc(args[:2], isText) && (last.typ.Kind.Countable() || last.typ.Kind == batch.Null) {
 		args = args[:len(args)-1]
 		switch flag := c.condition(last, "the flag"); {
 		case flag.constant == nil:

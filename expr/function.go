@@ -180,7 +180,7 @@ func countArguments(n int) string {
 func suits(param string, arg batch.Kind) bool {
 	switch param {
 	case "number":
-		return countable(arg)
+		return arg.Countable()
 	case "date":
 		return arg.Temporal()
 	}

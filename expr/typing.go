@@ -4,9 +4,6 @@ import (
 	"streamer/batch"
 )
 
-// countable reports whether the kind takes part in arithmetic, where TRUE is 1.
-func countable(k batch.Kind) bool { return k == batch.Boolean || k.Numeric() }
-
 func integral(k batch.Kind) bool { return batch.Boolean <= k && k <= batch.Bigint }
 
 func exact(k batch.Kind) bool { return integral(k) || k == batch.Decimal }
@@ -94,7 +91,7 @@ func (c *compiler) text(t *term, what string) *term {
 	switch kind := t.typ.Kind; {
 	case kind == batch.String:
 		return t
-	case countable(kind):
+	case kind.Countable():
 		return c.fold(texts(appendNumber)(k))
 	case kind == batch.Date:
 		t = c.convert(t, batch.Of(batch.Timestamp))

@@ -49,7 +49,7 @@ func NewVariableStore(types map[string]batch.Type, start map[string]string, zone
 		text := start[key]
 		switch {
 		case given || t.Storage() == batch.InBytes:
-		case countable(t.Kind):
+		case t.Kind.Countable():
 			text = "0"
 		case t.Kind.Temporal():
 			text = "1753-01-01"
