@@ -12,7 +12,7 @@ type Runtime struct {
 	Start     time.Time        // of the run; by default, of the process
 	Now       func() time.Time // by default, the system's clock
 	Lookup    func(name string) (Lookup, error)
-	Variables Variables // by default, all are unset and no change is kept
+	Variables *VariableStore // by default, all are unset and no change is kept
 }
 
 var processStart = time.Now()

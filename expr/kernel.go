@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"bytes"
 	"math"
 	"slices"
 	"strings"
@@ -271,38 +270,3 @@ func (s *site) showAll() string {
 	}
 	return "(" + strings.Join(values, ", ") + ")"
 }
-
-// preparer compiles a format, pattern or the like into a value that never changes.
-type preparer func(text string) (any, error)
-
-// preparedArg has the value of a constant argument, or the preparer of one that varies.
-type preparedArg struct {
-	value   any
-	prepare preparer
-}
-
-// memo is what an argument's last text compiled to.
-type memo struct {
-	value any
-	text  []byte
-	err   error
-	known bool
-}
-
-func (s *site) refreshMemos() bool {
-	for _, arg := range s.stale {
-		m, text := &s.memos[arg], s.textOrEmpty(arg)
-		if !m.known || !bytes.Equal(m.text, text) {
-			m.value, m.err = s.term.prepared[arg].prepare(string(text))
-			m.text, m.known = append(m.text[:0], text...), true
-		}
-		if m.err != nil {
-			s.fail(batch.CodeArgument, "%v", m.err)
-			return false
-		}
-	}
-	return true
-}
-
-// prepared returns what an argument compiled to for the current row.
-func prepared[T any](s *site, arg int) T { return s.memos[arg].value.(T) }

@@ -19,16 +19,7 @@ const (
 	Add     Update = "add"
 )
 
-// Variables holds the mapping variables at run time. Names are spelled as Env.Variables spells them.
-type Variables interface {
-	// Start returns a column whose one row is the variable's value at the run's start.
-	Start(name string) *batch.Column
-	// Update changes a variable by one row of values, unless that is NULL.
-	// It returns the current value as one row, which is valid until the next call.
-	Update(name string, how Update, values *batch.Column, row int) *batch.Column
-}
-
-// VariableStore is the Variables of one shard. It is for one goroutine.
+// VariableStore holds one shard's mapping variables, named as Env.Variables spells them. It is for one goroutine.
 //
 // A shard keeps Changes in its checkpoint, and Merges them into a new store when it resumes. When a run ends,
 // merge every shard's changes into one new store: its Values are the next run's start.
@@ -66,10 +57,11 @@ func NewVariableStore(types map[string]batch.Type, start map[string]string, zone
 	return store, nil
 }
 
-// Start implements Variables.
+// Start returns a column whose one row is the variable's value at the run's start.
 func (s *VariableStore) Start(name string) *batch.Column { return s.variables[name].start }
 
-// Update implements Variables.
+// Update changes a variable by one row of values, unless that is NULL.
+// It returns the current value as one row, which is valid until the next call.
 func (s *VariableStore) Update(name string, how Update, values *batch.Column, row int) *batch.Column {
 	v := s.variables[name]
 	switch {
@@ -157,7 +149,7 @@ func (s *VariableStore) Merge(changes string) error {
 	return nil
 }
 
-func (e *Evaluator) variables() Variables {
+func (e *Evaluator) variables() *VariableStore {
 	if e.runtime.Variables == nil {
 		e.runtime.Variables, _ = NewVariableStore(e.env.Variables, nil, e.env.Zone) // the defaults always parse
 	}
