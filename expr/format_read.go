@@ -11,6 +11,7 @@ var (
 	errMismatch   = errors.New("it does not match")
 	errNoSuchDay  = errors.New("the calendar has no such day")
 	errNoSuchTime = errors.New("the clock has no such time")
+	errConflict   = errors.New("its quarter, week, AM or PM does not agree with the day and hour that it gives")
 )
 
 func (f *format) matches(text []byte) bool {
@@ -93,7 +94,23 @@ func (r *reading) wall() (int64, error) {
 	if !ok || clock >= batch.Day {
 		return 0, errNoSuchTime
 	}
-	return date*batch.Day + clock + int64(r.get(fractionField)), nil
+	wall := date*batch.Day + clock + int64(r.get(fractionField))
+	if r.seen&impliedFields != 0 && !r.agreesWith(civilOf(wall)) {
+		return 0, errConflict
+	}
+	return wall, nil
+}
+
+// impliedFields follow from the others. Passing over them would read 2026-Q3 as January, and 02:00 PM in HH24 as night.
+const impliedFields = 1<<quarterField | 1<<weekOfMonthField | 1<<weekOfYearField | 1<<meridiemField
+
+func (r *reading) agreesWith(t civil) bool {
+	for field := range dateFields {
+		if r.seen&impliedFields&(1<<field) != 0 && r.get(field) != t.rareField(&formatItem{field: field}) {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *reading) date() (date int64, ok bool) {

@@ -289,6 +289,12 @@ func TestDates(t *testing.T) {
 		TO_DATE('2026-01-31 24', 'YYYY-MM-DD HH24') → !conversion
 		TO_DATE('13 PM', 'HH AM') → !conversion
 		TO_DATE('12:30 pm', 'HH:MI AM') → "1970-01-01T12:30:00Z"
+		TO_DATE('02:00 PM', 'HH24:MI AM') → !conversion
+		TO_DATE('14:00 PM', 'HH24:MI AM') → "1970-01-01T14:00:00Z"
+		TO_DATE('2026-3', 'YYYY-Q') → !conversion
+		TO_DATE('2026-08 3', 'YYYY-MM Q') → "2026-08-01T00:00:00Z"
+		TO_DATE('2026 30', 'YYYY WW') → !conversion
+		TO_DATE('2026-08 2', 'YYYY-MM W') → !conversion
 		TO_DATE('50', 'RR') → "1950-01-01T00:00:00Z"
 		TO_DATE('2451545', 'J') → "2000-01-01T00:00:00Z"
 		TO_DATE('2024 366 86399', 'YYYY DDD SSSSS') → "2024-12-31T23:59:59Z"
