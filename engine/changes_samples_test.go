@@ -82,7 +82,7 @@ func TestPortsAndKeyFromASampledEvent(t *testing.T) {
 
 func TestEveryMySQLType(t *testing.T) {
 	t.Parallel()
-	const common = `key: [tiny_c], encodings: {time_c: micros}, ports: {tiny_c: integer, decimal_c: "decimal(8,4)", numeric_c: "decimal(6,0)", date_c: date, time_c: string,
+	const common = `key: [tiny_c], encodings: {time_c: micros, datetime3_c: millis, datetime6_c: micros}, ports: {tiny_c: integer, decimal_c: "decimal(8,4)", numeric_c: "decimal(6,0)", date_c: date, time_c: string,
 		datetime3_c: timestamp, datetime6_c: timestamp, timestamp_c: timestamp, bit_c: binary, point_c.x: double, big_c: bigint`
 	const wide = `, id: "decimal(20,0)", big_un_z_c: "decimal(20,0)", big_decimal_c: "decimal(38,1)"`
 	// The schema in the last file is older than its events, and is wrong about the wide columns.

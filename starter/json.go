@@ -41,7 +41,8 @@ func (d *Draft) fromJSON(ctx context.Context, values [][]byte) error {
 			return nil
 		}
 		d.notes = append(d.notes, "The events have no schema, so dates and times look like numbers, and decimals may look like text.",
-			"Declare them as date, timestamp or decimal(p,s), with the column's own scale.")
+			"Declare them as date, timestamp or decimal(p,s), with the column's own scale.",
+			"A timestamp that is a number also needs its unit, as in encodings: {born: micros}.")
 	}
 	var root field
 	for _, value := range values {

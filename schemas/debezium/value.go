@@ -172,13 +172,12 @@ func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
 		}
 		return v.appendTime(c, n*batch.Day, time.DateOnly)
 	}
-	perSecond := v.perSecond
-	if perSecond == 0 {
-		if perSecond = onlyUnit(n); perSecond == 0 {
-			return &batch.RowError{Code: batch.CodeConversion, Message: fmt.Sprintf("with no schema, the unit of the time %d is not known; state it under encodings, as millis, micros or nanos", n)}
-		}
+	// A count's size does not tell its unit: 1970-01-01 08:00 in microseconds is a day in November in milliseconds.
+	if v.perSecond == 0 {
+		return &batch.RowError{Code: batch.CodeConversion, Message: fmt.Sprintf("with no schema, the unit of the time %d is not known; state it under the source's encodings: "+
+			"millis for a column with up to 3 decimal places, micros for 4 to 6 (PostgreSQL's default), or nanos", n)}
 	}
-	micros, ok := toMicros(n, perSecond)
+	micros, ok := toMicros(n, v.perSecond)
 	if !ok {
 		return overflow("the time %d is outside the years 1 to 9999", n)
 	}
@@ -197,26 +196,6 @@ func toMicros(n, perSecond int64) (int64, bool) {
 	}
 	factor := micro / perSecond
 	return n * factor, batch.MinTimestamp/factor <= n && n <= batch.MaxTimestamp/factor
-}
-
-var earliestUsual, latestUsual = batch.Days(1900, 1, 1) * batch.Day, batch.Days(2200, 1, 1) * batch.Day
-
-// onlyUnit returns the one unit in which a count is a usual time, or 0. Too fine a unit puts a usual time
-// within 100 days of 1970. The last day of 9999 is usual, as it stands for no end.
-func onlyUnit(n int64) (perSecond int64) {
-	if n == 0 {
-		return milli
-	}
-	for _, unit := range [...]int64{milli, micro, nano} {
-		micros, ok := toMicros(n, unit)
-		if ok && (earliestUsual <= micros && micros < latestUsual && max(micros, -micros) > 100*batch.Day || micros > batch.MaxTimestamp-batch.Day) {
-			if perSecond != 0 {
-				return 0
-			}
-			perSecond = unit
-		}
-	}
-	return perSecond
 }
 
 func (v *Conversion) appendTime(c *batch.Column, local int64, layout string) *batch.RowError {
