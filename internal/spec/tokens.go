@@ -72,7 +72,7 @@ func (r *reader) inspect(tokens token.Tokens) error {
 		meant := wholeValue(r.file.restOfLine(here.start), flow > 0)
 		if reason := r.mangling(t, meant); reason != "" {
 			fix := "write " + strconv.Quote(meant)
-			if mayBeSecret.MatchString(r.file.restOfLine(r.file.lines[r.file.pos(here.start).Line-1])) {
+			if r.mayBeSecret(t) {
 				fix = "put the whole value in double quotes"
 			}
 			problems = append(problems, r.file.pos(here.start).Errorf("%s; %s", reason, fix))
@@ -82,7 +82,14 @@ func (r *reader) inspect(tokens token.Tokens) error {
 	return errors.Join(problems...)
 }
 
-var mayBeSecret = regexp.MustCompile(`://|(?i)\b(password|token)\s*:`)
+var secretMarks = regexp.MustCompile(`://|(?i)(password|token|secret)["']?\s*:`)
+
+// mayBeSecret looks at a value's line, and back to its field's name, which may stand on an earlier one.
+func (r *reader) mayBeSecret(value *token.Token) bool {
+	start, end := r.places[value.Prev].start, r.places[value].start
+	start = r.file.lines[r.file.pos(start).Line-1]
+	return secretMarks.MatchString(r.file.text[start:end] + r.file.restOfLine(end))
+}
 
 // startsValue reports whether a token begins a value or an item, other than a list, a map or a block of text.
 func (r *reader) startsValue(t *token.Token) bool {
