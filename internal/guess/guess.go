@@ -14,6 +14,11 @@ type plainForm struct {
 	pattern *regexp.Regexp
 }
 
+// fits also asks the calendar, which lacks days such as MySQL's 0000-00-00.
+func (f plainForm) fits(text []byte) bool {
+	return f.pattern.Match(text) && (!f.kind.Temporal() || batch.NewColumn(batch.Of(f.kind)).AppendParsed(text, nil) == nil)
+}
+
 // plainForms is in order of preference. A number with a leading zero is a code, and stays text.
 var plainForms = []plainForm{
 	{batch.Bigint, regexp.MustCompile(`^-?(0|[1-9]\d{0,17})$`)},
@@ -35,7 +40,7 @@ func (g *Column) See(text []byte) {
 	if !g.seen {
 		g.seen, g.possible = true, slices.Clone(plainForms)
 	}
-	g.possible = slices.DeleteFunc(g.possible, func(form plainForm) bool { return !form.pattern.Match(text) })
+	g.possible = slices.DeleteFunc(g.possible, func(form plainForm) bool { return !form.fits(text) })
 	whole, fraction, _ := bytes.Cut(text, []byte("."))
 	g.whole, g.scale = max(g.whole, len(whole)), max(g.scale, len(fraction))
 }
