@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+
+	"github.com/gofrs/flock"
 )
 
 // Options says where the services keep their data and listen.
@@ -49,11 +51,14 @@ func Start(ctx context.Context, opts Options) (*Services, error) {
 
 func (s *Services) start(ctx context.Context, opts Options) (err error) {
 	if opts.Dir != "" {
-		lock, err := lockFolder(opts.Dir)
-		if errors.Is(err, errLocked) {
-			return fmt.Errorf("another streamer is using %s: stop it, or choose another folder", opts.Dir)
-		} else if err != nil {
+		lock, err := folderLock(opts.Dir)
+		if err != nil {
 			return err
+		}
+		if free, err := lock.TryLock(); err != nil {
+			return fmt.Errorf("locking %s: %w", opts.Dir, err)
+		} else if !free {
+			return fmt.Errorf("another streamer is using %s: stop it, or choose another folder", opts.Dir)
 		}
 		s.started = append(s.started, lock)
 	}
@@ -118,23 +123,7 @@ func (o Options) freeAddr(service string, usualPort int) (*net.TCPAddr, error) {
 	return listener.Addr().(*net.TCPAddr), listener.Close()
 }
 
-var errLocked = errors.New("locked by another process")
-
-// lockFolder creates dir and holds it until the file is closed or the process ends.
-func lockFolder(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
-	}
-	file, err := os.Create(filepath.Join(dir, "lock"))
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		file.Close()
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, errLocked
-		}
-		return nil, fmt.Errorf("locking %s: %w", dir, err)
-	}
-	return file, nil
+// folderLock creates dir, and returns the lock that stands for it. The system frees that when its process ends.
+func folderLock(dir string) (*flock.Flock, error) {
+	return flock.New(filepath.Join(dir, "lock")), os.MkdirAll(dir, 0o755)
 }

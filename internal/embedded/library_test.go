@@ -56,7 +56,7 @@ func TestFailedFetchInstallsNothing(t *testing.T) {
 	for _, c := range []struct{ name, script, want string }{
 		{"changed archive", `cp "$ARCHIVE" . && echo extra >>lib.tgz && echo lib.tgz`, "so it was not used"},
 		{"npm fails", `echo no network >&2; exit 1`, "no network"},
-		{"no npm", "", "install Node.js, or point STREAMER_CLICKHOUSE"},
+		{"no npm", "", "install Node.js, or unpack libchdb.so from the npm package lib@"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			pkg, dir := npmPackage{"lib", fakeNPM(t, c.script)}, t.TempDir()
@@ -66,7 +66,7 @@ func TestFailedFetchInstallsNothing(t *testing.T) {
 			if _, err := pkg.install(t.Context(), dir, io.Discard); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("error = %v, want %q in it", err, c.want)
 			}
-			if left := must(os.ReadDir(dir)); len(left) != 1 || left[0].Name() != "lock" {
+			if left := must(os.ReadDir(dir)); len(left) > 1 || len(left) == 1 && left[0].Name() != "lock" {
 				t.Errorf("the folder holds %v", left)
 			}
 		})
