@@ -41,7 +41,7 @@ func requireCurrent(t *testing.T, path string, want []byte) {
 }
 
 func TestSchemaIsCurrent(t *testing.T) {
-	requireCurrent(t, "../docs/topology.schema.json", must(JSONSchema())(t))
+	requireCurrent(t, "../docs/topology.schema.json", must(jsonSchema())(t))
 }
 
 // Any page may ask for the table of the fields at a path, such as steps.source.
@@ -73,7 +73,7 @@ func TestFirstExamplePlans(t *testing.T) {
 func judge(t *testing.T, text string) (schemaErr, parserErr error) {
 	parse := func(data []byte) any { return must(jsonschema.UnmarshalJSON(bytes.NewReader(data)))(t) }
 	compiler := jsonschema.NewCompiler()
-	if err := compiler.AddResource("schema.json", parse(must(JSONSchema())(t))); err != nil {
+	if err := compiler.AddResource("schema.json", parse(must(jsonSchema())(t))); err != nil {
 		t.Fatal(err)
 	}
 	schemaErr = must(compiler.Compile("schema.json"))(t).Validate(parse(must(yaml.YAMLToJSON([]byte(text)))(t)))
@@ -114,3 +114,5 @@ func TestShippedTopologiesMeetTheSchema(t *testing.T) {
 		t.Error("found no topologies")
 	}
 }
+
+func jsonSchema() ([]byte, error) { return spec.JSONSchema[document]("streamer topology") }

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"regexp"
 	"slices"
 
 	"streamer/batch"
@@ -35,6 +34,11 @@ func (t *Topology) Inputs() (inputs []Input) {
 	return inputs
 }
 
+// LooksUp reports whether a lookup names a table.
+func (t *Topology) LooksUp(table string) bool {
+	return slices.ContainsFunc(t.Inputs(), func(in Input) bool { return in.Lookup != nil && in.Lookup.Table.Value == table })
+}
+
 // InFile reports whether the input reads files, and so needs no service.
 func (in Input) InFile() bool {
 	if in.Source != nil {
@@ -58,15 +62,4 @@ func (in Input) Declare(types spec.Map[spec.Value[batch.Type]]) {
 		return
 	}
 	in.Source.Ports = types
-}
-
-var orderedAggregate = regexp.MustCompile(`\b(first|last)\s*\(`)
-
-// DependsOnArrival reports whether results may depend on the order in which rows from different shards or links arrive.
-func (p *Plan) DependsOnArrival() bool {
-	return len(p.Env.Variables) > 0 || orderedAggregate.MatchString(p.text) || slices.ContainsFunc(p.Steps, func(step *Step) bool {
-		remembers := func(n *operators.Node) bool { return n.Step == step.Name && n.Fingerprint != "" }
-		return slices.Contains([]string{"sequence", "deduplicate", "dimension"}, step.Operator) ||
-			step.Operator == "expression" && slices.ContainsFunc(p.Nodes, remembers)
-	})
 }

@@ -90,6 +90,17 @@ func (d *declared) routes() []string {
 	return []string{""}
 }
 
+// table names the table that the step writes, if any.
+func (d *declared) table() string {
+	switch config := d.operator.config.(type) {
+	case *targetConfig:
+		return config.Table.Table.Value
+	case *operators.Dimension:
+		return config.Table.Value
+	}
+	return ""
+}
+
 func (t *Topology) connect(index int, from []spec.Text) error {
 	step := t.steps[index]
 	switch config := step.operator.config.(type) {

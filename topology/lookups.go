@@ -105,21 +105,12 @@ func (p *planning) lookupServices(name string) lookup.Services {
 // upcomingPorts returns the ports that a target writes to a table, unless they depend on the step being planned.
 func (p *planning) upcomingPorts(table string) batch.Schema {
 	for _, d := range p.steps {
-		written := ""
-		switch config := d.operator.config.(type) {
-		case *targetConfig:
-			written = config.Table.Table.Value
-		case *operators.Dimension:
-			written = config.Table.Value
-		}
-		if written == table && p.plannable(d, map[*declared]bool{}) {
+		if d.table() == table && p.plannable(d, map[*declared]bool{}) {
 			p.step(d)
 		}
 	}
-	for _, target := range p.Targets {
-		if target.Table != nil && target.Table.Name() == table {
-			return target.Table.Ports()
-		}
+	if target := p.writerOf(table); target != nil {
+		return target.Table.Ports()
 	}
 	return nil
 }
@@ -131,19 +122,4 @@ func (p *planning) plannable(d *declared, seen map[*declared]bool) bool {
 	}
 	seen[d] = true
 	return !slices.ContainsFunc(d.links, func(l link) bool { return !p.plannable(l.step, seen) })
-}
-
-// LooksUp reports whether a lookup names a table.
-func (t *Topology) LooksUp(table string) bool {
-	for _, d := range t.steps {
-		if config, ok := d.operator.config.(*operators.Lookup); ok && config.Table.Value == table {
-			return true
-		}
-	}
-	for _, entry := range t.doc.Library.Lookups {
-		if entry.Value.Table.Value == table {
-			return true
-		}
-	}
-	return false
 }

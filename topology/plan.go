@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -238,6 +239,11 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config) (o
 	if source.Topic == p.DeadLetters {
 		return operators.Stream{}, config.Topic.Errorf("this is the topology's own dead-letter topic, so failed rows would circle for ever; set dead_letters to another")
 	}
+	for _, target := range p.Targets {
+		if source.File != nil && target.File != nil && source.File.Includes(target.File.Path) {
+			return operators.Stream{}, planner.Step.Errorf("step %s writes a file that this reads, which would be overwritten; write to another", target.Node.Step)
+		}
+	}
 	out := operators.Stream{
 		From: planner.Add("", operators.Node{}), Ports: source.Ports,
 		Changes: source.Keyed, Key: source.Key, Bounded: source.Bounded, Timed: source.Timed,
@@ -258,4 +264,15 @@ func (p *Plan) SourceOf(id uint32) *Source {
 		return p.Sources[i]
 	}
 	return nil
+}
+
+var orderedAggregate = regexp.MustCompile(`\b(first|last)\s*\(`)
+
+// DependsOnArrival reports whether results may depend on the order in which rows from different shards or links arrive.
+func (p *Plan) DependsOnArrival() bool {
+	return len(p.Env.Variables) > 0 || orderedAggregate.MatchString(p.text) || slices.ContainsFunc(p.Steps, func(step *Step) bool {
+		remembers := func(n *operators.Node) bool { return n.Step == step.Name && n.Fingerprint != "" }
+		return slices.Contains([]string{"sequence", "deduplicate", "dimension"}, step.Operator) ||
+			step.Operator == "expression" && slices.ContainsFunc(p.Nodes, remembers)
+	})
 }

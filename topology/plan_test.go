@@ -222,3 +222,17 @@ func TestFlightsJobPlans(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAnInputIsNotOverwritten(t *testing.T) {
+	const (
+		first  = "\n  - {name: A, source: {file: a.csv, ports: {id: bigint}}}"
+		second = "\n  - {name: B, source: {file: b.csv, ports: {id: bigint}}}"
+		writer = "\n  - {name: out, from: A, target: {file: b.csv}}"
+	)
+	for _, steps := range []string{first + second + writer, first + writer + second} {
+		_, err := planFiles(t, "name: t\nsteps:"+steps, "a.csv", "id\n1\n", "b.csv", "id\n2\n")
+		if err == nil || !strings.Contains(err.Error(), "would be overwritten") {
+			t.Errorf("%s\ngave %v", steps, err)
+		}
+	}
+}
