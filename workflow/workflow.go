@@ -69,6 +69,9 @@ func Load(path string, params map[string]string) (*Workflow, error) {
 
 func (w *Workflow) dir() string { return filepath.Dir(w.Path) }
 
+// ParamNames lists the params that the file declares.
+func (w *Workflow) ParamNames() []string { return w.doc.Params.Keys() }
+
 // Tasks lists the names of the tasks.
 func (w *Workflow) Tasks() (names []string) {
 	for _, t := range w.tasks {

@@ -68,7 +68,6 @@ variables, routines and unconnected lookups. The exit status is 1 for a row erro
 		},
 	}
 	flags.add(cmd)
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.Flags().StringVar(&flags.topology, "topology", "", "evaluate within this topology `file`")
 	cmd.Flags().StringArrayVar(&flags.inputs, "input", nil, "feed an unconnected lookup from a file, as `LOOKUP=FILE`; may be repeated")
 	cmd.Flags().BoolVar(&flags.list, "list", false, "list the functions")

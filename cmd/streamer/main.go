@@ -94,6 +94,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(a.demo(), a.dev(), a.check(), a.run(), a.preview(), a.produce(), a.reset(), a.status(), a.trace())
 	root.AddCommand(a.eval(), a.test(), a.workflow(), a.initialize())
 	root.AddCommand(a.replay(), a.dlq())
+	addCompletion(root)
 	return root
 }
 

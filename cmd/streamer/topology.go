@@ -13,14 +13,12 @@ import (
 
 const aTopology = "a topology file"
 
-var yamlFiles = cobra.FixedCompletions([]string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt)
-
 // topologyFlags are the flags of every command that loads a topology.
 type topologyFlags struct{ params []string }
 
 func (f *topologyFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&f.params, "param", nil, "set a parameter, as `NAME=VALUE`; may be repeated")
-	cmd.ValidArgsFunction = yamlFiles
+	cmd.ValidArgsFunction = inTurn(yamlFiles)
 }
 
 func (f *topologyFlags) load(path string) (*topology.Topology, error) {
