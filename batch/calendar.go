@@ -25,6 +25,26 @@ const (
 // FloorDiv divides by a positive number, rounding down: FloorDiv(micros, Day) is the date, also before 1970.
 func FloorDiv(a, b int64) int64 { return a/b + (a%b)>>63 }
 
+// ToMicros converts a count of seconds' parts, rounding down; ok is false for one so large that it could wrap.
+func ToMicros(n, perSecond int64) (micros int64, ok bool) {
+	if perSecond > Second {
+		return FloorDiv(n, perSecond/Second), true
+	}
+	factor := Second / perSecond
+	return n * factor, -2*MaxTimestamp/factor < n && n < 2*MaxTimestamp/factor
+}
+
+// AppendFraction appends what a count of seconds' parts has beyond whole seconds, if anything, as in ".25".
+func AppendFraction(dst []byte, n, perSecond int64) []byte {
+	if n %= perSecond; n > 0 {
+		dst = append(dst, '.')
+	}
+	for unit := perSecond / 10; n > 0; n, unit = n%unit, unit/10 {
+		dst = append(dst, byte('0'+n/unit))
+	}
+	return dst
+}
+
 // Civil returns the date that is the given number of days after 1970-01-01.
 func Civil(days int64) (y, m, d int) {
 	era := FloorDiv(days+daysBeforeEra, daysPerEra)

@@ -3,7 +3,9 @@ package batch
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math"
+	"math/big"
 	"strconv"
 )
 
@@ -229,6 +231,16 @@ func AppendDecimalText(dst []byte, v Int128, scale int) []byte {
 		return append(append(append(dst, digits[:whole]...), '.'), digits[whole:]...)
 	}
 	return append(appendPadded(append(dst, '0', '.'), 0, -whole), digits...)
+}
+
+// BigDecimalText spells an unscaled value of any size, given in big-endian two's complement. The scale may be negative.
+func BigDecimalText(unscaled []byte, scale int) string {
+	v := new(big.Int).SetBytes(unscaled)
+	if unscaled[0] >= 0x80 {
+		v.Sub(v, new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))))
+	}
+	number, _ := new(big.Rat).SetString(fmt.Sprintf("%de%d", v, -scale))
+	return number.FloatString(max(scale, 0))
 }
 
 // appendPadded appends the last width digits of v, with leading zeros.

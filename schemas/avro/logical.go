@@ -3,7 +3,6 @@ package avro
 import (
 	"encoding/binary"
 	"fmt"
-	"math/big"
 	"strings"
 
 	"streamer/batch"
@@ -27,7 +26,7 @@ func (d *Decoder) appendVarint(c *batch.Column, writer *Schema, n int64) *batch.
 		}
 		c.Ints = append(c.Ints, n)
 	case c.Type.Kind == batch.Timestamp:
-		micros, ok := toMicros(n, writer.perSecond)
+		micros, ok := batch.ToMicros(n, writer.perSecond)
 		if ok && writer.isLocal() {
 			micros = d.zone.FromLocal(micros)
 		}
@@ -36,7 +35,7 @@ func (d *Decoder) appendVarint(c *batch.Column, writer *Schema, n int64) *batch.
 		}
 		c.Ints = append(c.Ints, micros)
 	default:
-		micros, ok := toMicros(n, writer.perSecond)
+		micros, ok := batch.ToMicros(n, writer.perSecond)
 		if !ok || micros < 0 || micros > batch.Day {
 			return overflow("the %s %d is not a time of day", writer, n)
 		}
@@ -44,31 +43,10 @@ func (d *Decoder) appendVarint(c *batch.Column, writer *Schema, n int64) *batch.
 		for _, part := range [...]int64{micros / batch.Hour, micros / batch.Minute % 60, micros / batch.Second % 60} {
 			c.Data = append(c.Data, byte('0'+part/10), byte('0'+part%10), ':')
 		}
-		c.Data = appendFraction(c.Data[:len(c.Data)-1], micros%batch.Second)
+		c.Data = batch.AppendFraction(c.Data[:len(c.Data)-1], micros, batch.Second)
 		c.EndBytes(start)
 	}
 	return nil
-}
-
-// toMicros is not ok for a count so large that converting it could wrap.
-func toMicros(n, perSecond int64) (micros int64, ok bool) {
-	if perSecond > batch.Second {
-		return batch.FloorDiv(n, perSecond/batch.Second), true
-	}
-	factor := batch.Second / perSecond
-	return n * factor, -2*batch.MaxTimestamp/factor < n && n < 2*batch.MaxTimestamp/factor
-}
-
-// appendFraction appends the digits of a part of a second that are needed, if any.
-func appendFraction(dst []byte, micros int64) []byte {
-	if micros > 0 {
-		dst = append(dst, '.')
-	}
-	for unit := batch.Second / 10; micros > 0; unit /= 10 {
-		dst = append(dst, byte('0'+micros/unit))
-		micros %= unit
-	}
-	return dst
 }
 
 // appendBytes appends a fixed, or bytes or a string with a logical type.
@@ -87,7 +65,7 @@ func (d *Decoder) appendBytes(c *batch.Column, writer *Schema, value []byte) *ba
 		months, days, millis := binary.LittleEndian.Uint32(value), binary.LittleEndian.Uint32(value[4:]), int64(binary.LittleEndian.Uint32(value[8:]))
 		start := len(c.Data)
 		c.Data = fmt.Appendf(c.Data, "P%dM%dDT%d", months, days, millis/1000)
-		c.Data = append(appendFraction(c.Data, millis%1000*1000), 'S')
+		c.Data = append(batch.AppendFraction(c.Data, millis, 1000), 'S')
 		c.EndBytes(start)
 	default:
 		if c.Type.Kind == batch.String {
@@ -142,12 +120,7 @@ func appendBigDecimal(c *batch.Column, value []byte) *batch.RowError {
 	if len(digits) == 0 || len(digits) > maxBigDecimal || scale < -maxBigDecimal || scale > maxBigDecimal {
 		return overflow("a big-decimal needs 1 to %d bytes and a scale within ±%[1]d", maxBigDecimal)
 	}
-	unscaled := new(big.Int).SetBytes(digits)
-	if digits[0] >= 0x80 {
-		unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(digits))))
-	}
-	number, _ := new(big.Rat).SetString(fmt.Sprintf("%de%d", unscaled, -scale))
-	c.AppendString(number.FloatString(int(max(scale, 0))))
+	c.AppendString(batch.BigDecimalText(digits, int(scale)))
 	return nil
 }
 

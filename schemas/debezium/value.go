@@ -3,7 +3,6 @@ package debezium
 import (
 	"bytes"
 	"fmt"
-	"math/big"
 	"slices"
 	"strconv"
 	"time"
@@ -177,8 +176,8 @@ func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
 		return &batch.RowError{Code: batch.CodeConversion, Message: fmt.Sprintf("with no schema, the unit of the time %d is not known; state it under the source's encodings: "+
 			"millis for a column with up to 3 decimal places, micros for 4 to 6 (PostgreSQL's default), or nanos", n)}
 	}
-	micros, ok := toMicros(n, v.perSecond)
-	if !ok {
+	micros, ok := batch.ToMicros(n, v.perSecond)
+	if !ok || micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
 		return overflow("the time %d is outside the years 1 to 9999", n)
 	}
 	if v.meaning == instant && c.Type.Kind == batch.Timestamp {
@@ -188,14 +187,6 @@ func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
 		micros = v.zone.ToLocal(micros)
 	}
 	return v.appendTime(c, micros, "2006-01-02T15:04:05.999999")
-}
-
-func toMicros(n, perSecond int64) (int64, bool) {
-	if perSecond == nano {
-		return batch.FloorDiv(n, nano/micro), true
-	}
-	factor := micro / perSecond
-	return n * factor, batch.MinTimestamp/factor <= n && n <= batch.MaxTimestamp/factor
 }
 
 func (v *Conversion) appendTime(c *batch.Column, local int64, layout string) *batch.RowError {
@@ -234,14 +225,7 @@ func (v *Conversion) formatSpan(n int64) []byte {
 			text = append(text, ':', byte('0'+part/10), byte('0'+part%10))
 		}
 	}
-	if fraction > 0 {
-		text = append(text, '.')
-	}
-	for fraction > 0 {
-		unit /= 10
-		text, fraction = append(text, byte('0'+fraction/unit)), fraction%unit
-	}
-	if v.meaning == duration {
+	if text = batch.AppendFraction(text, int64(fraction), v.perSecond); v.meaning == duration {
 		text = append(text, 'S')
 	}
 	v.text = text
@@ -266,7 +250,7 @@ func (v *Conversion) AppendBytes(c *batch.Column, value []byte, scale int64) *ba
 	}
 	var wide [16]byte
 	if len(value) > len(wide) || scale < 0 || scale > batch.MaxPrecision {
-		return appendBig(c, value, int(scale))
+		return c.AppendParsed([]byte(batch.BigDecimalText(value, int(scale))), nil)
 	}
 	for i := range len(wide) - copy(wide[len(wide)-len(value):], value) {
 		wide[i] = byte(int8(value[0]) >> 7)
@@ -278,13 +262,4 @@ func (v *Conversion) AppendBytes(c *batch.Column, value []byte, scale int64) *ba
 	}
 	v.text = batch.AppendDecimalText(v.text[:0], unscaled, int(scale))
 	return c.AppendParsed(v.text, nil)
-}
-
-func appendBig(c *batch.Column, value []byte, scale int) *batch.RowError {
-	unscaled := new(big.Int).SetBytes(value)
-	if value[0] >= 0x80 {
-		unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(value))))
-	}
-	number, _ := new(big.Rat).SetString(fmt.Sprintf("%de%d", unscaled, -scale))
-	return c.AppendParsed([]byte(number.FloatString(max(scale, 0))), nil)
 }
