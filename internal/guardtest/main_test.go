@@ -59,7 +59,7 @@ func start(f *enginetest.Feed, command string, flags ...string) *process {
 	f.T.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*enginetest.Patience)
 	p := &process{t: f.T, cmd: exec.CommandContext(ctx, program, append([]string{command, f.Path}, flags...)...), done: make(chan struct{})}
-	p.cmd.Env = []string{"AWS_EC2_METADATA_DISABLED=true", "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1"}
+	p.cmd.Env = []string{"AWS_EC2_METADATA_DISABLED=true", "STREAMER_OTLP=off"}
 	for name, value := range f.Env {
 		p.cmd.Env = append(p.cmd.Env, name+"="+value)
 	}
