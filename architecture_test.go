@@ -37,7 +37,7 @@ func ownImports(t *testing.T) map[string][]string {
 			return err
 		case entry.IsDir() && (entry.Name() == "testdata" || path != "." && entry.Name()[0] == '.'):
 			return fs.SkipDir
-		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
+		case !strings.HasSuffix(path, ".go") || filepath.Dir(path) == ".":
 			return nil
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
@@ -46,7 +46,7 @@ func ownImports(t *testing.T) map[string][]string {
 		}
 		own := imports[filepath.Dir(path)]
 		for _, spec := range file.Imports {
-			if name, ok := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), "streamer/"); ok && !slices.Contains(own, name) {
+			if name, ok := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), "streamer/"); ok && !strings.HasSuffix(path, "_test.go") && !slices.Contains(own, name) {
 				own = append(own, name)
 			}
 		}

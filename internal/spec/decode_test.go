@@ -188,7 +188,7 @@ func FuzzDecode(f *testing.F) {
 
 func TestAManglingShowsNoSecret(t *testing.T) {
 	for _, text := range []string{"password: !hunter2", "client_secret: !hunter2", `"token": !hunter2`, "password:\n  @hunter2", "url: !http://me:hunter2@host"} {
-		err := Decode("f.yaml", []byte(text), &struct{}{}, nil)
+		err := Decode("f.yaml", []byte(text+"\n"), &struct{}{}, nil)
 		if err == nil || !strings.Contains(err.Error(), "put the whole value in double quotes") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v", text, err)
 		}
