@@ -5,12 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"streamer/internal/suggest"
 )
 
 func completion() *cobra.Command {
-	shells := []string{"bash", "zsh", "fish"}
 	return &cobra.Command{
 		Use:   "completion SHELL",
 		Short: "Print the completion script for bash, zsh or fish",
@@ -20,7 +17,7 @@ and tables; and the topics in Kafka. Bash needs its package bash-completion, and
   source <(streamer completion zsh)     # in ~/.zshrc
   streamer completion fish > ~/.config/fish/completions/streamer.fish`,
 		Args:      takes("a shell: bash, zsh or fish"),
-		ValidArgs: shells,
+		ValidArgs: []string{"bash", "zsh", "fish"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch root, w := cmd.Root(), cmd.OutOrStdout(); args[0] {
 			case "bash":
@@ -30,7 +27,7 @@ and tables; and the topics in Kafka. Bash needs its package bash-completion, and
 			case "fish":
 				return root.GenFishCompletion(w, true)
 			}
-			return wrongCall{fmt.Errorf("there is no completion for %q%s", args[0], suggest.Hint(args[0], shells))}
+			return wrongCall{fmt.Errorf("completion takes bash, zsh or fish, not %q", args[0])}
 		},
 	}
 }
