@@ -55,6 +55,14 @@ func TestScripts(t *testing.T) {
 			}
 			return nil
 		},
+		Condition: func(condition string) (bool, error) {
+			path, known := strings.CutPrefix(condition, "exists:")
+			if !known {
+				return false, fmt.Errorf("unknown condition %q", condition)
+			}
+			_, err := os.Stat(path)
+			return err == nil, nil
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"services": useServices, "shared": useShared, "status": expectStatus, "sql": runSQL, "source": sourceFile,
 			"await": awaitResult, "letters": countLetters, "hset": setHash,

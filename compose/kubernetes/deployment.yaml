@@ -1,0 +1,53 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: orders
+spec:
+  # The pods share the shards. Their state is in Kafka, so they need no volume and no stable name.
+  replicas: 2
+  # Old and new logic must not run side by side.
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app: orders}
+  template:
+    metadata:
+      labels: {app: orders}
+    spec:
+      # On SIGTERM, streamer commits, waits up to 15 s for ClickHouse, and hands its shards over.
+      terminationGracePeriodSeconds: 60
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: streamer
+          image: streamer
+          # A port alone would listen on loopback, which probes cannot reach.
+          args: [run, /etc/streamer/orders.yaml, --listen, "0.0.0.0:9090", --json]
+          env:
+            - {name: STREAMER_KAFKA, value: "kafka:9092"}
+            - {name: STREAMER_OTLP, value: "off"}
+          # STREAMER_CLICKHOUSE, STREAMER_CONSOLE_TOKEN, and whatever the topology reads as ${NAME}.
+          envFrom:
+            - secretRef: {name: orders}
+          ports:
+            - {name: http, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /healthz, port: http}
+          # Not /healthz: a feed waits outages out, and a restart would not help it.
+          livenessProbe:
+            httpGet: {path: /livez, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests: {cpu: "1", memory: 2Gi}
+            limits: {memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: topology, mountPath: /etc/streamer, readOnly: true}
+      volumes:
+        - name: topology
+          configMap: {name: orders}
