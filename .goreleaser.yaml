@@ -32,5 +32,9 @@ archives:
 checksum:
   name_template: checksums.txt
 
+# The archives are built, and uploaded nowhere.
+release:
+  disable: true
+
 changelog:
   disable: true

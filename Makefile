@@ -7,10 +7,16 @@ GOLANGCI_LINT ?= golangci-lint
 SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
 	awk '/streamer\/(internal\/testenv\/services|engine\/enginetest)[] ]/ {print $$1}')
 
-.PHONY: build demo test test-real bench chaos lint
+.PHONY: build install release demo test test-real bench chaos lint
 
 build:
 	go build -o bin/streamer ./cmd/streamer
+
+install:
+	go install ./cmd/streamer
+
+release:
+	goreleaser release --snapshot --clean
 
 demo: build
 	bin/streamer demo --once
