@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -94,7 +95,8 @@ func (b *board) followShard(ctx context.Context, d *Deployment, shard int) error
 			}
 		}
 		for err == nil && fetched.Position() < fetched.Next() {
-			if records, err = fetched.Read(records[:0], batch.Size); err == nil && len(records) > 0 {
+			records, err = fetched.Read(records[:0], batch.Size)
+			if records = slices.DeleteFunc(records, kafka.Record.IsProbe); err == nil && len(records) > 0 {
 				last, err = d.parseCheckpoint(records[len(records)-1].Value)
 			}
 		}

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"math"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +13,8 @@ import (
 
 	"streamer/engine"
 	"streamer/engine/enginetest"
+	"streamer/engine/ledger"
+	"streamer/internal/kafka"
 )
 
 // onOwnBroker gives a feed a broker that the test can steer, with the topic of orders.
@@ -97,29 +100,58 @@ steps:
 	f.Expect(counts, "[3,1]")
 }
 
-func TestCheckpointFromADeposedLeaderDoublesNothing(t *testing.T) {
-	f, broker, topic := onOwnBroker(t, plainFeed, 1)
-	topic.Send(enginetest.Numbered(`{"id":%d}`, 0, 10)...)
-	f.Run()
-	// From the next fence on, one answer comes from a broker that has missed every commit.
-	var fenced, misled atomic.Bool
-	intercept(broker, kmsg.InitProducerID, func(r *kmsg.InitProducerIDRequest) kmsg.Response {
-		if r.TransactionalID != nil && *r.TransactionalID == f.Name+".shard-0" {
-			fenced.Store(true)
-		}
-		return nil
-	})
+// understateEnd makes the broker answer as one that has lost the lead, and has missed all of a topic's records.
+// The function that it returns tells how often it has.
+func understateEnd(broker *kfake.Cluster, topic string, times int64) func() int64 {
+	var asked atomic.Int64
 	intercept(broker, kmsg.ListOffsets, func(r *kmsg.ListOffsetsRequest) kmsg.Response {
-		if !fenced.Load() || r.Topics[0].Topic != f.Name+".checkpoints" || misled.Swap(true) {
+		if r.Topics[0].Topic != topic || r.Topics[0].Partitions[0].Timestamp != -1 || asked.Add(1) > times {
 			return nil
 		}
 		reply := r.ResponseKind().(*kmsg.ListOffsetsResponse)
-		reply.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: r.Topics[0].Topic, Partitions: make([]kmsg.ListOffsetsResponseTopicPartition, 1)}}
+		reply.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: topic, Partitions: make([]kmsg.ListOffsetsResponseTopicPartition, 1)}}
 		return reply
 	})
-	f.Run()
-	if !misled.Load() {
-		t.Fatal("no old answer was given")
+	return asked.Load
+}
+
+func TestAnswersOfADeposedLeaderDoubleNothing(t *testing.T) {
+	for suffix, times := range map[string]int64{".checkpoints": math.MaxInt64, ".state": 1} {
+		t.Run(suffix, func(t *testing.T) {
+			f, broker, topic := onOwnBroker(t, `
+shards: 1
+steps:
+  - name: orders
+    source: {topic: "${NAME}-orders", format: json, ports: {id: bigint}}
+  - name: once
+    deduplicate: {key: [id]}
+  - name: all_orders
+    target: {table: all_orders}
+`, 1)
+			topic.Send(enginetest.Numbered(`{"id":%d}`, 0, 10)...)
+			f.Run()
+			asked := understateEnd(broker, f.Name+suffix, times)
+			topic.Send(enginetest.Numbered(`{"id":%d}`, 5, 15)...)
+			f.Run()
+			if asked() == 0 {
+				t.Fatal("no old answer was given")
+			}
+			f.Expect("SELECT count(), uniqExact(id) FROM all_orders", "15\t15")
+		})
 	}
-	f.Expect("SELECT count(), uniqExact(id) FROM all_orders", "10\t10")
+}
+
+func TestLedgerLosesNoUpdateToADeposedLeader(t *testing.T) {
+	f, broker, _ := onOwnBroker(t, plainFeed, 1)
+	client := kafka.NewClient(kafka.Config{Brokers: broker.ListenAddrs()})
+	defer client.Close()
+	store := ledger.Store{Kafka: client, Name: f.Name}
+	f.Must(store.Create(t.Context()))
+	understateEnd(broker, f.Name+".ledger", math.MaxInt64)
+	for want := 1; want <= 3; want++ {
+		l, err := store.Update(t.Context(), func(l *ledger.Ledger) error { l.Numbers++; return nil })
+		if f.Must(err); l.Numbers != want {
+			t.Fatalf("update %d left the count at %d", want, l.Numbers)
+		}
+	}
 }

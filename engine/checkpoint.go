@@ -106,19 +106,21 @@ func (c *Checkpoint) next() *Checkpoint {
 }
 
 // readCheckpoint returns a shard's last checkpoint, or nil if it has never committed. A shard's owner, who has
-// fenced it, waits for the last transaction's outcome. Others read what is stable, so that a dead owner cannot stall them.
-// end is the offset up to which it has read.
-func (d *Deployment) readCheckpoint(ctx context.Context, shard int, owner bool) (c *Checkpoint, end int64, err error) {
+// fenced it, gets the very last. Others read what is stable, so that a dead owner cannot stall them.
+func (d *Deployment) readCheckpoint(ctx context.Context, shard int, owner bool) (*Checkpoint, error) {
 	var last []byte
-	err = kafka.Wait(ctx, func() (err error) {
-		last, end, err = d.kafka.Last(ctx, d.topic(checkpointTopic), int32(shard), !owner)
+	err := kafka.Wait(ctx, func() (err error) {
+		if owner {
+			last, err = d.kafka.Latest(ctx, d.topic(checkpointTopic), int32(shard))
+		} else {
+			last, err = d.kafka.Last(ctx, d.topic(checkpointTopic), int32(shard), true)
+		}
 		return err
 	})
 	if err != nil || last == nil {
-		return nil, end, err
+		return nil, err
 	}
-	c, err = d.parseCheckpoint(last)
-	return c, end, err
+	return d.parseCheckpoint(last)
 }
 
 func (d *Deployment) parseCheckpoint(value []byte) (*Checkpoint, error) {

@@ -36,6 +36,9 @@ func (d *Deployment) scanChunks(ctx context.Context, from kafka.Destination, vis
 	}
 	var payload []byte
 	err = d.kafka.Scan(ctx, from.Topic, from.Partition, start, end, func(r kafka.Record) error {
+		if r.IsProbe() {
+			return nil
+		}
 		if len(r.Key) != chunkKeySize || r.Key[0] != chunkFormat {
 			return retry.Permanent(fmt.Errorf("%s:%d:%d is not in a format that this streamer reads; upgrade it", from.Topic, from.Partition, r.Offset))
 		}

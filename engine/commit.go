@@ -22,7 +22,7 @@ import (
 //     waits that lease out before it repeats a block, so a frozen owner that wakes cannot insert behind its back.
 //  4. A topic is trimmed only up to what a committed checkpoint no longer needs.
 //  5. After a failed commit the outcome is unknown, so the shard's memory is thrown away and restored.
-//  6. An owner's first commit ends only if its checkpoint lands right behind the one that it restored.
+//  6. An owner restores from the very last checkpoint and ledger, which it proves with a write; see kafka.Probe.
 
 const (
 	transactionTimeout = time.Minute

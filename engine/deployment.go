@@ -54,7 +54,7 @@ func (d *Deployment) readCheckpoints(ctx context.Context, fenced bool) ([]*Check
 	checkpoints := make([]*Checkpoint, d.Shards)
 	for shard := range checkpoints {
 		var err error
-		if checkpoints[shard], _, err = d.readCheckpoint(ctx, shard, fenced); err != nil {
+		if checkpoints[shard], err = d.readCheckpoint(ctx, shard, fenced); err != nil {
 			return nil, err
 		}
 	}
@@ -84,7 +84,8 @@ func (d *Deployment) Reset(ctx context.Context, force bool) error {
 	if len(members) > 0 {
 		return fmt.Errorf("%s is running in %s; stop it first (a killed process counts for another %s)", d.Name, members[0].Label, DefaultSession)
 	}
-	checkpoints, err := d.Checkpoints(ctx)
+	// A frozen owner that wakes must not commit into the next deployment.
+	checkpoints, err := d.Fence(ctx)
 	if err != nil && !force {
 		return err
 	}
@@ -92,10 +93,6 @@ func (d *Deployment) Reset(ctx context.Context, force bool) error {
 		if c != nil && c.Delivered < c.Outboxed && !force {
 			return fmt.Errorf("%s has committed rows that are not in ClickHouse yet; run it to deliver them, or add --force to drop them", d.Name)
 		}
-	}
-	// A frozen owner that wakes must not commit into the next deployment.
-	if checkpoints, err = d.Fence(ctx); err != nil && !force {
-		return err
 	}
 	if d.Ledger.Redrive != nil {
 		if _, err := d.Store().Update(ctx, func(l *ledger.Ledger) error { l.EndRedrive(Places(checkpoints)); return nil }); err != nil {

@@ -40,7 +40,7 @@ func (r *run) mayRun(l *ledger.Ledger) error {
 // checkLedger is for a shard that has just been fenced. Whoever ends a generation or a job writes the ledger before
 // it fences the shards, so an owner that has fenced them after that learns of it here.
 func (s *shard) checkLedger(ctx context.Context) error {
-	l, err := s.Store().Read(ctx)
+	l, err := s.Store().Latest(ctx)
 	if err != nil {
 		return err
 	}

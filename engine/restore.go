@@ -35,11 +35,10 @@ func (s *shard) restore(ctx context.Context) error {
 	if err := s.checkLedger(ctx); err != nil {
 		return err
 	}
-	stored, end, err := s.readCheckpoint(ctx, s.number, true)
+	stored, err := s.readCheckpoint(ctx, s.number, true)
 	if err != nil {
 		return err
 	}
-	transactor.Expect(s.destination(checkpointTopic), end)
 	if err := s.Admit(s.plan, s.warehouse, stored); err != nil {
 		return err
 	}
@@ -92,7 +91,7 @@ func (s *shard) restoreOutbox(ctx context.Context, stored *Checkpoint) error {
 		return err
 	}
 	if last != stored.Outboxed {
-		return s.lacking(ctx, stored, outboxTopic)
+		return s.shortLog(ctx, stored, outboxTopic, end)
 	}
 	d.add(inherited)
 	s.committer.outboxEnds = []outboxEnd{{stored.Outboxed, end}}
@@ -138,13 +137,13 @@ func (s *shard) drainOutbox(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (s *shard) restoreState(ctx context.Context, stored *Checkpoint) (err error) {
+func (s *shard) restoreState(ctx context.Context, stored *Checkpoint) error {
 	s.store = state.NewStore()
 	if stored.Logged == 0 {
 		return nil
 	}
 	last := int64(0)
-	_, err = s.scanChunks(ctx, s.destination(stateTopic), func(commit int64, chunk []byte) error {
+	end, err := s.scanChunks(ctx, s.destination(stateTopic), func(commit int64, chunk []byte) error {
 		last = commit
 		return s.store.Apply(chunk)
 	})
@@ -152,7 +151,7 @@ func (s *shard) restoreState(ctx context.Context, stored *Checkpoint) (err error
 		return err
 	}
 	if last != stored.Logged {
-		return s.lacking(ctx, stored, stateTopic)
+		return s.shortLog(ctx, stored, stateTopic, end)
 	}
 	ofLoad, sameLoad := flow.LoadFingerprints(s.plan), s.previous.Load.Millis == stored.Load.Millis
 	s.store.Keep(func(node string) bool {
@@ -178,9 +177,24 @@ func (s *shard) restoreExchange(ctx context.Context, stored *Checkpoint) error {
 	return nil
 }
 
+// shortLog is lacking for a log that was read up to end, which a broker that has lost the lead may have understated.
+func (s *shard) shortLog(ctx context.Context, stored *Checkpoint, suffix string, end int64) error {
+	var trueEnd int64
+	err := kafka.Wait(ctx, func() (err error) {
+		trueEnd, err = s.kafka.Probe(ctx, s.topic(suffix), int32(s.number))
+		return err
+	})
+	if err != nil {
+		return err
+	} else if trueEnd != end {
+		return fmt.Errorf("%w: %s holds more than was read", errLost, s.topic(suffix))
+	}
+	return s.lacking(ctx, stored, suffix)
+}
+
 // lacking explains an internal topic that does not match the checkpoint: either a newer owner has moved on, or records were deleted.
 func (s *shard) lacking(ctx context.Context, stored *Checkpoint, suffix string) error {
-	now, _, err := s.readCheckpoint(ctx, s.number, true)
+	now, err := s.readCheckpoint(ctx, s.number, true)
 	switch {
 	case err != nil:
 		return err

@@ -121,11 +121,21 @@ func (s Store) Create(ctx context.Context) error {
 	})
 }
 
-// Read returns the ledger, which is empty if it has never been written.
+// Read returns the ledger, which is empty if it has never been written. It changes nothing, and so a broker
+// that has lost the lead may give it an old one.
 func (s Store) Read(ctx context.Context) (*Ledger, error) {
+	return s.read(ctx, func() ([]byte, error) { return s.Kafka.Last(ctx, s.topic(), 0, false) })
+}
+
+// Latest is Read for those who act on the answer. It misses no Update that returned before it began.
+func (s Store) Latest(ctx context.Context) (*Ledger, error) {
+	return s.read(ctx, func() ([]byte, error) { return s.Kafka.Latest(ctx, s.topic(), 0) })
+}
+
+func (s Store) read(ctx context.Context, fetch func() ([]byte, error)) (*Ledger, error) {
 	var last []byte
 	err := kafka.Wait(ctx, func() (err error) {
-		if last, _, err = s.Kafka.Last(ctx, s.topic(), 0, false); errors.Is(err, kafka.ErrNoTopic) {
+		if last, err = fetch(); errors.Is(err, kafka.ErrNoTopic) {
 			return nil
 		}
 		return err
@@ -162,7 +172,7 @@ func (s Store) update(ctx context.Context, change func(*Ledger) error) (*Ledger,
 	if err != nil {
 		return nil, err
 	}
-	l, err := s.Read(ctx)
+	l, err := s.Latest(ctx)
 	if err == nil {
 		err = change(l)
 	}

@@ -54,7 +54,7 @@ func remedyFor(err error) remedy {
 	if err == nil || errors.Is(err, context.Canceled) || retry.IsPermanent(err) {
 		return none
 	}
-	if errors.Is(err, errOutcomeUnknown) || errors.Is(err, errStaleRead) {
+	if errors.Is(err, errOutcomeUnknown) {
 		return startOver
 	}
 	if code, ok := errors.AsType[kafkago.Error](err); ok {

@@ -91,12 +91,12 @@ func (c *Client) Scan(ctx context.Context, topic string, partition int32, from, 
 	for req.Offset < to {
 		err := c.Fetch(ctx, req, &fetched)
 		if errors.Is(err, ErrOffsetOutOfRange) {
-			starts, startErr := c.StartOffsets(ctx, topic)
+			start, _, startErr := c.Bounds(ctx, topic, partition)
 			if startErr != nil {
 				return startErr
 			}
-			if int(partition) < len(starts) && starts[partition] > req.Offset {
-				req.Offset = starts[partition]
+			if start > req.Offset {
+				req.Offset = start
 				continue
 			}
 		}

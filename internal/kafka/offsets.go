@@ -140,25 +140,3 @@ func (c *Client) Trim(ctx context.Context, topic string, partition int32, before
 	})
 	return wrap(err, "trim topic %q partition %d before offset %d", topic, partition, before)
 }
-
-// Last returns the value of the last committed record of a partition that is trimmed up to it, or nil if there is none.
-// With stable it reads what lies before any open transaction; else it waits for their outcome.
-// end is the offset up to which it has read.
-func (c *Client) Last(ctx context.Context, topic string, partition int32, stable bool) (last []byte, end int64, err error) {
-	// A read that finds nothing was overtaken by a trim, if the end has moved.
-	for last == nil {
-		ends, err := c.EndOffsets(ctx, topic, stable)
-		if err != nil || ends[partition] == end {
-			return nil, end, err
-		}
-		end = ends[partition]
-		err = c.Scan(ctx, topic, partition, 0, end, func(r Record) error {
-			last = append(last[:0], r.Value...)
-			return nil
-		})
-		if err != nil {
-			return nil, end, err
-		}
-	}
-	return last, end, nil
-}

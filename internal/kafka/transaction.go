@@ -12,27 +12,18 @@ import (
 	"github.com/segmentio/kafka-go/protocol/endtxn"
 )
 
-var (
-	errOutcomeUnknown = errors.New("the commit may or may not have happened")
-	errStaleRead      = errors.New("a broker answered from an old log")
-)
+var errOutcomeUnknown = errors.New("the commit may or may not have happened")
 
 // Transactor commits transactions under one transactional id, one at a time.
 type Transactor struct {
 	producer *producer
 	key      coordinatorKey
 	err      error // the failure that ended its use
-
-	expected *place // until the next commit
-}
-
-type place struct {
-	topicPartition
-	offset int64
 }
 
 // Fence takes a transactional id from whoever has it. When it returns, the old
-// owner can commit nothing more, and its open transaction has been settled.
+// owner can commit nothing more, and its open transaction has been settled: the coordinator
+// answers CONCURRENT_TRANSACTIONS until every marker is written.
 // The broker aborts any transaction that stays open longer than timeout.
 func (c *Client) Fence(ctx context.Context, transactionalID string, timeout time.Duration) (*Transactor, error) {
 	t := &Transactor{
@@ -44,14 +35,6 @@ func (c *Client) Fence(ctx context.Context, transactionalID string, timeout time
 		return nil, wrap(err, "take transactional id %q", transactionalID)
 	}
 	return t, nil
-}
-
-// Expect makes the next Commit fail unless its first record for a partition gets the given offset.
-//
-// That proves that the caller has read all that the partition held. A read alone does not: a broker that is cut
-// off from its cluster goes on answering from its old log. It cannot acknowledge a write, though.
-func (t *Transactor) Expect(in Destination, offset int64) {
-	t.expected = &place{topicPartition{in.Topic, in.Partition}, offset}
 }
 
 // Commit writes all of o's records in one transaction. reached, which may be
@@ -70,7 +53,7 @@ func (t *Transactor) Commit(ctx context.Context, o *Outgoing, reached func(point
 	for _, step := range []struct {
 		run   func(context.Context, *Outgoing) error
 		point string
-	}{{t.enlist, "enlisted"}, {t.write, "produced"}, {t.end, "ended"}} {
+	}{{t.enlist, "enlisted"}, {t.producer.write, "produced"}, {t.end, "ended"}} {
 		if err := step.run(ctx, o); err != nil {
 			t.err = wrap(err, "commit as %q", t.key.name)
 			return t.err
@@ -120,18 +103,6 @@ func (t *Transactor) enlistError(ctx context.Context, reply addpartitionstotxn.R
 		}
 	}
 	return gravest(errs)
-}
-
-func (t *Transactor) write(ctx context.Context, o *Outgoing) error {
-	expected := t.expected
-	t.expected = nil
-	if err := t.producer.write(ctx, o); err != nil || expected == nil {
-		return err
-	}
-	if first, _, _ := o.Range(expected.topic, expected.partition); first != expected.offset {
-		return fmt.Errorf("%w: topic %q partition %d ended at offset %d, not %d", errStaleRead, expected.topic, expected.partition, first, expected.offset)
-	}
-	return nil
 }
 
 func (t *Transactor) end(ctx context.Context, _ *Outgoing) error {
