@@ -125,7 +125,8 @@ func TestSecondProcessComesAndGoes(t *testing.T) {
 			f.Await("the second process to write", func() bool {
 				topic.Send(orders(sent, sent+100)...)
 				sent += 100
-				return first.Latest().Read() > before+500
+				report := first.Latest()
+				return report.Read() > before+500 && report.Offsets > report.Read()
 			})
 			if second.Signal(signal); signal == syscall.SIGTERM {
 				second.Wait()
