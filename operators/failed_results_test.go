@@ -23,3 +23,11 @@ func TestFailedResultLeavesNoEarlierOne(t *testing.T) {
 		})
 	}
 }
+
+func TestResultThatTheTargetRefusesLeavesNoEarlierOne(t *testing.T) {
+	trial{
+		source: "topic: t, ports: {g: string, day: date}",
+		steps:  []string{`{name: latest, aggregator: {group_by: [g], ports: {latest: "MAX(day)"}}}`, "{name: it, target: {table: it}}"},
+		rows:   [][]string{{`{"g":"a","day":"2026-01-01"}`, `{"g":"b","day":"2026-01-01"}`, `{"g":"a","day":"9999-12-31"}`}},
+	}.each(t, func(t *testing.T, results *engine.Results) { sameLines(t, valuesOf(results.Rows["it"], "g"), "b") })
+}

@@ -88,6 +88,9 @@ func New(config Config) (*Flow, error) {
 		if err != nil {
 			return nil, fmt.Errorf("step %s: %w", target.Node.Step, err)
 		}
+		if target.Node.Inputs[0].Changes {
+			operator = &withdrawing{target: operator, key: target.Input.Key, deletes: batch.New(target.Input.Ports)}
+		}
 		f.byPlan[target.Node].operator, f.byPlan[target.Node].target = operator, target
 	}
 	f.retireUnknownLinks()
