@@ -12,6 +12,7 @@ import (
 	"streamer/internal/kafka"
 	"streamer/internal/retry"
 	"streamer/sources"
+	"streamer/topology"
 )
 
 const checkpointFormat = 1
@@ -27,6 +28,8 @@ type Checkpoint struct {
 
 	Warehouse    string            `json:"warehouse,omitempty"`
 	Fingerprints map[string]string `json:"fingerprints,omitempty"`
+	// Fields holds, by step, which of the sources' fields its state was made from.
+	Fields map[string]topology.Fields `json:"fields,omitempty"`
 
 	Run  RunRecord `json:"run"`
 	Load Load      `json:"load"`

@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"streamer/engine/flow"
+	"streamer/internal/spec"
 	"streamer/topology"
 )
 
@@ -66,6 +68,54 @@ func bySteps(fingerprints map[string]string) map[string]map[string]string {
 	return steps
 }
 
+// fieldsInState returns the fields that each step with state reads.
+func fieldsInState(plan *topology.Plan) map[string]topology.Fields {
+	stateful, found := bySteps(flow.Fingerprints(plan)), map[string]topology.Fields{}
+	for _, step := range plan.Steps {
+		if fields := plan.FieldsOf(step); fields != nil && stateful[step.Name] != nil {
+			found[step.Name] = fields
+		}
+	}
+	return found
+}
+
+// Fit returns the plan to go on from some checkpoints with. That is plan itself, unless its sources have gained fields
+// that some state has no room for, and the topology does without them.
+func Fit(ctx context.Context, plan *topology.Plan, checkpoints []*Checkpoint) (*topology.Plan, error) {
+	held := map[string]topology.Fields{}
+	for _, c := range checkpoints {
+		if c == nil {
+			continue
+		}
+		for _, edit := range CompareState(plan, c) {
+			if fields := c.Fields[edit.Step]; edit.Effect == Invalid && fields != nil {
+				held[edit.Step] = fields
+			}
+		}
+	}
+	if len(held) == 0 {
+		return plan, nil
+	}
+	narrower, err := plan.Holding(ctx, held)
+	if errors.As(err, new(*spec.Problem)) {
+		return plan, nil // the file uses a new field, so Admit refuses it as any other edit
+	}
+	return narrower, err
+}
+
+// Plan plans a topology to go on from the deployment's checkpoints; see Fit.
+func (d *Deployment) Plan(ctx context.Context, t *topology.Topology, catalog topology.Catalog) (*topology.Plan, error) {
+	plan, err := t.Plan(ctx, catalog)
+	if err != nil {
+		return nil, err
+	}
+	checkpoints, err := d.Checkpoints(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return Fit(ctx, plan, checkpoints)
+}
+
 // Admit returns an error that matches ErrRefused if plan cannot go on from a checkpoint.
 // warehouse is the identity of its ClickHouse database, or empty if that is not known.
 func (d *Deployment) Admit(plan *topology.Plan, warehouse string, deployed *Checkpoint) error {
@@ -86,7 +136,7 @@ func (d *Deployment) Admit(plan *topology.Plan, warehouse string, deployed *Chec
 	for _, edit := range CompareState(plan, deployed) {
 		switch edit.Effect {
 		case Invalid:
-			return refuse("step %s has changed, and its state no longer fits; undo the edit (if a source has gained a field, drop it there), or run: %s", edit.Step, rebuild)
+			return refuse("step %s has changed, and its state no longer fits; undo the edit, or run: %s", edit.Step, rebuild)
 		case Started:
 			started = edit.Step
 		case Dropped:

@@ -18,6 +18,8 @@ const inspectTimeout = 3 * time.Second
 
 // Inspection is how a plan stands to what is deployed.
 type Inspection struct {
+	// Plan is the one that a run would go on with; see Fit.
+	Plan  *topology.Plan
 	Edits []StateEdit
 	// Refusal is why a run would not start.
 	Refusal error
@@ -27,7 +29,7 @@ type Inspection struct {
 
 // Inspect compares a plan with its deployment, if it has one. It changes nothing.
 func Inspect(ctx context.Context, plan *topology.Plan, services *connect.Services) Inspection {
-	var found Inspection
+	found := Inspection{Plan: plan}
 	if err := found.inspect(ctx, plan, services); errors.Is(err, ErrRefused) {
 		found.Refusal = err
 	} else if err != nil {
@@ -53,6 +55,13 @@ func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, servi
 		return err
 	}
 	checkpoints, err := d.Checkpoints(ctx)
+	if err == nil {
+		plan, err = Fit(ctx, plan, checkpoints)
+	}
+	if err != nil {
+		return err
+	}
+	found.Plan, found.Notes = plan, append(found.Notes, plan.LeftOut...)
 	warehouse, _ := services.ClickHouse.Identity(ctx) // the plan has a note if ClickHouse is away
 	for _, c := range checkpoints {
 		if c != nil {

@@ -46,7 +46,7 @@ func (s *shard) restore(ctx context.Context) error {
 		stored = &Checkpoint{Format: checkpointFormat, Behind: batch.EndOfTime}
 	}
 	s.previous = stored.next()
-	s.previous.Format, s.previous.Fingerprints = checkpointFormat, s.fingerprints
+	s.previous.Format, s.previous.Fingerprints, s.previous.Fields = checkpointFormat, s.fingerprints, fieldsInState(s.plan)
 	if s.warehouse != "" {
 		s.previous.Warehouse = s.warehouse
 	}

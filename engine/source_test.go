@@ -243,6 +243,41 @@ func TestNewFieldBecomesAColumnWhileRunning(t *testing.T) {
 	}
 }
 
+func TestNewFieldDoesNotStopAJoiner(t *testing.T) {
+	t.Parallel()
+	const yaml = `
+commit_every: 50ms
+steps:
+  - {name: orders, source: {topic: "${NAME}-orders", format: avro}}
+  - {name: all_orders, target: {table: all_orders}}
+  - {name: payments, source: {topic: "${NAME}-payments", format: json, ports: {order_id: bigint}}}
+  - {name: paid, joiner: {master: orders, detail: payments, match: {id: order_id}}}
+  - {name: paid_orders, target: {table: paid_orders%s}}
+`
+	const paidIDs = "SELECT arraySort(groupArray(id)) FROM paid_orders"
+	f := enginetest.New(t, fmt.Sprintf(yaml, ""))
+	orders, payments := f.Topic("orders", 2), f.Topic("payments", 2)
+	first := avroWriter(f, orders.Name+"-value", `{"name":"id","type":"long"}`)
+	orders.SendRecords(&kgo.Record{Value: first(map[string]any{"id": 1})})
+	live := f.Start(engine.Options{})
+	f.AwaitRows("all_orders", allIDs, "[1]")
+	second := avroWriter(f, orders.Name+"-value", `{"name":"city","type":["null","string"],"default":null},{"name":"id","type":"long"}`)
+	orders.SendRecords(&kgo.Record{Value: second(map[string]any{"id": 2, "city": goavro.Union("string", "Porto")})})
+	payments.Send(`{"order_id":1}`, `{"order_id":2}`)
+	f.AwaitRows("paid_orders", paidIDs, "[1,2]")
+	_, err := live.Stop()
+	f.Must(err)
+	f.Expect("SELECT id FROM all_orders WHERE city = 'Porto'", "2")
+
+	payments.Send(`{"order_id":2}`)
+	if leftOut := fmt.Sprint(f.Run().Plan.LeftOut); !strings.Contains(leftOut, "step paid leaves out city") {
+		t.Errorf("the run noted %s", leftOut)
+	}
+	f.Expect(paidIDs, "[1,2,2]")
+	f.Edit(fmt.Sprintf(yaml, ", ports: [id, city]"))
+	f.Fails("step paid has changed", "--rebuild")
+}
+
 func TestOneBadRowAmongAThousand(t *testing.T) {
 	t.Parallel()
 	f := enginetest.New(t, strings.Replace(plainFeed, "id: bigint not null", "id: bigint, ts: timestamp", 1))

@@ -27,7 +27,7 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 	}
 	catalog := p.options.Detour.Catalog()
 	catalog.Services = p.services
-	plan, err := t.Plan(ctx, catalog)
+	plan, err := deployment.Plan(ctx, t, catalog)
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +41,9 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
+	}
+	for _, note := range plan.LeftOut {
+		p.options.Log.Warn(note)
 	}
 	r.board = newBoard(r.Shards)
 	return r, nil

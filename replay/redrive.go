@@ -58,7 +58,7 @@ func Redrive(ctx context.Context, t *topology.Topology, services *connect.Servic
 	if job := s.live.Ledger.Job; job != nil {
 		return done, s.unfinished(job)
 	}
-	plan, err := t.Plan(ctx, topology.Catalog{Services: services})
+	plan, err := s.live.Plan(ctx, t, topology.Catalog{Services: services})
 	if err != nil {
 		return done, err
 	}
@@ -173,7 +173,7 @@ func (s *session) serve(ctx context.Context, met func(int, *engine.Checkpoint) b
 	return err
 }
 
-// settle ends a redrive where the shards have come to. If they may be short of its end, it stops them first.
+// settle ends a redrive that the shards have finished. With giveUp, it stops them and ends it where they have come to.
 func (s *session) settle(ctx context.Context, request *ledger.Sweep, giveUp bool) error {
 	update := func(change func(*ledger.Ledger)) error {
 		_, err := s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
@@ -184,17 +184,18 @@ func (s *session) settle(ctx context.Context, request *ledger.Sweep, giveUp bool
 		})
 		return err
 	}
-	read := s.live.Checkpoints
+	places := request.Ends()
 	if giveUp {
 		if err := update(func(l *ledger.Ledger) { l.GivenUp = true }); err != nil {
 			return err
 		}
-		read = s.live.Fence
+		checkpoints, err := s.live.Fence(ctx)
+		if err != nil {
+			return err
+		}
+		places = engine.Places(checkpoints)
 	}
-	checkpoints, err := read(ctx)
-	if err == nil {
-		err = update(func(l *ledger.Ledger) { l.EndRedrive(engine.Places(checkpoints)) })
-	}
+	err := update(func(l *ledger.Ledger) { l.EndRedrive(places) })
 	if err == nil {
 		s.tidy(ctx)
 	}

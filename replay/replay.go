@@ -400,9 +400,12 @@ func (s *session) earliest(read engine.SourceProgress, partition int) (offset in
 
 // admit refuses a plan that a run would refuse.
 func (s *session) admit(ctx context.Context, plan *topology.Plan, checkpoints []*engine.Checkpoint) error {
+	plan, err := engine.Fit(ctx, plan, checkpoints)
+	if err != nil {
+		return err
+	}
 	warehouse := ""
 	for _, c := range checkpoints {
-		var err error
 		if c != nil && c.Warehouse != "" && warehouse == "" {
 			warehouse, err = s.services.ClickHouse.Identity(ctx)
 		}

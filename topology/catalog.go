@@ -29,6 +29,8 @@ type Catalog struct {
 	Uncached bool
 	// Replay or Rebuild is the number of the job that the plan is for. A rebuild lays its tables out anew.
 	Replay, Rebuild int
+
+	held map[string]Fields // see Plan.Holding
 }
 
 func (c *Catalog) registry() *schemas.Registry {

@@ -25,8 +25,12 @@ type Plan struct {
 	Targets []*Target
 	// Notes are what a user should know, though the topology can run.
 	Notes []string
+	// LeftOut says which new fields the steps of a plan from Holding do not read.
+	LeftOut []string
 
-	lookups map[string]*operators.CallableLookup // by lower-case name
+	catalog    Catalog
+	lookups    map[string]*operators.CallableLookup // by lower-case name
+	openFields map[string]bool                      // the ports of sources that the file does not type
 }
 
 // Step is a planned step.
@@ -66,7 +70,6 @@ var ErrorPorts = batch.Schema{
 type planning struct {
 	*Plan
 	ctx      context.Context
-	catalog  Catalog
 	planned  map[*declared]*Step // nil for a step that is wrong, or is downstream of one
 	upstream map[*declared][]string
 	problems []error
@@ -100,7 +103,7 @@ func (t *Topology) Plan(ctx context.Context, catalog Catalog) (*Plan, error) {
 func (t *Topology) beginPlan(ctx context.Context, catalog Catalog, lookups []string) (*planning, error) {
 	env := *t.Env
 	p := &planning{
-		Plan: &Plan{Topology: t, Env: &env}, ctx: ctx, catalog: catalog,
+		Plan: &Plan{Topology: t, Env: &env, catalog: catalog, openFields: map[string]bool{}}, ctx: ctx,
 		planned: map[*declared]*Step{}, upstream: map[*declared][]string{},
 	}
 	if err := p.checkInputs(); err != nil {
@@ -175,7 +178,12 @@ func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, 
 		}
 		step.Inputs = []operators.Stream{in}
 	}
-	var err error
+	united := len(planner.Nodes)
+	err := p.leaveOutNewFields(planner, step)
+	if err != nil {
+		return err
+	}
+	drops := len(planner.Nodes) - united
 	outputs := make([]operators.Stream, 1)
 	switch config := d.operator.config.(type) {
 	case *sources.Config:
@@ -198,7 +206,7 @@ func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, 
 	}
 	if len(step.Inputs) == 1 {
 		// Only a lone node on a growing stream is sure to reject whole input rows.
-		step.Errors = redLink(step.Inputs[0], len(planner.Nodes) == 1 && !step.Inputs[0].Changes)
+		step.Errors = redLink(step.Inputs[0], len(planner.Nodes)-drops == 1 && !step.Inputs[0].Changes)
 	} else {
 		step.Errors = redLink(outputs[0], false)
 		step.Errors.Timed = false
@@ -250,6 +258,11 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config) (o
 	}
 	if !source.Bounded && !source.LatenessStated {
 		out.NoLateness = []string{name}
+	}
+	if !(Input{Source: config}).Typed() {
+		for _, port := range source.Ports {
+			p.openFields[port.Name] = true
+		}
 	}
 	p.Sources = append(p.Sources, &Source{out.From, source})
 	if changes := source.Changes; changes != nil {

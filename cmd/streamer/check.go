@@ -32,7 +32,7 @@ apply, and whether the file, as it is now, keeps the deployed state. Nothing is 
 					return a.writeLineage(cmd.OutOrStdout(), plan.Lineage())
 				}
 				found := engine.Inspect(cmd.Context(), plan, services)
-				description := plan.Describe()
+				description := found.Plan.Describe()
 				description.Notes = append(description.Notes, found.Notes...)
 				return errors.Join(a.describe(cmd.OutOrStdout(), description, found.Edits), found.Refusal)
 			})

@@ -82,6 +82,15 @@ type Place struct {
 	Offset    int64 `json:"offset"` // the next one to read
 }
 
+// Ends returns the place of each shard once it has taken in all of its letters.
+func (s *Sweep) Ends() []Place {
+	places := make([]Place, s.Shards)
+	for _, stretch := range s.Stretches {
+		places[stretch.Shard] = Place{Number: s.Number, Partition: stretch.Partition, Offset: stretch.To}
+	}
+	return places
+}
+
 // Left returns the stretches that a shard has still to take in.
 func (s *Sweep) Left(shard int, at Place) (left []Stretch) {
 	for _, stretch := range s.Stretches {
