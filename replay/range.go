@@ -72,7 +72,7 @@ func (r *ranging) begin(ctx context.Context, from, to string) (err error) {
 		return err
 	}
 	bound := func(ctx context.Context) error { return r.findBounds(ctx, from, to) }
-	for _, step := range []func(context.Context) error{r.findShapes, r.findLive, r.refuseShared, bound, r.widen, r.findScopes, r.findParts} {
+	for _, step := range []func(context.Context) error{r.findShapes, r.findLive, bound, r.widen, r.findScopes, r.findParts} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -118,11 +118,6 @@ func (r *ranging) findShapes(ctx context.Context) error {
 		if err != nil {
 			return r.needsRebuild("a range cannot be replaced in table %s: %v", target.Name(), err)
 		}
-		if existing != nil && !target.Input.Keyed {
-			if shape.fed, err = sinks.RowsOfLiveFeeds(ctx, r.services.ClickHouse, existing, shape.sourceIDs()); err != nil {
-				return err
-			}
-		}
 		r.shapes = append(r.shapes, shape)
 	}
 	if len(r.shapes) == 0 {
@@ -158,18 +153,6 @@ func (r *ranging) findLive(ctx context.Context) (err error) {
 		r.note("the live feed runs another version of %s, which new records go through until it is restarted", r.t.Path)
 	}
 	return err
-}
-
-// refuseShared keeps a replay from deleting what another topology has made of the same records.
-// Rows are counted in a checkpoint before they are delivered, so the tables were read first.
-func (r *ranging) refuseShared(context.Context) error {
-	for _, shape := range r.shapes {
-		if written := writtenBy(shape.target, r.checkpoints); shape.fed > written && !r.AcceptLoss {
-			return refuse("table %s has %d rows from these topics, and step %s has written only %d since its first run or last reset; "+
-				"a replay deletes every row of its range, so add --accept-loss if no other topology writes the table", shape.target.Name(), shape.fed, shape.target.Node.Step, written)
-		}
-	}
-	return nil
 }
 
 func (r *ranging) findBounds(ctx context.Context, fromText, toText string) error {
@@ -314,9 +297,12 @@ func (r *ranging) findParts(ctx context.Context) error {
 				part.Millis = 1 // until the table is sure to exist
 			}
 		}
-		var err error
-		if line.Rows, err = part.Rows(ctx, r.services.ClickHouse); err != nil {
+		own, others, err := part.Rows(ctx, r.services.ClickHouse)
+		if err != nil {
 			return err
+		}
+		if line.Rows = own; others > 0 {
+			r.note("table %s has %d rows of the range from other writers, which are not deleted", table.Name(), others)
 		}
 		r.job.Parts, r.found.Tables = append(r.job.Parts, part), append(r.found.Tables, line)
 	}

@@ -268,13 +268,28 @@ func TestRangeIsRefused(t *testing.T) {
 
 func TestRangeKeepsAnotherTopologysRows(t *testing.T) {
 	t.Parallel()
-	yaml := eventSource + "  - {name: shared, target: {table: shared}}\n"
-	f := newFeed(t, yaml)
-	sendEvents(f.Topic("events", 1), 0, 10)
-	f.WriteFile("topology.yaml", "name: ${NAME}-other"+yaml)
+	sharing := func(condition string) string {
+		return eventSource + fmt.Sprintf(`  - {name: picked, filter: "%s"}
+  - {name: plain, target: {table: plain}}
+  - {name: keyed, from: picked, target: {table: keyed, key: [id]}}
+  - {name: counted, from: picked, aggregator: {window: {tumbling: 1m}, group_by: [id], ports: {n: COUNT(*)}}}
+  - {name: windows, target: {table: windows}}
+`, condition)
+	}
+	f := newFeed(t, "")
+	sendEvents(f.Topic("events", 1), 0, 100)
+	f.WriteFile("topology.yaml", "name: ${NAME}-other"+sharing("id < 3"))
 	f.Run()
-	f.Edit(yaml)
+	f.do("range", "earliest", "")
+	f.Edit(sharing("id >= 3 AND id < 6"))
 	f.Run()
-	f.refused("has written only 10", "range", "earliest", "")
-	f.Expect("SELECT count() FROM shared", "20")
+	// Both replays have the number 1.
+	f.kill("inserted", 1, "range", "earliest", "")
+	f.do("cancel")
+	f.Edit(sharing("id = 4"))
+	f.do("range", "earliest", "")
+	for _, table := range []string{"plain", "keyed", "windows"} {
+		f.Expect("SELECT arraySort(groupArray(id)) FROM "+table, "[0,1,2,4]")
+	}
+	f.refused("3 rows that were added by hand or by another topology", "rebuild")
 }

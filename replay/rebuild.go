@@ -12,10 +12,8 @@ import (
 	"streamer/engine"
 	"streamer/engine/flow"
 	"streamer/engine/ledger"
-	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
 	"streamer/sinks"
-	"streamer/sources"
 	"streamer/topology"
 )
 
@@ -50,7 +48,7 @@ func (s *session) beginRebuild(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	job.Shards = cmp.Or(r.plan.Shards, job.Shards)
+	job.Shards, job.LossAccepted = cmp.Or(r.plan.Shards, job.Shards), s.AcceptLoss
 	found := Outline{Shards: job.Shards}
 	if err := r.findShadows(ctx, job, &found); err != nil {
 		return err
@@ -199,54 +197,6 @@ func (r *rebuilding) earlierLoads(source *topology.Source) (loss string) {
 	return ""
 }
 
-// foreignRows says so if a table has rows that this topology's sources will not give again: those that it had before
-// the first run or a reset, and those of other writers.
-func (r *rebuilding) foreignRows(ctx context.Context, target *topology.Target) (loss string, err error) {
-	if target.Table == nil || target.Whole() {
-		return "", nil
-	}
-	warehouse := r.services.ClickHouse
-	existing, err := warehouse.Table(ctx, target.Name())
-	if existing == nil {
-		return "", err
-	}
-	if sinks.NamesSources(existing) && !flow.ReadsBounded(target.Node) {
-		var topics []uint32
-		for _, source := range r.plan.Sources {
-			if !source.Bounded {
-				topics = append(topics, sources.IDOf(source.Topic))
-			}
-		}
-		rows, err := sinks.RowsOfOtherSources(ctx, warehouse, existing, topics)
-		if rows > 0 {
-			loss = fmt.Sprintf("table %s has %d rows from sources that this topology does not read", target.Name(), rows)
-		}
-		return loss, err
-	}
-	// Rows are counted in a checkpoint before they are delivered, so the checkpoints are read after the table.
-	rows, err := countRows(ctx, warehouse, existing)
-	if err := cmp.Or(err, r.look(ctx)); err != nil {
-		return "", err
-	}
-	if written := writtenBy(target, r.checkpoints); rows > written {
-		loss = fmt.Sprintf("table %s has %d rows, and step %s has written only %d since its first run or last reset", target.Name(), rows, target.Node.Step, written)
-	}
-	return loss, nil
-}
-
-func writtenBy(target *topology.Target, checkpoints []*engine.Checkpoint) (rows int64) {
-	for _, c := range checkpoints {
-		if c != nil {
-			rows += c.Counts[target.Node.Step][flow.Written]
-		}
-	}
-	return rows
-}
-
-func countRows(ctx context.Context, warehouse *clickhouse.Client, table *clickhouse.Table) (int64, error) {
-	return clickhouse.Value[int64](ctx, warehouse, "SELECT toInt64(count()) FROM "+table.Name.SQL())
-}
-
 // feeds reports whether a source's rows can reach a table of some kind.
 func (r *rebuilding) feeds(source *topology.Source, kind func(*topology.Target) bool) bool {
 	reached := flow.Downstream(r.plan, source.Step)
@@ -352,6 +302,9 @@ func (s *session) build(ctx context.Context) error {
 	}
 	for i := 0; err == nil && i < len(s.job.Shadows); i++ {
 		err = s.job.Shadows[i].Ready(ctx, s.services.ClickHouse)
+	}
+	if err == nil {
+		err = r.refuseNewWriters(ctx)
 	}
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 
 	"streamer/engine"
 	"streamer/engine/enginetest"
+	"streamer/replay"
 )
 
 // warehouse joins orders to their payments, keeps a dimension of customers, and sums up. The second version
@@ -259,16 +260,46 @@ steps:
 
 func TestRebuildKeepsRowsThatItCannotMake(t *testing.T) {
 	t.Parallel()
-	for table, want := range map[string]string{
-		"(id Int64, at DateTime64(6))":                             "has written only 10",
-		"(id Int64, at DateTime64(6), _source UInt32 DEFAULT 123)": "1 rows from sources that this topology does not read",
+	const byHand, plain = "1 rows that were added by hand", ") ENGINE = MergeTree"
+	for name, c := range map[string]struct{ layout, key, want string }{
+		"created":        {"", "", byHand},
+		"created, keyed": {"", ", key: [id]", byHand},
+		"own":            {plain, "", "has written only 10"},
+		"own, no source": {", _source UInt32" + plain, "", "has written only 10"},
+		"own, a source":  {", _source UInt32 DEFAULT 123" + plain, "", "1 rows from sources that this topology does not read"},
+		"own, a writer":  {", _writer UInt32" + plain, "", byHand},
+		"own, keyed":     {", v UInt128) ENGINE = ReplacingMergeTree(v)", ", key: [half]", "no _writer column"},
 	} {
-		f := newFeed(t, eventSource+"  - {name: own, target: {table: own}}\n")
-		f.Query("CREATE TABLE own " + table + " ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100")
-		f.Query("INSERT INTO own (id) VALUES (-1)")
-		sendEvents(f.Topic("events", 1), 0, 10)
-		f.Run()
-		f.refused(want, "rebuild")
-		f.Expect("SELECT count() FROM own", "11")
+		t.Run(name, func(t *testing.T) {
+			f := newFeed(t, eventSource+"  - {name: halved, expression: {ports: {half: \"MOD(id, 5)\"}}}\n  - {name: own, target: {table: own"+c.key+"}}\n")
+			into := "own"
+			if c.layout != "" {
+				f.Query("CREATE TABLE own (id Int64, half Int64, at DateTime64(6)" + c.layout + " ORDER BY half SETTINGS non_replicated_deduplication_window = 100")
+			} else if c.key != "" {
+				into = "own__versions"
+			}
+			sendEvents(f.Topic("events", 1), 0, 10)
+			f.Run()
+			f.Query("INSERT INTO " + into + " (id, half) VALUES (-1, -1)")
+			f.refused(c.want, "rebuild")
+			f.Expect("SELECT count() FROM own WHERE id = -1", "1")
+		})
 	}
+}
+
+func TestRebuildKeepsRowsThatAreAddedWhileItRuns(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, eventSource+"  - {name: plain, target: {table: plain}}\n")
+	sendEvents(f.Topic("events", 1), 0, 10)
+	f.Run()
+	options := f.options()
+	options.Outlined = func(replay.Outline) { f.Query("INSERT INTO plain (id) VALUES (-1)") }
+	if err := f.try(options, "rebuild"); err == nil || !strings.Contains(err.Error(), "the swap would lose rows") {
+		t.Fatalf("the rebuild gave %v", err)
+	}
+	f.Expect("SELECT count() FROM plain", "11")
+	options = f.options()
+	options.AcceptLoss = true
+	f.Must(f.try(options, "rebuild"))
+	f.Expect("SELECT count() FROM plain", "10")
 }

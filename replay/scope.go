@@ -20,8 +20,6 @@ type shape struct {
 	windows []*operators.Node
 	// port is the bound of the windows that the table has.
 	port int
-	// fed is how many rows of a table with no key were written by a live feed, and not by a replay.
-	fed int64
 }
 
 // shapeOf finds a table's shape, or says why a range cannot give it the right rows.
@@ -131,11 +129,4 @@ func (s *shape) starts(from, to int64) (first, next int64) {
 func fedBy(plan *topology.Plan, step string, shapes []*shape) []*shape {
 	reached := flow.Downstream(plan, step)
 	return slices.DeleteFunc(slices.Clone(shapes), func(s *shape) bool { return !reached[s.target.Node.Step] })
-}
-
-func (s *shape) sourceIDs() (ids []uint32) {
-	for _, source := range s.sources {
-		ids = append(ids, source.ID)
-	}
-	return ids
 }

@@ -40,6 +40,7 @@ type TableInput struct {
 	// Placement is what the topology says of it. Prepare asks the server.
 	Placement clickhouse.Placement
 	Zone      *time.Location
+	Writer    uint32 // tells the topology's rows from those of others
 	Run       uint32 // the number of a replay; 0 is the live feed
 	Rebuild   int    // the number of a rebuild, whose Shadow is written in place of the table
 }
@@ -174,7 +175,7 @@ func (t *Table) plan(existing *clickhouse.Table, knownSettings []string) error {
 	}
 	if len(p.problems) == 0 {
 		if t.ddl, t.feed = p.ddl, p.feed; t.in.Run > 0 && t.in.Keyed {
-			t.feed.insert.Table = stagingOf(p.stored.String(), int(t.in.Run)).String()
+			t.feed.insert.Table = stagingOf(p.stored.String(), t.in.Writer, int(t.in.Run)).String()
 		}
 	}
 	return errors.Join(p.problems...)

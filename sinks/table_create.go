@@ -15,6 +15,7 @@ import (
 const (
 	blockColumn     = "_block"
 	runColumn       = "_run"
+	writerColumn    = "_writer"
 	sourceColumn    = "_source"
 	partitionColumn = "_source_partition"
 	offsetColumn    = "_source_offset"
@@ -29,7 +30,7 @@ const (
 )
 
 var reservedColumns = []string{
-	blockColumn, runColumn, sourceColumn, partitionColumn, offsetColumn, versionColumn, deletedColumn, versionlessColumn, onlyRowColumn,
+	blockColumn, runColumn, writerColumn, sourceColumn, partitionColumn, offsetColumn, versionColumn, deletedColumn, versionlessColumn, onlyRowColumn,
 }
 
 const (
@@ -199,7 +200,9 @@ func (p *tablePlanner) settings(table *clickhouse.Table) string {
 }
 
 func (p *tablePlanner) ownColumns() []clickhouse.Column {
-	columns := []clickhouse.Column{ownColumn(sourceColumn, "UInt32"), ownColumn(partitionColumn, "Int32"), ownColumn(offsetColumn, "Int64")}
+	columns := []clickhouse.Column{
+		ownColumn(writerColumn, "UInt32"), ownColumn(sourceColumn, "UInt32"), ownColumn(partitionColumn, "Int32"), ownColumn(offsetColumn, "Int64"),
+	}
 	switch {
 	case !p.in.Keyed:
 		return append(columns, ownColumn(blockColumn, "UInt128"), ownColumn(runColumn, "UInt32"))

@@ -71,6 +71,9 @@ func (p *tablePlanner) newFeed(table *clickhouse.Table) *feed {
 	if has(runColumn, "UInt32") {
 		f.assign(runColumn, fmt.Sprintf("toUInt32(%d)", p.in.Run))
 	}
+	if has(writerColumn, "UInt32") {
+		f.assign(writerColumn, fmt.Sprintf("toUInt32(%d)", p.in.Writer))
+	}
 	// Any other engine merges rows, and their block ids with them.
 	plain := slices.Contains([]string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}, table.Engine)
 	f.insert.Tracked = plain && has(blockColumn, "UInt128")

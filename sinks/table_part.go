@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"streamer/batch"
@@ -13,18 +12,19 @@ import (
 	"streamer/internal/retry"
 )
 
-// Part is the rows of a table that a range replay replaces.
+// Part is the rows of a table that a range replay replaces. Those of other writers are never among them.
 //
 // In a table with no key, the replay's rows go straight in, with its number in _run, and then the others are deleted.
 // A keyed table is never mutated. The replay fills a staging table, whose parts are then attached. As its versions are
 // a little greater than those of the same records before, they win, and lose to any later change. An old row that
 // still shows comes from a record that gave no row this time: it gives way to its key's last staged row, or a tombstone.
 type Part struct {
-	Name  string `json:"name"`  // as in the topology
-	Table string `json:"table"` // that holds the rows
-	Keyed bool   `json:"keyed,omitempty"`
-	Run   int    `json:"run"`
-	Where string `json:"where"`
+	Name   string `json:"name"`  // as in the topology
+	Table  string `json:"table"` // that holds the rows
+	Keyed  bool   `json:"keyed,omitempty"`
+	Writer uint32 `json:"writer"`
+	Run    int    `json:"run"`
+	Where  string `json:"where"`
 	// Stamp tells the replay's source rows from older ones; see batch.Replayed.
 	Stamp int `json:"stamp"`
 	// Millis, for a keyed table of windows, is the time in the replay's versions at the least, and in no older one.
@@ -67,50 +67,16 @@ func (t *Table) CheckPart(existing *clickhouse.Table, byOffsets bool) error {
 	case t.in.Keyed && !Ours(existing):
 		return errors.New("streamer has not created it, so its rows do not tell which records made them")
 	case t.in.Keyed:
-	case !t.feed.assigned(runColumn) || byOffsets && !placed:
-		return fmt.Errorf("it lacks the columns %s, %s, %s and %s, which tell the record and the run that made a row", sourceColumn, partitionColumn, offsetColumn, runColumn)
+	case !t.feed.assigned(writerColumn) || !t.feed.assigned(runColumn) || byOffsets && !placed:
+		return fmt.Errorf("it lacks the columns %s, %s, %s, %s and %s, which tell the topology, the run and the record that made a row",
+			writerColumn, runColumn, sourceColumn, partitionColumn, offsetColumn)
 	}
 	return nil
 }
 
-func storedIn(table *clickhouse.Table) *clickhouse.Table {
-	if table.Inner != nil {
-		return table.Inner
-	}
-	return table
-}
-
-// NamesSources reports whether a table's rows tell which source they came from.
-func NamesSources(table *clickhouse.Table) bool { return storedIn(table).Column(sourceColumn) != nil }
-
-// RowsOfOtherSources counts the rows of such a table that name a source, but none of these.
-func RowsOfOtherSources(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table, sources []uint32) (int64, error) {
-	from := storedIn(table).Name.SQL()
-	if table.Inner != nil {
-		from += " FINAL"
-	}
-	return clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(count()) FROM %s WHERE %s NOT IN (0%s)", from, sourceColumn, afterCommas(sources)))
-}
-
-// RowsOfLiveFeeds counts the rows of a table with no key that come from these sources, and that no replay has written.
-func RowsOfLiveFeeds(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table, sources []uint32) (int64, error) {
-	if !NamesSources(table) {
-		return 0, nil
-	}
-	return clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(count()) FROM %s WHERE %s = 0 AND %s IN (NULL%s)",
-		table.Name.SQL(), runColumn, sourceColumn, afterCommas(sources)))
-}
-
-func afterCommas(numbers []uint32) (list string) {
-	for _, n := range numbers {
-		list += fmt.Sprintf(", %d", n)
-	}
-	return list
-}
-
 // Part returns the rows that meet a condition, of a table that was planned for a replay.
 func (t *Table) Part(where string, stamp int) Part {
-	p := Part{Name: t.Name(), Table: t.name.String(), Keyed: t.in.Keyed, Run: int(t.in.Run), Where: where, Stamp: stamp}
+	p := Part{Name: t.Name(), Table: t.name.String(), Keyed: t.in.Keyed, Writer: t.in.Writer, Run: int(t.in.Run), Where: where, Stamp: stamp}
 	if p.Keyed {
 		p.Table = t.innerName().String()
 	}
@@ -123,29 +89,32 @@ func withSuffix(table, suffix string) clickhouse.Name {
 	return name
 }
 
-func stagingOf(table string, run int) clickhouse.Name {
-	return withSuffix(table, "__replay_"+strconv.Itoa(run))
+func stagingOf(table string, writer uint32, run int) clickhouse.Name {
+	return withSuffix(table, fmt.Sprintf("__replay_%x_%d", writer, run))
 }
 
-func (p *Part) table() string   { return clickhouse.QuoteTable(p.Table) }
-func (p *Part) staging() string { return stagingOf(p.Table, p.Run).SQL() }
+func (p *Part) table() string            { return clickhouse.QuoteTable(p.Table) }
+func (p *Part) staging() clickhouse.Name { return stagingOf(p.Table, p.Writer, p.Run) }
+func (p *Part) own() string              { return fmt.Sprintf("%s = %d", writerColumn, p.Writer) }
+func (p *Part) where() string            { return fmt.Sprintf("%s AND (%s)", p.own(), p.Where) }
 
-// Rows counts the part's rows as readers see them now.
-func (p *Part) Rows(ctx context.Context, c *clickhouse.Client) (int64, error) {
+// Rows counts the rows that meet Where as readers see them now: the part's own, and those of other writers.
+func (p *Part) Rows(ctx context.Context, c *clickhouse.Client) (own, others int64, err error) {
 	from := p.table()
 	if p.Keyed {
 		from += " FINAL"
 	}
-	rows, err := clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(count()) FROM %s WHERE %s", from, p.Where))
+	rows, err := clickhouse.Value[struct{ Own, Total int64 }](ctx, c,
+		fmt.Sprintf("SELECT CAST((countIf(%s), count()), 'Tuple(own Int64, total Int64)') FROM %s WHERE %s", p.own(), from, p.Where))
 	if clickhouse.Is(err, "UNKNOWN_TABLE") {
-		return 0, nil
+		err = nil
 	}
-	return rows, err
+	return rows.Own, rows.Total - rows.Own, err
 }
 
 // FindMillis sets Millis past the versions that a keyed table of windows has in the part.
 func (p *Part) FindMillis(ctx context.Context, c *clickhouse.Client) error {
-	high, err := clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(bitShiftRight(max(toUInt128(%s)), 64)) FROM %s WHERE %s", versionColumn, p.table(), p.Where))
+	high, err := clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(bitShiftRight(max(toUInt128(%s)), 64)) FROM %s WHERE %s", versionColumn, p.table(), p.where()))
 	newest, _ := (&batch.Meta{Version: batch.Int128{Hi: high}}).RecordTime()
 	p.Millis = newest.UnixMilli() + 1
 	return err
@@ -160,24 +129,24 @@ func (p *Part) Stage(ctx context.Context, c *clickhouse.Client) error {
 	if err != nil {
 		return err
 	}
-	return cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", stagingOf(p.Table, p.Run), live)
+	return cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", p.staging(), live)
 }
 
 // Replace takes the old rows away, once the replay has delivered all of its own. It may be repeated.
 func (p *Part) Replace(ctx context.Context, c *clickhouse.Client) error {
 	if !p.Keyed {
-		return c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s < %d AND (%s)", p.table(), runColumn, p.Run, p.Where))
+		return c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s < %d AND %s", p.table(), runColumn, p.Run, p.where()))
 	}
-	staged, err := mustFind(ctx, c, stagingOf(p.Table, p.Run))
+	staged, err := mustFind(ctx, c, p.staging())
 	if err != nil {
 		return err
 	}
 	// Versions are compared and raised in their low 128 bits, as a version port's value lies above those.
-	old := fmt.Sprintf("(%s) AND toUInt16(%s) < %d", p.Where, versionColumn, batch.Replayed(p.Stamp)-1)
+	old := fmt.Sprintf("%s AND toUInt16(%s) < %d", p.where(), versionColumn, batch.Replayed(p.Stamp)-1)
 	raised := fmt.Sprintf("%[1]s - toUInt16(%[1]s) + %d", versionColumn, batch.Replayed(p.Stamp)-1)
 	if p.Millis > 0 {
 		floor := "toUInt128('" + batch.DerivedVersion(p.Millis, 0, 0).Big().String() + "')"
-		old, raised = fmt.Sprintf("(%s) AND toUInt128(%s) < %s", p.Where, versionColumn, floor), fmt.Sprintf("%[1]s - toUInt128(%[1]s) + %s", versionColumn, floor)
+		old, raised = fmt.Sprintf("%s AND toUInt128(%s) < %s", p.where(), versionColumn, floor), fmt.Sprintf("%[1]s - toUInt128(%[1]s) + %s", versionColumn, floor)
 	}
 	var names, keys []string
 	for _, column := range staged.Columns {
@@ -195,7 +164,7 @@ func (p *Part) Replace(ctx context.Context, c *clickhouse.Client) error {
 	lift := insert + fmt.Sprintf(`SELECT %[1]s, _raised, 0 FROM %[2]s FINAL INNER JOIN (
 			SELECT %[3]s AS _old_key, %[4]s AS _raised FROM %[5]s FINAL WHERE %[6]s
 			UNION ALL SELECT %[3]s, %[4]s FROM %[5]s WHERE %[7]s AND %[6]s
-		) AS old ON %[3]s = _old_key WHERE NOT %[7]s AND %[8]s < _raised`, columns, p.staging(), key, raised, p.table(), old, deletedColumn, versionColumn)
+		) AS old ON %[3]s = _old_key WHERE NOT %[7]s AND %[8]s < _raised`, columns, p.staging().SQL(), key, raised, p.table(), old, deletedColumn, versionColumn)
 	bury := insert + fmt.Sprintf("SELECT %s, %s, 1 FROM %s FINAL WHERE NOT %s AND %s", columns, raised, p.table(), deletedColumn, old)
 	if err := attachAll(ctx, c, clickhouse.ParseName(p.Table), staged.Name); err != nil {
 		return err
@@ -206,12 +175,12 @@ func (p *Part) Replace(ctx context.Context, c *clickhouse.Client) error {
 // Clean drops the staging table. If the replay was cancelled, it also takes its rows out again.
 func (p *Part) Clean(ctx context.Context, c *clickhouse.Client, cancelled bool) error {
 	if p.Keyed {
-		return drop(ctx, c, stagingOf(p.Table, p.Run))
+		return drop(ctx, c, p.staging())
 	}
 	if !cancelled {
 		return nil
 	}
-	if err := c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s = %d", p.table(), runColumn, p.Run)); !clickhouse.Is(err, "UNKNOWN_TABLE") {
+	if err := c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s = %d AND %s", p.table(), runColumn, p.Run, p.own())); !clickhouse.Is(err, "UNKNOWN_TABLE") {
 		return err
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"streamer/internal/spec"
 	"streamer/operators"
 	"streamer/sinks"
+	"streamer/sources"
 )
 
 type targetConfig struct {
@@ -138,7 +139,7 @@ func (p *planning) table(config sinks.TableConfig, target *Target) error {
 	if err != nil {
 		return err
 	}
-	target.Input.Run, target.Input.Rebuild = uint32(p.catalog.Replay), p.catalog.Rebuild
+	target.Input.Writer, target.Input.Run, target.Input.Rebuild = sources.IDOf(p.Name), uint32(p.catalog.Replay), p.catalog.Rebuild
 	cluster := p.Connections.ClickHouse.Cluster
 	target.Input.Placement = clickhouse.Placement{Cluster: cluster, Replicated: cluster != ""}
 	target.Table, err = sinks.PlanTable(config, target.Input, existing)

@@ -76,6 +76,8 @@ type Job struct {
 	Parts   []sinks.Part `json:"parts,omitempty"`
 
 	Shadows []sinks.Shadow `json:"shadows,omitempty"`
+	// LossAccepted is true if a rebuild may swap away rows that it does not make again.
+	LossAccepted bool `json:"loss_accepted,omitempty"`
 }
 
 // Stamp counts a range replay from the last rebuild, for the versions of its rows.
