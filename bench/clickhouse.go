@@ -76,7 +76,8 @@ func (c clickHouse) agree(ctx context.Context, got, want string) error {
 		}
 	}
 	if sums[0] != sums[1] || strings.HasPrefix(sums[1], "0 rows") {
-		return fmt.Errorf("the result has %s, and the batch answer has %s", sums[0], sums[1])
+		some, _ := c.query(ctx, "SELECT * FROM ("+got+") LIMIT 3")
+		return fmt.Errorf("the result has %s, and the batch answer has %s; the result starts:\n%s", sums[0], sums[1], some)
 	}
 	return nil
 }

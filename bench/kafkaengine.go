@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"runtime"
 	"strconv"
 	"strings"
@@ -14,29 +15,32 @@ import (
 const (
 	kafkaEngineName = "kafka-engine"
 	// afterReading parts a script: what follows it runs once, when the topic has been read, and is timed too.
-	afterReading = "-- After reading"
+	afterReading    = "-- After reading"
+	orderFieldTypes = "order_id Int64, customer_id Int64, product_id Int32, quantity Int32, unit_price Decimal(12, 2), " +
+		"status String, country String, city String, email String, note Nullable(String), ordered_at DateTime64(3)"
 )
 
-// kafkaEngineScripts has the script in kafka-engine/ of each workload that materialized views can do.
-var kafkaEngineScripts = map[string]string{
-	"feed": "feed.sql", "feed-json": "feed.sql", "feed-lookup": "feed-lookup.sql", "window": "window.sql", "upsert": "upsert.sql",
+// kafkaEngineDoes reports whether materialized views can do a workload.
+func kafkaEngineDoes(w workload) bool {
+	_, err := os.Stat("bench/kafka-engine/" + w.name + ".sql")
+	return err == nil
 }
 
 // runKafkaEngine times ClickHouse's own consumers, from when they have partitions until they have
 // committed every record, which they do after its insert. Their CPU and memory are the server's.
 func (t *trial) runKafkaEngine(ctx context.Context, db clickHouse, begin func()) (u usage, err error) {
-	input, format := t.workload.topics[0], "AvroConfluent"
+	input, format, columns := t.workload.topics[0], "AvroConfluent", orderFieldTypes
 	if input.schema == "" {
-		format = "JSONEachRow"
+		format, columns = "RawBLOB", "record String"
 	}
 	queue, err := readTemplate("kafka-engine/queue.sql", map[string]string{
 		"KAFKA": t.stack.Kafka, "REGISTRY": t.stack.Registry, "TOPIC": input.name, "FORMAT": format, "GROUP": db.Database,
-		"CONSUMERS": strconv.Itoa(min(runtime.GOMAXPROCS(0), partitions)),
+		"COLUMNS": columns, "CONSUMERS": strconv.Itoa(min(runtime.GOMAXPROCS(0), partitions)),
 	})
 	if err != nil {
 		return u, err
 	}
-	script, err := readTemplate("kafka-engine/"+kafkaEngineScripts[t.workload.name], nil)
+	script, err := readTemplate("kafka-engine/"+t.workload.name+".sql", map[string]string{"FIELDS": orderFieldTypes})
 	if err != nil {
 		return u, err
 	}

@@ -69,7 +69,7 @@ func compare(ctx context.Context, s *stack, w workload, opts options, b *book) (
 	if slices.Contains(opts.peers, flinkName) && w.flink != nil {
 		record(t.timeFlink(ctx, runs))
 	}
-	if slices.Contains(opts.peers, kafkaEngineName) && kafkaEngineScripts[w.name] != "" {
+	if slices.Contains(opts.peers, kafkaEngineName) && kafkaEngineDoes(w) {
 		record(t.repeat(ctx, kafkaEngineName, runs, t.runKafkaEngine))
 	}
 	if opts.binary != "none" {

@@ -6,10 +6,7 @@ CREATE NAMED COLLECTION bench_consumers AS
   `kafka.fetch_queue_backoff_ms` = 10, `kafka.fetch_wait_max_ms` = 50, `kafka.heartbeat_interval_ms` = 200;
 
 -- A block ends after ten empty polls, so short polls keep the last one from waiting.
-CREATE TABLE queue (
-  order_id Int64, customer_id Int64, product_id Int32, quantity Int32, unit_price Decimal(12, 2),
-  status String, country String, city String, email String, note Nullable(String), ordered_at DateTime64(3)
-) ENGINE = Kafka(bench_consumers) SETTINGS
+CREATE TABLE queue (${COLUMNS}) ENGINE = Kafka(bench_consumers) SETTINGS
   format_avro_schema_registry_url = '${REGISTRY}',
   kafka_num_consumers = ${CONSUMERS}, kafka_thread_per_consumer = 1,
   kafka_max_block_size = 1048576, kafka_poll_max_batch_size = 65536, kafka_poll_timeout_ms = 20;

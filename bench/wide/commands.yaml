@@ -19,8 +19,8 @@
     - name: "`trace` of one row"
       constant: true
       command: trace job.yaml --table out --where order_id=700 --json
-      got: SELECT JSONExtractInt(json, 'row', 'order_id'), JSONLength(json, 'spans') FROM ${STDOUT}
-      want: SELECT 700, 2
+      got: SELECT JSONExtractString(json, 'row', 1, 'text'), JSONExtractString(json, 'spans', -1, 'step') FROM ${STDOUT}
+      want: SELECT '700', 'out'
     - name: "`status`"
       constant: true
       command: status job.yaml --json
@@ -57,7 +57,7 @@
   then:
     - name: "`dlq list`"
       command: dlq list job.yaml --json
-      got: SELECT JSONExtractInt(json, 'rows') FROM ${STDOUT}
+      got: SELECT JSONExtractInt(json, 'count') FROM ${STDOUT}
       want: *all_but_one
     - name: "`dlq show`, all"
       command: dlq show job.yaml --json
