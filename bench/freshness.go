@@ -81,7 +81,11 @@ func (s *stack) measureFreshness(ctx context.Context, binary, setting string, db
 		used, err = feed.wait()
 		return err
 	})
-	jobs.Go(func() error { return s.fill(running, live, due.layout()) })
+	jobs.Go(func() error {
+		err := s.fill(running, live, due.layout())
+		log.Printf("The producer ended %.2f s after its last record was due", time.Since(due.of(records)).Seconds())
+		return err
+	})
 	jobs.Go(func() error {
 		sightings, err := watch(running, db, records, due.of(records).Add(time.Minute))
 		if err != nil {

@@ -35,8 +35,8 @@
       constant: true
       command: reset job.yaml --yes
       after: [status job.yaml --json]
-      got: SELECT JSONExtractInt(json, 'lag') FROM ${STDOUT} WHERE JSONHas(json, 'topology')
-      want: SELECT ${ROWS}
+      got: SELECT JSONExtractString(json, 'state') FROM ${STDOUT}
+      want: SELECT 'never run'
 
 - name: "`run`, every row a dead letter"
   one_in: 20
