@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -10,24 +11,26 @@ import (
 )
 
 // Encoder writes rows in a schema's binary encoding. It serves one goroutine.
+// What columns hold as JSON text goes through goavro; all else is written straight from them.
 type Encoder struct {
-	codec *goavro.Codec
-	names plainNames
-	root  *origin
+	names   plainNames
+	root    *origin
+	scratch [64]byte
 }
 
-// An origin says where the value of a field comes from.
+// An origin says where the value of a field, or of an item, comes from.
 type origin struct {
 	*shape
-	name, path string
-	columns    []int // at or under it
-	fields     []*origin
+	path    string
+	columns []int // at or under it
+	fields  []*origin
+	item    *origin
 	// fallback stands in for a NULL that the field cannot hold, and for a port that is absent.
-	fallback    any
+	fallback    []byte
 	hasFallback bool
-	// The maps that goavro reads are used again for every row.
-	record, branch map[string]any
-	branchName     string
+	// nullTag and valueTag pick a union's branch. They are empty where there is none to pick.
+	nullTag, valueTag []byte
+	codec             *goavro.Codec // if the form is asJSON
 }
 
 // InputPorts lists the ports that an Encoder takes: those of Ports, with NULL allowed where there is a default.
@@ -35,12 +38,8 @@ func (l *Layout) InputPorts() batch.Schema { return l.root.ports(nil, "", false,
 
 // NewEncoder returns an encoder of rows with these ports, each of which has the kind that InputPorts gives it.
 // The layout is from NewLayout.
-func (l *Layout) NewEncoder(ports batch.Schema) (*Encoder, error) {
-	e := &Encoder{names: plainNames{}}
-	var err error
-	if e.codec, err = e.names.codec(l.root.declared); err != nil {
-		return nil, fmt.Errorf("the schema cannot be written: %w", err)
-	}
+func (l *Layout) NewEncoder(ports batch.Schema) (e *Encoder, err error) {
+	e = &Encoder{names: plainNames{}}
 	if e.root, err = e.origin(&slot{shape: l.root}, "", ports); err != nil {
 		return nil, err
 	}
@@ -48,17 +47,27 @@ func (l *Layout) NewEncoder(ports batch.Schema) (*Encoder, error) {
 }
 
 func (e *Encoder) origin(s *slot, path string, ports batch.Schema) (o *origin, err error) {
-	o = &origin{shape: s.shape, name: s.name, path: portName(path), record: map[string]any{}}
-	if s.declared.kind == kindUnion && s.schema.kind != kindUnion {
-		o.branch, o.branchName = map[string]any{}, e.names.of(s.schema)
+	o = &origin{shape: s.shape, path: portName(path), hasFallback: s.fallback != nil}
+	if o.hasFallback {
+		o.fallback = s.fallback.fallback
 	}
-	if o.hasFallback = s.fallback != nil; o.hasFallback {
-		if o.fallback, err = e.names.fallback(s.fallback); err != nil {
-			return nil, fmt.Errorf("the default of %q cannot be written: %w", path, err)
+	for i, branch := range s.declared.branches {
+		if branch.kind == kindNull {
+			o.nullTag = binary.AppendVarint(nil, int64(i))
+		} else if branch == s.schema {
+			o.valueTag = binary.AppendVarint(nil, int64(i))
 		}
 	}
 	if column := slices.IndexFunc(ports, func(p batch.Port) bool { return p.Name == o.path && !p.Hidden }); column >= 0 && s.form != asFields {
 		o.columns = []int{column}
+	}
+	switch s.form {
+	case asJSON:
+		if o.codec, err = e.names.codec(s.schema); err != nil {
+			return nil, fmt.Errorf("the schema cannot be written: %w", err)
+		}
+	case asItems:
+		o.item, err = e.origin(&slot{shape: s.items}, path, nil)
 	}
 	for _, inner := range s.slots {
 		f, err := e.origin(inner, join(path, inner.name), ports)
@@ -67,7 +76,7 @@ func (e *Encoder) origin(s *slot, path string, ports batch.Schema) (o *origin, e
 		}
 		o.fields, o.columns = append(o.fields, f), append(o.columns, f.columns...)
 	}
-	return o, nil
+	return o, err
 }
 
 func (o *origin) checkSupplied() error {
@@ -87,80 +96,83 @@ func (o *origin) checkSupplied() error {
 
 // Encode appends one row.
 func (e *Encoder) Encode(dst []byte, columns []*batch.Column, row int) ([]byte, *batch.RowError) {
-	native, unfit := e.field(e.root, columns, row)
-	if unfit != nil {
-		return dst, unfit
-	}
-	out, err := e.codec.BinaryFromNative(dst, native)
+	out, err := e.field(dst, e.root, columns, row)
 	if err != nil {
-		return dst, &batch.RowError{Code: batch.CodeConversion, Message: err.Error()}
+		return dst, err
 	}
 	return out, nil
 }
 
-func (e *Encoder) field(o *origin, columns []*batch.Column, row int) (native any, err *batch.RowError) {
-	null := !slices.ContainsFunc(o.columns, func(i int) bool { return !columns[i].IsNull(row) })
+func (e *Encoder) field(dst []byte, o *origin, columns []*batch.Column, row int) (out []byte, err *batch.RowError) {
+	null := true
+	for i := 0; null && i < len(o.columns); i++ {
+		null = columns[o.columns[i]].IsNull(row)
+	}
 	switch {
 	case null && o.hasFallback && (len(o.columns) == 0 || !o.nullable && o.form != asFields):
-		return o.fallback, nil
+		return append(dst, o.fallback...), nil
 	case null && o.nullable:
-		return nil, nil
-	case o.form == asFields:
-		for _, f := range o.fields {
-			if o.record[f.name], err = e.field(f, columns, row); err != nil {
-				if null && o.hasFallback {
-					return o.fallback, nil
-				}
-				return nil, err
-			}
-		}
-		native = o.record
-	default:
-		if native, err = e.value(o.shape, columns[o.columns[0]], row); err != nil {
+		return append(dst, o.nullTag...), nil
+	case o.form != asFields:
+		if out, err = e.value(dst, o, columns[o.columns[0]], row); err != nil {
 			return nil, &batch.RowError{Code: err.Code, Message: fmt.Sprintf("field %q: %s", o.path, err.Message)}
 		}
+		return out, nil
 	}
-	if o.branch == nil {
-		return native, nil
+	out = append(dst, o.valueTag...) //nolint:gocritic // dst marks where the record starts.
+	for i := 0; err == nil && i < len(o.fields); i++ {
+		out, err = e.field(out, o.fields[i], columns, row)
 	}
-	o.branch[o.branchName] = native
-	return o.branch, nil
+	if err != nil && null && o.hasFallback {
+		return append(dst, o.fallback...), nil
+	}
+	return out, err
 }
 
-// value converts what is in a column, without the union that makes it nullable.
-func (e *Encoder) value(s *shape, c *batch.Column, row int) (any, *batch.RowError) {
-	switch {
-	case c.IsNull(row):
-		return nil, &batch.RowError{Code: batch.CodeNull, Message: "it is NULL, which the schema does not allow"}
-	case s.form == asScalar:
-		return nativeScalar(s.schema, c, row)
-	case s.form == asJSON:
-		var tree any
-		if err := unmarshal(c.Bytes(row), &tree); err != nil {
-			tree = string(c.Bytes(row))
+// value appends what one column holds.
+func (e *Encoder) value(dst []byte, o *origin, c *batch.Column, row int) (_ []byte, err *batch.RowError) {
+	if c.IsNull(row) {
+		if !o.nullable {
+			return nil, &batch.RowError{Code: batch.CodeNull, Message: "it is NULL, which the schema does not allow"}
 		}
-		return e.fromJSON(s.schema, tree, 0)
+		return append(dst, o.nullTag...), nil
 	}
-	items, entries := []any{}, map[string]any{}
-	for i := int(c.Spans[row].Start); i < int(c.Spans[row].End); i++ {
-		var item any
-		if !c.Items.IsNull(i) || !s.items.nullable {
-			var err *batch.RowError
-			if item, err = e.value(s.items, c.Items, i); err != nil {
-				return nil, err
-			}
-			if s.items.declared != s.items.schema {
-				item = goavro.Union(e.names.of(s.items.schema), item)
-			}
-		}
+	if len(o.valueTag) > 0 {
+		dst = append(dst, o.valueTag...)
+	}
+	switch o.form {
+	case asScalar:
+		v, err := scalarOf(o.schema, c, row, e.scratch[:0])
+		return v.appendTo(dst, o.schema), err
+	case asJSON:
+		return e.appendJSON(dst, o, c.Bytes(row))
+	}
+	items := c.Spans[row]
+	if items.Len() > 0 {
+		dst = binary.AppendVarint(dst, int64(items.Len()))
+	}
+	for i := int(items.Start); err == nil && i < int(items.End); i++ {
 		if c.Keys != nil {
-			entries[string(c.Keys.Bytes(i))] = item
-		} else {
-			items = append(items, item)
+			key := c.Keys.Bytes(i)
+			dst = append(binary.AppendVarint(dst, int64(len(key))), key...)
 		}
+		dst, err = e.value(dst, o.item, c.Items, i)
 	}
-	if c.Keys != nil {
-		return entries, nil
+	return append(dst, 0), err
+}
+
+func (e *Encoder) appendJSON(dst []byte, o *origin, text []byte) ([]byte, *batch.RowError) {
+	var tree any
+	if err := unmarshal(text, &tree); err != nil {
+		tree = string(text)
 	}
-	return items, nil
+	native, bad := e.fromJSON(o.schema, tree, 0)
+	if bad != nil {
+		return nil, bad
+	}
+	out, err := o.codec.BinaryFromNative(dst, native)
+	if err != nil {
+		return nil, unfit("%v", err)
+	}
+	return out, nil
 }
