@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"streamer/batch"
@@ -82,24 +81,19 @@ func readWhole(ctx context.Context, source *topology.Source) (*previewPartition,
 	if err != nil {
 		return nil, err
 	}
-	defer reader.Close()
 	p := &previewPartition{rows: batch.New(source.Ports)}
 	var fields batch.Batch
-	for {
-		rows, failures, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			p.rows.Meta = fields.Meta
-			return p, nil
-		} else if err != nil {
-			return nil, err
-		}
+	err = sources.Drain(reader, func(rows *batch.Batch, failures *batch.Failures) error {
 		for _, f := range failures.List() {
 			f.Row += int32(fields.Len())
 			p.failures = append(p.failures, f)
 		}
 		fields.Columns = p.rows.Columns[:len(rows.Columns)]
 		appendAll(&fields, rows)
-	}
+		return nil
+	})
+	p.rows.Meta = fields.Meta
+	return p, err
 }
 
 func (p *previewPartition) ended() bool { return int(p.progress.Offset) == p.rows.Len() }

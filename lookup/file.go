@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 
@@ -82,20 +81,14 @@ func (f *file) each(ctx context.Context, visit func(*batch.Batch, *batch.Failure
 	if err != nil {
 		return err
 	}
-	defer reader.Close()
-	for {
-		rows, failures, err := reader.Read()
-		if errors.Is(err, io.EOF) {
+	return sources.Drain(reader, func(rows *batch.Batch, failures *batch.Failures) error {
+		if visit(rows, failures); failures.Len() == 0 {
 			return nil
-		} else if err != nil {
-			return err
 		}
-		if visit(rows, failures); failures.Len() > 0 {
-			first := failures.List()[0]
-			at := rows.Meta[first.Row]
-			return fmt.Errorf("%s:%d: %s", f.source.Path(at.Partition), at.Offset, first.Message)
-		}
-	}
+		first := failures.List()[0]
+		at := rows.Meta[first.Row]
+		return fmt.Errorf("%s:%d: %s", f.source.Path(at.Partition), at.Offset, first.Message)
+	})
 }
 
 func (f *file) load(ctx context.Context) (*index, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -159,15 +158,8 @@ func (in *input) each(ctx context.Context, schemaID int32, visit func(record) er
 	if err != nil {
 		return err
 	}
-	defer reader.Close()
 	r := record{reader: reader}
-	for {
-		rows, failures, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+	return sources.Drain(reader, func(rows *batch.Batch, failures *batch.Failures) error {
 		for r.row = range rows.Len() {
 			if failures.Has(r.row) {
 				return &failures.List()[0].RowError
@@ -179,7 +171,8 @@ func (in *input) each(ctx context.Context, schemaID int32, visit func(record) er
 				return err
 			}
 		}
-	}
+		return nil
+	})
 }
 
 func (in *input) fill(r *record, rows *batch.Batch, encoder schemas.Encoder) (err error) {

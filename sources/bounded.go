@@ -2,6 +2,8 @@ package sources
 
 import (
 	"context"
+	"errors"
+	"io"
 
 	"streamer/batch"
 )
@@ -25,6 +27,22 @@ type Reader interface {
 	// Progress returns how much has been read, and of how much, in any unit. total is 0 if it is not known.
 	Progress() (done, total int64)
 	Close() error
+}
+
+// Drain visits each of a reader's batches until they end or something fails, and closes it.
+func Drain(reader Reader, visit func(*batch.Batch, *batch.Failures) error) error {
+	defer reader.Close()
+	for {
+		rows, failures, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := visit(rows, failures); err != nil {
+			return err
+		}
+	}
 }
 
 // Bookmarked is a Reader that needs more than a position to go on behind its last Read.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"slices"
 
 	"streamer/batch"
@@ -129,19 +128,14 @@ func lastEventOf(ctx context.Context, file *File) (last kafka.Record, err error)
 	if err != nil {
 		return last, err
 	}
-	defer lines.Close()
-	for {
-		rows, _, err := lines.Read()
-		if errors.Is(err, io.EOF) {
-			return last, nil
-		} else if err != nil {
-			return last, err
-		}
+	err = Drain(lines, func(rows *batch.Batch, _ *batch.Failures) error {
 		for row := rows.Len() - 1; row >= 0; row-- {
 			if IsChangeEvent(lines.Raw(row)) {
 				last.Value = bytes.Clone(lines.Raw(row))
 				break
 			}
 		}
-	}
+		return nil
+	})
+	return last, err
 }
