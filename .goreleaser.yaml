@@ -23,6 +23,7 @@ archives:
       - CHANGELOG.md
       - docs
       - examples/README.md
+      - examples/*.yaml
       - examples/*/**
       - compose/docker-compose.yaml
       - compose/kubernetes
