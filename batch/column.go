@@ -83,6 +83,13 @@ func (c *Column) Truncate(n int) {
 	c.Floats, c.Spans = head(c.Floats, n), head(c.Spans, n)
 }
 
+func (c *Column) truncateItems(n int) {
+	c.Items.Truncate(n)
+	if c.Keys != nil {
+		c.Keys.Truncate(n)
+	}
+}
+
 func head[T any](s []T, n int) []T { return s[:min(n, len(s))] }
 
 // Borrow makes Spans refer to someone else's bytes until the next Reset. Appending afterwards copies them first.

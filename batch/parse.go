@@ -3,7 +3,6 @@ package batch
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -191,57 +190,6 @@ func numberError(text []byte, t Type, err error) *RowError {
 	return unreadable(text, "a number", "expected digits with an optional point, as in -12.50")
 }
 
-// AppendFromJSON adds to c one JSON value, converted from its text, or adds nothing and says why.
-func (r TextReader) AppendFromJSON(c *Column, value json.RawMessage) *RowError {
-	if string(value) == "null" {
-		if c.Type.NotNull {
-			return nullError(c.Type)
-		}
-		c.AppendNull()
-		return nil
-	}
-	var text string
-	if json.Unmarshal(value, &text) == nil {
-		return r.Append(c, []byte(text))
-	}
-	r.DecimalComma = false
-	return r.Append(c, value)
-}
-
 func nullError(t Type) *RowError {
 	return &RowError{CodeNull, "NULL is not allowed in " + t.String()}
-}
-
-func (r TextReader) appendItems(c *Column, text []byte) *RowError {
-	opener, example := json.Delim('['), `expected JSON, as in ["a", "b"]`
-	if c.Keys != nil {
-		opener, example = '{', `expected JSON, as in {"a": 1}`
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	if first, _ := decoder.Token(); first != opener || !json.Valid(text) || !utf8.Valid(text) {
-		return unreadable(text, "of the type "+c.Type.Nullable().String(), example)
-	}
-	start := c.Items.Len()
-	for decoder.More() {
-		if c.Keys != nil {
-			token, _ := decoder.Token() // the text is valid, so this is a key and a value follows
-			key, _ := token.(string)
-			c.Keys.AppendString(key)
-		}
-		var item json.RawMessage
-		_ = decoder.Decode(&item)
-		if err := r.AppendFromJSON(c.Items, item); err != nil {
-			c.truncateItems(start)
-			return err
-		}
-	}
-	c.EndItems(start)
-	return nil
-}
-
-func (c *Column) truncateItems(n int) {
-	c.Items.Truncate(n)
-	if c.Keys != nil {
-		c.Keys.Truncate(n)
-	}
 }
