@@ -46,3 +46,7 @@ cut -d'|' -f1,2 <<<"$packages" | uniq | while IFS='|' read -r module root; do
 	heading "$module"
 	echo "$text"
 done
+
+heading "Files that streamer embeds"
+go list -deps -f '{{if and .Module .Module.Main}}{{range .EmbedFiles}}{{println (print $.Dir "/" .)}}{{end}}{{end}}' ./cmd/streamer |
+	sed 's|/[^/]*$||' | notices "$(go list -m -f '{{.Dir}}')"

@@ -97,6 +97,8 @@ func flagCompletion(cmd *cobra.Command, flag *pflag.Flag) cobra.CompletionFunc {
 		return topicNames
 	case flag.Name == "from" && cmd.Name() == "replay":
 		return cobra.FixedCompletions([]string{"earliest"}, cobra.ShellCompDirectiveNoFileComp)
+	case flag.Name == "graph":
+		return cobra.FixedCompletions([]string{"svg", "mermaid"}, cobra.ShellCompDirectiveNoFileComp)
 	case flag.Name == "topology":
 		return yamlFiles
 	case flag.Name == "schema":
