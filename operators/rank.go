@@ -19,6 +19,8 @@ type Rank struct {
 	By      spec.Text       `yaml:"by" required:"true" doc:"The port to rank by. NULL ranks last."`
 	ThenBy  []spec.Text     `yaml:"then_by" doc:"Ports that break ties, each ascending unless followed by desc."`
 	GroupBy []spec.Text     `yaml:"group_by" doc:"Ranks each group of these ports by itself."`
+	Window  *Window         `yaml:"window" doc:"Ranks each tumbling or hopping window by itself, and adds window_start and window_end."`
+	Ties    spec.Text       `yaml:"ties" enum:"cut,keep" default:"cut" doc:"Whether rows that tie for the last place are cut to fit, or all kept."`
 }
 
 const rankIndexPort = "RANKINDEX"
@@ -31,7 +33,12 @@ func (c *Rank) Plan(p *Planner, in Stream) (Stream, error) {
 	if err := errors.Join(limitErr, orderErr, groupErr, p.refuseFlagged(in)); err != nil {
 		return Stream{}, err
 	}
-	r := ranking{in: in, group: withPorts(nil, group...), order: order, limit: limit}
+	r := ranking{in: in, group: withPorts(nil, group...), order: order, limit: limit, keepsTies: c.Ties.Value == "keep"}
+	if c.Window != nil {
+		if err := c.planWindow(p, &r); err != nil {
+			return Stream{}, err
+		}
+	}
 	out := in
 	out.Ports, out.Route, out.Changes = r.ports(), 0, true
 	if !in.Changes {
@@ -101,6 +108,9 @@ type ranking struct {
 	group []int
 	order []sortPort
 	limit int64
+	// keepsTies also shows the rows past the limit that tie with the last one within it.
+	keepsTies bool
+	window    *windowing // nil unless the rank cuts windows itself
 	// newest orders rows by version, adds no ports, and makes the group the output's key.
 	newest bool
 }
@@ -126,11 +136,12 @@ func (r *ranking) plan(p *Planner, lastRowPart, part string) *Node {
 	if r.in.Changes {
 		link = p.lastRow(lastRowPart, r.in, metaWhole, link.Shuffle)
 	}
-	windowed := r.in.origin().Settles && slices.ContainsFunc(r.group, func(port int) bool { return r.in.Ports[port].OfWindow })
+	windowed := r.window != nil ||
+		r.in.origin().Settles && slices.ContainsFunc(r.group, func(port int) bool { return r.in.Ports[port].OfWindow })
 	node := p.Add(part, Node{
-		Inputs: []Link{link}, OwnsKeys: true, Settles: windowed, HoldsTime: !windowed,
+		Inputs: []Link{link}, OwnsKeys: true, Windows: r.window.span(), Settles: windowed, HoldsTime: !windowed,
 		Fingerprint: stateFingerprint("rank", r.in.Ports.String(), fmt.Sprint("changes ", r.in.Changes, " key ", r.in.Key),
-			fmt.Sprint("group ", r.group), fmt.Sprint("order ", r.order), fmt.Sprint("limit ", r.limit)),
+			fmt.Sprint("group ", r.group), fmt.Sprint("order ", r.order), fmt.Sprint("limit ", r.limit, " ties ", r.keepsTies), r.window.String()),
 	})
 	node.New = func(rt *Runtime) (Operator, error) { return newRankOp(r, node, rt), nil }
 	return node

@@ -129,26 +129,47 @@ func (o *rankOp) insert(in *batch.Batch, row int) {
 // offer adds a row of a growing stream, and reports whether it is among the first.
 func (o *rankOp) offer(in *batch.Batch, row int) bool {
 	orderSize, set := o.encodeItem(in, row), o.rows.OpenAt(&o.keys, row)
-	var displaced state.Ref
 	if set.Total() >= o.limit {
-		displaced = set.Last()
-		if last := o.rows.Item(displaced); bytes.Compare(o.item, last[:len(last)-repeatSize]) >= 0 {
+		last := set.Last()
+		item, tied := o.rows.Item(last), o.keepsTies && bytes.Equal(o.item[:orderSize], o.orderOf(last))
+		if !tied && bytes.Compare(o.item, item[:len(item)-repeatSize]) >= 0 {
 			return false
 		}
 	}
 	o.touch(o.keys.At(row), set)
 	o.item = appendRepeat(o.item, o.rows, set)
 	set.Insert(o.item, o.encodePayload(in, row, orderSize))
-	if displaced != 0 {
-		o.rows.Delete(displaced)
+	for set.Total() > o.limit {
+		last := set.Last()
+		if o.keepsTies && bytes.Equal(o.orderOf(last), o.orderOf(set.Select(o.limit-1))) {
+			break
+		}
+		o.rows.Delete(last)
 	}
 	return true
+}
+
+func (o *rankOp) orderOf(r state.Ref) []byte {
+	return o.rows.Item(r)[:binary.LittleEndian.Uint32(o.rows.Payload(r))]
+}
+
+// afterTies, behind an order, makes an item greater than any with that order: no sort key or version starts with it.
+const afterTies = 0xff
+
+// cutoff returns the greatest item that a full group would show.
+func (o *rankOp) cutoff(set state.Set) []byte {
+	last := set.Select(o.limit - 1)
+	if !o.keepsTies {
+		return o.rows.Item(last)
+	}
+	o.item = append(append(o.item[:0], o.orderOf(last)...), afterTies)
+	return o.item
 }
 
 // refill returns a group's ordered rows, with its reserve if any of that may be among the first.
 func (o *rankOp) refill(group []byte) state.Set {
 	set := o.rows.Find(group)
-	if set.Total() < o.limit || o.reserve.listFor(group, o.rows.Item(set.Select(o.limit-1))) != 0 {
+	if set.Total() < o.limit || o.reserve.listFor(group, o.cutoff(set)) != 0 {
 		o.reserve.drain(group, func(item, payload []byte) {
 			set = o.rows.Open(group)
 			set.Insert(item, payload)
@@ -177,6 +198,9 @@ func (o *rankOp) leaders(group []byte, set state.Set) iter.Seq2[[]byte, []byte] 
 			if place++; place == 1 || !bytes.Equal(order, previous) {
 				index, previous = place, order
 			}
+			if index > o.limit {
+				return
+			}
 			var keyedPlace uint32
 			if o.id = append(o.id[:0], group...); o.in.Changes && !o.newest {
 				o.id = append(o.id, item[len(order):]...)
@@ -186,7 +210,7 @@ func (o *rankOp) leaders(group []byte, set state.Set) iter.Seq2[[]byte, []byte] 
 			}
 			o.entry = binary.LittleEndian.AppendUint32(o.entry[:0], uint32(index))
 			o.entry = append(binary.LittleEndian.AppendUint32(o.entry, keyedPlace), payload...)
-			if !yield(o.id, o.entry) || place == o.limit {
+			if !yield(o.id, o.entry) || place == o.limit && !o.keepsTies {
 				return
 			}
 		}

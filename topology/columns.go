@@ -217,6 +217,7 @@ func (t *columnTracer) computed(d *declared, in origins) map[string]Origin {
 			made[cmp.Or(c.NamePort.Value, "name")] = spread
 		}
 	case *operators.Rank:
+		windowed(c.Window)
 		order := in.of(c.By.Value)
 		for _, then := range c.ThenBy {
 			order = order.with(in.of(strings.Fields(then.Value)[0]))
