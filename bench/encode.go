@@ -8,7 +8,7 @@ import (
 	"math/bits"
 )
 
-// maxRow is more than any row of input.sql takes in RowBinary.
+// maxRow is more than any row of a topic's view takes in RowBinary.
 const maxRow = 4096
 
 // A field moves one value from the front of a RowBinary row to the end of a record.

@@ -73,7 +73,7 @@ func buildFlink(ctx context.Context, classes string) (string, error) {
 	}
 	classPath := classes + ":bench/flink:" + jars + "/*"
 	return classPath, command(exec.CommandContext(ctx, "javac", "-nowarn", "-d", classes, "-cp", classPath,
-		"bench/flink/Peer.java", "bench/flink/ClickHouseSink.java"))
+		"bench/flink/Peer.java", "bench/flink/ClickHouseSink.java", "bench/flink/ClickHouseLookup.java"))
 }
 
 func (f *flink) run(ctx context.Context, db clickHouse, begin func()) (u usage, err error) {

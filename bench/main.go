@@ -39,6 +39,7 @@ var suites = map[string]suite{"compare": runComparisons, "freshness": runFreshne
 type options struct {
 	suite     string
 	orders    int
+	events    int
 	runs      int
 	workloads []workload
 	peers     []string
@@ -80,8 +81,9 @@ func parseFlags(args []string) (opts options, err error) {
 		flags.PrintDefaults()
 	}
 	flags.IntVar(&opts.orders, "orders", 10_000_000, "records in each topic")
+	flags.IntVar(&opts.events, "events", defaultEvents, "compare: records in the topic of Nexmark")
 	flags.IntVar(&opts.runs, "runs", 0, "timed runs of each figure (default 3 for compare, 1 for wide)")
-	names := flags.String("workloads", "*", "compare: the workloads to run, as names or patterns with *")
+	names := flags.String("workloads", "*", "compare: the workloads to run, as names or patterns with *; * leaves out nexmark, which is all its queries")
 	peerNames := flags.String("peers", flinkName+","+kafkaEngineName, "compare: the peers to run, or none")
 	flags.StringVar(&opts.binary, "streamer", "bin/streamer", "the binary to time, or none")
 	flags.StringVar(&opts.dir, "keep", "", "keep the topics and logs in this `folder`, and use them again")
@@ -109,8 +111,8 @@ func parseFlags(args []string) (opts options, err error) {
 		return opts, fmt.Errorf("unexpected argument %q: see -help", flags.Arg(0))
 	case slices.ContainsFunc(opts.peers, func(name string) bool { return name != flinkName && name != kafkaEngineName }):
 		return opts, fmt.Errorf("-peers takes %s, %s, both with a comma, or none", flinkName, kafkaEngineName)
-	case opts.orders < 100 || opts.runs < 0 || opts.lasting < time.Second:
-		return opts, errors.New("-orders must be at least 100, -runs at least 1, and -for at least 1s")
+	case min(opts.orders, opts.events) < 100 || opts.runs < 0 || opts.lasting < time.Second:
+		return opts, errors.New("-orders and -events must be at least 100, -runs at least 1, and -for at least 1s")
 	case (opts.serve || opts.profile) && opts.dir == "":
 		return opts, errors.New("-serve and -profile need -keep FOLDER")
 	case opts.binary == "none" && opts.suite != "compare":
@@ -129,7 +131,7 @@ func chooseWorkloads(patterns string) (chosen []workload, err error) {
 	for pattern := range strings.SplitSeq(patterns, ",") {
 		before := len(chosen)
 		for _, w := range workloads {
-			if matches, _ := filepath.Match(pattern, w.name); matches {
+			if matches, _ := filepath.Match(pattern, w.name); matches || pattern == nexmarkFolder && w.inNexmark() {
 				chosen = append(chosen, w)
 			}
 		}
@@ -164,7 +166,7 @@ func run(ctx context.Context, opts options) (err error) {
 	defer func() { err = errors.Join(err, s.close()) }()
 
 	if opts.serve {
-		if err := s.loadInput(ctx, opts.orders, opts.workloads); err != nil {
+		if err := s.loadChosen(ctx, opts); err != nil {
 			return err
 		}
 		return s.serve(ctx)

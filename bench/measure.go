@@ -38,7 +38,7 @@ type trial struct {
 }
 
 func runComparisons(ctx context.Context, s *stack, opts options, b *book) (failures error) {
-	if err := s.loadInput(ctx, opts.orders, opts.workloads); err != nil {
+	if err := s.loadChosen(ctx, opts); err != nil {
 		return err
 	}
 	for _, w := range opts.workloads {
@@ -55,7 +55,7 @@ func runComparisons(ctx context.Context, s *stack, opts options, b *book) (failu
 
 // compare runs the engines one after the other.
 func compare(ctx context.Context, s *stack, w workload, opts options, b *book) (failures error) {
-	t, err := newTrial(ctx, s, w, opts.orders)
+	t, err := newTrial(ctx, s, w, opts.sizeOf(w))
 	if err != nil {
 		return err
 	}

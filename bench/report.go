@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	nexmarkPrefix = "nexmark"
 	// costlyFactor is how many times its group's median a row may cost a byte before it needs a reason.
 	costlyFactor = 3
 )
@@ -100,7 +99,7 @@ func (r results) contests() (plain, nexmark []contest) {
 		})
 		switch {
 		case len(c) == 0:
-		case strings.HasPrefix(w.name, nexmarkPrefix):
+		case w.inNexmark():
 			nexmark = append(nexmark, c)
 		default:
 			plain = append(plain, c)

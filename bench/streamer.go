@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -28,7 +29,7 @@ func (s streamer) run(ctx context.Context, db clickHouse, begin func()) (usage, 
 	if err != nil {
 		return u, err
 	}
-	return u, os.WriteFile(s.stack.path(s.workload.name+".log"), c.output.Bytes(), 0o644)
+	return u, os.WriteFile(s.stack.path(filepath.Base(s.workload.name)+".log"), c.output.Bytes(), 0o644)
 }
 
 // A call is one process of streamer.

@@ -17,7 +17,7 @@ import (
 
 const partitions = 4
 
-// A topic holds the rows of a view in input.sql.
+// A topic holds the rows of a view in input.sql or nexmark.sql.
 type topic struct {
 	name      string
 	view      string
@@ -48,11 +48,7 @@ var (
 
 // loadInput defines the input and fills the workloads' topics, unless they are full already.
 func (s *stack) loadInput(ctx context.Context, records int, chosen []workload) error {
-	views, err := readTemplate("input.sql", map[string]string{"ORDERS": strconv.Itoa(records)})
-	if err != nil {
-		return err
-	}
-	if err := s.ClickHouse.execute(ctx, views); err != nil {
+	if err := s.define(ctx, "input.sql", map[string]string{"ORDERS": strconv.Itoa(records)}); err != nil {
 		return err
 	}
 	for _, w := range chosen {
@@ -63,6 +59,14 @@ func (s *stack) loadInput(ctx context.Context, records int, chosen []workload) e
 		}
 	}
 	return nil
+}
+
+func (s *stack) define(ctx context.Context, script string, values map[string]string) error {
+	views, err := readTemplate(script, values)
+	if err != nil {
+		return err
+	}
+	return s.ClickHouse.execute(ctx, views)
 }
 
 func (s *stack) ensureFull(ctx context.Context, t topic, l layout, records int) error {

@@ -13,7 +13,7 @@ type workload struct {
 type table struct {
 	name    string
 	columns string // those to compare, in a form that each engine's types agree on
-	answer  string // the batch query over input.sql that it must equal
+	answer  string // the batch query over the input that it must equal
 }
 
 const (
@@ -27,7 +27,7 @@ const (
 		WHERE status != 'RETURNED'`
 )
 
-var workloads = []workload{
+var workloads = append([]workload{
 	{
 		name: "feed", topics: []topic{orders}, flink: []string{"feed.sql"},
 		tables: []table{{"feed", feedColumns, feedAnswer}},
@@ -65,4 +65,4 @@ var workloads = []workload{
 				"SELECT city, sum(total) AS revenue, count() AS n FROM (" + openOrdersAnswer + ") GROUP BY city"},
 		},
 	},
-}
+}, nexmarkQueries...)

@@ -23,10 +23,44 @@ public class ClickHouseSink implements DynamicTableSinkFactory {
   public Set<ConfigOption<?>> optionalOptions() { return Set.of(); }
 
   public DynamicTableSink createDynamicTableSink(Context table) {
+    createIfMissing(table);
     String insert = "INSERT INTO " + table.getObjectIdentifier().getObjectName() + " FORMAT RowBinary";
     String url = table.getCatalogTable().getOptions().get("url") + "&async_insert=0&query=" + URLEncoder.encode(insert, StandardCharsets.UTF_8);
     return new Target(url, table.getPhysicalRowDataType().getLogicalType().getChildren().toArray(LogicalType[]::new),
         table.getPrimaryKeyIndexes().length > 0);
+  }
+
+  /** A table that tables.sql lacks gets the declared columns, and no order but its key's. */
+  static void createIfMissing(Context table) {
+    var fields = ((RowType) table.getPhysicalRowDataType().getLogicalType()).getFields();
+    var columns = new StringJoiner(", ");
+    for (var field : fields) columns.add("`" + field.getName() + "` " + columnType(field.getType()));
+    var key = new StringJoiner(", ");
+    for (int i : table.getPrimaryKeyIndexes()) key.add(fields.get(i).getName());
+    String create = "CREATE TABLE IF NOT EXISTS " + table.getObjectIdentifier().getObjectName() + " (" + columns + (key.length() == 0
+        ? ") ENGINE MergeTree ORDER BY ()"
+        : ", _version UInt64, _deleted UInt8) ENGINE ReplacingMergeTree(_version, _deleted) ORDER BY (" + key + ")");
+    var request = HttpRequest.newBuilder(URI.create(table.getCatalogTable().getOptions().get("url"))).POST(HttpRequest.BodyPublishers.ofString(create));
+    expectOK(client().sendAsync(request.build(), HttpResponse.BodyHandlers.ofString()).join());
+  }
+
+  static String columnType(LogicalType type) {
+    String name = switch (type.getTypeRoot()) {
+      case BOOLEAN -> "UInt8";
+      case INTEGER -> "Int32";
+      case BIGINT -> "Int64";
+      case DECIMAL -> "Decimal(18, " + ((DecimalType) type).getScale() + ")";
+      case TIMESTAMP_WITHOUT_TIME_ZONE -> "DateTime64(3)";
+      case VARCHAR -> "String";
+      default -> throw new IllegalArgumentException("no column for " + type);
+    };
+    return type.isNullable() ? "Nullable(" + name + ")" : name;
+  }
+
+  static HttpClient client() { return HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build(); }
+
+  static void expectOK(HttpResponse<String> reply) {
+    if (reply.statusCode() != 200) throw new IllegalStateException(reply.body());
   }
 
   record Target(String url, LogicalType[] types, boolean keyed) implements DynamicTableSink, Sink<RowData> {
@@ -40,7 +74,7 @@ public class ClickHouseSink implements DynamicTableSinkFactory {
   static class Writer implements SinkWriter<RowData> {
     static final int BLOCK = 16 << 20;
     final Target target;
-    final HttpClient http = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+    final HttpClient http = client();
     ByteBuffer block = buffer(), sending = buffer();
     CompletableFuture<HttpResponse<String>> inFlight;
     long version = System.currentTimeMillis() << 20;
@@ -57,7 +91,7 @@ public class ClickHouseSink implements DynamicTableSinkFactory {
           case BOOLEAN -> block.put((byte) (row.getBoolean(i) ? 1 : 0));
           case INTEGER -> block.putInt(row.getInt(i));
           case BIGINT -> block.putLong(row.getLong(i));
-          case DECIMAL -> block.putLong(row.getDecimal(i, 18, 2).toUnscaledLong());
+          case DECIMAL -> block.putLong(row.getDecimal(i, 18, ((DecimalType) type).getScale()).toUnscaledLong());
           case TIMESTAMP_WITHOUT_TIME_ZONE -> block.putLong(row.getTimestamp(i, 3).getMillisecond());
           case VARCHAR -> {
             byte[] text = row.getString(i).toBytes();
@@ -82,7 +116,7 @@ public class ClickHouseSink implements DynamicTableSinkFactory {
     }
 
     void await() {
-      if (inFlight != null && inFlight.join().statusCode() != 200) throw new IllegalStateException(inFlight.join().body());
+      if (inFlight != null) expectOK(inFlight.join());
     }
 
     public void flush(boolean end) { if (block.position() > 0) send(); await(); }

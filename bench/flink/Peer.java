@@ -20,7 +20,7 @@ public class Peer {
   static void run(Path script) throws Exception {
     var env = TableEnvironment.create(EnvironmentSettings.inStreamingMode());
     var inserts = env.createStatementSet();
-    for (String statement : Files.readString(script).strip().split(";\\s*")) {
+    for (String statement : Files.readString(script).replaceAll("(?m)^--.*", "").strip().split(";\\s*")) {
       if (statement.startsWith("SET ")) env.getConfig().set(statement.split("'")[1], statement.split("'")[3]);
       else if (statement.startsWith("INSERT ")) inserts.addInsertSql(statement);
       else env.executeSql(statement);

@@ -2,6 +2,7 @@ SET 'parallelism.default' = '${PARALLELISM}';
 SET 'pipeline.object-reuse' = 'true';
 SET 'restart-strategy.type' = 'none';
 SET 'execution.checkpointing.interval' = '10s';
+SET 'execution.checkpointing.checkpoints-after-tasks-finish' = 'false';
 SET 'execution.checkpointing.dir' = 'file://${CHECKPOINTS}';
 SET 'taskmanager.memory.managed.size' = '512m';
 SET 'table.exec.sink.upsert-materialize' = 'NONE';

@@ -1,0 +1,10 @@
+CREATE TABLE events (
+  auction BIGINT NOT NULL, bidder BIGINT NOT NULL, price BIGINT NOT NULL, date_time TIMESTAMP(3) NOT NULL,
+  extra STRING NOT NULL
+) LIKE nexmark;
+CREATE TABLE q1 (
+  auction BIGINT NOT NULL, bidder BIGINT NOT NULL, price DECIMAL(18,3) NOT NULL, date_time TIMESTAMP(3) NOT NULL,
+  extra STRING NOT NULL
+) WITH ('connector' = 'clickhouse', 'url' = '${CLICKHOUSE}');
+
+INSERT INTO q1 SELECT auction, bidder, 0.908 * price, date_time, extra FROM events WHERE event_type = 2;
