@@ -56,6 +56,8 @@ type Checkpoint struct {
 	// Logged is the last commit that changed state.
 	Logged     int64 `json:"logged"`
 	StateBytes int64 `json:"state_bytes"`
+	// StepBytes is StateBytes by step.
+	StepBytes map[string]int64 `json:"step_bytes,omitempty"`
 
 	// Outboxed is the last commit that had blocks, and Delivered the last whose blocks are all in ClickHouse.
 	Outboxed  int64 `json:"outboxed"`

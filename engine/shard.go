@@ -246,7 +246,7 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	}
 	c.Commit, c.Millis, c.Links = s.versions.commit, s.versions.millis, s.flow.Links()
 	c.Counts.Add(next.counts)
-	c.StateBytes, c.Queued = s.stateSize, s.flow.Waiting()
+	c.StateBytes, c.StepBytes, c.Queued = s.stateSize, s.store.BytesBy(flow.StepOf), s.flow.Waiting()
 	next.sweep = s.store.Log(func(chunk []byte) {
 		c.Logged = c.Commit
 		addChunks(next.out, s.destination(stateTopic), c.Commit, chunk)
@@ -275,14 +275,14 @@ func (s *shard) checkStateSize() error {
 	if s.stateSize = size; total <= s.plan.StateLimit {
 		return nil
 	}
-	largest := ""
-	for _, node := range s.plan.Nodes {
-		if largest == "" || s.store.BytesOf(node.Name) > s.store.BytesOf(largest) {
-			largest = node.Name
+	largest, sizes := "", s.store.BytesBy(flow.StepOf)
+	for _, step := range s.plan.Steps {
+		if largest == "" || sizes[step.Name] > sizes[largest] {
+			largest = step.Name
 		}
 	}
 	return fmt.Errorf("state takes %d MB, which is past state_limit, and step %s holds the most; raise state_limit, start more processes, or bound the step with lateness, a window or within",
-		total>>20, flow.StepOf(largest))
+		total>>20, largest)
 }
 
 // finish ends a shard whose processing has stopped, for the given cause or, if that is nil, cleanly.

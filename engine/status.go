@@ -19,6 +19,8 @@ type Status struct {
 	Shards  []ShardStatus
 	// Counts holds the rows since the first run.
 	Counts flow.Counts
+	// StepBytes is the state of each step that has any.
+	StepBytes map[string]int64
 	// Idle names the processes that have no shard.
 	Idle []string
 	// Replay holds the flags of a replay or rebuild that has not ended.
@@ -37,6 +39,8 @@ type SourceStatus struct {
 	Loaded    *float64  `json:"loaded,omitempty"`
 	Watermark time.Time `json:"watermark,omitzero"`
 	LastRead  time.Time `json:"last_read,omitzero"`
+	// Newest is Kafka's timestamp of the newest record that has been committed.
+	Newest time.Time `json:"newest,omitzero"`
 }
 
 // ShardStatus is one shard's owner and last commit.
@@ -54,7 +58,7 @@ type ShardStatus struct {
 
 // Status reads the checkpoints and the group. It changes nothing.
 func (d *Deployment) Status(ctx context.Context) (Status, error) {
-	status := Status{Counts: flow.Counts{}, Shards: make([]ShardStatus, d.Shards)}
+	status := Status{Counts: flow.Counts{}, StepBytes: map[string]int64{}, Shards: make([]ShardStatus, d.Shards)}
 	if d.Ledger.Job != nil {
 		status.Replay = d.Ledger.Job.Flags
 	}
@@ -79,6 +83,9 @@ func (d *Deployment) Status(ctx context.Context) (Status, error) {
 		if s.Shard = shard; c != nil {
 			s.Commit, s.StateBytes, s.Undelivered = c.Commit, c.StateBytes, c.Delivered < c.Outboxed
 			status.Counts.Add(c.Counts)
+			for step, size := range c.StepBytes {
+				status.StepBytes[step] += size
+			}
 		}
 		if len(members) > 0 {
 			s.Waiting = whyWaiting(s.Owner, c, checkpoints[0])
@@ -152,6 +159,9 @@ func (s *SourceStatus) fill(ctx context.Context, client *kafka.Client, checkpoin
 		for partition, progress := range source.Partitions {
 			if at := time.UnixMilli(progress.ReadAt).UTC(); progress.ReadAt > 0 && at.After(s.LastRead) {
 				s.LastRead = at
+			}
+			if at := time.UnixMilli(progress.RecordTime).UTC(); progress.RecordTime > 0 && at.After(s.Newest) {
+				s.Newest = at
 			}
 			if int(partition) < min(len(starts), len(ends)) {
 				s.Lost += max(starts[partition]-progress.Offset, 0)

@@ -60,14 +60,13 @@ func (s *Store) DirtyBytes() int64 { return s.sum((*Table).changedBytes) }
 // Bytes returns the memory that all tables take.
 func (s *Store) Bytes() int64 { return s.sum((*Table).memory) }
 
-// BytesOf returns the memory that a node's tables take.
-func (s *Store) BytesOf(node string) int64 {
-	return s.sum(func(t *Table) int64 {
-		if t.node != node {
-			return 0
-		}
-		return t.memory()
-	})
+// BytesBy returns the memory that the tables take, by the owner of their node.
+func (s *Store) BytesBy(owner func(node string) string) map[string]int64 {
+	sizes := map[string]int64{}
+	for _, t := range s.tables {
+		sizes[owner(t.node)] += t.memory()
+	}
+	return sizes
 }
 
 func (s *Store) sum(of func(*Table) int64) (total int64) {

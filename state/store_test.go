@@ -153,7 +153,7 @@ func TestMemoryAndLogStayBounded(t *testing.T) {
 			continue
 		}
 		log.commit(store)
-		if got, most := store.Bytes(), int64(keys*(2*(8+valueSize)+32)); got > most || got != store.BytesOf("n") {
+		if got, most := store.Bytes(), int64(keys*(2*(8+valueSize)+32)); got > most || got != store.BytesBy(strings.ToUpper)["N"] {
 			t.Fatalf("state takes %d bytes, and may take %d", got, most)
 		}
 		if got, most := len(slices.Concat(log.chunks[log.spare:]...)), 4*keys*(8+valueSize); got > most {

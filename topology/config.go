@@ -32,6 +32,7 @@ type document struct {
 
 // library is what an included file may hold.
 type library struct {
+	Written  spec.Written
 	Routines spec.Map[routineConfig]               `yaml:"routines" doc:"Named expressions, called as NAME(…) or :UDF.NAME(…)."`
 	Lookups  spec.Map[operators.UnconnectedLookup] `yaml:"lookups" doc:"Unconnected lookups, called as :LKP.NAME(…)."`
 	Reusable spec.Map[action]                      `yaml:"reusable" doc:"Steps that are written once, for use: NAME."`
@@ -63,6 +64,7 @@ type stepConfig struct {
 
 // action is what a step does, apart from its place in the graph.
 type action struct {
+	Written     spec.Written
 	Description string         `yaml:"description" doc:"What the step is for."`
 	Drop        []spec.Text    `yaml:"drop" doc:"Ports that the step does not pass on."`
 	OnError     spec.Text      `yaml:"on_error" enum:"dead_letter,fail" default:"dead_letter" doc:"Whether a row error takes the red link or stops the run."`

@@ -18,6 +18,7 @@ type declared struct {
 	action
 	operator operator // has no config if the step names none, or several
 	links    []link
+	reused   *action // nil unless the step has use
 }
 
 // link is one item of a step's from.
@@ -60,7 +61,7 @@ func (d *declared) choose(use spec.Text, reusable spec.Map[action]) error {
 			return use.Errorf("no reusable step %q%s", use.Value, suggest.Hint(use.Value, reusable.Keys()))
 		}
 		more, _ := shared.Operators.split()
-		written, at = append(written, more...), use.Pos
+		written, at, d.reused = append(written, more...), use.Pos, shared
 		d.Drop = slices.Concat(shared.Drop, d.Drop)
 		if d.Description == "" {
 			d.Description = shared.Description

@@ -38,10 +38,11 @@ type Topology struct {
 	// Digest sums up the files and the params, so that processes can tell whether they run the same logic.
 	Digest string
 
-	options Options
-	doc     document
-	steps   []*declared
-	text    string // of all files, in lower case
+	options  Options
+	doc      document
+	steps    []*declared
+	included []spec.Written
+	text     string // of all files, in lower case
 }
 
 // Connections says where the services are; connect.Open makes their clients.
@@ -127,6 +128,7 @@ func (t *Topology) include(options Options) error {
 		}
 		var more library
 		problems = append(problems, t.decode(path, name.Pos, &more, options))
+		t.included = append(t.included, more.Written)
 		all.Routines = append(all.Routines, more.Routines...)
 		all.Lookups = append(all.Lookups, more.Lookups...)
 		all.Reusable = append(all.Reusable, more.Reusable...)

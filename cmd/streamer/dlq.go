@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/batch"
 	"streamer/engine/ledger"
 	"streamer/internal/connect"
 	"streamer/internal/suggest"
@@ -137,39 +135,7 @@ func shortened(text string, most int) string {
 	return printable(text)
 }
 
-// shownLetter is a dead letter in JSON.
-type shownLetter struct {
-	Step      string          `json:"step"`
-	Code      string          `json:"code"`
-	Error     string          `json:"error"`
-	FailedAt  time.Time       `json:"failed_at"`
-	Topic     string          `json:"topic,omitempty"`
-	Partition *int32          `json:"partition,omitempty"`
-	Offset    *int64          `json:"offset,omitempty"`
-	Delete    bool            `json:"delete,omitempty"`
-	Row       json.RawMessage `json:"row,omitempty"`
-	// A record that gave no row is shown as text if it is text, and else in base64.
-	Value       *string `json:"value,omitempty"`
-	ValueBase64 []byte  `json:"value_base64,omitempty"`
-}
-
-func shown(l *sinks.Letter) shownLetter {
-	s := shownLetter{Step: l.Step, Code: l.Code, Error: l.Error, FailedAt: time.UnixMilli(l.Time).UTC(), Topic: l.Source, Delete: l.Meta.Change == batch.Delete}
-	if l.Source != "" {
-		s.Partition, s.Offset = &l.Meta.Partition, &l.Meta.Offset
-	}
-	switch {
-	case l.Row != nil:
-		s.Row = l.Row.Values
-	case !utf8.Valid(l.Value) || slices.Contains(l.Value, 0):
-		s.ValueBase64 = l.Value
-	case l.Value != nil:
-		s.Value = new(string(l.Value))
-	}
-	return s
-}
-
-func (s shownLetter) writeText(w io.Writer) {
+func writeLetter(w io.Writer, s sinks.ShownLetter) {
 	const mostShown = 2000
 	fmt.Fprintf(w, "%s  %s  %s", s.FailedAt.Format(time.RFC3339), printable(s.Step), printable(s.Code))
 	if s.Topic != "" {
@@ -207,9 +173,9 @@ A record that could not be decoded is shown as it is. Those that have been redri
 			if count++; limit > 0 && count > limit {
 				return errEnough
 			} else if a.json {
-				return writeJSON(out, shown(l))
+				return writeJSON(out, l.Shown())
 			}
-			shown(l).writeText(out)
+			writeLetter(out, l.Shown())
 			return nil
 		})
 		switch flushErr := out.Flush(); {

@@ -99,17 +99,13 @@ type tracedRow struct {
 	Groups  []rerun.Group  `json:"groups,omitempty"`
 	Spans   []lineage.Span `json:"spans"`
 	Notes   []string       `json:"notes,omitempty"`
+
+	tree rerun.Tree
 }
 
 func newTracedRow(table string, row lineage.Row, found *rerun.Lineage) tracedRow {
-	traced := tracedRow{Table: table, Row: row, TraceID: found.Spans[0].TraceID, Groups: found.Groups, Spans: found.Spans, Notes: found.Notes}
-	for _, span := range found.Spans {
-		if span.Target == table && span.Outcome == lineage.Written {
-			traced.TraceID = span.TraceID
-			break
-		}
-	}
-	return traced
+	id := found.TraceID(table)
+	return tracedRow{Table: table, Row: row, TraceID: id, Groups: found.Groups, Spans: found.Spans, Notes: found.Notes, tree: found.Tree(id)}
 }
 
 // findTraces returns those that it has, also with an error.
@@ -142,10 +138,14 @@ func (a *app) showTraces(w io.Writer, t *topology.Topology, traces []tracedRow) 
 	if len(traces) == 0 {
 		return nil
 	}
-	unsent := sendTraces(t, traces)
+	var spans []lineage.Span
+	for _, traced := range traces {
+		spans = append(spans, traced.Spans...)
+	}
+	page, unsent := sendTraces(t, spans)
 	for i, traced := range traces {
 		if unsent == nil {
-			traced.Jaeger = jaegerPage(t) + "/trace/" + traced.TraceID
+			traced.Jaeger = page + traced.TraceID
 		}
 		if a.json {
 			if err := writeJSON(w, traced); err != nil {
@@ -164,20 +164,19 @@ func (a *app) showTraces(w io.Writer, t *topology.Topology, traces []tracedRow) 
 	return nil
 }
 
-func sendTraces(t *topology.Topology, traces []tracedRow) error {
+// sendTraces returns the address that, with a trace's id at its end, shows the trace in Jaeger.
+func sendTraces(t *topology.Topology, spans []lineage.Span) (page string, err error) {
 	exporter, err := newExporter(t, nil)
 	if exporter == nil {
-		return cmp.Or(err, errors.New("connections.otlp or STREAMER_OTLP is off"))
+		return "", cmp.Or(err, errors.New("connections.otlp or STREAMER_OTLP is off"))
 	}
-	for _, traced := range traces {
-		for _, span := range traced.Spans {
-			exporter.Send(span)
-		}
+	for _, span := range spans {
+		exporter.Send(span)
 	}
 	if err = exporter.Close(requestTimeout); err != nil && t.Connections.UsualCollector() {
-		return errors.New("no collector answers at localhost:4318; start one, or set OTEL_EXPORTER_OTLP_ENDPOINT")
+		return "", errors.New("no collector answers at localhost:4318; start one, or set OTEL_EXPORTER_OTLP_ENDPOINT")
 	}
-	return err
+	return jaegerPage(t) + "/trace/", err
 }
 
 // jaegerPage is STREAMER_JAEGER, or else Jaeger's usual port on the collector's host.

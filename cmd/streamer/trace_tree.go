@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,44 +11,26 @@ import (
 )
 
 // tree prints the spans of one traced row.
-type tree struct {
-	w        io.Writer
-	children map[string][]*lineage.Span // by span id
-}
+type tree struct{ w io.Writer }
 
-// writeTree prints the record whose trace reaches the table first. The others that an aggregator took get a line each.
 func writeTree(w io.Writer, traced tracedRow) {
-	t := tree{w, map[string][]*lineage.Span{}}
-	var roots, summed []*lineage.Span
-	for i := range traced.Spans {
-		if span := &traced.Spans[i]; span.Operator != "source" {
-			t.children[span.ParentID] = append(t.children[span.ParentID], span)
-		} else if span.TraceID == traced.TraceID {
-			roots = slices.Insert(roots, 0, span)
-		} else {
-			roots = append(roots, span)
-		}
-	}
+	t := tree{w}
 	if traced.Table != "" {
 		t.line(traced.Table, ": ", traced.Row, "\n")
 	}
 	for _, group := range traced.Groups {
 		t.line(describeGroup(group), "\n")
 	}
-	for i, root := range roots {
-		if i > 0 && len(traced.Groups) > 0 {
-			summed = append(summed, root)
-			continue
-		}
+	for _, root := range traced.tree.Roots {
 		t.line("Re-run of ", root.Record)
-		t.branch(root, nil, "", "")
+		t.branch(root, "", "")
 		t.line()
 	}
-	for i, root := range summed {
+	for i, root := range traced.tree.Summed {
 		if i == 0 {
 			t.line("Other records that went into it:")
 		}
-		if t.line("  ", root.Record, "  ", firstRow(root)); i == len(summed)-1 {
+		if t.line("  ", root.Record, "  ", firstRow(root)); i == len(traced.tree.Summed)-1 {
 			t.line()
 		}
 	}
@@ -86,55 +67,27 @@ func describeGroup(g rerun.Group) string {
 	return text
 }
 
-func firstRow(span *lineage.Span) lineage.Row {
-	if len(span.Rows) == 0 {
+func firstRow(branch rerun.Branch) lineage.Row {
+	if len(branch.Changed) == 0 {
 		return nil
 	}
-	return span.Rows[0]
+	return branch.Changed[0]
 }
 
-// branch prints a span with the values that are new in it, and then its children.
-func (t tree) branch(span *lineage.Span, before []lineage.Row, head, indent string) {
-	t.line(head, span.Step, ": ", describeOutcome(span))
-	children, rail := t.children[span.SpanID], "   "
-	if len(children) > 0 {
+func (t tree) branch(branch rerun.Branch, head, indent string) {
+	t.line(head, branch.Step, ": ", branch.Outcome)
+	rail := "   "
+	if len(branch.Children) > 0 {
 		rail = "│  "
 	}
-	for _, row := range span.Rows {
-		changed := slices.DeleteFunc(slices.Clone(row), func(v lineage.Value) bool {
-			return slices.ContainsFunc(before, func(old lineage.Row) bool { return slices.Contains(old, v) })
-		})
-		if len(changed) > 0 {
-			t.line(indent, rail, changed)
-		}
+	for _, changed := range branch.Changed {
+		t.line(indent, rail, changed)
 	}
-	for i, child := range children {
-		if i < len(children)-1 {
-			t.branch(child, span.Rows, indent+"├─ ", indent+"│  ")
+	for i, child := range branch.Children {
+		if i < len(branch.Children)-1 {
+			t.branch(child, indent+"├─ ", indent+"│  ")
 		} else {
-			t.branch(child, span.Rows, indent+"└─ ", indent+"   ")
+			t.branch(child, indent+"└─ ", indent+"   ")
 		}
 	}
-}
-
-func describeOutcome(span *lineage.Span) string {
-	switch {
-	case span.Outcome == lineage.Failed:
-		return fmt.Sprintf("red link (%s): %s", span.Code, span.Error)
-	case span.Outcome == lineage.Routed:
-		return "routed to " + strings.Join(span.Routes, ", ")
-	case span.Outcome == lineage.Aggregated && len(span.Group) > 0:
-		return "aggregated into " + span.Group.String()
-	case span.Outcome == lineage.Joined:
-		var others []string
-		for _, link := range span.Links {
-			others = append(others, link.Record.String())
-		}
-		return "joined with " + strings.Join(others, ", ")
-	case span.Outcome == lineage.Written:
-		return "written to " + span.Target
-	case span.Outcome == lineage.Deleted && span.Target != "":
-		return "deleted from " + span.Target
-	}
-	return span.Outcome
 }

@@ -11,6 +11,9 @@ const (
 	Deleted     = "deleted"      // deletes that a target took
 )
 
+// Routed is the outcome of the rows that a router sent down a route.
+func Routed(route string) string { return "route." + route }
+
 // Counts holds rows by step and outcome.
 type Counts map[string]map[string]int64
 

@@ -50,8 +50,9 @@ type node struct {
 	target   *topology.Target
 	inputs   []*edge
 	routes   map[int][]*edge
-	results  map[int]bool // the routes that are outputs of the step
-	seen     int64        // the greatest watermark of the inputs so far
+	results  map[int]bool   // the routes that are outputs of the step
+	routed   map[int]string // the outcome of each of those, in a router
+	seen     int64          // the greatest watermark of the inputs so far
 	mark     Mark
 	dormant  bool
 }
@@ -77,7 +78,10 @@ func New(config Config) (*Flow, error) {
 	}
 	for _, s := range config.Plan.Steps {
 		for _, out := range s.Outputs {
-			f.byPlan[out.From].results[out.Stream.Route] = true
+			n := f.byPlan[out.From]
+			if n.results[out.Stream.Route] = true; out.Route != "" {
+				n.routed[out.Stream.Route] = Routed(out.Route)
+			}
 		}
 	}
 	for _, source := range config.Plan.Sources {
@@ -98,7 +102,7 @@ func New(config Config) (*Flow, error) {
 }
 
 func (f *Flow) add(plan *operators.Node) (err error) {
-	n := &node{plan: plan, step: f.steps[plan.Step], routes: map[int][]*edge{}, results: map[int]bool{}, seen: batch.NoTime, mark: unknownMark}
+	n := &node{plan: plan, step: f.steps[plan.Step], routes: map[int][]*edge{}, results: map[int]bool{}, routed: map[int]string{}, seen: batch.NoTime, mark: unknownMark}
 	n.dormant = n.step.bounded && !f.config.Loading
 	if plan.New != nil {
 		if n.operator, err = plan.New(f.config.Runtime); err != nil {
@@ -157,6 +161,9 @@ func (n *node) Emit(route int, rows *batch.Batch) error {
 	}
 	if n.results[route] {
 		n.Count(Out, rows.Len())
+	}
+	if outcome := n.routed[route]; outcome != "" {
+		n.Count(outcome, rows.Len())
 	}
 	if n.Following() {
 		n.witness(route, rows)

@@ -68,7 +68,7 @@ func (d *decoder) value(n *node, v reflect.Value, f field) {
 		d.value(n, reflect.ValueOf(inner).Elem(), f)
 		return
 	case Choice:
-		setPos(v, n.Pos)
+		setPlace(v, n)
 		d.choice(n, target.Forms(), f)
 		return
 	}
@@ -122,7 +122,7 @@ func (d *decoder) list(n *node, v reflect.Value, f field) {
 }
 
 func (d *decoder) record(n *node, v reflect.Value, owner field) {
-	setPos(v, n.Pos)
+	setPlace(v, n)
 	fields, entries := fieldsOf(v.Type()), n.entries
 	if n.shape != mapShape && n.shape != blankShape {
 		i := slices.IndexFunc(fields, func(f field) bool { return f.short })
@@ -176,16 +176,19 @@ func gatherRest(entries Map[*node], fields []field) Map[*node] {
 	return gathered
 }
 
-// setPos gives a struct, and the structs inline in it, their place.
-func setPos(v reflect.Value, at Pos) {
+// setPlace gives a struct, and the structs inline in it, their Pos and Written.
+func setPlace(v reflect.Value, n *node) {
 	if v.Kind() != reflect.Struct {
 		return
 	}
 	for f, value := range v.Fields() {
-		if f.Name == "Pos" && f.Type == reflect.TypeFor[Pos]() {
-			value.Set(reflect.ValueOf(at))
-		} else if f.Tag.Get("yaml") == ",inline" {
-			setPos(value, at)
+		switch {
+		case f.Name == "Pos" && f.Type == reflect.TypeFor[Pos]():
+			value.Set(reflect.ValueOf(n.Pos))
+		case f.Type == reflect.TypeFor[Written]():
+			value.Set(reflect.ValueOf(Written{n}))
+		case f.Tag.Get("yaml") == ",inline":
+			setPlace(value, n)
 		}
 	}
 }

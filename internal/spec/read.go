@@ -234,9 +234,9 @@ func (r *reader) expand(t *Text) {
 	done := 0
 	var expansions []expansion
 	for _, m := range variable.FindAllStringSubmatchIndex(t.Value, -1) {
-		value := "${"
+		name, value := "", "${"
 		if m[2] >= 0 {
-			name := t.Value[m[2]:m[3]]
+			name = t.Value[m[2]:m[3]]
 			if value = r.getenv(name); value == "" && m[4] >= 0 {
 				value = t.Value[m[4]+len(":-") : m[5]]
 			} else if value == "" {
@@ -245,7 +245,7 @@ func (r *reader) expand(t *Text) {
 		}
 		fmt.Fprint(&out, t.Value[done:m[0]], value)
 		done = m[1]
-		expansions = append(expansions, expansion{m[0], m[1], len(value)})
+		expansions = append(expansions, expansion{m[0], m[1], name, value})
 	}
 	t.Value, t.origin.expansions = out.String()+t.Value[done:], expansions
 }

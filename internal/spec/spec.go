@@ -7,7 +7,7 @@
 // Fields may be Text, Value[T], Map[T], slices (one value also serves as a list of one), structs and pointers to
 // them, and plain strings, booleans, integers, time.Duration and encoding.TextUnmarshaler types. A struct field
 // tagged `yaml:",inline"` lends its fields to its parent. A field of type Pos named Pos gets the struct's own
-// place. A struct with a field tagged `short:"true"` may also be written as that field's value alone.
+// place, and one of type Written its YAML. A struct with a field tagged `short:"true"` may also be written as that field's value alone.
 // A Map tagged `rest:"true"` takes the names that are no other field's.
 // A default is read as if it had been written, but has no place. See Choice for other values with several forms.
 package spec

@@ -45,16 +45,19 @@ type origin struct {
 	expansions []expansion
 }
 
-// expansion is a ${VAR} at value[start:end], whose replacement is size bytes long.
-type expansion struct{ start, end, size int }
+// expansion is a ${VAR} at value[start:end]. An escaped $${ is one with no name.
+type expansion struct {
+	start, end        int
+	name, replacement string
+}
 
 // unexpand turns an offset into the expanded text into one into value.
 func (o *origin) unexpand(offset int) int {
 	for _, e := range o.expansions {
-		if offset < e.start+e.size {
+		if offset < e.start+len(e.replacement) {
 			return min(offset, e.start)
 		}
-		offset += e.end - e.start - e.size
+		offset += e.end - e.start - len(e.replacement)
 	}
 	return offset
 }

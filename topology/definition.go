@@ -1,0 +1,51 @@
+package topology
+
+import (
+	"slices"
+
+	"streamer/internal/spec"
+)
+
+// Definition is a step as its file has it, with no value of a param or of the environment.
+type Definition struct {
+	Description string         `json:"description,omitempty"`
+	Settings    []spec.Setting `json:"settings"`
+	// Subject is the topic, table or file that the step reads or writes, if it names one.
+	Subject string `json:"subject,omitempty"`
+}
+
+// Definitions returns one for each step, in the file's order.
+func (t *Topology) Definitions() []Definition {
+	definitions := make([]Definition, len(t.steps))
+	for i, step := range t.steps {
+		d, settings := &definitions[i], step.Written.Settings()
+		if step.reused != nil {
+			settings = append(step.reused.Written.Settings(), settings...)
+		}
+		for _, setting := range settings {
+			switch setting.Name {
+			case "name", "from":
+			case "description":
+				d.Description = setting.Value
+			case step.operator.name:
+				d.Subject = subjectOf(setting)
+				fallthrough
+			default:
+				d.Settings = append(d.Settings, setting)
+			}
+		}
+	}
+	return definitions
+}
+
+// placeFields name a topic, a table or a file.
+var placeFields = []string{"topic", "table", "file"}
+
+func subjectOf(operator spec.Setting) string {
+	for _, part := range operator.Parts {
+		if operator.Name != "router" && slices.Contains(placeFields, part.Name) {
+			return part.Value
+		}
+	}
+	return ""
+}
