@@ -2,6 +2,8 @@ package lineage
 
 import (
 	"fmt"
+	"regexp"
+	"strconv"
 	"time"
 )
 
@@ -34,6 +36,19 @@ func (p Place) String() string {
 		return "an aggregate"
 	}
 	return fmt.Sprintf("%s:%d:%d", p.Source, p.Partition, p.Offset)
+}
+
+var placePattern = regexp.MustCompile(`^([^:]+):(\d{1,9}):(\d{1,18})$`)
+
+// ParsePlace reads TOPIC:PARTITION:OFFSET.
+func ParsePlace(text string) (place Place, ok bool) {
+	parts := placePattern.FindStringSubmatch(text)
+	if parts == nil {
+		return place, false
+	}
+	partition, _ := strconv.ParseInt(parts[2], 10, 32)
+	offset, _ := strconv.ParseInt(parts[3], 10, 64)
+	return Place{Source: parts[1], Partition: int32(partition), Offset: offset}, true
 }
 
 // Ref names a span, by ids in hexadecimal.

@@ -25,17 +25,17 @@ type ShownLetter struct {
 	ValueBase64 []byte  `json:"value_base64,omitempty"`
 }
 
-// Shown returns the letter in that form. It shares the letter's memory.
+// Shown returns the letter in that form. It shares no memory with the record.
 func (l *Letter) Shown() ShownLetter {
 	s := ShownLetter{Step: l.Step, Code: l.Code, Error: l.Error, FailedAt: time.UnixMilli(l.Time).UTC(), Topic: l.Source, Delete: l.Meta.Change == batch.Delete}
 	if l.Source != "" {
-		s.Partition, s.Offset = &l.Meta.Partition, &l.Meta.Offset
+		s.Partition, s.Offset = new(l.Meta.Partition), new(l.Meta.Offset)
 	}
 	switch {
 	case l.Row != nil:
 		s.Row = l.Row.Values
 	case !utf8.Valid(l.Value) || slices.Contains(l.Value, 0):
-		s.ValueBase64 = l.Value
+		s.ValueBase64 = slices.Clone(l.Value)
 	case l.Value != nil:
 		s.Value = new(string(l.Value))
 	}

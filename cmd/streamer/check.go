@@ -15,12 +15,13 @@ import (
 func (a *app) check() *cobra.Command {
 	var flags topologyFlags
 	var lineage bool
+	var picture graphFormat
 	cmd := &cobra.Command{
 		Use:   "check TOPOLOGY",
 		Short: "Check a topology, and show its ports and tables",
 		Long: `Check every name, type and link. Print each step's ports and key, the DDL that a run would
 apply, and whether the file, as it is now, keeps the deployed state. Nothing is changed.`,
-		Example: "  streamer check sales.yaml\n  streamer check sales.yaml --json\n  streamer check sales.yaml --lineage",
+		Example: "  streamer check sales.yaml\n  streamer check sales.yaml --json\n  streamer check sales.yaml --lineage\n  streamer check sales.yaml --graph svg > sales.svg",
 		Args:    takes(aTopology),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.connected(args[0], func(t *topology.Topology, services *connect.Services) error {
@@ -31,6 +32,9 @@ apply, and whether the file, as it is now, keeps the deployed state. Nothing is 
 				if lineage {
 					return a.writeLineage(cmd.OutOrStdout(), plan.Lineage())
 				}
+				if picture != "" {
+					return picture.write(cmd.Context(), cmd.OutOrStdout(), plan)
+				}
 				found := engine.Inspect(cmd.Context(), plan, services)
 				description := found.Plan.Describe()
 				description.Notes = append(description.Notes, found.Notes...)
@@ -40,6 +44,9 @@ apply, and whether the file, as it is now, keeps the deployed state. Nothing is 
 	}
 	flags.add(cmd)
 	cmd.Flags().BoolVar(&lineage, "lineage", false, "show instead which source fields each column of a target comes from")
+	cmd.Flags().Var(&picture, "graph", "write instead a picture of the steps and links, as svg or mermaid")
+	_ = cmd.RegisterFlagCompletionFunc("graph", cobra.FixedCompletions([]string{"svg", "mermaid"}, cobra.ShellCompDirectiveNoFileComp))
+	cmd.MarkFlagsMutuallyExclusive("graph", "lineage")
 	return cmd
 }
 

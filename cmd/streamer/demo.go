@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"streamer/internal/demo"
 )
 
+const anyPort = "0"
+
 func (a *app) demo() *cobra.Command {
 	var once bool
 	var observed observers
@@ -20,7 +23,8 @@ func (a *app) demo() *cobra.Command {
 		Use:   "demo",
 		Short: "Run an example on embedded services, and show the result",
 		Long: `Start Kafka, a schema registry, Redis and ClickHouse on loopback, run made-up orders through the
-sales example, and show the warehouse's rows and the dead letters. Orders then keep coming until it is stopped.`,
+sales example, and show the warehouse's rows and the dead letters. Orders then keep coming until it is stopped,
+and the console shows them on a free port of loopback, or at --listen.`,
 		Example: "  streamer demo --once\n  streamer demo",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -31,6 +35,9 @@ sales example, and show the warehouse's rows and the dead letters. Orders then k
 				return err
 			}
 			defer func() { err = errors.Join(err, d.Close()) }()
+			if !once {
+				observed.address = cmp.Or(observed.address, anyPort)
+			}
 			if err := observed.start(a, d.Topology, d.Services); err != nil {
 				return err
 			}
@@ -44,7 +51,8 @@ sales example, and show the warehouse's rows and the dead letters. Orders then k
 			}
 			a.say("  streamer check " + d.Topology.Path)
 			a.say("  streamer status " + d.Topology.Path)
-			a.say("  streamer trace " + d.Topology.Path + " --table top_categories --where 'RANKINDEX = 1' --rows 1\n")
+			a.say("  streamer trace " + d.Topology.Path + " --table top_categories --where 'RANKINDEX = 1' --rows 1")
+			a.say("\nWatch them in the console: " + observed.url + "\n")
 			group, ctx := errgroup.WithContext(ctx)
 			group.Go(func() error { return d.KeepSelling(ctx) })
 			group.Go(func() error {

@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
+	"streamer/console"
 	"streamer/engine"
 	"streamer/internal/connect"
+	"streamer/lineage"
 	"streamer/lineage/metrics"
 	"streamer/lineage/otlp"
 	"streamer/topology"
@@ -25,17 +29,21 @@ const (
 	requestTimeout = 10 * time.Second
 )
 
+var goodToken = regexp.MustCompile(`^[!-~]{16,}$`)
+
 // observers is what watches a run from outside: a collector of traces, and whoever asks at --listen.
 type observers struct {
 	address string
 
 	exporter *otlp.Exporter   // nil if tracing is off
 	monitor  *metrics.Monitor // nil without --listen
+	console  *console.Console // likewise
 	server   *http.Server
+	url      string
 }
 
 func (o *observers) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&o.address, "listen", "", "serve /metrics and /healthz at this `address`: a port on loopback, or HOST:PORT")
+	cmd.Flags().StringVar(&o.address, "listen", "", "serve the console, /metrics and /healthz at this `address`: a port on loopback, or HOST:PORT")
 }
 
 // start must be followed by stop, unless it fails.
@@ -46,15 +54,28 @@ func (o *observers) start(a *app, t *topology.Topology, services *connect.Servic
 	if o.monitor, err = metrics.New(t.Name, services.Kafka); err != nil {
 		return err
 	}
+	token := strings.TrimSpace(os.Getenv(console.TokenVariable))
+	if token != "" && !goodToken.MatchString(token) {
+		return wrongCall{fmt.Errorf("%s must be at least 16 ASCII characters, with no spaces; make one with: openssl rand -hex 16", console.TokenVariable)}
+	}
 	listener, err := listen(o.address)
 	if err != nil {
 		return err
 	}
+	loopback := listener.Addr().(*net.TCPAddr).IP.IsLoopback()
+	o.console = console.New(t, services, console.Options{
+		Token: token, Loopback: loopback,
+		SendTrace: func(spans []lineage.Span) (string, error) { return sendTraces(t, spans) },
+	})
 	mux := http.NewServeMux()
+	o.console.Handle(mux)
 	o.monitor.Handle(mux)
 	o.server = &http.Server{Handler: mux, ReadHeaderTimeout: requestTimeout, IdleTimeout: 10 * requestTimeout}
 	go func() { _ = o.server.Serve(listener) }()
-	a.log.Info("serving /metrics and /healthz", "url", "http://"+listener.Addr().String())
+	o.url = "http://" + listener.Addr().String()
+	if a.log.Info("serving the console, /metrics and /healthz", "url", o.url); !loopback && token == "" {
+		a.log.Info("other machines can reach the console, so it shows no rows or expressions; to see them, set " + console.TokenVariable)
+	}
 	return nil
 }
 
@@ -82,6 +103,7 @@ func (o *observers) run(ctx context.Context, t *topology.Topology, services *con
 	if progress := options.Progress; o.monitor != nil {
 		options.Timed = o.monitor.Timed
 		options.Progress = func(report engine.Report) {
+			o.console.Report(report)
 			if o.monitor.Report(report); progress != nil {
 				progress(report)
 			}
@@ -93,6 +115,7 @@ func (o *observers) run(ctx context.Context, t *topology.Topology, services *con
 func (o *observers) stop() {
 	if o.server != nil {
 		_ = o.server.Close()
+		o.console.Close()
 	}
 	if o.exporter != nil {
 		_ = o.exporter.Close(lastSpans)

@@ -9,8 +9,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -69,10 +67,8 @@ Nothing else is changed.`,
 	return cmd
 }
 
-var placePattern = regexp.MustCompile(`^([^:]+):(\d{1,9}):(\d{1,18})$`)
-
-func (f *traceFlags) check() (place lineage.Place, err error) {
-	parts := placePattern.FindStringSubmatch(f.at)
+func (f *traceFlags) check() (lineage.Place, error) {
+	place, ok := lineage.ParsePlace(f.at)
 	switch {
 	case f.at == "" && (f.table == "" || strings.TrimSpace(f.where) == ""), f.at != "" && f.table+f.where != "":
 		return place, errors.New("trace needs either --table TABLE with --where CONDITION, or --at TOPIC:PARTITION:OFFSET")
@@ -80,14 +76,10 @@ func (f *traceFlags) check() (place lineage.Place, err error) {
 		return place, fmt.Errorf("--rows and --records are from 1 to %d", mostTraced)
 	case f.Scan < 1:
 		return place, errors.New("--scan is at least 1")
-	case f.at == "":
-		return place, nil
-	case parts == nil:
+	case f.at != "" && !ok:
 		return place, fmt.Errorf("--at takes TOPIC:PARTITION:OFFSET, such as orders:0:17, not %q", f.at)
 	}
-	partition, _ := strconv.ParseInt(parts[2], 10, 32)
-	offset, _ := strconv.ParseInt(parts[3], 10, 64)
-	return lineage.Place{Source: parts[1], Partition: int32(partition), Offset: offset}, nil
+	return place, nil
 }
 
 // tracedRow is one answer of the trace command.
