@@ -37,6 +37,9 @@ echo "streamer contains the software below. Each module's source is at the addre
 heading "Go $(go env GOVERSION)"
 go env GOROOT | notices "$(go env GOROOT)"
 
+heading "dagre (the npm package @dagrejs/dagre), with graphlib"
+echo console/graph/dagre | notices console/graph/dagre
+
 cut -d'|' -f1,2 <<<"$packages" | uniq | while IFS='|' read -r module root; do
 	text=$(awk -F'|' -v module="$module" '$1 == module {print $3}' <<<"$packages" | notices "$root")
 	if [[ -z $text ]]; then

@@ -15,13 +15,13 @@ const (
 	boxHeight, leastBoxWidth, boxPadding = 44.0, 150.0, 14.0
 	nameCharacter, smallCharacter        = 8.0, 6.4
 	longestText                          = 30 // characters
-	lineHeight, countWidth               = 14.0, 112.0
+	countWidth, countHeight, pillHeight  = 112.0, 12.0, 20.0
 	// stubRoom is kept on both sides of a box, so that links stay centred on it. The link to the dead letters is on the right.
 	stubRoom, stubEnd = 66.0, 6.0
 	legendHeight      = 30.0
 )
 
-// SVG returns the graph as a picture. Each link has room for a count, as an empty text of class "count".
+// SVG returns the graph as a picture. Each link has room for its figures, as empty texts of the classes "count" and "rate".
 // It has no style sheet, so a page may hold it under a strict content security policy, and restyle it.
 func (g *Graph) SVG(ctx context.Context) (string, error) {
 	l := g.measure()
@@ -50,9 +50,9 @@ func (g *Graph) measure() *layout {
 		l.Boxes = append(l.Boxes, area{Width: max(text+2*boxPadding, leastBoxWidth) + 2*stubRoom, Height: boxHeight})
 	}
 	for _, link := range g.Links {
-		label := area{Width: max(smallCharacter*columns(clipped(link.caption())), countWidth), Height: lineHeight}
+		label := area{Width: max(smallCharacter*columns(clipped(link.caption()))+boxPadding, countWidth), Height: countHeight}
 		if link.caption() != "" {
-			label.Height += lineHeight
+			label.Height += pillHeight
 		}
 		l.Links = append(l.Links, route{From: link.From, To: link.To, Label: label})
 	}
@@ -101,18 +101,19 @@ func writeLink(out *strings.Builder, link Link, r route, from, to area) {
 		at = point{x, bottom}
 	}
 	for i, p := range through {
-		straight := [...]float64{lineHeight / 2, boxHeight}[i%2]
+		straight := [...]float64{r.Label.Height, boxHeight}[i%2]
 		pass(p.X, p.Y-straight/2, p.Y+straight/2)
 	}
 	pass(end.X, end.Y-arrowLength, end.Y-1)
 	fmt.Fprintf(out, `"/><path fill="currentColor" d="M%.1f %.1fl-4 -%.0fh8z"/>`, end.X, end.Y, arrowLength)
-	fmt.Fprintf(out, `<g class="label" text-anchor="middle" stroke="#fff" stroke-width="5" stroke-linejoin="round" paint-order="stroke">`)
 	baseline := r.Label.Y + 4
-	if caption := link.caption(); caption != "" {
-		fmt.Fprintf(out, `<text x="%.1f" y="%.1f" font-weight="600" fill="currentColor">%s</text>`, r.Label.X, baseline-lineHeight/2, escaped(clipped(caption)))
-		baseline += lineHeight / 2
+	if caption := clipped(link.caption()); caption != "" {
+		size := smallCharacter*columns(caption) + boxPadding
+		fmt.Fprintf(out, `<rect class="pill" x="%.1f" y="%.1f" width="%.1f" height="16" rx="8" fill="#fff" stroke="currentColor"/>`, r.Label.X-size/2, r.Label.Y-r.Label.Height/2, size)
+		fmt.Fprintf(out, `<text x="%.1f" y="%.1f" text-anchor="middle" fill="currentColor">%s</text>`, r.Label.X, r.Label.Y-r.Label.Height/2+11.5, escaped(caption))
+		baseline += pillHeight / 2
 	}
-	fmt.Fprintf(out, `<text class="count" x="%.1f" y="%.1f"/></g></g>`+"\n", r.Label.X, baseline)
+	fmt.Fprintf(out, `<text class="count" x="%.1f" y="%.1f" text-anchor="end"/><text class="rate" x="%.1f" y="%.1[2]f"/></g>`+"\n", r.Label.X-7, baseline, r.Label.X+7)
 }
 
 // socket returns where a link that goes to or comes from a point meets a box. Several fan out along its edge.

@@ -1,6 +1,12 @@
 // The token lasts as long as the tab. Unlike a cookie, it goes to no other port of the host.
 export const keepToken = token => sessionStorage.setItem("token", token);
-export const forgetToken = () => sessionStorage.removeItem("token");
+
+// forgetToken reports whether there was one.
+export function forgetToken() {
+  const had = sessionStorage.getItem("token") !== null;
+  sessionStorage.removeItem("token");
+  return had;
+}
 
 // ask throws an Error whose status is that of the reply, or 0 if the process gave none.
 export async function ask(path, query = {}, signal = null) {

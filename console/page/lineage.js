@@ -1,6 +1,6 @@
 import { latestOnly } from "./api.js";
 import { byId, fill, html, problem, quiet, values } from "./dom.js";
-import { moment, whole } from "./format.js";
+import { whole } from "./format.js";
 import { openTab } from "./tabs.js";
 
 const askLatest = latestOnly();
@@ -70,7 +70,7 @@ const place = ({ topic, partition, offset }) => `${topic}:${partition}:${offset}
 
 const describe = ({ row, more, groups = [], roots, summed, notes = [], trace_id, jaeger, unsent }) => [
   html("p", { class: "fields spread" },
-    html("code", { class: "quiet" }, trace_id),
+    html("span", { class: "quiet" }, "Trace ", html("code", {}, trace_id)),
     jaeger ? html("a", { href: jaeger, target: "_blank", rel: "noreferrer" }, "Open in Jaeger") : html("span", { class: "quiet" }, `Not in Jaeger: ${unsent}`)),
   notes.map(note => html("p", { class: "notice" }, `Note: ${note}`)),
   row && [html("h2", {}, more ? "The first row that matches" : "The row"), values(row)],
@@ -81,8 +81,8 @@ const describe = ({ row, more, groups = [], roots, summed, notes = [], trace_id,
 
 const describeGroup = ({ aggregator, rows, traced, group, window_start, window_end }) => [
   html("p", {}, html("b", {}, aggregator), ` made it from ${whole(rows)} ${rows === 1 ? "row" : "rows"}`,
-    window_start && ` in the window from ${moment(window_start)} to ${moment(window_end)}`, traced < rows && `, of which ${traced} are traced`, "."),
-  group?.length > 0 && values(group),
+    traced < rows && `, of which ${traced} are traced`, "."),
+  values([...group ?? [], ...window_start ? [{ port: "window", text: `${window_start} to ${window_end}` }] : []]),
 ];
 
 // path indents only where the rows go more than one way.

@@ -53,8 +53,7 @@ function showLive(shown) {
 
 function showSilence(error) {
   if (error.status === 401 || error.status === 403) {
-    if (error.status === 401 && error.message.includes("not the token")) wrongToken = error.message;
-    forgetToken();
+    if (forgetToken()) wrongToken = error.message;
     showLogin(error);
     showState("locked", []);
     document.querySelector("main").hidden = true;

@@ -1,6 +1,7 @@
 // The graph, which the process has laid out: its counts, its keys and its zoom.
 import { byId, fill, html, update } from "./dom.js";
 import { brief, count, rate } from "./format.js";
+import { openTab } from "./tabs.js";
 
 const frame = byId("picture");
 const smallest = 0.1, leastReadable = 0.7, largest = 2;
@@ -24,6 +25,7 @@ export function drawPicture(text, allSteps, openStep) {
     box.addEventListener("keydown", event => press(event, i));
     box.addEventListener("focus", () => makeTabStop(i));
   });
+  for (const stub of picture.querySelectorAll(".dead")) stub.addEventListener("click", () => openTab("letters"));
   fill(frame, picture);
   fill(byId("find"), html("option", { value: "" }, "Go to a step…"), steps.map((step, i) => html("option", { value: i }, step.name)));
   if (zoomed) zoom(scale);
@@ -37,12 +39,9 @@ export function showCounts({ counts = {}, rates }) {
     const outcome = route === "errors" ? "rejected" : route ? `route.${route}` : "out";
     const rows = counts[steps[from].name]?.[outcome] ?? 0, perSecond = rates?.[steps[from].name]?.[outcome] ?? 0;
     link.classList.toggle("empty", rows === 0);
-    if (link.classList.contains("dead")) {
-      update(link.querySelector(".count"), brief(rows));
-      update(link.querySelector(".rate"), perSecond > 0 && rate(perSecond));
-    } else {
-      update(link.querySelector(".count"), count(rows) + (rates ? ` · ${rate(perSecond)}` : ""));
-    }
+    const stub = link.classList.contains("dead");
+    update(link.querySelector(".count"), stub && rows >= 10_000 ? brief(rows) : count(rows));
+    update(link.querySelector(".rate"), rates && (perSecond > 0 || !stub) && rate(perSecond));
   }
 }
 
