@@ -36,7 +36,7 @@ func (o *Options) admit(r *http.Request, needed access) (access, error) {
 	case local && needed == counts:
 		return counts, nil
 	case o.Token != "":
-		return counts, refuse(http.StatusUnauthorized, "This needs the token that the process has in "+TokenVariable+".")
+		return counts, refuse(http.StatusUnauthorized, "To see rows, errors and expressions, enter the token that the process has in "+TokenVariable+".")
 	case local:
 		return counts, refuse(http.StatusForbidden, "Other machines can reach this console, so it shows no rows or expressions without a token. Start the process with one in "+TokenVariable+".")
 	}

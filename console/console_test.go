@@ -50,12 +50,15 @@ func TestAPI(t *testing.T) {
 		}
 	})
 
-	t.Run("a column and its value stay text", func(t *testing.T) {
+	t.Run("a row is found by typed values, which stay out of the SQL", func(t *testing.T) {
 		for query, want := range map[string]int{
 			"column=note&value=" + url.QueryEscape("it's "+password):            http.StatusOK,
 			"column=note&value=" + url.QueryEscape(`\' OR 1 = 1 OR note = '`):   http.StatusNotFound,
 			"column=" + url.QueryEscape("id` > 0 OR `note") + "&value=whatever": http.StatusBadRequest,
-			"column=id": http.StatusBadRequest,
+			"column=due&value=2026-01-31T11:00:00%2B01:00&column=id&value=2":    http.StatusOK,
+			"column=due&value=2026-01-31T11:00:00Z":                             http.StatusNotFound,
+			"column=id&value=two":                                               http.StatusBadRequest,
+			"column=id":                                                         http.StatusBadRequest,
 		} {
 			if status, body := r.get("/api/lineage?step=large&" + query); status != want {
 				t.Errorf("%s: got %d %s, want %d", query, status, body, want)

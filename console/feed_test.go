@@ -40,6 +40,7 @@ steps:
       ports:
         signed: UPPER('${API_KEY}') || $$seasoning || '${UNSET:-Zq~-default}'
         long: RPAD('', 192, '.') || $$seasoning
+        due: TO_DATE('2026-01-31 10:00:00', 'YYYY-MM-DD HH24:MI:SS')
         checked: IIF(total >= 0, total, ERROR(note || $$seasoning))
   - name: RTR_size
     router:

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"streamer/batch"
 	"streamer/internal/clickhouse"
 	"streamer/lineage"
 	"streamer/lineage/rerun"
@@ -87,12 +88,12 @@ func (reply *lineageReply) traceRow(ctx context.Context, runner *rerun.Runner, r
 	if i < 0 || len(columns) != len(values) {
 		return nil, refuse(http.StatusBadRequest, "name a record, or a step that writes a table and a value for each column")
 	}
-	// The page sends no SQL: a subquery could read whatever the feed's ClickHouse user can.
-	table, conditions := r.plan.Targets[i].Name(), []string{"1"}
-	for i, column := range columns {
-		conditions = append(conditions, clickhouse.QuoteName(column)+" = "+clickhouse.QuoteString(values[i]))
+	table := r.plan.Targets[i].Name()
+	where, err := condition(r.plan.Targets[i].Table.Ports(), columns, values, batch.NewZone(r.plan.Zone))
+	if err != nil {
+		return nil, refusal{http.StatusBadRequest, err}
 	}
-	rows, more, err := runner.Find(ctx, table, strings.Join(conditions, " AND "), 1)
+	rows, more, err := runner.Find(ctx, table, where, 1)
 	if err != nil {
 		return nil, err
 	} else if len(rows) == 0 {
@@ -103,6 +104,27 @@ func (reply *lineageReply) traceRow(ctx context.Context, runner *rerun.Runner, r
 		reply.Row, reply.More, reply.TraceID = rows[0].Values, more, found.TraceID(table)
 	}
 	return found, err
+}
+
+// condition returns the SQL for columns having values. The page sends none, as a subquery could read whatever the feed's ClickHouse user can.
+func condition(ports batch.Schema, columns, values []string, zone *batch.Zone) (string, error) {
+	terms := []string{"1"}
+	for i, name := range columns {
+		port := ports.Index(name)
+		if port < 0 {
+			return "", fmt.Errorf("the step writes no column %q", name)
+		}
+		parsed := batch.NewColumn(ports[port].Type)
+		if failure := parsed.AppendParsed([]byte(values[i]), zone); failure != nil {
+			return "", fmt.Errorf("%s: %w", name, failure)
+		}
+		literal := clickhouse.QuoteString(string(parsed.AppendText(nil, 0)))
+		if parsed.Type.Kind == batch.Timestamp { // ClickHouse reads no zone in a constant
+			literal = fmt.Sprintf("fromUnixTimestamp64Micro(toInt64(%d))", parsed.Ints[0])
+		}
+		terms = append(terms, clickhouse.QuoteName(ports[port].Name)+" = "+literal)
+	}
+	return strings.Join(terms, " AND "), nil
 }
 
 func (reply *lineageReply) hide(s *secrets) {

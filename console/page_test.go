@@ -31,7 +31,7 @@ func TestPage(t *testing.T) {
 	browser.Shows(`.link[data-to="3"]`, "<b>large</b>2")
 	browser.Shows(`.link.red[data-to="7"]`, "errors0")
 	browser.Shows("#shards", "Owner")
-	browser.Press("#zoom-fit", "Tab", "ArrowDown", "Enter")
+	browser.Press("#widen", "Tab", "ArrowDown", "Enter")
 	browser.Shows("#step", "EXP_sign")
 	browser.Shows("#step", TokenVariable)
 	browser.Press("#token", "not-the-token", "Enter")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -52,7 +53,7 @@ and the console shows them on a free port of loopback, or at --listen.`,
 			a.say("  streamer check " + d.Topology.Path)
 			a.say("  streamer status " + d.Topology.Path)
 			a.say("  streamer trace " + d.Topology.Path + " --table top_categories --where 'RANKINDEX = 1' --rows 1")
-			a.say("\nWatch them in the console: " + observed.url + "\n")
+			a.say("\nWatch them in the console: " + strings.Replace(observed.url, "[::]", "localhost", 1) + "\n")
 			group, ctx := errgroup.WithContext(ctx)
 			group.Go(func() error { return d.KeepSelling(ctx) })
 			group.Go(func() error {

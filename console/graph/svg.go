@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"encoding/xml"
 	"fmt"
@@ -32,8 +33,9 @@ func (g *Graph) SVG(ctx context.Context) (string, error) {
 	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f" font-family="system-ui, sans-serif" font-size="11" fill="#566173">`+"\n",
 		l.Width, l.Height+legendHeight)
 	fmt.Fprintf(&out, "<title>%s</title>\n"+`<rect class="ground" width="100%%" height="100%%" fill="#fff"/>`+"\n", escaped(g.Name))
+	l.fanOut()
 	for i, link := range g.Links {
-		writeLink(&out, link, l.Links[i], l.Boxes[link.From], l.Boxes[link.To])
+		writeLink(&out, link, l.Links[i])
 	}
 	for i, step := range g.Steps {
 		writeStep(&out, i, step, l.Boxes[i])
@@ -86,13 +88,13 @@ func writeStub(out *strings.Builder, from, x, y float64) {
 
 const arrowLength = 7.0
 
-func writeLink(out *strings.Builder, link Link, r route, from, to area) {
+func writeLink(out *strings.Builder, link Link, r route) {
 	class, colour := "blue", blue
 	if link.red() {
 		class, colour = "red", red
 	}
 	through := r.Points[1 : len(r.Points)-1]
-	at, end := from.socket(through[0]), to.socket(through[len(through)-1])
+	at, end := r.Points[0], r.Points[len(r.Points)-1]
 	fmt.Fprintf(out, `<g class="link %s" data-from="%d" data-to="%d" data-route="%s" color="%s">`, class, link.From, link.To, escaped(link.Route), colour)
 	fmt.Fprintf(out, `<path class="line" fill="none" stroke="currentColor" stroke-width="1.6" d="M%.1f %.1f`, at.X, at.Y)
 	// A link moves sideways only between rows, so it never crosses a box.
@@ -116,15 +118,26 @@ func writeLink(out *strings.Builder, link Link, r route, from, to area) {
 	fmt.Fprintf(out, `<text class="count" x="%.1f" y="%.1f" text-anchor="end"/><text class="rate" x="%.1f" y="%.1[2]f"/></g>`+"\n", r.Label.X-7, baseline, r.Label.X+7)
 }
 
-// socket returns where a link that goes to or comes from a point meets a box. Several fan out along its edge.
-func (box area) socket(toward point) point {
-	reach := box.Width/2 - stubRoom - boxPadding
-	offset := toward.X - box.X
-	socket := point{box.X + reach*offset/(max(offset, -offset)+3*reach), box.Y + boxHeight/2}
-	if toward.Y < box.Y {
-		socket.Y -= boxHeight
+// fanOut spreads the ends of links along the tops and bottoms of their boxes, in the order that keeps them from crossing.
+func (l *layout) fanOut() {
+	type side struct {
+		box int
+		y   float64
 	}
-	return socket
+	type end struct{ at, next *point }
+	ends := map[side][]end{}
+	for _, r := range l.Links {
+		bottom, top, last := side{r.From, boxHeight / 2}, side{r.To, -boxHeight / 2}, len(r.Points)-1
+		ends[bottom] = append(ends[bottom], end{&r.Points[0], &r.Points[1]})
+		ends[top] = append(ends[top], end{&r.Points[last], &r.Points[last-1]})
+	}
+	for side, all := range ends {
+		slices.SortStableFunc(all, func(a, b end) int { return cmp.Compare(a.next.X, b.next.X) })
+		box, count := l.Boxes[side.box], float64(len(all))
+		for i, e := range all {
+			*e.at = point{box.X + (box.Width-2*stubRoom)*((float64(i)+1)/(count+1)-0.5), box.Y + side.y}
+		}
+	}
 }
 
 func writeLegend(out *strings.Builder, y float64) {

@@ -17,7 +17,9 @@ let drawn, wrongToken, timer;
 async function poll() {
   clearTimeout(timer);
   try {
-    live = await ask("live", { since: history.at(-1)?.at ?? 0 }, AbortSignal.timeout(patience));
+    const latest = await ask("live", { since: history.at(-1)?.at ?? 0 }, AbortSignal.timeout(patience));
+    if (latest.topology !== live?.topology) history = []; // another feed may have taken the port
+    live = latest;
     answeredAt = Date.now();
     show();
   } catch (error) {
@@ -33,12 +35,12 @@ function show() {
   history.push(...(live.history ?? []).filter(point => point.at > (history.at(-1)?.at ?? 0)));
   history = history.filter(point => point.at > history.at(-1).at - historySpan);
   document.querySelector("main").hidden = false;
-  document.body.classList.remove("gone");
+  document.body.classList.toggle("stale", Boolean(live.stale));
   update(byId("name"), live.topology);
   if (drawn !== live.view + live.full) draw();
   showState(live.stale || live.waiting ? "waiting" : live.at ? "running" : "starting", [
     live.waiting?.map(cause => `Waiting for ${cause}`),
-    live.stale && `The figures ${live.at ? `are those of ${clock(live.at)}, as newer ones ` : ""}cannot be read from ${live.stale}`,
+    live.stale && (live.at ? `The figures are those of ${clock(live.at)}. ` : "") + `New ones cannot be read from ${live.waiting ? "Kafka." : live.stale}`,
     live.replay && "A replay is running, or was interrupted; streamer status says how to resume it.",
   ]);
   showLive(live.stale ? { ...live, rates: undefined } : live);
@@ -63,7 +65,7 @@ function showSilence(error) {
   } else {
     const since = live ? ` since ${clock(answeredAt)}, and these are its last figures` : "";
     showState("gone", [`The process has stopped, or cannot be reached. It has not answered${since}. The page goes on by itself when it is back.`]);
-    document.body.classList.add("gone");
+    document.body.classList.add("stale");
     if (live) showLive({ ...live, rates: undefined });
   }
 }

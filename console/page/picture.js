@@ -4,7 +4,7 @@ import { brief, count, rate } from "./format.js";
 import { openTab } from "./tabs.js";
 
 const frame = byId("picture");
-const smallest = 0.1, leastReadable = 0.7, largest = 2;
+const smallest = 0.1, leastReadable = 0.8, largest = 2;
 
 let picture, steps = [], boxes = [], links = [], open;
 let scale = 1, zoomed = false;
@@ -97,12 +97,12 @@ for (const [id, wanted] of [["zoom-in", () => scale * 1.25], ["zoom-out", () => 
   });
 }
 
-addEventListener("resize", () => picture && !zoomed && fitWidth());
+new ResizeObserver(() => picture && !zoomed && fitWidth()).observe(frame, { box: "border-box" });
 
 byId("find").addEventListener("change", ({ target: { value } }) => {
   if (value === "") return;
-  boxes[value].scrollIntoView({ block: "center", inline: "center" });
   open(Number(value), { stay: true });
+  boxes[value].scrollIntoView({ block: "center", inline: "center" });
 });
 
 frame.addEventListener("pointermove", event => {

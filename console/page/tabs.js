@@ -4,7 +4,15 @@ const tabs = [...document.querySelectorAll("[role=tab]")];
 const panelOf = tab => tab.getAttribute("aria-controls");
 const listeners = new Map();
 
+function widen(wide) {
+  document.querySelector("main").classList.toggle("wide", wide);
+  byId("widen").ariaPressed = wide;
+}
+
+byId("widen").addEventListener("click", () => widen(byId("widen").ariaPressed !== "true"));
+
 export function openTab(name) {
+  widen(false);
   for (const tab of tabs) {
     const open = panelOf(tab) === name;
     tab.setAttribute("aria-selected", open);
