@@ -108,7 +108,7 @@ func (s *site) truncated() (v batch.Int128, ok bool) {
 	case batch.Double:
 		return batch.DecimalFromFloat(math.Trunc(s.float(0)), 0)
 	case batch.String:
-		if v, ok = s.scaled(0); ok && roundsAway(s.text(0), v) {
+		if v, ok = s.scaled(0); ok && roundsAway(s.text(0)) {
 			return v.Sub(batch.Wide(int64(v.Sign())))
 		}
 		return v, ok
@@ -117,15 +117,18 @@ func (s *site) truncated() (v batch.Int128, ok bool) {
 	}
 }
 
-// roundsAway reports whether a number's text is nearer to zero than its rounded value.
-func roundsAway(text []byte, rounded batch.Int128) bool {
-	const scale = batch.MaxNarrowPrecision
-	if _, fraction, _ := bytes.Cut(text, []byte(".")); !bytes.ContainsAny(text, "eE") {
-		return len(fraction) > 0 && '5' <= fraction[0] && fraction[0] <= '9'
+// roundsAway reports whether the first digit of a number's fraction, once any exponent has moved the point, is 5 or more.
+func roundsAway(text []byte) bool {
+	at := 0
+	if e := bytes.IndexAny(text, "eE"); e >= 0 {
+		at, _ = strconv.Atoi(string(bytes.TrimSpace(text[e+1:])))
+		text = text[:e]
 	}
-	fine, _, err := batch.ParseDecimal(text, scale)
-	coarse, _ := batch.Rescale(rounded, 0, scale)
-	return err == nil && fine.Abs().Less(coarse.Abs())
+	whole, digits, _ := bytes.Cut(text, []byte("."))
+	if at < 0 {
+		digits, at = whole, len(whole)+at
+	}
+	return 0 <= at && at < len(digits) && '5' <= digits[at] && digits[at] <= '9'
 }
 
 func toWhole(kind batch.Kind) binder {
