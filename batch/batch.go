@@ -38,6 +38,8 @@ type Meta struct {
 	Time   int64 // event time in µs, or NoTime
 	Change Change
 	Late   bool // Time was behind its partition's watermark when the row was read
+	// Sole marks the first and last change of its key. It holds only where the plan says so.
+	Sole bool
 }
 
 // Batch is some rows of one stream. Columns has one entry a port, each as long as Meta.

@@ -41,6 +41,8 @@ type Checkpoint struct {
 	Links    flow.Links       `json:"links"`
 	// Queued is true while rows wait for a lookup table.
 	Queued bool `json:"queued,omitempty"`
+	// Stale is true if the results of open windows were left in state, as a backlog would soon change them.
+	Stale bool `json:"stale,omitempty"`
 	// Behind is the least watermark of the partitions that have a backlog.
 	Behind int64 `json:"behind"`
 	Lag    int64 `json:"lag"` // records that were waiting in the sources

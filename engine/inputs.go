@@ -157,8 +157,18 @@ func (in *inputs) behind() int64 {
 	return least
 }
 
-// catchingUp reports whether the shard will go on reading a long backlog after this commit.
-func (s *shard) catchingUp() bool { return !s.draining.Load() && s.inputs.behind() != batch.EndOfTime }
+// mostStale bounds how long results wait for a backlog to be read.
+const mostStale = 15 * time.Second
+
+// judgeBacklog decides whether the commit that is due may leave out results that a backlog will soon change.
+func (s *shard) judgeBacklog() {
+	behind, _ := s.others()
+	reading := !s.stopping && !s.options.Idle && s.heldBy() == 0
+	s.catchingUp = reading && min(behind, s.inputs.behind()) != batch.EndOfTime && time.Since(s.freshAt) < mostStale
+	if !s.catchingUp {
+		s.freshAt = time.Now()
+	}
+}
 
 func (in *inputs) mark(source *topology.Source) flow.Mark {
 	if source.Bounded && !in.shard.loads() {

@@ -208,7 +208,7 @@ func (s *shard) lacking(ctx context.Context, stored *Checkpoint, suffix string) 
 func (s *shard) restoreFlow(ctx context.Context, stored *Checkpoint) (err error) {
 	s.letters = &deadLetters{shard: s, ctx: ctx}
 	runtime := newRuntime(ctx, s.plan, s.store, &s.versions, s.variables, s.started)
-	runtime.CatchingUp = s.catchingUp
+	runtime.CatchingUp = func() bool { return s.catchingUp }
 	s.flow, err = flow.New(flow.Config{
 		Plan: s.plan, Shard: s.number, Shards: s.Shards, Links: stored.Links,
 		Runtime:     runtime,

@@ -57,6 +57,9 @@ type shard struct {
 	rows      int         // read since then
 	due       time.Time
 	stateSize int64 // this shard's part of run.stateBytes
+
+	stopping, catchingUp bool
+	freshAt              time.Time // of the last commit that held no results back
 }
 
 func (s *shard) destination(suffix string) kafka.Destination {
@@ -75,6 +78,7 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &shard{run: r, number: number, wake: make(chan struct{}, 1), out: new(kafka.Outgoing), sent: make([]atomic.Int64, r.Shards)}
+	s.freshAt = time.Now()
 	defer func() { r.stateBytes.Add(-s.stateSize) }()
 	defer s.closeTargets()
 	if err := s.restore(ctx); err != nil {
@@ -221,6 +225,7 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	if err := s.inputs.discover(ctx); err != nil {
 		return err
 	}
+	s.judgeBacklog()
 	if err := s.flow.Settle(s.inputs.mark); err != nil {
 		return err
 	}
@@ -230,8 +235,8 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	next := &commit{checkpoint: s.previous.next(), out: s.out, counts: s.flow.TakeCounts()}
 	c := next.checkpoint
 	heldBy := s.heldBy()
-	moved := s.inputs.save(c) || c.HeldBy != heldBy || c.Redriven != s.redriver.place
-	c.HeldBy, c.Redriven, c.Closed = heldBy, s.redriver.place, s.flow.Closed()
+	moved := s.inputs.save(c) || c.HeldBy != heldBy || c.Redriven != s.redriver.place || c.Stale != s.catchingUp
+	c.HeldBy, c.Redriven, c.Stale, c.Closed = heldBy, s.redriver.place, s.catchingUp, s.flow.Closed()
 	if s.exchange != nil {
 		moved, c.Exchange = moved || c.Exchange != s.exchange.Position(), s.exchange.Position()
 	}
@@ -295,6 +300,7 @@ func (s *shard) finish(ctx context.Context, cause error) error {
 		s.stop(cause) // which bounds the wait below
 	}
 	s.draining.Store(true)
+	s.stopping = true
 	ending := cause == nil && s.ending.Load()
 	if ending && s.ordinary() && (!s.loads() || s.previous.Load.Done) {
 		s.previous = s.previous.next()

@@ -30,7 +30,7 @@ func (d *Deployment) drain(ctx context.Context, await awaiter, stages int, check
 			return err
 		})
 		if err == nil {
-			checkpoints, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] && !c.Queued })
+			checkpoints, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] && !c.Queued && !c.Stale })
 		}
 	}
 	if err == nil {
@@ -51,5 +51,5 @@ func (r *run) pastEnds(shard int, c *Checkpoint) bool {
 			}
 		}
 	}
-	return !c.Queued && maps.Equal(c.Fingerprints, r.fingerprints)
+	return !c.Queued && !c.Stale && maps.Equal(c.Fingerprints, r.fingerprints)
 }

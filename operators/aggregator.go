@@ -161,6 +161,7 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 	return p.Add("", Node{
 		Inputs:      []Link{{Stream: Stream{From: partial, Ports: partialPorts, Bounded: rows.Bounded}, Shuffle: shuffle}},
 		Fingerprint: definition, OwnsKeys: true, Windows: a.window.span(), Settles: a.frees, HoldsTime: a.window != nil && !a.frees,
+		MarksSole: a.frees && a.window.gap == 0,
 		New: func(rt *Runtime) (Operator, error) {
 			if a.window != nil && a.window.gap > 0 {
 				return newSessionOp(a, name, rt), nil

@@ -28,6 +28,7 @@ type resultRow struct {
 	group      []byte
 	start, end int64
 	time       int64
+	sole       bool
 }
 
 func newGroupWriter(a *aggregation, groups *aggregate.Groups, rt *Runtime) *groupWriter {
@@ -77,7 +78,7 @@ func (w *groupWriter) begin(row resultRow, change batch.Change, out Output) bool
 		w.window[0].Ints, w.window[1].Ints = append(w.window[0].Ints, row.start), append(w.window[1].Ints, row.end)
 	}
 	w.rows.Meta = append(w.rows.Meta, batch.Meta{
-		Version: w.rt.NextVersion(), Position: GroupPosition(w.step, row.group, row.start), Time: row.time, Change: change,
+		Version: w.rt.NextVersion(), Position: GroupPosition(w.step, row.group, row.start), Time: row.time, Change: change, Sole: row.sole,
 	})
 	return true
 }

@@ -6,12 +6,18 @@ import (
 	"streamer/state"
 )
 
-// changedGroups lists the groups that the next Flush must emit. The first byte of a group's header says that it is listed.
+// The first byte of a group's header holds these flags.
+const (
+	groupListed = 1 << 0 // it is among the changedGroups
+	groupShown  = 1 << 1 // it has been emitted
+)
+
+// changedGroups lists the groups that must be emitted.
 type changedGroups []state.Ref
 
 func (c *changedGroups) add(groups *aggregate.Groups, r state.Ref) {
-	if header := groups.Table.Edit(r); header[0] == 0 {
-		header[0] = 1
+	if header := groups.Table.Edit(r); header[0]&groupListed == 0 {
+		header[0] |= groupListed
 		*c = append(*c, r)
 	}
 }
@@ -23,9 +29,7 @@ type aggregatorOp struct {
 	groups  *aggregate.Groups
 	closed  closedMark
 	changed changedGroups
-	// postponed counts the commits in a row that left the changes of open windows in state.
-	postponed int
-	writer    *groupWriter
+	writer  *groupWriter
 
 	keys     state.Keys
 	partials []int32 // by key: the row to merge
@@ -40,7 +44,7 @@ func newAggregatorOp(a *aggregation, node string, rt *Runtime) *aggregatorOp {
 	}
 	if a.frees {
 		for r := range o.groups.Table.All() {
-			if o.groups.Table.Value(r)[0] != 0 {
+			if o.groups.Table.Value(r)[0]&groupListed != 0 {
 				o.changed = append(o.changed, r)
 			}
 		}
@@ -107,32 +111,25 @@ func (o *aggregatorOp) rowOf(r state.Ref) resultRow {
 	return resultRow{group: key[8:], start: start, end: end, time: end - 1}
 }
 
-// mostPostponed bounds how stale an open window gets, in commits.
-const mostPostponed = 15
-
-// Flush emits the changed groups. While a backlog is read, windows close in moments, and each would be written once
-// for every shard that adds to it. So then the open ones wait.
+// Flush emits the changed groups, unless their windows close: then Advance knows better.
 func (o *aggregatorOp) Flush(out Output) error {
-	catchingUp := o.writer.rt.CatchingUp
-	if o.frees && o.postponed < mostPostponed && o.closed.get() != batch.NoTime && catchingUp != nil && catchingUp() {
-		o.postponed++
-		return nil
+	if !o.frees {
+		o.emitChanged(batch.NoTime, true, out)
 	}
-	o.postponed = 0
-	o.emitChanged(batch.EndOfTime, out)
 	return o.writer.finish(out)
 }
 
-// emitChanged emits the changed groups whose windows end by a time.
-func (o *aggregatorOp) emitChanged(until int64, out Output) {
+// emitChanged emits the changed groups whose windows have closed, and the open ones too if asked.
+func (o *aggregatorOp) emitChanged(closed int64, open bool, out Output) {
 	later := o.changed[:0]
 	for _, r := range o.changed {
 		row := o.rowOf(r)
-		if row.end > until {
+		if row.end > closed && !open {
 			later = append(later, r)
 			continue
 		}
-		o.groups.Table.Edit(r)[0] = 0
+		header := o.groups.Table.Edit(r)
+		row.sole, header[0] = row.end <= closed && header[0]&groupShown == 0, groupShown
 		if o.groups.Rows(r) > 0 || o.clock == nil && len(o.group) == 0 {
 			o.writer.show(r, row, out)
 		} else {
@@ -148,11 +145,15 @@ func (o *aggregatorOp) Advance(watermark int64, out Output) (int64, error) {
 		return heldWatermark(watermark), nil
 	}
 	watermark = o.closed.raise(watermark)
-	o.emitChanged(watermark, out)
-	o.due = o.groups.Table.Due(o.due, watermark, func(r state.Ref) int64 { return o.rowOf(r).end })
+	// While a backlog is read, windows close in moments, and each would be written once for every shard that adds to it.
+	catchingUp := o.writer.rt.CatchingUp
+	o.emitChanged(watermark, catchingUp == nil || !catchingUp(), out)
+	o.due = o.groups.Table.Due(o.due, watermark, func(r state.Ref) int64 { return o.clock.end(batch.ReadSortInt(o.groups.Table.Key(r))) })
 	for _, r := range o.due {
 		if o.final && o.groups.Rows(r) > 0 {
-			o.writer.show(r, o.rowOf(r), out)
+			row := o.rowOf(r)
+			row.sole = true
+			o.writer.show(r, row, out)
 		}
 		o.groups.Delete(r)
 	}

@@ -56,6 +56,8 @@ type Node struct {
 	// Settles promises that every row, a delete too, has an event time, and that its key is done with once the
 	// watermark has passed that time.
 	Settles bool
+	// MarksSole promises that Meta.Sole is right in the node's rows.
+	MarksSole bool
 	// Windows, on a node that makes fixed windows, returns the start of the first and the end of the last that hold a time.
 	Windows func(micros int64) (start, end int64)
 	// Delays is true if the node only holds rows back for a while, and then passes them on as they came.

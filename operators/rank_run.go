@@ -72,25 +72,28 @@ func (o *rankOp) Process(in *batch.Batch, out Output) error {
 	return out.Reject(in, &o.failures)
 }
 
-// encodeItem sets o.item to a row's order and key, and returns the length of the order.
-func (o *rankOp) encodeItem(in *batch.Batch, row int) int {
-	item := o.item[:0]
-	if version := in.Meta[row].Version; o.newest {
+// encodeItem sets o.item to a row's item, and returns the length of its order.
+func (o *rankOp) encodeItem(in *batch.Batch, row int) (orderSize int) {
+	o.item, orderSize = o.appendItem(o.item[:0], in, row)
+	return orderSize
+}
+
+// appendItem appends a row's order and key, and also returns where the order ends.
+func (r *ranking) appendItem(item []byte, in *batch.Batch, row int) ([]byte, int) {
+	if version := in.Meta[row].Version; r.newest {
 		item = appendVersion(item, batch.Int128{Hi: ^version.Hi, Lo: ^version.Lo})
 	}
-	for _, by := range o.order {
+	for _, by := range r.order {
 		item = in.Columns[by.port].AppendSortKey(item, row, by.descending)
 	}
-	orderSize := len(item)
-	if o.in.Changes {
-		for _, port := range o.in.Key {
-			item = in.Columns[port].AppendSortKey(item, row, false)
-		}
-	} else {
-		item = appendVersion(item, in.Meta[row].Version)
+	orderEnd := len(item)
+	if !r.in.Changes {
+		return appendVersion(item, in.Meta[row].Version), orderEnd
 	}
-	o.item = item
-	return orderSize
+	for _, port := range r.in.Key {
+		item = in.Columns[port].AppendSortKey(item, row, false)
+	}
+	return item, orderEnd
 }
 
 func (o *rankOp) retract(in *batch.Batch, row int) {

@@ -136,7 +136,13 @@ func (p *Plan) planExtreme(greatest bool, ports ...int) (batch.Type, finish, err
 	return result, finishMember(p.set(keep, ports...), greatest, types), nil
 }
 
-func (p *Plan) count(port int) int { return p.part("count", 8, counter{port}, port) }
+// count returns the offset of the number of a port's values that are not NULL.
+func (p *Plan) count(port int) int {
+	if p.ports[port].Type.NotNull {
+		return 0
+	}
+	return p.part("count", 8, counter{port}, port)
+}
 
 func (p *Plan) doubleSum(port int, squares bool) int {
 	return p.part(fmt.Sprint("doubles, squared ", squares), doubleSumSize, doubleSum{port, squares}, port)
