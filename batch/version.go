@@ -39,9 +39,11 @@ func (m *Meta) Derived() bool { return m.Version.Hi&derivedMark == derivedMark }
 
 // RecordTime returns when the row's record was produced, or when the row was derived.
 func (m *Meta) RecordTime() (time.Time, bool) {
-	millis := m.Version.Hi >> partitionBits
-	return time.UnixMilli(millis), millis > 0
+	return time.UnixMilli(m.RecordMillis()), m.RecordMillis() > 0
 }
+
+// RecordMillis is RecordTime as a number, which is 0 if it is not known.
+func (m *Meta) RecordMillis() int64 { return m.Version.Hi >> partitionBits }
 
 // MostReplays is how many replays the versions of source rows can tell apart.
 const MostReplays = 1<<(replayBits-1) - 1

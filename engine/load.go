@@ -108,7 +108,7 @@ func (s *shard) noteLoad(next *commit) {
 	}
 	for _, target := range s.plan.Targets {
 		adds := !target.Whole() && (!target.Input.Keyed || target.Topic != nil)
-		if adds && flow.ReadsBounded(target.Node) && next.counts[target.Node.Step][flow.Written] > 0 {
+		if adds && next.counts[target.Node.Step][flow.Written] > 0 && flow.ReadsBounded(s.plan, target.Node) {
 			next.checkpoint.Load.Appended = true
 		}
 	}

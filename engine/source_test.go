@@ -343,3 +343,18 @@ steps:
 		t.Errorf("the dead letter is not whole")
 	}
 }
+
+func TestDroppedFieldsAreNotChecked(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `
+steps:
+  - name: SQ
+    source: {topic: "${NAME}-orders", format: json, key: [id], ports: {id: bigint, size: integer, name: string}}
+    drop: [size, id]
+  - name: all_orders
+    target: {table: all_orders}
+`)
+	f.Topic("orders", 1).Send(`{"id":1,"size":"large","name":"a"}`, `{"id":1,"size":2,"name":"b"}`, `{"id":2,"size":"small","name":"c"}`)
+	f.Run()
+	f.Expect("SELECT * FROM all_orders ORDER BY name", "b\t1\nc\t2") // the table still needs its key
+}

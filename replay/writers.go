@@ -24,7 +24,7 @@ func (r *rebuilding) foreignRows(ctx context.Context, target *topology.Target) (
 	if loss, err = r.otherWriters(ctx, target, existing); loss != "" || err != nil {
 		return loss, err
 	}
-	bySource := sinks.NamesSources(existing) && !flow.ReadsBounded(target.Node)
+	bySource := sinks.NamesSources(existing) && !flow.ReadsBounded(r.plan, target.Node)
 	if bySource {
 		loss, err = r.otherSources(ctx, target, existing)
 	}

@@ -62,7 +62,7 @@ func (s *Source) Admit(rows *batch.Batch, failures *batch.Failures, p *Progress)
 	if times.Type.Kind == batch.Date {
 		zone = batch.NewZone(s.zone)
 	}
-	now, watermark := time.Now(), s.Watermark(p)
+	now, watermark := time.Now().UnixMicro(), s.Watermark(p)
 	for row := range rows.Meta {
 		meta := &rows.Meta[row]
 		if times.IsNull(row) || failures.Has(row) {
@@ -81,10 +81,10 @@ func (s *Source) Admit(rows *batch.Batch, failures *batch.Failures, p *Progress)
 }
 
 // horizon goes by the record's own time, so that reading it again later judges it the same way.
-func horizon(meta *batch.Meta, now time.Time) int64 {
-	latest := now.UnixMicro()
-	if produced, known := meta.RecordTime(); known {
-		latest = min(latest, produced.UnixMicro())
+func horizon(meta *batch.Meta, now int64) int64 {
+	latest := now
+	if produced := meta.RecordMillis(); produced > 0 {
+		latest = min(now/1000, produced) * 1000
 	}
 	return latest + FutureSlack.Microseconds()
 }

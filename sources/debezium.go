@@ -97,9 +97,6 @@ func (s *Source) planDebezium(ctx context.Context, cfg *Config, env Env) (key []
 	if len(cfg.Ports) == 0 && !cfg.Schema.Set() && env.Input == "" {
 		s.Changes.inspect = table.watch(slices.Clone(s.Ports))
 	}
-	if _, err = s.dropped(env.Drop); err != nil {
-		return nil, err
-	}
 	err = s.planEncodings(cfg.Debezium.Encodings)
 	s.addEventPorts(env)
 	return key, err

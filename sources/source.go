@@ -56,6 +56,8 @@ type Source struct {
 	Timed, LatenessStated bool
 	Lateness              Lateness
 	IdleAfter             time.Duration
+	// Undecoded holds the dropped ports that Ports lacks already.
+	Undecoded batch.Schema
 
 	zone      *time.Location
 	eventTime int
@@ -102,9 +104,7 @@ func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 			s.Start, err = parseStart(cfg.Start, env.Zone)
 		}
 	case cfg.File.Set():
-		if err = s.planFile(cfg, env); err == nil {
-			_, err = s.dropped(env.Drop)
-		}
+		err = s.planFile(cfg, env)
 	default:
 		err = cfg.Pos.Errorf("needs a topic, a file, a table or a query, such as {topic: orders}")
 	}
@@ -140,14 +140,6 @@ func (s *Source) port(name spec.Text) (int, error) {
 		return 0, name.Errorf("no port %q%s", name.Value, suggest.Hint(name.Value, s.Ports.Names()))
 	}
 	return i, nil
-}
-
-func (s *Source) dropped(names []spec.Text) ([]int, error) {
-	ports, problems := make([]int, len(names)), make([]error, len(names))
-	for i, name := range names {
-		ports[i], problems[i] = s.port(name)
-	}
-	return ports, errors.Join(problems...)
 }
 
 func (s *Source) planKey(names []spec.Text) error {

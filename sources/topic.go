@@ -44,14 +44,14 @@ func (s *Source) planRecords(ctx context.Context, cfg *Config, env Env) (err err
 	default:
 		err = s.planCSV(cfg)
 	}
-	if err == nil && env.Input != "" {
-		if err = s.planStandIn(cfg, env); err == nil {
-			_, err = s.dropped(env.Drop)
-		}
-	} else if err == nil {
-		err = s.skipDropped(cfg, env.Drop)
+	if err != nil {
+		return err
 	}
-	return err
+	if env.Input != "" {
+		return s.planStandIn(cfg, env)
+	}
+	s.skipDropped(cfg, env.Drop)
+	return nil
 }
 
 func (s *Source) addMetadata(env Env) {
@@ -108,20 +108,19 @@ func (s *Source) planCSV(cfg *Config) error {
 }
 
 // skipDropped leaves out the fields that nothing reads.
-func (s *Source) skipDropped(cfg *Config, drop []spec.Text) error {
-	dropped, err := s.dropped(drop)
-	if err != nil {
-		return err
-	}
-	var kept []int
+func (s *Source) skipDropped(cfg *Config, drop []spec.Text) {
+	var kept, skipped []int
 	for i := range s.Ports {
 		names := func(name spec.Text) bool { return s.Ports.Index(name.Value) == i }
-		if !slices.Contains(dropped, i) || names(cfg.EventTime) || slices.ContainsFunc(cfg.Key, names) {
+		if !slices.ContainsFunc(drop, names) || names(cfg.EventTime) || slices.ContainsFunc(cfg.Key, names) {
 			kept = append(kept, i)
+		} else {
+			skipped = append(skipped, i)
 		}
 	}
-	s.Ports, s.format.ports = s.Ports.Pick(kept), s.format.ports.Pick(kept)
-	return nil
+	if len(kept) > 0 { // else the planner refuses the step
+		s.Undecoded, s.Ports, s.format.ports = s.Ports.Pick(skipped), s.Ports.Pick(kept), s.format.ports.Pick(kept)
+	}
 }
 
 func (e *Env) mentions(name string) bool { return e.Mentions != nil && e.Mentions(name) }

@@ -81,17 +81,21 @@ type Keys struct {
 	Data   []byte
 	ends   []uint32
 	hashes []uint32
-	start  uint32
 }
 
 // Reset empties the list and keeps its memory.
-func (k *Keys) Reset() { k.Data, k.ends, k.hashes, k.start = k.Data[:0], k.ends[:0], k.hashes[:0], 0 }
+func (k *Keys) Reset() { k.Data, k.ends, k.hashes = k.Data[:0], k.ends[:0], k.hashes[:0] }
 
 // End closes the key that was appended to Data.
 func (k *Keys) End() {
-	k.hashes = append(k.hashes, hashOf(k.Data[k.start:]))
-	k.start = uint32(len(k.Data))
-	k.ends = append(k.ends, k.start)
+	k.ends = append(k.ends, uint32(len(k.Data)))
+}
+
+// hashRest hashes the keys that have been added. To hash each as it is written would stall on its unfinished stores.
+func (k *Keys) hashRest() {
+	for i := len(k.hashes); i < len(k.ends); i++ {
+		k.hashes = append(k.hashes, hashOf(k.At(i)))
+	}
 }
 
 // Len returns the number of keys.
@@ -113,7 +117,7 @@ const (
 // warm reads the slots and entries of the keys from i on. The loads do not depend on each other,
 // so their cache misses overlap, where those of one probe after another would not.
 func (t *Table) warm(keys *Keys, i int) {
-	if len(t.slots) <= cachedSlots {
+	if keys.hashRest(); len(t.slots) <= cachedSlots {
 		return
 	}
 	hashes, mask := keys.hashes[i:min(i+lookAhead, len(keys.hashes))], uint32(len(t.slots)-1)

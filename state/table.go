@@ -55,7 +55,7 @@ func (t *Table) Ensure(key []byte, size int) (r Ref, made bool) {
 
 // FindAt is Find for one of a batch's keys. It is fastest when i counts up from 0.
 func (t *Table) FindAt(keys *Keys, i int) Ref {
-	if i%lookAhead == 0 {
+	if i%lookAhead == 0 || i >= len(keys.hashes) {
 		t.warm(keys, i)
 	}
 	r, _ := t.probe(keys.hashes[i], keys.At(i))
@@ -64,7 +64,7 @@ func (t *Table) FindAt(keys *Keys, i int) Ref {
 
 // EnsureAt is Ensure for one of a batch's keys. It is fastest when i counts up from 0.
 func (t *Table) EnsureAt(keys *Keys, i, size int) (r Ref, made bool) {
-	if i%lookAhead == 0 {
+	if i%lookAhead == 0 || i >= len(keys.hashes) {
 		t.warm(keys, i)
 	}
 	return t.ensure(keys.hashes[i], keys.At(i), size)

@@ -184,10 +184,10 @@ func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, 
 		return err
 	}
 	drops := len(planner.Nodes) - united
-	outputs := make([]operators.Stream, 1)
+	outputs, drop := make([]operators.Stream, 1), d.Drop
 	switch config := d.operator.config.(type) {
 	case *sources.Config:
-		outputs[0], err = p.source(planner, config)
+		outputs[0], drop, err = p.source(planner, config, drop)
 	case *targetConfig:
 		outputs, err = nil, p.target(planner, config, step.Inputs[0], d.Drop)
 	case *operators.Dimension:
@@ -212,7 +212,7 @@ func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, 
 		step.Errors.Timed = false
 	}
 	for i, route := range d.routes() {
-		out, err := operators.Drop(planner, strings.TrimSuffix("drop."+route, "."), outputs[i], d.Drop)
+		out, err := operators.Drop(planner, strings.TrimSuffix("drop."+route, "."), outputs[i], drop)
 		if err != nil {
 			return err
 		}
@@ -234,22 +234,23 @@ func redLink(rows operators.Stream, whole bool) operators.Stream {
 	return operators.Stream{Ports: append(ports, ErrorPorts...), Bounded: rows.Bounded, Timed: rows.Timed, NoLateness: rows.NoLateness}
 }
 
-func (p *planning) source(planner *operators.Planner, config *sources.Config) (operators.Stream, error) {
+// source also returns the ports that are still to be dropped.
+func (p *planning) source(planner *operators.Planner, config *sources.Config, drop []spec.Text) (operators.Stream, []spec.Text, error) {
 	name := planner.Step.Value
 	source, err := sources.Plan(p.ctx, config, sources.Env{
 		Step: name, Dir: p.Dir(), Zone: p.Zone, Registry: p.catalog.registry(), Kafka: p.catalog.kafka(), Input: p.catalog.input(name),
-		Databases: p.catalog.databases(), Param: p.param, Variables: p.Env.Variables,
+		Databases: p.catalog.databases(), Param: p.param, Variables: p.Env.Variables, Drop: drop,
 		Mentions: func(word string) bool { return strings.Contains(p.text, strings.ToLower(word)) },
 	})
 	if err != nil {
-		return operators.Stream{}, err
+		return operators.Stream{}, nil, err
 	}
 	if source.Topic == p.DeadLetters {
-		return operators.Stream{}, config.Topic.Errorf("this is the topology's own dead-letter topic, so failed rows would circle for ever; set dead_letters to another")
+		return operators.Stream{}, nil, config.Topic.Errorf("this is the topology's own dead-letter topic, so failed rows would circle for ever; set dead_letters to another")
 	}
 	for _, target := range p.Targets {
 		if source.File != nil && target.File != nil && source.File.Includes(target.File.Path) {
-			return operators.Stream{}, planner.Step.Errorf("step %s writes a file that this reads, which would be overwritten; write to another", target.Node.Step)
+			return operators.Stream{}, nil, planner.Step.Errorf("step %s writes a file that this reads, which would be overwritten; write to another", target.Node.Step)
 		}
 	}
 	out := operators.Stream{
@@ -268,7 +269,7 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config) (o
 	if changes := source.Changes; changes != nil {
 		out = operators.OrderChanges(planner, out, changes.Stamp, changes.Placeholder)
 	}
-	return out, nil
+	return out, slices.DeleteFunc(slices.Clone(drop), func(port spec.Text) bool { return source.Undecoded.Index(port.Value) >= 0 }), nil
 }
 
 // SourceOf returns the source that a batch.Position names, or nil.

@@ -135,13 +135,13 @@ func (x *exchange) assign(in *batch.Batch) {
 	x.columns = in.Pick(x.columns, x.keys)
 	x.hashes = batch.Hash(x.hashes, x.columns, in.Len())
 	for row, hash := range x.hashes {
-		shard := ShardOf(hash, len(x.rows))
+		shard := shardOf(hash, len(x.rows))
 		x.rows[shard] = append(x.rows[shard], int32(row))
 	}
 }
 
-// ShardOf places a key by its batch.Hash. Stored state depends on it.
-func ShardOf(hash uint64, shards int) int {
+// shardOf places a key by its batch.Hash. Stored state depends on it.
+func shardOf(hash uint64, shards int) int {
 	shard, _ := bits.Mul64(hash, uint64(shards))
 	return int(shard)
 }

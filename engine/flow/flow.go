@@ -172,11 +172,7 @@ func (n *node) Emit(route int, rows *batch.Batch) error {
 		if e.to.step != n.step {
 			e.to.Count(In, rows.Len())
 		}
-		pass := e.deliver
-		if e.exchange != nil {
-			pass = e.exchange.scatter
-		}
-		if err := pass(rows); err != nil {
+		if err := e.pass(rows); err != nil {
 			return err
 		}
 	}
@@ -194,6 +190,13 @@ func (n *node) Reject(rows *batch.Batch, failures *batch.Failures) error {
 
 // Count implements operators.Output.
 func (n *node) Count(outcome string, rows int) { n.step.count(outcome, rows) }
+
+func (e *edge) pass(rows *batch.Batch) error {
+	if e.exchange != nil {
+		return e.exchange.scatter(rows)
+	}
+	return e.deliver(rows)
+}
 
 func (e *edge) deliver(rows *batch.Batch) error {
 	if e.to.target != nil && e.to.Following() {

@@ -18,11 +18,7 @@ func (f *Flow) Redrive(step string, input int, rows *batch.Batch) error {
 		if e.to.step != s || e.to.plan == nil {
 			continue
 		}
-		pass := e.deliver
-		if e.exchange != nil {
-			pass = e.exchange.scatter
-		}
-		if err := pass(rows); err != nil {
+		if err := e.pass(rows); err != nil {
 			return err
 		}
 	}

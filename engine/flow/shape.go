@@ -39,8 +39,12 @@ func boundedSteps(plan *topology.Plan) map[string]bool {
 }
 
 // ReadsBounded reports whether any bounded source feeds a node, other than by a red link of a step that also reads a topic.
-func ReadsBounded(n *operators.Node) bool {
-	return slices.ContainsFunc(n.Inputs, func(link operators.Link) bool { return link.Bounded || ReadsBounded(link.From) })
+func ReadsBounded(plan *topology.Plan, node *operators.Node) bool {
+	reads := map[*operators.Node]bool{}
+	for _, n := range plan.Nodes {
+		reads[n] = slices.ContainsFunc(n.Inputs, func(link operators.Link) bool { return link.Bounded || reads[link.From] })
+	}
+	return reads[node]
 }
 
 // RemembersLoad names a step, if there is one, that keeps keyless rows of bounded sources together with a topic's.

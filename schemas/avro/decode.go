@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"math/bits"
 	"unicode/utf8"
 
 	"streamer/batch"
@@ -83,17 +84,16 @@ func (d *Decoder) run(program []instruction, data []byte, pos int, columns []*ba
 			u := uint64(data[pos])
 			pos++
 			if u >= 0x80 {
-				u &= 0x7f
-				for shift := uint(7); ; shift += 7 {
-					if uint(pos) >= uint(len(data)) || shift == 63 && data[pos] > 1 {
+				var size int
+				if len(data)-pos >= 7 {
+					u, size = shortVarint(binary.LittleEndian.Uint64(data[pos-1:]))
+				}
+				if size == 0 || size > 8 {
+					if u, size = binary.Uvarint(data[pos-1:]); size <= 0 {
 						return d.failed(in, errVarint)
 					}
-					b := data[pos]
-					pos++
-					if u |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
-						break
-					}
 				}
+				pos += size - 1
 			}
 			n = int64(u>>1) ^ -int64(u&1)
 		}
@@ -188,6 +188,15 @@ func (d *Decoder) run(program []instruction, data []byte, pos int, columns []*ba
 		}
 	}
 	return pos, nil
+}
+
+// shortVarint reads the number at the start of eight bytes, with no branch on its length. A size over 8 means that it is longer.
+func shortVarint(word uint64) (u uint64, size int) {
+	ends := ^word & 0x8080808080808080
+	u = word & (ends ^ (ends - 1))
+	u = u&0x007f007f007f007f | u&0x7f007f007f007f00>>1
+	u = u&0x00003fff00003fff | u&0x3fff00003fff0000>>2
+	return u&0x0fffffff | u>>32<<28, bits.TrailingZeros64(ends)/8 + 1
 }
 
 const shortText = 16
