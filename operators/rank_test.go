@@ -97,6 +97,22 @@ func TestRankKeepsTiesOfWindows(t *testing.T) {
 	}
 }
 
+// A count only grows, so the least of an open window keeps losing its place to rows that were behind it.
+func TestRankOfWindowsWhoseLeadersFallBack(t *testing.T) {
+	forSeeds(t, "bottom", 60, func(t *testing.T, random *rand.Rand, p *pipeline) {
+		in, want := drawFeed(t, random, false), []string(nil)
+		for bounds, rows := range hopping(20, 10)(in.live()) {
+			var counts []windowCount
+			for s, group := range groupBy(rows, func(r record) string { return r.s }) {
+				counts = append(counts, windowCount{s, bounds[0], bounds[1], len(group)})
+			}
+			want = append(want, ranked(counts, 1, true, func(a, b windowCount) int { return cmp.Compare(a.n, b.n) })...)
+		}
+		counts := then[operators.Aggregator](p, in.Stream, "{group_by: [s], window: {hopping: 20s, every: 10s}, ports: {n: COUNT(*)}}")
+		p.check(random, then[operators.Rank](p, counts, "{bottom: 1, by: n, group_by: [window_start], ties: keep}"), true, want, in)
+	})
+}
+
 type windowedRecord struct {
 	record
 	start, end int
