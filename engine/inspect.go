@@ -3,13 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"streamer/internal/connect"
-	"streamer/internal/suggest"
+	"streamer/internal/kafka"
 	"streamer/topology"
 )
 
@@ -30,9 +29,9 @@ type Inspection struct {
 // Inspect compares a plan with its deployment, if it has one. It changes nothing.
 func Inspect(ctx context.Context, plan *topology.Plan, services *connect.Services) Inspection {
 	found := Inspection{Plan: plan}
-	if err := found.inspect(ctx, plan, services); errors.Is(err, ErrRefused) {
+	if err := found.inspect(ctx, plan, services); !kafka.Retriable(err) {
 		found.Refusal = err
-	} else if err != nil {
+	} else {
 		found.Notes = append(found.Notes, fmt.Sprintf("topics and deployed state were not checked: %v", err))
 	}
 	return found
@@ -47,7 +46,7 @@ func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, servi
 	}
 	for _, source := range plan.Sources {
 		if source.Topic != "" && !slices.Contains(topics, source.Topic) {
-			found.Notes = append(found.Notes, fmt.Sprintf("step %s: %v", source.Step, noTopic(source.Topic, topics)))
+			found.Notes = append(found.Notes, fmt.Sprintf("step %s: %v", source.Step, services.Kafka.NoTopic(ctx, source.Topic)))
 		}
 	}
 	d, err := FindDeployment(ctx, services.Kafka, plan.Name)
@@ -68,12 +67,9 @@ func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, servi
 			found.Edits = CompareState(plan, c)
 		}
 		if err = cmp.Or(err, d.Admit(plan, warehouse, c)); err != nil {
-			break
+			return err
 		}
 	}
+	found.Notes = append(found.Notes, advise(ctx, plan, services, checkpoints)...)
 	return err
-}
-
-func noTopic(name string, topics []string) error {
-	return fmt.Errorf("there is no topic %q%s", name, cmp.Or(suggest.Hint(name, topics), "; load one with streamer produce"))
 }

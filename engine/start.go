@@ -26,7 +26,7 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 		return nil, err
 	}
 	catalog := p.options.Detour.Catalog()
-	catalog.Services = p.services
+	catalog.Services, catalog.Running = p.services, true
 	plan, err := deployment.Plan(ctx, t, catalog)
 	if err != nil {
 		return nil, err
@@ -79,8 +79,7 @@ func (r *run) findSources(ctx context.Context) error {
 
 func (r *run) explainTopic(ctx context.Context, source *topology.Source, err error) error {
 	if errors.Is(err, kafka.ErrNoTopic) {
-		topics, _ := r.kafka.Topics(ctx)
-		err = noTopic(source.Topic, topics)
+		return source.TopicPos.Errorf("source %q: %v", source.Step, r.kafka.NoTopic(ctx, source.Topic))
 	}
 	return &flow.StepError{Step: source.Step, Err: err}
 }
@@ -107,6 +106,9 @@ func (r *run) admit(ctx context.Context) error {
 		r.current.Number = 1 // however often it is started
 	} else if err == nil && r.current.Number == 0 {
 		r.current, err = currentRun(r.plan, checkpoints)
+		for _, advice := range advise(ctx, r.plan, r.services, checkpoints) {
+			r.options.Log.Warn(advice)
+		}
 	}
 	return err
 }

@@ -21,6 +21,8 @@ type Services struct {
 	// ClickHouse and Redis are nil in a run without services.
 	ClickHouse *clickhouse.Client
 	Redis      redis.UniversalClient
+	// Running makes Plan see that Redis answers, if the lookup needs it.
+	Running bool
 	// Uncached keeps Redis from standing in front of tables, so that nothing is written.
 	Uncached bool
 	// Databases are the other connections.
@@ -93,13 +95,19 @@ func (l *layout) stored() batch.Schema { return l.columns[l.keys:] }
 // Plan types a lookup whose config has passed Check. given holds the types of its match expressions, then of as_of.
 func Plan(ctx context.Context, cfg *Config, given []batch.Type, services Services) (*Definition, error) {
 	d := &Definition{given: given, zone: services.Zone, ttl: cfg.TTL.Value}
+	var err error
 	switch {
 	case services.StandIn != "" || cfg.inFile():
 		return d, d.planFile(ctx, cfg, services)
 	case cfg.Redis.Set():
-		return d, d.planHashes(cfg, services)
+		err = d.planHashes(cfg, services)
+	default:
+		err = d.planDatabase(ctx, cfg, services)
 	}
-	return d, d.planDatabase(ctx, cfg, services)
+	if err == nil && services.Running && (d.cache != nil || cfg.Redis.Set()) {
+		_, err = getAll(ctx, services.Redis, []string{"streamer:probe"}) // PING is not among the least rights
+	}
+	return d, err
 }
 
 // planLayout finds the columns that the config names among those that can be matched and those that can be read.

@@ -44,7 +44,7 @@ func explainRedis(client redis.UniversalClient, err error) error {
 	case failure != nil && failure.Op == "remote error": // how crypto/tls reports the peer's refusal
 		return retry.Permanent(fmt.Errorf("the Redis server at %s: %w; check cert and key in the connection's TLS settings", address, err))
 	case !refused:
-		return fmt.Errorf("cannot reach Redis at %s: %w", address, err)
+		return fmt.Errorf("cannot reach Redis at %s: %w; start it, or correct connections.redis or STREAMER_REDIS", address, err)
 	}
 	passing := slices.ContainsFunc(passingReplies, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
 	if err = fmt.Errorf("the Redis server at %s answered: %w", address, err); passing {

@@ -109,9 +109,7 @@ func ignoredKeys(path string, ports batch.Schema) []string {
 		return nil // it has no keys, or too many to list
 	}
 	return slices.DeleteFunc(file.Ports().Names(), func(key string) bool {
-		return slices.ContainsFunc(ports, func(p batch.Port) bool {
-			return strings.HasPrefix(strings.ToLower(p.Name)+".", strings.ToLower(key)+".")
-		})
+		return slices.ContainsFunc(ports, func(p batch.Port) bool { return sources.Fills(key, p) })
 	})
 }
 

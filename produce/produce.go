@@ -2,8 +2,11 @@
 package produce
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"streamer/internal/kafka"
@@ -29,6 +32,8 @@ type Options struct {
 	// Partitions is for a topic that does not exist yet; 0 is 1.
 	Partitions int
 	Rate       float64 // rows a second; 0 is no limit
+	// Force writes JSON to a topic of Avro, or the reverse.
+	Force bool
 }
 
 // Result says what was written.
@@ -60,6 +65,9 @@ func Run(ctx context.Context, client *kafka.Client, registry *schemas.Registry, 
 	if err != nil {
 		return result, fmt.Errorf("%w; nothing was written", err)
 	}
+	if err := checkFormat(ctx, client, options); err != nil {
+		return result, err
+	}
 	if result.Partitions, err = prepareTopic(ctx, client, options, largest); err != nil {
 		return result, err
 	}
@@ -77,6 +85,28 @@ func Run(ctx context.Context, client *kafka.Client, registry *schemas.Registry, 
 		return result, fmt.Errorf("after at least %d rows were written: %w", out.written, err)
 	}
 	return result, nil
+}
+
+// checkFormat refuses records that the topic's readers could not decode, as they cannot be taken back.
+func checkFormat(ctx context.Context, client *kafka.Client, options Options) error {
+	const sampled, frameBytes = 20, 5
+	if options.Force {
+		return nil
+	}
+	values, err := client.Newest(ctx, options.Topic, sampled)
+	if kafka.Retriable(err) {
+		return err // any other may only mean that the topic is new, or that this user cannot read it
+	}
+	isObject := func(value []byte) bool { return bytes.HasPrefix(value, []byte("{")) && json.Valid(value) }
+	hasJSON := slices.ContainsFunc(values, isObject)
+	hasAvro := slices.ContainsFunc(values, func(v []byte) bool { return len(v) >= frameBytes && v[0] == 0 && !isObject(v[frameBytes:]) })
+	switch {
+	case options.Schema == "" && hasAvro && !hasJSON:
+		return InputError{fmt.Errorf("topic %s holds Avro, and this would write JSON; add --schema FILE.avsc, or --force to mix them", options.Topic)}
+	case options.Schema != "" && hasJSON && !hasAvro:
+		return InputError{fmt.Errorf("topic %s holds JSON, and this would write Avro; remove --schema, or add --force to mix them", options.Topic)}
+	}
+	return nil
 }
 
 func prepareTopic(ctx context.Context, client *kafka.Client, options Options, largest placedSize) (partitions int, err error) {

@@ -384,7 +384,7 @@ func (s *session) extentOf(ctx context.Context, topic string) (e extent, err err
 		e.starts, err = s.services.Kafka.StartOffsets(ctx, topic)
 	}
 	if errors.Is(err, kafka.ErrNoTopic) {
-		err = fmt.Errorf("there is no topic %q", topic)
+		err = s.services.Kafka.NoTopic(ctx, topic)
 	}
 	return e, err
 }

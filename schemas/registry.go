@@ -82,14 +82,17 @@ func call[T any](ctx context.Context, r *Registry, request func() (T, error)) (a
 		if _, distrusted := errors.AsType[*tls.CertificateVerificationError](err); distrusted {
 			return retry.Permanent(fmt.Errorf("the schema registry at %s: %w; name its certificate authority in the connection's TLS settings", r.address, err))
 		} else if !answered {
-			return fmt.Errorf("the schema registry at %s cannot be reached: %w", r.address, err)
+			if request, ok := errors.AsType[*url.Error](err); ok {
+				err = request.Err // without the request, which it quotes twice
+			}
+			return fmt.Errorf("cannot reach the schema registry at %s: %w; start it, or correct connections.registry or STREAMER_REGISTRY", r.address, err)
 		}
 		status := response.StatusCode
 		if status == http.StatusUnauthorized {
 			return retry.Permanent(fmt.Errorf("the schema registry at %s answered 401: it refused the login; check the user and password in its URL", r.address))
 		}
 		if response.ErrorCode == 0 { // a page from a proxy or some other server
-			err = errors.New(http.StatusText(status))
+			err = errors.New(http.StatusText(status) + "; check that connections.registry or STREAMER_REGISTRY names a registry")
 		}
 		err = fmt.Errorf("the schema registry at %s answered %d: %w", r.address, status, err)
 		if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {

@@ -114,6 +114,15 @@ func (t *Table) Prepare(ctx context.Context, c *clickhouse.Client) error {
 	}
 }
 
+// Missing reports whether the table is known not to be there, so that Prepare would create it empty.
+func (t *Table) Missing(ctx context.Context, c *clickhouse.Client) bool {
+	if len(t.ddl) == 0 {
+		return false
+	}
+	existing, err := t.find(ctx, c)
+	return existing == nil && err == nil
+}
+
 // find also sees a keyed table whose view is missing.
 func (t *Table) find(ctx context.Context, c *clickhouse.Client) (*clickhouse.Table, error) {
 	existing, err := c.Table(ctx, t.name.String())

@@ -23,7 +23,7 @@ type Env struct {
 	Zone      *time.Location
 	// Registry is nil when there are no services.
 	Registry *schemas.Registry
-	// Kafka is nil when there are no services. It is asked only for what a Debezium source does not declare.
+	// Kafka is nil when there are no services. It is asked only about what a source does not declare.
 	Kafka *kafka.Client
 	// Databases is nil when there are no services.
 	Databases sqldb.Set
@@ -44,7 +44,9 @@ type Source struct {
 	// ID stands for the topic, or the bounded source, in a batch.Position.
 	ID    uint32
 	Topic string
-	Start Start
+	// TopicPos is where the topology names it.
+	TopicPos spec.Pos
+	Start    Start
 	// File is what a file source reads, or the stand-in for another source.
 	File *File
 	// Changes is set for format: debezium, whose rows have yet to be put in order.
@@ -77,7 +79,7 @@ func IDOf(name string) uint32 { return max(crc32.ChecksumIEEE([]byte(name)), 1) 
 // Plan checks a source's config and finds its ports.
 func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 	s := &Source{
-		Step: env.Step, Topic: cfg.Topic.Value, zone: env.Zone,
+		Step: env.Step, Topic: cfg.Topic.Value, TopicPos: cfg.Topic.Pos, zone: env.Zone,
 		Lateness: cfg.Lateness.Value, LatenessStated: cfg.Lateness.Set(), IdleAfter: cfg.IdleAfter,
 	}
 	var err error

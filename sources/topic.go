@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"streamer/batch"
+	"streamer/internal/kafka"
 	"streamer/internal/spec"
 	"streamer/internal/suggest"
 	"streamer/schemas"
@@ -19,6 +20,7 @@ type recordFormat struct {
 	// ports are the fields as they are decoded, before they take the types that the step declares.
 	ports      batch.Schema
 	newDecoder func() schemas.Decoder
+	isJSON     bool
 	registry   *schemas.Registry
 	text       schemas.TextOptions
 }
@@ -40,6 +42,7 @@ func (s *Source) planRecords(ctx context.Context, cfg *Config, env Env) (err err
 	case len(s.Ports) == 0:
 		err = cfg.Format.Errorf("format: %s needs ports, such as ports: {id: bigint, name: string}", format)
 	case format == FormatJSON:
+		s.format.isJSON = true
 		s.format.newDecoder = func() schemas.Decoder { return schemas.NewJSONDecoder(s.format.ports, s.format.text) }
 	default:
 		err = s.planCSV(cfg)
@@ -74,7 +77,7 @@ func (s *Source) planAvro(ctx context.Context, cfg *Config, env Env) (err error)
 	case env.Registry != nil:
 		if reader, err = env.Registry.Reader(ctx, s.Topic+"-value"); err != nil {
 			if errors.Is(err, schemas.ErrNoSubject) {
-				return cfg.Topic.Errorf("%v", err)
+				return cfg.Topic.Errorf("%v", explainNoSubject(ctx, env.Kafka, s.Topic, err))
 			}
 			return err
 		}
@@ -91,6 +94,16 @@ func (s *Source) planAvro(ctx context.Context, cfg *Config, env Env) (err error)
 	}
 	s.format.newDecoder = func() schemas.Decoder { return reader.NewDecoder(env.Registry, s.format.ports) }
 	return nil
+}
+
+// explainNoSubject blames the topic's name if Kafka does not know it either.
+func explainNoSubject(ctx context.Context, client *kafka.Client, topic string, noSubject error) error {
+	if client != nil {
+		if _, err := client.Partitions(ctx, topic); errors.Is(err, kafka.ErrNoTopic) {
+			return client.NoTopic(ctx, topic)
+		}
+	}
+	return noSubject
 }
 
 func (s *Source) planCSV(cfg *Config) error {

@@ -125,7 +125,7 @@ func sample(ctx context.Context, client *kafka.Client, topic string) (records []
 	if err != nil {
 		return nil, err
 	} else if !slices.Contains(topics, topic) {
-		return nil, refuse("there is no topic %q%s", topic, suggest.Hint(topic, topics))
+		return nil, refuse("%v", client.NoTopic(ctx, topic))
 	}
 	starts, startsErr := client.StartOffsets(ctx, topic)
 	ends, endsErr := client.EndOffsets(ctx, topic, true)

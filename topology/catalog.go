@@ -10,6 +10,7 @@ import (
 	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
 	"streamer/internal/kafka"
+	"streamer/internal/retry"
 	"streamer/internal/sqldb"
 	"streamer/internal/suggest"
 	"streamer/schemas"
@@ -25,6 +26,8 @@ type Catalog struct {
 	// Lenient plans targets as if their tables were missing when ClickHouse does not answer, and adds a note.
 	// Such a plan is for reading, not for running.
 	Lenient bool
+	// Running makes lookups see that Redis answers, so that a wrong address shows at the start of a run.
+	Running bool
 	// Uncached makes lookups ask their tables, and leave Redis as it is.
 	Uncached bool
 	// Replay or Rebuild is the number of the job that the plan is for. A rebuild lays its tables out anew.
@@ -86,7 +89,7 @@ func (p *planning) existingTable(name string) (*clickhouse.Table, error) {
 		return nil, nil
 	}
 	table, err := p.catalog.Services.ClickHouse.Table(p.ctx, name)
-	if err != nil && p.catalog.Lenient {
+	if err != nil && p.catalog.Lenient && !retry.IsPermanent(err) {
 		p.unseenTables = true
 		p.Notes = append(p.Notes, fmt.Sprintf("ClickHouse did not answer, so targets were checked as if their tables were missing: %v", err))
 		return nil, nil

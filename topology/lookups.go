@@ -98,6 +98,7 @@ func (p *planning) lookupServices(name string) lookup.Services {
 	services := lookup.Services{Dir: p.Dir(), Zone: p.Zone, StandIn: p.catalog.input(name), Param: p.param, Databases: p.catalog.databases()}
 	if s := p.catalog.Services; s != nil {
 		services.ClickHouse, services.Redis, services.Uncached = s.ClickHouse, s.Redis, p.catalog.Uncached
+		services.Running = p.catalog.Running
 	}
 	return services
 }

@@ -54,7 +54,7 @@ func onLetters(cmd *cobra.Command, run func(letterCall) error) *cobra.Command {
 			if err := errors.Join(parseTimeFlag("--from", from, t.Zone, &filter.From), parseTimeFlag("--to", to, t.Zone, &filter.To)); err != nil {
 				return wrongCall{err}
 			}
-			return refused(run(letterCall{cmd, t, services, filter}))
+			return run(letterCall{cmd, t, services, filter})
 		})
 	}
 	flags.add(cmd)
@@ -212,9 +212,9 @@ It works beside the live feed or without it, and may be repeated or interrupted.
 		case done.Rows == 0 && len(done.Unfit) == 0:
 			return a.sayNone(c)
 		case options.DryRun:
-			_, err = english.Fprintf(out, "%d rows would be redriven\n", done.Rows)
+			_, err = fmt.Fprintln(out, counted(done.Rows, "row"), "would be redriven")
 		default:
-			_, err = english.Fprintf(out, "%d rows redriven: %d passed, %d failed again\n", done.Rows, done.Rows-done.FailedAgain, done.FailedAgain)
+			_, err = english.Fprintf(out, "%s redriven: %d passed, %d failed again\n", counted(done.Rows, "row"), done.Rows-done.FailedAgain, done.FailedAgain)
 			if done.FailedAgain > 0 {
 				a.say("They may have failed at a later step; to see where, run: streamer dlq list " + c.t.Path)
 			}

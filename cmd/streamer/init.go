@@ -35,8 +35,6 @@ schema, or from a sample of the topic's JSON, Debezium or CSV records. The servi
 				return err
 			})
 			switch {
-			case errors.As(err, new(starter.Refusal)):
-				return wrongCall{err}
 			case err != nil:
 				return err
 			case output == "-":

@@ -14,14 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/engine"
 	"streamer/internal/embedded"
-	"streamer/internal/spec"
-)
-
-const (
-	exitFailed    = 1
-	exitWrongCall = 2
 )
 
 func main() {
@@ -42,11 +35,6 @@ type app struct {
 	started bool
 }
 
-// wrongCall marks an error in the command line or the topology.
-type wrongCall struct{ error }
-
-func (w wrongCall) Unwrap() error { return w.error }
-
 func execute() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -57,20 +45,7 @@ func execute() int {
 	if pprof.StopCPUProfile(); err == nil {
 		return 0
 	}
-	clearProgress()
-	if errors.As(err, new(*spec.Problem)) {
-		fmt.Fprintln(os.Stderr, err)
-		return exitWrongCall
-	}
-	fmt.Fprintln(os.Stderr, "streamer:", err)
-	switch {
-	case !a.started:
-		fmt.Fprintf(os.Stderr, "See: %s --help\n", cmd.CommandPath())
-		return exitWrongCall
-	case errors.As(err, new(wrongCall)), errors.Is(err, engine.ErrRefused):
-		return exitWrongCall
-	}
-	return exitFailed
+	return a.fail(logWriter{}, cmd, err)
 }
 
 func (a *app) root() *cobra.Command {
@@ -85,7 +60,7 @@ func (a *app) root() *cobra.Command {
 			if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
 				return err
 			}
-			a.started, a.log = true, newLogger(a.json)
+			a.started, a.log = true, newLogger(logWriter{}, a.json)
 			return a.startProfile()
 		},
 	}

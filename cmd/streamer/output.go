@@ -67,11 +67,11 @@ func (logWriter) Write(p []byte) (int, error) {
 	return os.Stderr.Write(p)
 }
 
-func newLogger(asJSON bool) *slog.Logger {
+func newLogger(w io.Writer, asJSON bool) *slog.Logger {
 	if asJSON {
-		return slog.New(slog.NewJSONHandler(logWriter{}, nil))
+		return slog.New(slog.NewJSONHandler(w, nil))
 	}
-	return slog.New(slog.NewTextHandler(logWriter{}, nil))
+	return slog.New(slog.NewTextHandler(w, nil))
 }
 
 func writeJSON[T any](w io.Writer, lines ...T) error {
@@ -88,12 +88,14 @@ func writeJSON[T any](w io.Writer, lines ...T) error {
 // english groups the digits of counts.
 var english = message.NewPrinter(language.English)
 
-func deadLetters(n int64) string {
+func counted(n int64, noun string) string {
 	if n == 1 {
-		return "1 dead letter"
+		return "1 " + noun
 	}
-	return english.Sprintf("%d dead letters", n)
+	return english.Sprintf("%d %ss", n, noun)
 }
+
+func deadLetters(n int64) string { return counted(n, "dead letter") }
 
 // say tells a person what is going on. Programs, which ask for JSON, are spared it.
 func (a *app) say(text string) {

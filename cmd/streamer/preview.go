@@ -43,9 +43,7 @@ Files stand in for topics and lookup tables.`,
 				step = plan.Steps[len(plan.Steps)-1].Name
 			}
 			results, err := engine.Preview(cmd.Context(), plan, engine.PreviewOptions{Show: []string{step}})
-			if errors.Is(err, engine.ErrNoInput) || errors.Is(err, engine.ErrNoStep) {
-				return wrongCall{err}
-			} else if err != nil {
+			if err != nil {
 				return err
 			}
 			err = writeRows(cmd.OutOrStdout(), results.Rows[step])

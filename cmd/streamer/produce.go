@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,8 +33,6 @@ Records are registry-framed Avro with --schema, and else JSON. If a line is bad,
 			return withServices(config, func(services *connect.Services) error {
 				result, err := produce.Run(cmd.Context(), services.Kafka, services.Registry, options)
 				switch {
-				case errors.As(err, new(produce.InputError)):
-					return wrongCall{err}
 				case err != nil:
 					return err
 				case a.json:
@@ -46,7 +44,7 @@ Records are registry-framed Avro with --schema, and else JSON. If a line is bad,
 				if options.Partitions != 0 && options.Partitions != result.Partitions {
 					a.say(english.Sprintf("The topic was there already, and keeps its %d partitions.", result.Partitions))
 				}
-				_, err = english.Fprintf(cmd.OutOrStdout(), "%d records written to %s as %s\n", result.Rows, result.Topic, result.Format)
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s written to %s as %s\n", counted(result.Rows, "record"), result.Topic, result.Format)
 				return err
 			})
 		},
@@ -57,6 +55,7 @@ Records are registry-framed Avro with --schema, and else JSON. If a line is bad,
 	set.StringSliceVar(&options.Key, "key", nil, "the `ports` of the record key, which decides the partition")
 	set.IntVar(&options.Partitions, "partitions", 0, "the partitions of a new topic (default 1)")
 	set.Float64Var(&options.Rate, "rate", 0, "records a second (default: no limit)")
+	set.BoolVar(&options.Force, "force", false, "write JSON to a topic that holds Avro, or the reverse")
 	set.StringVar(&from, "topology", "", "use the connections of this topology `file`")
 	return cmd
 }

@@ -57,7 +57,7 @@ Both work beside the live feed. If one is interrupted, the same command resumes 
 					report, err = replay.Range(ctx, t, services, from, to, options)
 				}
 				if err != nil || options.DryRun {
-					return refused(err)
+					return err
 				}
 				return errors.Join(a.summarize(out, report), a.writeOutcome(out, t.Name, outcome))
 			})
@@ -75,14 +75,6 @@ Both work beside the live feed. If one is interrupted, the same command resumes 
 	cmd.MarkFlagsMutuallyExclusive("to", "rebuild", "cancel")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "cancel")
 	return cmd
-}
-
-// refused gives a command that has changed nothing the status of a wrong call.
-func refused(err error) error {
-	if errors.As(err, new(replay.Refusal)) {
-		return wrongCall{err}
-	}
-	return err
 }
 
 var outcomes = map[string]string{

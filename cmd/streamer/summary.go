@@ -103,7 +103,9 @@ func countsOf(step *topology.Step, counts flow.Counts) stepCounts {
 		defer delete(other, outcome)
 		return other[outcome]
 	}
-	take(flow.DeadLetters)
+	if take(flow.DeadLetters); step.Operator == "dimension" {
+		take(flow.Out) // it passes rows on too, but counts as a target
+	}
 	return stepCounts{
 		Step: step.Name, Operator: step.Operator, Read: take(flow.In), Written: take(flow.Out) + take(flow.Written),
 		Filtered: take(operators.Filtered), Rejected: take(flow.Rejected), Other: other,

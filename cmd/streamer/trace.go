@@ -50,9 +50,6 @@ Nothing else is changed.`,
 					return err
 				}
 				traces, err := a.findTraces(cmd.Context(), runner, &flags, place)
-				if errors.As(err, new(rerun.Mistake)) {
-					return wrongCall{err}
-				}
 				return errors.Join(a.showTraces(cmd.OutOrStdout(), t, traces), err)
 			})
 		},

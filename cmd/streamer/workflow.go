@@ -53,9 +53,7 @@ The whole file is checked first. The exit status is 1 if any task failed.
 				}
 			}
 			results, err := w.Run(cmd.Context(), options)
-			if errors.Is(err, workflow.ErrNothingToResume) {
-				return wrongCall{err}
-			} else if results == nil {
+			if results == nil {
 				return err
 			}
 			return errors.Join(err, a.writeTasks(cmd.OutOrStdout(), results))

@@ -103,10 +103,12 @@ func (c *Client) classify(err error) error {
 	switch {
 	case distrusted:
 		return retry.Permanent(fmt.Errorf("ClickHouse at %s: %w; name its certificate authority in the connection's TLS settings", c.address, err))
+	case errors.Is(err, driver.ErrAcquireConnTimeout): // whose text advises settings that users do not have
+		err = fmt.Errorf("no answer in %s", c.timeout)
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return retry.Permanent(fmt.Errorf("ClickHouse at %s does not speak TLS; use http://, or its https port", c.address))
 	}
-	return fmt.Errorf("cannot reach ClickHouse at %s: %w", c.address, err)
+	return fmt.Errorf("cannot reach ClickHouse at %s: %w; start it, or correct connections.clickhouse or STREAMER_CLICKHOUSE", c.address, err)
 }
 
 func (c *Client) refusedLogin() error {

@@ -5,6 +5,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ type Options struct {
 	Dir string
 	// UsualPorts listens where clients look by default, not on free ports.
 	UsualPorts bool
-	// Progress, if set, is told about the one-time download of ClickHouse.
+	// Progress, if set, is told about the one-time download of ClickHouse, and its restarts.
 	Progress io.Writer
 }
 
@@ -77,7 +78,7 @@ func (s *Services) start(ctx context.Context, opts Options) (err error) {
 	if s.ClickHouse, err = StartClickHouse(ctx, opts); err != nil {
 		return err
 	}
-	s.started = append(s.started, s.ClickHouse)
+	s.started = append(s.started, s.ClickHouse, revive(s.ClickHouse, cmp.Or(opts.Progress, io.Discard)))
 	return nil
 }
 

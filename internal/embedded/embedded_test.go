@@ -216,3 +216,16 @@ func TestTakenPortSaysWhatToDo(t *testing.T) {
 		t.Errorf("error = %v", err)
 	}
 }
+
+func TestClickHouseIsRevived(t *testing.T) {
+	s := must(Start(t.Context(), Options{}))
+	defer s.Close()
+	query(s.ClickHouse.URL, "CREATE TABLE sales ENGINE = MergeTree ORDER BY id AS SELECT 1 AS id")
+	exited := s.ClickHouse.exited
+	check(s.ClickHouse.process.Kill())
+	<-exited
+	eventually(t, "it answers again", func() bool { return s.ClickHouse.answers(t.Context()) })
+	if count := query(s.ClickHouse.URL, "SELECT count() FROM sales"); count != "1" {
+		t.Errorf("the table has %s rows", count)
+	}
+}

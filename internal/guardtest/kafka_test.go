@@ -203,6 +203,8 @@ func TestWrongLogins(t *testing.T) {
 			s.Env["AWS_ACCESS_KEY_ID"], s.Env["AWS_SECRET_ACCESS_KEY"] = "AKIDEXAMPLE", "aws"+secret
 			s.logIn("mechanism: AWS_MSK_IAM, region: eu-west-1")
 		}, "choose a SASL mechanism that the broker has enabled"},
+		"no TLS":         {func(s *sales) { s.connect("kafka: {brokers: %s}", listeners["TLS"]) }, "wants TLS"},
+		"no login":       {func(s *sales) { s.connect("kafka: {brokers: %s, %s}", listeners["SASL"], trusting) }, "wants a login by"},
 		"no authority":   {func(s *sales) { s.connect("kafka: {brokers: %s, tls: {}}", listeners["TLS"]) }, "check the certificates"},
 		"no certificate": {func(s *sales) { s.connect("kafka: {brokers: %s, %s}", listeners["MUTUAL"], trusting) }, "check the certificates"},
 	}, func(t *testing.T, c wrong) {

@@ -50,8 +50,9 @@ type Config struct {
 // then return the error; see [Retriable].
 type Client struct {
 	transport *kafkago.Transport
-	seeds     []string
+	config    Config
 	closed    atomic.Bool
+	answered  atomic.Bool // by any broker, which shows that the settings fit
 
 	mu           sync.Mutex // guards the routes below
 	contacts     []string   // whom to ask for routes, best first
@@ -71,7 +72,7 @@ func NewClient(config Config) *Client {
 			MetadataTopics: []string{},
 			MetadataTTL:    requestTimeout, // also its timeout for the first answer, which calls wait for
 		},
-		seeds:        slices.Clone(config.Brokers),
+		config:       config,
 		contacts:     slices.Clone(config.Brokers),
 		leaders:      map[string][]string{},
 		coordinators: map[coordinatorKey]string{},

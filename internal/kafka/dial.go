@@ -54,8 +54,6 @@ func (c Config) dial(ctx context.Context, network, broker string) (conn net.Conn
 	if err != nil || c.SASL == nil {
 		return conn, err
 	}
-	deadline, _ := ctx.Deadline()
-	_ = conn.SetDeadline(deadline) // the Transport sets its own next
 	lifetime, err := logIn(ctx, conn, broker, c.SASL)
 	switch {
 	case err != nil:
@@ -76,14 +74,9 @@ func logIn(ctx context.Context, conn net.Conn, broker string, mechanism sasl.Mec
 	if err != nil {
 		return 0, loginError{err}
 	}
-	wire := protocol.NewConn(conn, clientID)
-	wire.SetVersions(map[protocol.ApiKey]int16{protocol.SaslHandshake: 1, protocol.SaslAuthenticate: 1})
-	reply, err := wire.RoundTrip(&saslhandshake.Request{Mechanism: mechanism.Name()})
-	if err != nil {
+	wire := loginWire(ctx, conn)
+	if _, err := handshake(wire, mechanism.Name()); err != nil {
 		return 0, err
-	}
-	if code := reply.(*saslhandshake.Response).ErrorCode; code != 0 {
-		return 0, kafkago.Error(code)
 	}
 	for {
 		reply, err := wire.RoundTrip(&saslauthenticate.Request{AuthBytes: message})
@@ -101,6 +94,27 @@ func logIn(ctx context.Context, conn net.Conn, broker string, mechanism sasl.Mec
 			return time.Duration(answer.SessionLifetimeMs) * time.Millisecond, err
 		}
 	}
+}
+
+// loginWire is for the requests that come before the Transport takes a connection over, and sets its own deadline.
+func loginWire(ctx context.Context, conn net.Conn) *protocol.Conn {
+	deadline, _ := ctx.Deadline()
+	_ = conn.SetDeadline(deadline)
+	wire := protocol.NewConn(conn, clientID)
+	wire.SetVersions(map[protocol.ApiKey]int16{protocol.SaslHandshake: 1, protocol.SaslAuthenticate: 1})
+	return wire
+}
+
+func handshake(wire *protocol.Conn, mechanism string) (*saslhandshake.Response, error) {
+	message, err := wire.RoundTrip(&saslhandshake.Request{Mechanism: mechanism})
+	if err != nil {
+		return nil, err
+	}
+	reply := message.(*saslhandshake.Response)
+	if reply.ErrorCode != 0 {
+		return reply, kafkago.Error(reply.ErrorCode)
+	}
+	return reply, nil
 }
 
 // loginError is a failure to get what a login needs, such as a token. The broker has no part in it.

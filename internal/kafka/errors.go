@@ -22,6 +22,7 @@ var (
 	ErrOffsetOutOfRange = errors.New("offset out of range")
 
 	errCorrupt = errors.New("corrupt record batch")
+	errSilent  = errors.New("it timed out")
 	errClosed  = errors.New("the Kafka client is closed")
 )
 
@@ -150,9 +151,9 @@ type connectionError struct {
 
 func (e *connectionError) Error() string {
 	if e.sent {
-		return fmt.Sprintf("no answer from Kafka broker %s: %v; if this lasts, check whether it wants a SASL login", e.broker, e.cause)
+		return fmt.Sprintf("no answer from Kafka broker %s: %v", e.broker, e.cause)
 	}
-	return fmt.Sprintf("cannot connect to Kafka broker %s: %v; check that it is up, and the address, TLS and SASL settings", e.broker, e.cause)
+	return fmt.Sprintf("cannot connect to Kafka broker %s: %v; start it, or correct connections.kafka or STREAMER_KAFKA", e.broker, e.cause)
 }
 
 // explain sorts an error of the Transport into a setting to fix or an outage.
@@ -163,23 +164,27 @@ func explain(broker string, sent bool, err error) error {
 	if code, ok := errors.AsType[kafkago.Error](err); ok {
 		return fmt.Errorf("broker %s: %w", broker, &refusal{code: code})
 	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	op, _ := errors.AsType[*net.OpError](err)
-	alert := op != nil && op.Op == "remote error" // how crypto/tls reports the peer's refusal
-	if !sent && (untrusted || notTLS || alert) {
+	if !sent && (refusedByTLS(err) || errors.As(err, new(tls.RecordHeaderError))) {
 		return fmt.Errorf("TLS with Kafka broker %s: %w; check the certificates, and that this port uses TLS", broker, err)
 	}
 	if _, ok := errors.AsType[*net.AddrError](err); ok {
 		return fmt.Errorf("bad Kafka broker %q: %w; write it as host:port", broker, err)
 	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errSilent
+	}
 	return &connectionError{broker, sent, err}
 }
 
-// wrap puts what was being done in front of err, and leaves nil alone.
+// unconnected marks an error that any other request would have met too.
+type unconnected struct{ error }
+
+func (u unconnected) Unwrap() error { return u.error }
+
+// wrap puts what was being done in front of err, if that has a bearing on it, and leaves nil alone.
 func wrap(err error, format string, args ...any) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.As(err, new(unconnected)) {
+		return err
 	}
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
 }

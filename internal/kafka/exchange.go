@@ -58,11 +58,20 @@ func (c *Client) send(ctx context.Context, broker string, r request) ([]byte, er
 	defer e.mu.Unlock()
 	switch {
 	case err == nil:
+		c.answered.Store(true)
 		return e.buffer, nil
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, ctx.Err()
 	}
-	return nil, explain(broker, e.sent, err)
+	if err = explain(broker, e.sent, err); !c.answered.Load() && errors.As(err, new(*connectionError)) {
+		if mismatch := c.config.mismatch(ctx, broker, e.sent); mismatch != nil {
+			return nil, unconnected{mismatch}
+		}
+	}
+	if !e.sent {
+		return nil, unconnected{err}
+	}
+	return nil, err
 }
 
 // call is send for messages that kafka-go's struct tags describe. req is a

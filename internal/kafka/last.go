@@ -1,6 +1,9 @@
 package kafka
 
-import "context"
+import (
+	"bytes"
+	"context"
+)
 
 // These calls read a partition in which only the last record counts, and which its writers trim up to a committed one.
 
@@ -72,4 +75,18 @@ func (c *Client) lastIn(ctx context.Context, topic string, partition int32, from
 		return nil
 	})
 	return last, reached, err
+}
+
+// Newest returns the values of about the last n records of the first partition that has any, oldest first.
+func (c *Client) Newest(ctx context.Context, topic string, n int64) (values [][]byte, err error) {
+	ends, err := c.EndOffsets(ctx, topic, true)
+	for partition := 0; partition < len(ends) && len(values) == 0 && err == nil; partition++ {
+		err = c.Scan(ctx, topic, int32(partition), max(ends[partition]-n, 0), ends[partition], func(r Record) error {
+			if len(r.Value) > 0 {
+				values = append(values, bytes.Clone(r.Value))
+			}
+			return nil
+		})
+	}
+	return values, err
 }

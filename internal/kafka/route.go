@@ -85,7 +85,7 @@ func (c *Client) layout(ctx context.Context, topics []string) (l layout, err err
 		if l, err = c.layoutAt(ctx, broker, topics); err != nil {
 			return err
 		}
-		contacts := append([]string{broker}, c.seeds...)
+		contacts := append([]string{broker}, c.config.Brokers...)
 		for _, other := range l.brokers {
 			contacts = append(contacts, other)
 		}

@@ -1,8 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +15,8 @@ import (
 	"github.com/segmentio/kafka-go/protocol/createtopics"
 	"github.com/segmentio/kafka-go/protocol/deletetopics"
 	"github.com/segmentio/kafka-go/protocol/describeconfigs"
+
+	"streamer/internal/suggest"
 )
 
 // Partitions asks a broker how many partitions a topic has. It never creates one.
@@ -195,4 +200,14 @@ func (c *Client) setting(ctx context.Context, topic, setting string) (value stri
 		return errors.New("the broker does not report it")
 	})
 	return value, wrap(err, "read %s of topic %q", setting, topic)
+}
+
+// streamersTopic matches the topics that a topology keeps for itself.
+var streamersTopic = regexp.MustCompile(`^__|\.(checkpoints|outbox|state|exchange|ledger|dead-letters)$`)
+
+// NoTopic returns the error for a source topic that is missing, with the names that may have been meant.
+func (c *Client) NoTopic(ctx context.Context, name string) error {
+	topics, _ := c.Topics(ctx)
+	hint := suggest.Hint(name, slices.DeleteFunc(topics, streamersTopic.MatchString))
+	return fmt.Errorf("there is no topic %q%s", name, cmp.Or(hint, "; load one with streamer produce"))
 }

@@ -63,6 +63,7 @@ func TestValues(t *testing.T) {
 		want any
 	}{
 		{"list: [NULL, TRUE, 1.50, 007, 1_000, ~, '', :LKP.x(a), it's]", texts, "NULL TRUE 1.50 007 1_000 ~  :LKP.x(a) it's"},
+		{"{list: [host:6379, 10.0.0.1:1, 08:00:10, c], map: {a: b:1}}", texts, "host:6379 10.0.0.1:1 08:00:10 c a=b:1"},
 		{"list: :LKP.x(a, b)", texts, ":LKP.x(a, b)"},
 		{"list: a || '\t' || b", texts, "a || '\t' || b"},
 		{"list: it's fine # isn't it", texts, "it's fine"},
@@ -119,7 +120,7 @@ func TestProblems(t *testing.T) {
 	}
 	const (
 		comma  = "inside { } or [ ], YAML ends this value at its first comma; write "
-		indent = "this line does not fit here; indent it like the fields or items beside it"
+		indent = "this line does not fit here; indent it, or the line above, like the fields or items beside it"
 	)
 	for _, c := range []struct{ yaml, want string }{
 		{"txet: a\nmode: apend\ncount: 3000000000\non: yes\nshare: .nan\nsize: 4X\nevery: -1s", `f:1:1: unknown field "txet"; did you mean "text"?
@@ -136,7 +137,9 @@ f:7:8: every: "-1s" is not a duration; write one such as 500ms, 30s, 5m, 1h30m o
 		{"map:\n\ta: b", "f:2:1: YAML does not allow tabs here; indent with spaces"},
 		{"map:\n  a: b\n c: d", "f:3:2: " + indent + `, and put ": " after a field's name`},
 		{"map:\n  a: b\n   c: d", "f:3:4: " + indent},
-		{"list: [a, b\ntext: c", "f:2:1: ',' or ']' must be specified"},
+		{"list: [a, b\ntext: c", "f:1:7: this [ is never closed"},
+		{"map: {a: b\ntext: f(a, b)", "f:1:6: this { is never closed"},
+		{"list:\n- a: b\n  a: c", `f:3:3: "a" is given twice; the first is on line 2; if a new item starts here, put "- " before it`},
 		{"map: {r: ROUND(x, 2), s: f(y, 'a')}", "f:1:10: " + comma + `"ROUND(x, 2)"` + "\nf:1:26: " + comma + `"f(y, 'a')"`},
 		{"ports: {a: {value: x, type: decimal(10,2)}}", "f:1:29: " + comma + `"decimal(10,2)"`},
 		{"list: [f(a, b)]", "f:1:8: " + comma + `"f(a, b)"`},

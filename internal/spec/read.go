@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -13,6 +15,8 @@ import (
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
+
+	"streamer/internal/suggest"
 )
 
 const (
@@ -28,7 +32,10 @@ const (
 // ReadFile reads a file that Decode may take: enough of it to tell that it is too large.
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		nearby, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "*.y*ml"))
+		return nil, fmt.Errorf("there is no file %s%s", path, suggest.Hint(path, nearby))
+	} else if err != nil {
 		return nil, err
 	}
 	defer f.Close()
@@ -87,6 +94,7 @@ func read(name string, data []byte, getenv func(string) string) (*node, error) {
 		return nil, start.Errorf(tooLarge, maxValues)
 	}
 	r.places = place(text, tokens)
+	tokens = r.joinColons(tokens)
 	if err := r.inspect(tokens); err != nil {
 		return nil, err
 	}
@@ -188,7 +196,9 @@ func (r *reader) mapping(n *node, from *ast.MappingNode) {
 		case *ast.AnchorNode, *ast.AliasNode, *ast.TagNode, *ast.MappingKeyNode:
 			r.problem(key.Pos, "a name must be plain text; put it in double quotes")
 		}
-		if first, twice := seen[key.Value]; twice {
+		if first, twice := seen[key.Value]; twice && first == n.Pos && first.Column > 1 {
+			r.problem(key.Pos, `%q is given twice; the first is on line %d; if a new item starts here, put "- " before it`, key.Value, first.Line)
+		} else if twice {
 			r.problem(key.Pos, "%q is given twice; the first is on line %d", key.Value, first.Line)
 		}
 		seen[key.Value] = key.Pos

@@ -42,6 +42,48 @@ func place(text string, tokens token.Tokens) map[*token.Token]extent {
 	return places
 }
 
+// joinColons mends a list inside braces, where the lexer cuts a plain item such as host:6379 at its colon.
+// In YAML a colon ends a name only if a blank follows, or if the name is quoted.
+func (r *reader) joinColons(tokens token.Tokens) (joined token.Tokens) {
+	isPlain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator }
+	var open []token.Type
+	for i := 0; i < len(tokens); i++ {
+		t := tokens[i]
+		switch t.Type {
+		case token.MappingStartType, token.SequenceStartType:
+			open = append(open, t.Type)
+		case token.MappingEndType, token.SequenceEndType:
+			open = open[:max(len(open)-1, 0)]
+		}
+		if len(open) > 0 && open[len(open)-1] == token.SequenceStartType && i+2 < len(tokens) && isPlain(t) &&
+			tokens[i+1].Type == token.MappingValueType && isPlain(tokens[i+2]) && r.places[tokens[i+1]].end == r.places[tokens[i+2]].start {
+			whole := extent{r.places[t].start, r.places[tokens[i+2]].end}
+			t = token.String(r.file.text[whole.start:whole.end], r.file.text[whole.start:whole.end], t.Position)
+			r.places[t], i = whole, i+2
+		}
+		t.Next = nil
+		joined.Add(t)
+	}
+	return joined
+}
+
+// unclosed returns the first bracket that nothing closes, or nil.
+func unclosed(tokens token.Tokens) *token.Token {
+	var open []*token.Token
+	for _, t := range tokens {
+		switch t.Type {
+		case token.MappingStartType, token.SequenceStartType:
+			open = append(open, t)
+		case token.MappingEndType, token.SequenceEndType:
+			open = open[:max(len(open)-1, 0)]
+		}
+	}
+	if len(open) == 0 {
+		return nil
+	}
+	return open[0]
+}
+
 // inspect looks at the tokens before they are parsed, for nesting past the limit and for values that YAML has cut up.
 func (r *reader) inspect(tokens token.Tokens) error {
 	var problems []error
@@ -78,6 +120,10 @@ func (r *reader) inspect(tokens token.Tokens) error {
 			problems = append(problems, r.file.pos(here.start).Errorf("%s; %s", reason, fix))
 			resume = here.start + len(meant)
 		}
+	}
+	// Below a bracket that is left open, every line looks cut up.
+	if t := unclosed(tokens); t != nil && (len(problems) == 0 || Problems(problems[0])[0].Line > r.pos(t).Line) {
+		return r.pos(t).Errorf("this %s is never closed", t.Value)
 	}
 	return errors.Join(problems...)
 }
@@ -193,4 +239,4 @@ func (r *reader) syntaxProblem(err error) error {
 	return r.file.pos(at).Errorf("%s", message)
 }
 
-const badIndent = "this line does not fit here; indent it like the fields or items beside it"
+const badIndent = "this line does not fit here; indent it, or the line above, like the fields or items beside it"

@@ -3,6 +3,7 @@ package suggest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -15,6 +16,9 @@ const mostListed = 12
 func Hint(name string, valid []string) string {
 	if len(valid) == 0 {
 		return ""
+	}
+	if first, _, several := strings.Cut(name, ","); several && slices.Contains(valid, first) {
+		return "; write several as a list, in [ ]"
 	}
 	nearest, least := "", 0
 	for i, candidate := range valid {
