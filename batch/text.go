@@ -2,8 +2,10 @@ package batch
 
 import (
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/hex"
 	"math"
+	"math/bits"
 	"strconv"
 	"unicode/utf8"
 )
@@ -134,19 +136,40 @@ func (c *Column) appendItemsJSON(dst []byte, row int) []byte {
 	return append(dst, brackets[1])
 }
 
-// AppendJSON appends a row as a JSON object of the ports that are not hidden.
+// AppendJSON appends a row as a JSON object of the ports that are not hidden. For many rows, use a JSONWriter.
 func (b *Batch) AppendJSON(dst []byte, row int) []byte {
+	return NewJSONWriter(b.Ports).Append(dst, b.Columns, row)
+}
+
+// JSONWriter writes rows as JSON objects of the ports that are not hidden, whose names it spells once.
+type JSONWriter struct {
+	keys []byte
+	ends []int // in keys, for each port; a hidden one has no key
+}
+
+// NewJSONWriter returns a writer of rows with these ports.
+func NewJSONWriter(ports Schema) JSONWriter {
+	w := JSONWriter{make([]byte, 0, 16*len(ports)), make([]int, len(ports))}
+	for i := range ports {
+		if !ports[i].Hidden {
+			if len(w.keys) > 0 {
+				w.keys = append(w.keys, ',')
+			}
+			w.keys = append(AppendJSONString(w.keys, []byte(ports[i].Name)), ':')
+		}
+		w.ends[i] = len(w.keys)
+	}
+	return w
+}
+
+// Append appends one row.
+func (w JSONWriter) Append(dst []byte, columns []*Column, row int) []byte {
 	dst = append(dst, '{')
-	start := len(dst)
-	for i := range b.Ports {
-		if b.Ports[i].Hidden {
-			continue
+	start := 0
+	for i, end := range w.ends {
+		if end > start {
+			dst, start = columns[i].AppendJSON(append(dst, w.keys[start:end]...), row), end
 		}
-		if len(dst) > start {
-			dst = append(dst, ',')
-		}
-		dst = append(AppendJSONString(dst, []byte(b.Ports[i].Name)), ':')
-		dst = b.Columns[i].AppendJSON(dst, row)
 	}
 	return append(dst, '}')
 }
@@ -156,19 +179,30 @@ func (b *Batch) AppendJSON(dst []byte, row int) []byte {
 func AppendJSONString(dst, text []byte) []byte {
 	dst = append(dst, '"')
 	start := 0
-	for i := 0; i < len(text); i++ {
-		char := text[i]
-		if char >= utf8.RuneSelf {
-			if _, size := utf8.DecodeRune(text[i:]); size > 1 {
-				i += size - 1
-				continue
-			}
-		} else if char >= ' ' && char != '"' && char != '\\' {
-			continue
+	for i := PlainJSONEnd(text, 0); i < len(text); i = PlainJSONEnd(text, i) {
+		_, size := utf8.DecodeRune(text[i:])
+		if size == 1 {
+			dst, start = appendEscape(append(dst, text[start:i]...), text[i]), i+1
 		}
-		dst, start = appendEscape(append(dst, text[start:i]...), char), i+1
+		i += size
 	}
 	return append(append(dst, text[start:]...), '"')
+}
+
+// PlainJSONEnd returns the position of the first quote, backslash, control character or byte beyond ASCII.
+func PlainJSONEnd(data []byte, pos int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; pos+8 <= len(data); pos += 8 {
+		word := binary.LittleEndian.Uint64(data[pos:])
+		// Subtracting sets the high bit of a byte that is smaller. Borrows only disturb the bytes after a match.
+		if found := (word | (word - ones*' ') | (word ^ ones*'"' - ones) | (word ^ ones*'\\' - ones)) & highs; found != 0 {
+			return pos + bits.TrailingZeros64(found)/8
+		}
+	}
+	for pos < len(data) && data[pos] != '"' && data[pos] != '\\' && data[pos]-' ' < utf8.RuneSelf-' ' {
+		pos++
+	}
+	return pos
 }
 
 func appendEscape(dst []byte, char byte) []byte {

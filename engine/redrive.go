@@ -128,9 +128,10 @@ func (e *entry) reset() {
 // redriver takes one shard's part of a redrive in. Its place is in the checkpoint, so it moves in the very
 // transaction that holds what the rows have caused, and the dead letters of those that failed again.
 type redriver struct {
-	shard *shard
-	place ledger.Place
-	after int // redrives up to this number were over when the shard was fenced
+	letters sinks.LetterReader
+	shard   *shard
+	place   ledger.Place
+	after   int // redrives up to this number were over when the shard was fenced
 
 	ledger  *ledger.Ledger // that holds the redrive; nil if there is nothing to do
 	left    []ledger.Stretch
@@ -186,7 +187,7 @@ func (r *redriver) work(ctx context.Context) (worked bool, err error) {
 
 func (r *redriver) take(ctx context.Context, partition int32, record kafka.Record) error {
 	s, request := r.shard, r.ledger.Redrive
-	l, err := sinks.ReadLetter(partition, record)
+	l, err := r.letters.Read(partition, record)
 	if err != nil || !request.Covers(request.Topic, l) || request.ShardOf(l) != s.number {
 		return nil //nolint:nilerr // the command has refused what it could not read, and skipped what is no letter
 	}

@@ -33,7 +33,7 @@ type Finder struct {
 
 	index *index
 	limit int
-	// asked holds the keys that the table has answered for in this commit. Only for them is a miss believed.
+	// asked holds the keys that may miss, and that the table has answered for in this commit. Only for them is a miss believed.
 	asked      map[string]struct{}
 	askedBytes int
 	fresh      bool // asked and generation date from lastCommit
@@ -213,7 +213,7 @@ func (f *Finder) search(now int64) (hits int) {
 // distinctKeys returns the keys of the pending rows, and puts their values in wanted.
 func (f *Finder) distinctKeys() []string {
 	var keys []string
-	seen := map[string]bool{}
+	seen := make(map[string]bool, len(f.pending))
 	f.wanted.Reset()
 	for _, row := range f.pending {
 		if encoded := f.encoded.Bytes(int(row)); !seen[string(encoded)] {
@@ -244,14 +244,20 @@ func (f *Finder) askTable(ctx context.Context, now int64) error {
 	wanted := make(map[string]bool, len(keys))
 	for _, key := range keys {
 		f.index.drop([]byte(key))
-		wanted[key], f.asked[key] = true, struct{}{}
-		f.askedBytes += entryBytes + len(key)
+		wanted[key] = true
 	}
 	var key []byte
 	for row := range f.fetched.Len() {
 		// A database may compare more loosely than we do, and send rows of other keys.
 		if key = batch.AppendValues(key[:0], f.fetched.Columns[:f.layout.keys], row); wanted[string(key)] {
 			f.index.add(key, f.fetched.Columns[f.layout.keys:], row, now+f.ttl.Milliseconds())
+		}
+	}
+	for _, key := range keys {
+		// A key that has a row can miss only by its date.
+		if _, found := f.index.entries[key]; !found || f.index.dated {
+			f.asked[key] = struct{}{}
+			f.askedBytes += entryBytes + len(key)
 		}
 	}
 	if f.cache == nil {

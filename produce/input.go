@@ -146,7 +146,7 @@ func (in *input) check(ctx context.Context) (largest placedSize, err error) {
 
 // each visits the records in order, and stops at the first bad line.
 func (in *input) each(ctx context.Context, schemaID int32, visit func(record) error) (err error) {
-	encoder := schemas.NewJSONEncoder()
+	encoder := schemas.NewJSONEncoder(in.file.Ports())
 	if in.writer != nil {
 		if encoder, err = in.writer.NewEncoder(schemaID, in.file.Ports()); err != nil {
 			return err

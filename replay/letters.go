@@ -78,9 +78,10 @@ func (s *session) scan(ctx context.Context, topic string, stable bool, visit fun
 	if errors.Is(err, kafka.ErrNoTopic) {
 		return nil, nil
 	}
+	var letters sinks.LetterReader
 	for p := int32(0); err == nil && int(p) < len(ends); p++ {
 		err = s.services.Kafka.Scan(ctx, topic, p, 0, ends[p], func(record kafka.Record) error {
-			l, err := sinks.ReadLetter(p, record)
+			l, err := letters.Read(p, record)
 			if err != nil && !errors.Is(err, sinks.ErrNoLetter) {
 				return retry.Permanent(fmt.Errorf("dead letter %s:%d:%d: %w", topic, p, record.Offset, err))
 			}

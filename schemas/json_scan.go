@@ -1,8 +1,6 @@
 package schemas
 
 import (
-	"encoding/binary"
-	"math/bits"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -52,28 +50,12 @@ func (s *jsonScanner) space(pos int) int {
 	return pos
 }
 
-// plainEnd returns the position of the first quote, backslash, control character or byte beyond ASCII.
-func plainEnd(data []byte, pos int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; pos+8 <= len(data); pos += 8 {
-		word := binary.LittleEndian.Uint64(data[pos:])
-		// Subtracting sets the high bit of a byte that is smaller. Borrows only disturb the bytes after a match.
-		if found := (word | (word - ones*' ') | (word ^ ones*'"' - ones) | (word ^ ones*'\\' - ones)) & highs; found != 0 {
-			return pos + bits.TrailingZeros64(found)/8
-		}
-	}
-	for pos < len(data) && data[pos] != '"' && data[pos] != '\\' && data[pos]-' ' < utf8.RuneSelf-' ' {
-		pos++
-	}
-	return pos
-}
-
 // text reads the string whose opening quote is at pos. The result is valid until the next string.
 func (s *jsonScanner) text(pos int) (text []byte, end int) {
 	data, start := s.data, pos+1
 	escaped := false
 	s.lossy = false
-	for pos = plainEnd(data, start); ; pos = plainEnd(data, pos) {
+	for pos = batch.PlainJSONEnd(data, start); ; pos = batch.PlainJSONEnd(data, pos) {
 		switch c := s.at(pos); {
 		case c == '"' && !escaped:
 			return data[start:pos], pos + 1

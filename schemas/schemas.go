@@ -85,11 +85,11 @@ func NullRow(columns []*batch.Column, row int) {
 	}
 }
 
-type jsonEncoder struct{}
+type jsonEncoder struct{ batch.JSONWriter }
 
 // NewJSONEncoder returns an encoder of JSON objects, whose keys are the ports that are not hidden.
-func NewJSONEncoder() Encoder { return jsonEncoder{} }
+func NewJSONEncoder(ports batch.Schema) Encoder { return jsonEncoder{batch.NewJSONWriter(ports)} }
 
-func (jsonEncoder) Encode(dst []byte, b *batch.Batch, row int) ([]byte, error) {
-	return b.AppendJSON(dst, row), nil
+func (e jsonEncoder) Encode(dst []byte, b *batch.Batch, row int) ([]byte, error) {
+	return e.Append(dst, b.Columns, row), nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"streamer/batch"
@@ -61,8 +60,15 @@ type StoredRow struct {
 	Time    *int64          `json:"event_time,omitempty"` // µs
 }
 
-// Encode returns the dead letter as a record of at most maxBytes.
-func (d *DeadLetter) Encode(maxBytes int) (kafka.Record, error) {
+// LetterWriter encodes the dead letters of one batch, whose ports it spells once. Its zero value is ready.
+type LetterWriter struct {
+	values batch.JSONWriter
+	row    []byte // the last StoredRow
+	head   int    // its bytes before the values
+}
+
+// Encode returns a dead letter as a record of at most maxBytes.
+func (w *LetterWriter) Encode(d *DeadLetter, maxBytes int) (kafka.Record, error) {
 	var record kafka.Record
 	if d.Record != nil {
 		record = kafka.Record{Key: d.Record.Key, Value: d.Record.Value, Headers: d.Record.Headers}
@@ -72,7 +78,7 @@ func (d *DeadLetter) Encode(maxBytes int) (kafka.Record, error) {
 	var row []byte
 	if !d.AtSource {
 		var err error
-		if row, err = d.storedRow(); err != nil {
+		if row, err = w.storedRow(d); err != nil {
 			return record, err
 		}
 	}
@@ -116,18 +122,25 @@ func (d *DeadLetter) describe(headers, own kafka.Headers) kafka.Headers {
 	return headers
 }
 
-func (d *DeadLetter) storedRow() ([]byte, error) {
-	meta := &d.Rows.Meta[d.Row]
-	shown := batch.Batch{Ports: slices.Clone(d.Rows.Ports), Columns: d.Rows.Columns, Meta: d.Rows.Meta}
-	for i := range shown.Ports {
-		shown.Ports[i].Hidden = false
+// storedRow appends the values itself, since json.Marshal would parse them again.
+func (w *LetterWriter) storedRow(d *DeadLetter) ([]byte, error) {
+	if w.head == 0 {
+		ports, err := json.Marshal(d.Rows.Ports)
+		if err != nil {
+			return nil, err
+		}
+		w.values = batch.NewJSONWriter(shown(d.Rows.Ports))
+		w.row = fmt.Appendf(nil, `{"ports":%s,"values":`, ports)
+		w.head = len(w.row)
 	}
-	row := StoredRow{
-		Ports: d.Rows.Ports, Values: shown.AppendJSON(nil, int(d.Row)),
-		Version: versionText(meta.Version), Delete: meta.Change == batch.Delete,
+	meta := &d.Rows.Meta[d.Row]
+	w.row = append(w.values.Append(w.row[:w.head], d.Rows.Columns, int(d.Row)), `,"version":"`+versionText(meta.Version)+`"`...)
+	if meta.Change == batch.Delete {
+		w.row = append(w.row, `,"delete":true`...)
 	}
 	if meta.Time != batch.NoTime {
-		row.Time = &meta.Time
+		w.row = strconv.AppendInt(append(w.row, `,"event_time":`...), meta.Time, 10)
 	}
-	return json.Marshal(row)
+	w.row = append(w.row, '}')
+	return w.row, nil
 }

@@ -1,6 +1,8 @@
 package sinks
 
 import (
+	"bytes"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,7 +27,10 @@ type Origin struct {
 	RecordTime int64  `json:"record_time,omitempty"` // the source record's timestamp, in ms
 }
 
-func versionText(v batch.Int128) string { return fmt.Sprintf("%016x%016x", v.Hi, v.Lo) }
+func versionText(v batch.Int128) string {
+	digits := v.BigEndian()
+	return hex.EncodeToString(digits[:])
+}
 
 // Letter is a dead letter as it is read back. It borrows its record's memory.
 type Letter struct {
@@ -48,11 +53,23 @@ type Letter struct {
 // ErrNoLetter marks a record that streamer has not written as a dead letter.
 var ErrNoLetter = errors.New("not a dead letter")
 
-// ReadLetter reads a record of a dead-letter topic.
-func ReadLetter(partition int32, record kafka.Record) (*Letter, error) {
+// LetterReader reads the records of a dead-letter topic. Its zero value is ready.
+type LetterReader struct {
+	// Most letters have the ports of the one before, and parsing those is most of the work.
+	head  []byte // the last StoredRow, up to the comma after its ports
+	ports batch.Schema
+	rest  []byte
+	added map[string][]byte
+}
+
+// Read reads one record. Letters may share their ports.
+func (r *LetterReader) Read(partition int32, record kafka.Record) (*Letter, error) {
 	l := &Letter{Record: record, Partition: partition, Meta: batch.Meta{Time: batch.NoTime}}
 	// The source record may itself be a dead letter, so only the headers from the last format on count.
-	added, seen := map[string][]byte{}, 0
+	if clear(r.added); r.added == nil {
+		r.added = map[string][]byte{}
+	}
+	added, seen := r.added, 0
 	for name, value := range record.Headers.All() {
 		if string(name) == HeaderFormat {
 			l.ownHeaders = seen
@@ -65,9 +82,11 @@ func ReadLetter(partition int32, record kafka.Record) (*Letter, error) {
 	} else if format == "" || json.Unmarshal(added[HeaderOrigin], &l.Origin) != nil || l.Shard < 0 {
 		return nil, ErrNoLetter
 	}
-	if _, err := fmt.Sscanf(l.Version, "%16x%16x", &l.Meta.Version.Hi, &l.Meta.Version.Lo); err != nil {
+	version, err := hex.DecodeString(l.Version)
+	if err != nil || len(version) != 16 {
 		return nil, ErrNoLetter
 	}
+	l.Meta.Version = batch.FromBigEndian(version)
 	l.Step, l.Code, l.Error = string(added[HeaderStep]), string(added[HeaderCode]), string(added[HeaderError])
 	l.RecordOmitted = string(added[HeaderOmitted]) == omittedAll
 	if l.Source = string(added[HeaderTopic]); l.Source != "" {
@@ -79,7 +98,7 @@ func ReadLetter(partition int32, record kafka.Record) (*Letter, error) {
 		l.Meta.Partition, l.Meta.Offset = int32(number), offset
 	}
 	if row := added[HeaderRow]; row != nil {
-		if json.Unmarshal(row, &l.Row) != nil || l.Row == nil {
+		if l.Row = r.storedRow(row); l.Row == nil {
 			return nil, ErrNoLetter
 		}
 		if l.Row.Delete {
@@ -90,6 +109,23 @@ func ReadLetter(partition int32, record kafka.Record) (*Letter, error) {
 		}
 	}
 	return l, nil
+}
+
+// storedRow returns nil if the text is none.
+func (r *LetterReader) storedRow(text []byte) (row *StoredRow) {
+	if rest, same := bytes.CutPrefix(text, r.head); same && len(r.head) > 0 {
+		r.rest = append(append(r.rest[:0], '{'), rest...)
+		if row = (&StoredRow{Ports: r.ports}); json.Unmarshal(r.rest, row) != nil {
+			return nil
+		}
+		return row
+	}
+	if json.Unmarshal(text, &row) != nil || row == nil {
+		return nil
+	}
+	ports, _ := json.Marshal(row.Ports) // they were just read from JSON
+	r.head, r.ports = fmt.Appendf(nil, `{"ports":%s,`, ports), row.Ports
+	return row
 }
 
 // SourceRecord returns the record as its topic had it.

@@ -53,16 +53,17 @@ func (f *File) header() (line []byte) {
 
 // lineEncoder writes rows as the lines of a file.
 type lineEncoder struct {
-	csv  bool
-	rows batch.Batch
-	text []byte
+	csv     bool
+	json    batch.JSONWriter
+	columns []*batch.Column
+	text    []byte
 }
 
 func (e *lineEncoder) appendLine(line []byte, row int) []byte {
 	if !e.csv {
-		return append(e.rows.AppendJSON(line, row), '\n')
+		return append(e.json.Append(line, e.columns, row), '\n')
 	}
-	for i, column := range e.rows.Columns {
+	for i, column := range e.columns {
 		if line = appendSeparator(line, i); !column.IsNull(row) {
 			e.text = column.AppendText(e.text[:0], row)
 			line = appendCell(line, e.text, column.Type.Kind == batch.String)
@@ -81,7 +82,7 @@ func appendSeparator(line []byte, cell int) []byte {
 // appendCell quotes empty text, which NULL is not, and puts an apostrophe before text that a spreadsheet would run as a formula.
 func appendCell(line, text []byte, isText bool) []byte {
 	formula := isText && len(text) > 1 && strings.IndexByte("=+-@\t\r", text[0]) >= 0 && len(bytes.Trim(text[1:], "0123456789. ")) > 0
-	if len(text) > 0 && !formula && !bytes.ContainsAny(text, "\",\r\n") {
+	if len(text) > 0 && !formula && !needsQuotes(text) {
 		return append(line, text...)
 	}
 	if line = append(line, '"'); formula {
@@ -93,4 +94,14 @@ func appendCell(line, text []byte, isText bool) []byte {
 		}
 	}
 	return append(line, '"')
+}
+
+// needsQuotes is a loop because bytes.ContainsAny builds a set at each call, which a short cell does not repay.
+func needsQuotes(text []byte) bool {
+	for _, b := range text {
+		if b <= ',' && (b == ',' || b == '"' || b == '\r' || b == '\n') {
+			return true
+		}
+	}
+	return false
 }

@@ -46,7 +46,7 @@ func (f *File) Open(length int64) (*Spool, error) {
 	}
 	path := filepath.Join(dir, "."+filepath.Base(f.Path)+".spool")
 	s := &Spool{target: f, lock: flock.New(path), size: length, synced: length}
-	s.encoder = lineEncoder{csv: f.csv, rows: batch.Batch{Ports: shown(f.in.Ports.Pick(f.in.Write))}}
+	s.encoder = lineEncoder{csv: f.csv, json: batch.NewJSONWriter(shown(f.in.Ports.Pick(f.in.Write)))}
 	if locked, err := s.lock.TryLock(); err != nil {
 		return nil, err
 	} else if !locked {
@@ -77,8 +77,7 @@ func (s *Spool) resume() (err error) {
 
 // Write adds rows. An error shows at the next Sync.
 func (s *Spool) Write(in *batch.Batch) {
-	rows := &s.encoder.rows
-	rows.Columns, rows.Meta, s.key = in.Pick(rows.Columns, s.target.in.Write), in.Meta, in.Pick(s.key, s.target.in.Key)
+	s.encoder.columns, s.key = in.Pick(s.encoder.columns, s.target.in.Write), in.Pick(s.key, s.target.in.Key)
 	for row := range in.Meta {
 		change := batch.AppendValues(batch.Sized(s.change, spoolHeader), s.key, row)
 		keyEnd := len(change)

@@ -82,7 +82,7 @@ func (t *Topic) NewWriter() (*TopicWriter, error) {
 }
 
 func (p *topicPart) newWriter() (w partWriter, err error) {
-	w = partWriter{picked: p.picked, encoder: schemas.NewJSONEncoder(), rows: batch.Batch{Ports: p.ports}}
+	w = partWriter{picked: p.picked, encoder: schemas.NewJSONEncoder(p.ports), rows: batch.Batch{Ports: p.ports}}
 	if p.avro != nil {
 		w.encoder, err = p.avro.NewEncoder(p.id, p.ports)
 	}

@@ -105,9 +105,9 @@ func (a *app) say(text string) {
 }
 
 func writeRows(w io.Writer, rows *batch.Batch) error {
-	out := bufio.NewWriter(w)
+	out, objects := bufio.NewWriterSize(w, 64<<10), batch.NewJSONWriter(rows.Ports)
 	for row := range rows.Len() {
-		_, _ = out.Write(append(rows.AppendJSON(out.AvailableBuffer(), row), '\n'))
+		_, _ = out.Write(append(objects.Append(out.AvailableBuffer(), rows.Columns, row), '\n'))
 	}
 	return out.Flush()
 }
