@@ -14,6 +14,10 @@ type pairing struct {
 	refs    []state.Ref
 	matches int64 // of the preserved input row whose candidates have not ended yet
 
+	loaded []state.Ref       // the stored rows that have been decoded
+	places []int32           // by candidate: its row among those
+	recent [recentRows]int32 // by a hash of a Ref: where it may be among those
+
 	where              *expr.Evaluator // nil for none
 	met                []bool          // by candidate
 	failures, rejected batch.Failures
@@ -65,28 +69,48 @@ func (o *joinerOp) emitPairs(side *joinSide, in *batch.Batch, out Output) error 
 	return out.Emit(0, p.output)
 }
 
-// loadOthers decodes one stored row for each candidate.
+// recentRows is how many decoded rows loadOthers can find again.
+const recentRows = 1024
+
+// loadOthers gives each candidate its stored row. A row that many of them share is decoded once.
 func (o *joinerOp) loadOthers(other *joinSide) error {
-	other.stored.Reset()
-	other.ids.Resize(len(o.pairs.refs))
-	for i, r := range o.pairs.refs {
-		if r == 0 {
-			for _, c := range other.stored.Columns {
-				c.AppendNull()
+	p, decoded := &o.pairs, other.decoded
+	decoded.Reset()
+	other.ids.Resize(len(p.refs))
+	p.places, p.loaded = p.places[:0], p.loaded[:0]
+	for i, r := range p.refs {
+		place := &p.recent[uint32(r)*0x9e3779b1>>16%recentRows]
+		if int(*place) >= len(p.loaded) || p.loaded[*place] != r {
+			*place, p.loaded = int32(len(p.loaded)), append(p.loaded, r)
+			if err := o.decode(other, r); err != nil {
+				return err
 			}
-			other.stored.Meta = append(other.stored.Meta, batch.Meta{})
-			continue
 		}
-		payload := o.rows.Payload(r)
-		other.stored.Meta = append(other.stored.Meta, readMeta(payload, metaWhole))
-		if _, err := batch.ReadValues(payload[other.portsAt:], other.stored.Columns); err != nil {
-			return err
-		}
-		if other.idPort != 0 {
+		if p.places = append(p.places, *place); other.idPort != 0 && r != 0 {
 			other.ids.Wides[i] = idOf(o.rows.Item(r))
 		}
 	}
+	if other.stored = decoded; decoded.Len() < len(p.refs) {
+		other.stored = other.repeated
+		other.stored.Gather(decoded, p.places)
+	}
 	return nil
+}
+
+// decode adds a stored row to the side's decoded ones, or NULLs for none.
+func (o *joinerOp) decode(side *joinSide, r state.Ref) error {
+	rows := side.decoded
+	if r == 0 {
+		for _, c := range rows.Columns {
+			c.AppendNull()
+		}
+		rows.Meta = append(rows.Meta, batch.Meta{})
+		return nil
+	}
+	payload := o.rows.Payload(r)
+	rows.Meta = append(rows.Meta, readMeta(payload, metaWhole))
+	_, err := batch.ReadValues(payload[side.portsAt:], rows.Columns)
+	return err
 }
 
 func (o *joinerOp) loadIDs(side *joinSide, rows int) {

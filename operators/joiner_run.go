@@ -36,8 +36,10 @@ type joinSide struct {
 	lane    int
 	other   *joinSide
 	portsAt int           // in a payload
-	stored  *batch.Batch  // the rows of this side that are being paired
+	stored  *batch.Batch  // the rows of this side that are being paired: decoded, or else repeated
 	ids     *batch.Column // of those, or of the input's rows
+
+	decoded, repeated *batch.Batch
 }
 
 // A row of a growing stream has no key, so a join that may withdraw it gives it an id: a hash of where it came from
@@ -75,7 +77,8 @@ func newJoinerOp(j *joining, node string, rt *Runtime) *joinerOp {
 }
 
 func newJoinSide(in *joinInput, lane int, other *joinSide) joinSide {
-	side := joinSide{joinInput: in, lane: lane, other: other, portsAt: metaWhole, stored: batch.New(in.in.Ports), ids: batch.NewColumn(rowIDType)}
+	side := joinSide{joinInput: in, lane: lane, other: other, portsAt: metaWhole, ids: batch.NewColumn(rowIDType)}
+	side.decoded, side.repeated = batch.New(in.in.Ports), batch.New(in.in.Ports)
 	if in.preserved {
 		side.portsAt += 8
 	}

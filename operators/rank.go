@@ -38,9 +38,8 @@ func (c *Rank) Plan(p *Planner, in Stream) (Stream, error) {
 		if err := c.planWindow(p, &r); err != nil {
 			return Stream{}, err
 		}
-	} else if in.origin().MarksSole {
-		r.planHeat(p)
 	}
+	r.planShortlist(p)
 	out := in
 	out.Ports, out.Route, out.Changes = r.ports(), 0, true
 	if !in.Changes {

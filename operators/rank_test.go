@@ -52,6 +52,30 @@ func TestRankGivesTheBatchAnswer(t *testing.T) {
 	}
 }
 
+// The model's batches are too small to crowd a group.
+func TestRankOfLargeBatches(t *testing.T) {
+	for _, ties := range []string{"cut", "keep"} {
+		forSeeds(t, ties, 10, func(t *testing.T, random *rand.Rand, p *pipeline) {
+			in, limit, want := &feed{Stream: timedSource(t, recordPorts, false)}, 1+random.IntN(12), []string(nil)
+			for i, version := range random.Perm(600) {
+				in.records = append(in.records, record{id: version, g: random.IntN(1+i%40) - 1, v: random.IntN(50) - 1, s: "a", version: version + 1})
+			}
+			for _, rows := range groupBy(in.live(), byG) {
+				want = append(want, ranked(rows, limit, ties == "keep", func(a, b record) int { return cmp.Compare(b.v, a.v) })...)
+			}
+			top := then[operators.Rank](p, in.Stream, fmt.Sprintf("{top: %d, by: v, group_by: [g], ties: %s}", limit, ties))
+			cluster := p.start(1)
+			table := cluster.Table(top)
+			for records := range slices.Chunk(in.records, 300) {
+				cluster.Feed(in.Stream, recordBatch(t, in.Ports, records...))
+			}
+			cluster.Commit(batch.EndOfTime)
+			slices.Sort(want)
+			expect(t, table, want...)
+		})
+	}
+}
+
 type windowCount struct {
 	s          string
 	start, end int

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -82,7 +83,12 @@ const repeatSize = 4
 func appendRepeat(item []byte, sorted *state.Sorted, set state.Set) []byte {
 	size, repeat := len(item), uint32(0)
 	item = append(item, 0xff, 0xff, 0xff, 0xff)
-	if below, _, _ := set.Around(item); below != 0 {
+	// Most items go at the end, which is found without comparing.
+	below := set.Last()
+	if below != 0 && bytes.Compare(sorted.Item(below), item) > 0 {
+		below, _, _ = set.Around(item)
+	}
+	if below != 0 {
 		if last := sorted.Item(below); len(last) == len(item) && string(last[:size]) == string(item[:size]) {
 			repeat = binary.BigEndian.Uint32(last[size:]) + 1
 		}
