@@ -59,7 +59,7 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 			}
 		}
 		letter.Traceparent = s.flow.Traceparent(step.Name, meta.Position)
-		record, err := writer.Encode(&letter, s.letterTopic.maxBytes - recordOverhead)
+		record, err := writer.Encode(&letter, s.letterTopic.maxBytes-recordOverhead)
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -180,7 +181,7 @@ func (d desk) with(t *testing.T, old, edited string) desk {
 
 func (d desk) call(line string, env ...string) (status int, printed string) {
 	cmd := exec.Command("streamer", strings.Fields(line)...)
-	cmd.Dir, cmd.Env = d.dir, append(d.env[:len(d.env):len(d.env)], env...)
+	cmd.Dir, cmd.Env = d.dir, slices.Concat(d.env, env)
 	output, err := cmd.CombinedOutput()
 	if err != nil && !errors.As(err, new(*exec.ExitError)) {
 		return -1, err.Error()

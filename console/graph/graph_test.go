@@ -5,7 +5,6 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"regexp"
 	"strconv"
@@ -103,7 +102,7 @@ func pointsOn(t *testing.T, d string) (points []point) {
 			t.Fatal(d, err)
 		}
 		for s := 0.0; s <= 1; s += 0.05 {
-			curve := func(p, q, r, u float64) float64 { return math.Pow(1-s, 3)*p + 3*(1-s)*s*((1-s)*q+s*r) + s*s*s*u }
+			curve := func(p, q, r, u float64) float64 { return (1-s)*(1-s)*(1-s)*p + 3*(1-s)*s*((1-s)*q+s*r) + s*s*s*u }
 			points = append(points, point{curve(at.X, a.X, b.X, end.X), curve(at.Y, a.Y, b.Y, end.Y)}, point{end.X, end.Y + s*(bottom-end.Y)})
 		}
 		at = point{end.X, bottom}
