@@ -19,14 +19,9 @@ func Check(t rapid.TB, property func(*rapid.T)) {
 	rapid.Check(t, property)
 }
 
-// DrawScalarType draws a type that is no array or map.
-func DrawScalarType(t *rapid.T) batch.Type { return drawType(t, batch.UUID) }
-
 // DrawType draws any type but that of NULL.
-func DrawType(t *rapid.T) batch.Type { return drawType(t, batch.Map) }
-
-func drawType(t *rapid.T, last batch.Kind) batch.Type {
-	of := batch.Of(batch.Kind(rapid.IntRange(int(batch.Boolean), int(last)).Draw(t, "kind")))
+func DrawType(t *rapid.T) batch.Type {
+	of := batch.Of(batch.Kind(rapid.IntRange(int(batch.Boolean), int(batch.Map)).Draw(t, "kind")))
 	switch of.Kind {
 	case batch.Decimal:
 		of.Precision = rapid.IntRange(1, batch.MaxPrecision).Draw(t, "precision")
