@@ -85,8 +85,9 @@ func (w *chunkWriter) flush() {
 	if len(w.raw) == 0 {
 		return
 	}
-	w.packed = s2.EncodeSnappy(w.packed[:cap(w.packed)], w.raw)
-	w.emit(slices.Concat([]byte{chunkVersion}, w.packed))
+	room := s2.MaxEncodedLen(len(w.raw))
+	w.packed = slices.Grow(append(w.packed[:0], chunkVersion), room)
+	w.emit(w.packed[:1+len(s2.EncodeSnappy(w.packed[1:1+room], w.raw))])
 	w.written += int64(len(w.raw)) + chunkCost
 	w.raw, w.table = w.raw[:0], nil
 }

@@ -23,7 +23,7 @@ type sweepCursor struct {
 	logBefore   int64
 }
 
-// Log emits what has changed since the last call, as chunks for Apply. Each chunk is the receiver's to keep.
+// Log emits what has changed since the last call, as chunks for Apply. Each chunk is only lent.
 // While the log is more than twice the size of the state, Log also repeats a share of the unchanged entries.
 func (s *Store) Log(emit func(chunk []byte)) Sweep {
 	var sweep Sweep

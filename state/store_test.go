@@ -22,7 +22,7 @@ type journal struct {
 
 func (j *journal) commit(s *Store) {
 	start := len(j.chunks)
-	sweep := s.Log(func(chunk []byte) { j.chunks = append(j.chunks, chunk) })
+	sweep := s.Log(func(chunk []byte) { j.chunks = append(j.chunks, bytes.Clone(chunk)) })
 	if sweep.Began {
 		j.began = start
 	}

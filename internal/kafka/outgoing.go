@@ -65,10 +65,13 @@ func (o *Outgoing) Add(to Destination, r Record) {
 	if key := (topicPartition{to.Topic, to.Partition}); q == nil || q.topicPartition != key {
 		q = o.queue(key)
 	}
+	room := batchHeaderBytes
 	if n := len(q.batches); n > 0 {
-		if o.addTo(&q.batches[n-1], &r, cmp.Or(to.MaxBatchBytes, defaultBatchBytes)) {
+		limit := cmp.Or(to.MaxBatchBytes, defaultBatchBytes)
+		if o.addTo(&q.batches[n-1], &r, limit) {
 			return
 		}
+		room = limit // after one full batch, growing the next step by step would only make garbage
 	} else {
 		o.used = append(o.used, q)
 	}
@@ -76,7 +79,7 @@ func (o *Outgoing) Add(to Destination, r Record) {
 	q.batches = slices.Grow(q.batches, 1)[:len(q.batches)+1]
 	b := &q.batches[len(q.batches)-1]
 	*b = outgoingBatch{
-		data:     slices.Grow(b.data[:0], batchHeaderBytes)[:batchHeaderBytes],
+		data:     slices.Grow(b.data[:0], room)[:batchHeaderBytes],
 		baseTime: r.Time, maxTime: r.Time, compress: to.Compress,
 	}
 	o.bytes += batchHeaderBytes
