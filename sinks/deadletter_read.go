@@ -1,13 +1,13 @@
 package sinks
 
 import (
-	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
+
+	"github.com/tidwall/gjson"
 
 	"streamer/batch"
 	"streamer/internal/kafka"
@@ -56,10 +56,9 @@ var ErrNoLetter = errors.New("not a dead letter")
 // LetterReader reads the records of a dead-letter topic. Its zero value is ready.
 type LetterReader struct {
 	// Most letters have the ports of the one before, and parsing those is most of the work.
-	head  []byte // the last StoredRow, up to the comma after its ports
-	ports batch.Schema
-	rest  []byte
-	added map[string][]byte
+	portsText string
+	ports     batch.Schema
+	added     map[string][]byte
 }
 
 // Read reads one record. Letters may share their ports.
@@ -112,20 +111,38 @@ func (r *LetterReader) Read(partition int32, record kafka.Record) (*Letter, erro
 }
 
 // storedRow returns nil if the text is none.
-func (r *LetterReader) storedRow(text []byte) (row *StoredRow) {
-	if rest, same := bytes.CutPrefix(text, r.head); same && len(r.head) > 0 {
-		r.rest = append(append(r.rest[:0], '{'), rest...)
-		if row = (&StoredRow{Ports: r.ports}); json.Unmarshal(r.rest, row) != nil {
-			return nil
+func (r *LetterReader) storedRow(text []byte) *StoredRow {
+	var row StoredRow
+	for name, value := range gjson.ParseBytes(text).ForEach {
+		switch name.Str {
+		case "ports":
+			if !r.readPorts(value.Raw) {
+				return nil
+			}
+			row.Ports = r.ports
+		case "values":
+			row.Values = json.RawMessage(value.Raw)
+		case "delete":
+			row.Delete = value.Bool()
+		case "event_time":
+			row.Time = new(value.Int())
 		}
-		return row
 	}
-	if json.Unmarshal(text, &row) != nil || row == nil {
+	if !json.Valid(row.Values) {
 		return nil
 	}
-	ports, _ := json.Marshal(row.Ports) // they were just read from JSON
-	r.head, r.ports = fmt.Appendf(nil, `{"ports":%s,`, ports), row.Ports
-	return row
+	return &row
+}
+
+func (r *LetterReader) readPorts(text string) bool {
+	if text != r.portsText {
+		var ports batch.Schema
+		if json.Unmarshal([]byte(text), &ports) != nil {
+			return false
+		}
+		r.portsText, r.ports = text, ports
+	}
+	return true
 }
 
 // SourceRecord returns the record as its topic had it.
@@ -142,9 +159,9 @@ func (l *Letter) SourceRecord() kafka.Record {
 // AppendTo adds the row's values to the columns of rows, or adds nothing and says why they do not fit.
 // Ports are matched by name. A type may have grown, and ports may have gone.
 func (r *StoredRow) AppendTo(rows *batch.Batch) error {
-	var values map[string]json.RawMessage
-	if err := json.Unmarshal(r.Values, &values); err != nil {
-		return fmt.Errorf("its row cannot be read: %w", err)
+	values := make(map[string]string, len(r.Ports))
+	for name, value := range gjson.ParseBytes(r.Values).ForEach {
+		values[name.Str] = value.Raw
 	}
 	for i, port := range rows.Ports {
 		if err := r.appendValue(rows.Columns[i], port, values); err != nil {
@@ -157,7 +174,7 @@ func (r *StoredRow) AppendTo(rows *batch.Batch) error {
 	return nil
 }
 
-func (r *StoredRow) appendValue(column *batch.Column, port batch.Port, values map[string]json.RawMessage) error {
+func (r *StoredRow) appendValue(column *batch.Column, port batch.Port, values map[string]string) error {
 	at := r.Ports.Index(port.Name)
 	if at < 0 {
 		return fmt.Errorf("the step now reads a port %q, which the row lacks", port.Name)
@@ -166,9 +183,9 @@ func (r *StoredRow) appendValue(column *batch.Column, port batch.Port, values ma
 	if common, ok := batch.Common(was, now); !was.Equal(now) && (!ok || !common.Nullable().Equal(now)) {
 		return fmt.Errorf("port %q was %s, and is now %s", port.Name, was, now)
 	}
-	if r.Delete && slices.Equal(value, []byte("null")) {
+	if r.Delete && value == "null" {
 		column.AppendNull()
-	} else if failure := (batch.TextReader{}).AppendFromJSON(column, value); failure != nil {
+	} else if failure := (batch.TextReader{}).AppendFromJSON(column, []byte(value)); failure != nil {
 		return fmt.Errorf("port %q: %s", port.Name, failure.Message)
 	}
 	return nil

@@ -1,5 +1,4 @@
 - name: "`run`"
-  one_in: 2
   steps: &copy_steps |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: out, target: {table: out}}
@@ -39,6 +38,7 @@
       want: SELECT 'never run'
 
 - name: "`run`, every row a dead letter"
+  reason: A letter is a record of over 1 KB, with the row and its types as JSON.
   one_in: 20
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
@@ -56,20 +56,22 @@
   want: &all_but_one SELECT ${ROWS} - 1
   then:
     - name: "`dlq list`"
+      reason: It reads those letters.
       command: dlq list job.yaml --json
       got: SELECT JSONExtractInt(json, 'count') FROM ${STDOUT}
       want: *all_but_one
     - name: "`dlq show`, all"
+      reason: It reads and prints those letters.
       command: dlq show job.yaml --json
       got: SELECT JSONExtractInt(json, 'row', 'order_id') FROM ${STDOUT}
       want: SELECT order_id FROM ${IN}.orders WHERE order_id > 0
     - name: "`dlq redrive`"
+      reason: "It reads them four times: to choose, to run, to count and to trim."
       command: dlq redrive mended.yaml
       got: *copy
       want: *orders
 
 - name: "`produce`, CSV to Avro"
-  one_in: 5
   command: produce wide-${RUN}.in ${orders.csv} --schema ${order.avsc} --nulls= --partitions 4
   steps: |
     - {name: SQ, source: {topic: wide-${RUN}.in}}
@@ -79,7 +81,6 @@
   want: *orders
 
 - name: "`produce`, CSV to JSON, with a key"
-  one_in: 10
   command: produce wide-${RUN}.in ${orders.csv} --key order_id --nulls= --partitions 4
   steps: |
     - {name: SQ, source: {topic: wide-${RUN}.in, ports: ${PORTS}}}
@@ -114,7 +115,6 @@
   want: SELECT 1
 
 - name: "`workflow`: a run, then SQL"
-  one_in: 10
   command: workflow nightly.yaml --state-dir .
   steps: *copy_steps
   files:

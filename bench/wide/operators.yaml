@@ -19,7 +19,6 @@
   want: SELECT toInt64(unit_price * quantity * 100), if(status = 'NEW', upper(trimBoth(country)), left(status, 2)) FROM ${IN}.orders
 
 - name: "`expression` that remembers, 100,000 groups"
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: EXP_account, expression: {ports: {account: "MOD(order_id, 100000)"}}}
@@ -58,7 +57,6 @@
   want: &right_categories SELECT order_id, category FROM ${IN}.orders JOIN ${IN}.products USING product_id
 
 - name: "`lookup` in a file"
-  one_in: 5
   setup: INSERT INTO FUNCTION file('${DIR}/products.csv', CSVWithNames) SELECT * FROM ${IN}.products
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
@@ -68,7 +66,6 @@
   want: *right_categories
 
 - name: "`lookup` in Redis hashes"
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: LKP, lookup: {redis: "${redis_lookup}:{id}", match: {id: product_id}, ports: [category]}}
@@ -77,7 +74,6 @@
   want: *right_categories
 
 - name: "`lookup` in PostgreSQL"
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: LKP, lookup: {connection: shop, table: products, match: {product_id: product_id}, ports: [category]}}
@@ -87,7 +83,6 @@
   want: *right_categories
 
 - name: "`lookup`, unconnected"
-  one_in: 5
   setup: *products
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
@@ -99,7 +94,6 @@
   want: *right_categories
 
 - name: "`update_strategy`"
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${changes}}}
     - {name: UPS, update_strategy: "IIF(status = 'RETURNED', DD_DELETE, DD_UPDATE)"}
@@ -116,7 +110,6 @@
   want: SELECT customer_id, sum(quantity), max(order_id) FROM ${IN}.orders GROUP BY customer_id
 
 - name: "`aggregator`, over a changing stream"
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${changes}, key: [order_id]}}
     - {name: AGG, aggregator: {group_by: [city], ports: {items: SUM(quantity)}}}
@@ -133,7 +126,6 @@
   want: SELECT toUnixTimestamp(toStartOfMinute(ordered_at)) AS start, city, sum(quantity) FROM ${IN}.orders GROUP BY start, city
 
 - name: "`aggregator`, five hopping windows a row"
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders}, event_time: ordered_at, lateness: 30s}}
     - {name: AGG, aggregator: {group_by: [city], window: {hopping: 5m, every: 1m}, ports: {items: SUM(quantity)}}}
@@ -145,6 +137,7 @@
     ARRAY JOIN range(5) AS back GROUP BY start, city
 
 - name: "`aggregator`, sessions of 100,000 customers"
+  reason: Almost every row starts a session, which is found in a tree, logged, written and freed.
   one_in: 10
   steps: |
     - {name: SQ, source: {topic: ${orders}, event_time: ordered_at, lateness: 30s}}
@@ -156,7 +149,7 @@
     QUALIFY order_id - lag(order_id, 1, -60000) OVER (PARTITION BY customer_id ORDER BY order_id) >= 60000
 
 - name: "`aggregator`, `COUNT(DISTINCT)` and `MEDIAN`"
-  one_in: 10
+  reason: Both keep every value, in trees whose nodes miss the processor's cache.
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: AGG, aggregator: {group_by: [product_id], ports: {buyers: COUNT(DISTINCT customer_id), usual: MEDIAN(quantity)}}}
@@ -165,7 +158,7 @@
   want: SELECT product_id, uniqExact(customer_id), toInt64(quantileExactInclusive(0.5)(quantity) * 2) FROM ${IN}.orders GROUP BY product_id
 
 - name: "`joiner`, within a minute"
-  one_in: 5
+  reason: Each row goes through the exchange, into state and its log, and out of both again.
   steps: |
     - name: SQ_orders
       source: {topic: ${orders}, event_time: ordered_at, lateness: 30s}
@@ -177,6 +170,7 @@
   want: &right_paid SELECT customer_id, method FROM ${IN}.orders JOIN ${IN}.payments USING order_id
 
 - name: "`joiner`, full outer and for ever"
+  reason: The same, and a row that waits for its match is written, then withdrawn.
   one_in: 10
   steps: |
     - name: SQ_orders
@@ -197,7 +191,6 @@
   want: SELECT product_id, arrayJoin(groupArraySorted(10)((-unit_price, order_id))).2 FROM ${IN}.orders GROUP BY product_id
 
 - name: "`unpivot`, two rows of each"
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: UNP, unpivot: {ports: [product_id, quantity]}}
@@ -245,6 +238,7 @@
   want: SELECT DISTINCT customer_id, quantity FROM ${IN}.orders
 
 - name: "`sorter`, of a CSV file"
+  reason: It keeps and logs every whole row, and reads them back in another order.
   one_in: 5
   steps: |
     - {name: SQ, source: {file: ${orders.csv}, ports: {order_id: bigint not null, city: string not null}}}
@@ -255,6 +249,7 @@
   want: SELECT order_id, row_number() OVER (ORDER BY city, order_id DESC) FROM ${IN}.orders
 
 - name: "`dimension`, a version for each row"
+  reason: Each row goes through the exchange and the state log, and writes two rows.
   one_in: 10
   steps: |
     - {name: SQ, source: {topic: ${changes}}, drop: [customer_id, product_id, unit_price, status, country, email, note]}

@@ -1,5 +1,4 @@
 - name: The usual orders
-  one_in: 10
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: out, target: {table: out}}
@@ -23,7 +22,6 @@
   want: *orders
 
 - name: 64 partitions
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders_64}}}
     - {name: out, target: {table: out}}
@@ -39,7 +37,6 @@
   want: *orders
 
 - name: Nine rows of ten in one partition
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders_skewed}}}
     - {name: out, target: {table: out}}
@@ -56,7 +53,6 @@
   want: SELECT if(status = 'TEST', customer_id, 0) AS account, sum(quantity), max(order_id) FROM ${IN}.orders GROUP BY account
 
 - name: A topic that is not in the page cache
-  one_in: 5
   cold: true
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
@@ -65,6 +61,7 @@
   want: *orders
 
 - name: A lookup whose every key is in no cache
+  reason: Each key is asked of Redis, then of the table, and is written to Redis.
   one_in: 20
   setup: CREATE TABLE methods ENGINE = MergeTree ORDER BY order_id AS SELECT order_id, method FROM ${IN}.payments
   steps: |
@@ -75,6 +72,7 @@
   want: &right_methods SELECT order_id, method FROM ${IN}.payments
   then:
     - name: The same keys, now in Redis
+      reason: Each key is asked of Redis.
       spoil: TRUNCATE TABLE out
       before: [reset job.yaml --yes]
       got: *methods

@@ -7,7 +7,6 @@
   want: &orders SELECT ${COLUMNS} FROM ${IN}.orders
 
 - name: Avro topic, zstd
-  one_in: 5
   reason: Its bytes are counted compressed.
   steps: |
     - {name: SQ, source: {topic: ${orders_zstd}}}
@@ -16,7 +15,6 @@
   want: *orders
 
 - name: JSON topic
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders_json}, ports: ${PORTS}}}
     - {name: out, target: {table: out}}
@@ -24,7 +22,6 @@
   want: *orders
 
 - name: CSV topic
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders_csv}, format: csv, nulls: ['\N'], ports: ${PORTS}}}
     - {name: out, target: {table: out}}
@@ -32,9 +29,8 @@
   want: *orders
 
 - name: Debezium topic, JSON
-  one_in: 10
   steps: |
-    - {name: SQ, source: {topic: ${debezium}, format: debezium, key: [order_id], ports: ${PORTS}}}
+    - {name: SQ, source: {topic: ${debezium}, format: debezium, key: [order_id], encodings: {ordered_at: micros}, ports: ${PORTS}}}
     - {name: out, target: {table: out}}
   got: *copy
   want: SELECT ${COLUMNS} FROM ${IN}.latest
@@ -47,7 +43,6 @@
   want: *orders
 
 - name: CSV file, gzipped
-  one_in: 10
   reason: Its bytes are counted compressed.
   steps: |
     - {name: SQ, source: {file: ${orders.csv.gz}, nulls: [""], ports: ${PORTS}}}
@@ -56,7 +51,6 @@
   want: *orders
 
 - name: JSON Lines file
-  one_in: 5
   steps: |
     - {name: SQ, source: {file: ${orders.jsonl}, ports: ${PORTS}}}
     - {name: out, target: {table: out, mode: append}}
@@ -64,7 +58,6 @@
   want: *orders
 
 - name: Avro file, snappy
-  one_in: 5
   reason: Its bytes are counted compressed.
   steps: |
     - {name: SQ, source: {file: ${orders.avro}}}
@@ -73,7 +66,6 @@
   want: *orders
 
 - name: ClickHouse table
-  one_in: 5
   steps: |
     - {name: SQ, source: {connection: clickhouse, table: ${clickhouse}}}
     - {name: out, target: {table: out, mode: append}}

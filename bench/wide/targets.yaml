@@ -1,6 +1,5 @@
 # Every row writes all eleven columns of an Avro topic of orders, unless it says otherwise.
 - name: Table
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: out, target: {table: out}}
@@ -8,7 +7,6 @@
   want: &orders SELECT ${COLUMNS} FROM ${IN}.orders
 
 - name: Table with a key
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${changes}, key: [order_id]}}
     - {name: out, target: {table: out}}
@@ -16,7 +14,6 @@
   want: &latest SELECT ${COLUMNS} FROM ${IN}.latest
 
 - name: Table of your own
-  one_in: 5
   setup: >-
     CREATE TABLE out (order_id UInt32, customer_id UInt32, product_id UInt16, quantity UInt8, unit_price Decimal(9, 2),
     status LowCardinality(String), country LowCardinality(String), city LowCardinality(String), email String, note Nullable(String),
@@ -28,7 +25,6 @@
   want: *orders
 
 - name: Table, replaced from a CSV file
-  one_in: 10
   before: [run job.yaml]
   steps: |
     - {name: SQ, source: {file: ${orders.csv}, nulls: [""], ports: ${PORTS}}}
@@ -37,7 +33,6 @@
   want: *orders
 
 - name: JSON topic
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: out, target: {topic: wide-${RUN}.out, format: json}}
@@ -52,7 +47,6 @@
   want: *orders
 
 - name: Avro topic
-  one_in: 5
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: out, target: {topic: wide-${RUN}.out, format: avro}}
@@ -67,7 +61,6 @@
   want: *orders
 
 - name: CSV file
-  one_in: 5
   setup: &csv_file CREATE TABLE out AS ${IN}.orders ENGINE = File(CSVWithNames, '${DIR}/out.csv') SETTINGS input_format_csv_trim_whitespaces = 0
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
@@ -76,7 +69,6 @@
   want: *orders
 
 - name: CSV file with a key
-  one_in: 10
   setup: *csv_file
   steps: |
     - {name: SQ, source: {topic: ${changes}, key: [order_id]}}
@@ -85,7 +77,6 @@
   want: *latest
 
 - name: JSON Lines file, gzipped
-  one_in: 10
   setup: CREATE TABLE out AS ${IN}.orders ENGINE = File(JSONEachRow, '${DIR}/out.jsonl.gz')
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
