@@ -71,7 +71,7 @@ func (o *Outgoing) Add(to Destination, r Record) {
 		if o.addTo(&q.batches[n-1], &r, limit) {
 			return
 		}
-		room = limit // after one full batch, growing the next step by step would only make garbage
+		room += min(limit, defaultBatchBytes) // after one full batch, growing the next step by step would only make garbage
 	} else {
 		o.used = append(o.used, q)
 	}
