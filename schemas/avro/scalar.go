@@ -87,7 +87,8 @@ func logicalOf(s *Schema, c *batch.Column, row int, scratch []byte) (v scalar, e
 			v.bytes = c.AppendText(scratch, row)
 		} else {
 			id := c.Wides[row].BigEndian()
-			v.bytes = append(scratch, id[:]...)
+			scratch = append(scratch, id[:]...)
+			v.bytes = scratch
 		}
 	default:
 		v.n, err = timeUnits(s, c, row)
