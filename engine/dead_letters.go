@@ -41,7 +41,7 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 	if s.replayed() != nil {
 		origin.Replay, replayed = s.options.Detour.Job.Number, new(s.scopeOf(step.Name))
 	}
-	var writer sinks.LetterWriter
+	writer := sinks.NewLetterWriter(rows.Ports)
 	for _, failure := range failures {
 		meta := &rows.Meta[failure.Row]
 		if replayed != nil && !replayed.covers(meta) {
@@ -59,11 +59,7 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 			}
 		}
 		letter.Traceparent = s.flow.Traceparent(step.Name, meta.Position)
-		record, err := writer.Encode(&letter, s.letterTopic.maxBytes-recordOverhead)
-		if err != nil {
-			return err
-		}
-		s.out.Add(s.letterTopic.destination(s.number), record)
+		s.out.Add(s.letterTopic.destination(s.number), writer.Encode(&letter, s.letterTopic.maxBytes-recordOverhead))
 	}
 	return nil
 }

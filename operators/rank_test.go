@@ -86,16 +86,19 @@ func (w windowCount) String() string {
 	return fmt.Sprint(w.s, " ", at(w.start), " ", at(w.end), " ", w.n)
 }
 
+func countsIn(bounds [2]int, rows []record) (counts []windowCount) {
+	for s, group := range groupBy(rows, func(r record) string { return r.s }) {
+		counts = append(counts, windowCount{s, bounds[0], bounds[1], len(group)})
+	}
+	return counts
+}
+
 func TestRankOfWindows(t *testing.T) {
 	for _, emit := range []string{"updates", "final"} {
 		forSeeds(t, emit, 40, func(t *testing.T, random *rand.Rand, p *pipeline) {
 			in, want := drawFeed(t, random, false), []string(nil)
 			for bounds, rows := range hopping(10, 10)(in.live()) {
-				var counts []windowCount
-				for s, group := range groupBy(rows, func(r record) string { return r.s }) {
-					counts = append(counts, windowCount{s, bounds[0], bounds[1], len(group)})
-				}
-				want = append(want, ranked(counts, 2, false, func(a, b windowCount) int { return cmp.Or(cmp.Compare(b.n, a.n), cmp.Compare(a.s, b.s)) })...)
+				want = append(want, ranked(countsIn(bounds, rows), 2, false, func(a, b windowCount) int { return cmp.Or(cmp.Compare(b.n, a.n), cmp.Compare(a.s, b.s)) })...)
 			}
 			counts := then[operators.Aggregator](p, in.Stream, "{group_by: [s], window: {tumbling: 10s}, ports: {n: COUNT(*)}, emit: "+emit+"}")
 			top := then[operators.Rank](p, counts, "{top: 2, by: n, then_by: [s], group_by: [window_start]}")
@@ -109,11 +112,7 @@ func TestRankKeepsTiesOfWindows(t *testing.T) {
 		forSeeds(t, emit, 40, func(t *testing.T, random *rand.Rand, p *pipeline) {
 			in, want := drawFeed(t, random, false), []string(nil)
 			for bounds, rows := range hopping(10, 5)(in.live()) {
-				var counts []windowCount
-				for s, group := range groupBy(rows, func(r record) string { return r.s }) {
-					counts = append(counts, windowCount{s, bounds[0], bounds[1], len(group)})
-				}
-				want = append(want, ranked(counts, 1, true, func(a, b windowCount) int { return cmp.Compare(b.n, a.n) })...)
+				want = append(want, ranked(countsIn(bounds, rows), 1, true, func(a, b windowCount) int { return cmp.Compare(b.n, a.n) })...)
 			}
 			counts := then[operators.Aggregator](p, in.Stream, "{group_by: [s], window: {hopping: 10s, every: 5s}, ports: {n: COUNT(*)}, emit: "+emit+"}")
 			p.check(random, then[operators.Rank](p, counts, "{top: 1, by: n, group_by: [window_start], ties: keep}"), true, want, in)
@@ -126,11 +125,7 @@ func TestRankOfWindowsWhoseLeadersFallBack(t *testing.T) {
 	forSeeds(t, "bottom", 60, func(t *testing.T, random *rand.Rand, p *pipeline) {
 		in, want := drawFeed(t, random, false), []string(nil)
 		for bounds, rows := range hopping(20, 10)(in.live()) {
-			var counts []windowCount
-			for s, group := range groupBy(rows, func(r record) string { return r.s }) {
-				counts = append(counts, windowCount{s, bounds[0], bounds[1], len(group)})
-			}
-			want = append(want, ranked(counts, 1, true, func(a, b windowCount) int { return cmp.Compare(a.n, b.n) })...)
+			want = append(want, ranked(countsIn(bounds, rows), 1, true, func(a, b windowCount) int { return cmp.Compare(a.n, b.n) })...)
 		}
 		counts := then[operators.Aggregator](p, in.Stream, "{group_by: [s], window: {hopping: 20s, every: 10s}, ports: {n: COUNT(*)}}")
 		p.check(random, then[operators.Rank](p, counts, "{bottom: 1, by: n, group_by: [window_start], ties: keep}"), true, want, in)

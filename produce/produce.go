@@ -89,7 +89,7 @@ func Run(ctx context.Context, client *kafka.Client, registry *schemas.Registry, 
 
 // checkFormat refuses records that the topic's readers could not decode, as they cannot be taken back.
 func checkFormat(ctx context.Context, client *kafka.Client, options Options) error {
-	const sampled, frameBytes = 20, 5
+	const sampled = 20
 	if options.Force {
 		return nil
 	}
@@ -99,7 +99,7 @@ func checkFormat(ctx context.Context, client *kafka.Client, options Options) err
 	}
 	isObject := func(value []byte) bool { return bytes.HasPrefix(value, []byte("{")) && json.Valid(value) }
 	hasJSON := slices.ContainsFunc(values, isObject)
-	hasAvro := slices.ContainsFunc(values, func(v []byte) bool { return len(v) >= frameBytes && v[0] == 0 && !isObject(v[frameBytes:]) })
+	hasAvro := slices.ContainsFunc(values, func(v []byte) bool { return schemas.IsFramed(v) && !isObject(schemas.Unframed(v)) })
 	switch {
 	case options.Schema == "" && hasAvro && !hasJSON:
 		return InputError{fmt.Errorf("topic %s holds Avro, and this would write JSON; add --schema FILE.avsc, or --force to mix them", options.Topic)}

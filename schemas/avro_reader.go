@@ -18,7 +18,16 @@ import (
 // A registry-framed record begins with a zero byte and a big-endian schema id.
 const frameSize = 5
 
-func isFramed(value []byte) bool { return len(value) >= frameSize && value[0] == 0 }
+// IsFramed reports whether a value begins with a registry's frame.
+func IsFramed(value []byte) bool { return len(value) >= frameSize && value[0] == 0 }
+
+// Unframed returns a value without its frame, if it has one.
+func Unframed(value []byte) []byte {
+	if IsFramed(value) {
+		return value[frameSize:]
+	}
+	return value
+}
 
 // AvroReader is the ports that Avro records are read into.
 type AvroReader struct {
@@ -91,7 +100,7 @@ type avroDecoder struct {
 }
 
 func (d *avroDecoder) Decode(ctx context.Context, value []byte, into []*batch.Column) error {
-	if !isFramed(value) {
+	if !IsFramed(value) {
 		return rowError(batch.CodeDecode, "%s is not registry-framed Avro, which begins with a zero byte and a schema id; if the topic holds JSON, say format: json", batch.Quote(value))
 	}
 	if id := int32(binary.BigEndian.Uint32(value[1:])); id != d.lastID || d.last == nil {

@@ -77,7 +77,7 @@ func (d *ConnectDecoder) Decode(ctx context.Context, record []byte, into []*batc
 
 func (d *ConnectDecoder) readerOf(ctx context.Context, record []byte) (_ connectReader, payload []byte, err error) {
 	if d.last != nil && bytes.HasPrefix(record, d.head) {
-		if payload = record[len(d.head):]; isFramed(record) {
+		if payload = record[len(d.head):]; IsFramed(record) {
 			return d.last, payload, nil
 		} else if bytes.HasPrefix(payload, []byte("{")) && bytes.HasSuffix(payload, []byte("}}")) {
 			return d.last, payload[:len(payload)-1], nil
@@ -85,7 +85,7 @@ func (d *ConnectDecoder) readerOf(ctx context.Context, record []byte) (_ connect
 	}
 	var schema []byte
 	headSize := frameSize
-	if isFramed(record) {
+	if IsFramed(record) {
 		schema, payload = record[:frameSize], record[frameSize:]
 	} else if schema, payload, headSize = splitEnvelope(record); len(payload) == 0 || string(payload) == "null" {
 		return nil, nil, ErrNoPayload
@@ -129,7 +129,7 @@ func ConnectFields(ctx context.Context, record []byte, registry *Registry) ([]de
 }
 
 func connectSchemaOf(ctx context.Context, record []byte, registry *Registry) (wire *avro.Wire, fields []debezium.Field, err error) {
-	if !isFramed(record) {
+	if !IsFramed(record) {
 		if schema, _, _ := splitEnvelope(record); schema != nil {
 			if fields, err = debezium.ParseSchema(schema); err != nil {
 				return nil, nil, rowError(batch.CodeDecode, "%v", err)

@@ -37,9 +37,7 @@ func NewJSONDecoder(ports batch.Schema, options TextOptions) *JSONDecoder {
 
 // Decode implements Decoder. The record may be registry-framed.
 func (d *JSONDecoder) Decode(_ context.Context, value []byte, into []*batch.Column) error {
-	if isFramed(value) {
-		value = value[frameSize:]
-	}
+	value = Unframed(value)
 	if err := d.Fill(value, into); err != nil {
 		return dropRow(into, nextRow(into)-1, err)
 	}

@@ -60,27 +60,31 @@ type StoredRow struct {
 	Time    *int64          `json:"event_time,omitempty"` // µs
 }
 
-// LetterWriter encodes the dead letters of one batch, whose ports it spells once. Its zero value is ready.
+// LetterWriter encodes the dead letters of one batch, whose ports it spells once.
 type LetterWriter struct {
-	values batch.JSONWriter
-	row    []byte // the last StoredRow
-	head   int    // its bytes before the values
+	visible, all batch.JSONWriter
+	row          []byte // the last StoredRow
+	head         int    // its bytes before the values
+}
+
+// NewLetterWriter returns a writer for failed rows with these ports.
+func NewLetterWriter(ports batch.Schema) *LetterWriter {
+	text, _ := json.Marshal(ports) // it holds nothing that can fail
+	head := fmt.Appendf(nil, `{"ports":%s,"values":`, text)
+	return &LetterWriter{batch.NewJSONWriter(ports), batch.NewJSONWriter(shown(ports)), head, len(head)}
 }
 
 // Encode returns a dead letter as a record of at most maxBytes.
-func (w *LetterWriter) Encode(d *DeadLetter, maxBytes int) (kafka.Record, error) {
+func (w *LetterWriter) Encode(d *DeadLetter, maxBytes int) kafka.Record {
 	var record kafka.Record
 	if d.Record != nil {
 		record = kafka.Record{Key: d.Record.Key, Value: d.Record.Value, Headers: d.Record.Headers}
 	} else {
-		record.Value = d.Rows.AppendJSON(nil, int(d.Row))
+		record.Value = w.visible.Append(nil, d.Rows.Columns, int(d.Row))
 	}
 	var row []byte
 	if !d.AtSource {
-		var err error
-		if row, err = w.storedRow(d); err != nil {
-			return record, err
-		}
+		row = w.storedRow(d)
 	}
 	own := record.Headers
 	record.Headers = d.describe(own, own)
@@ -93,7 +97,7 @@ func (w *LetterWriter) Encode(d *DeadLetter, maxBytes int) (kafka.Record, error)
 	case row != nil:
 		record.Headers = record.Headers.Add(HeaderRow, row)
 	}
-	return record, nil
+	return record
 }
 
 func (d *DeadLetter) describe(headers, own kafka.Headers) kafka.Headers {
@@ -123,18 +127,9 @@ func (d *DeadLetter) describe(headers, own kafka.Headers) kafka.Headers {
 }
 
 // storedRow appends the values itself, since json.Marshal would parse them again.
-func (w *LetterWriter) storedRow(d *DeadLetter) ([]byte, error) {
-	if w.head == 0 {
-		ports, err := json.Marshal(d.Rows.Ports)
-		if err != nil {
-			return nil, err
-		}
-		w.values = batch.NewJSONWriter(shown(d.Rows.Ports))
-		w.row = fmt.Appendf(nil, `{"ports":%s,"values":`, ports)
-		w.head = len(w.row)
-	}
+func (w *LetterWriter) storedRow(d *DeadLetter) []byte {
 	meta := &d.Rows.Meta[d.Row]
-	w.row = append(w.values.Append(w.row[:w.head], d.Rows.Columns, int(d.Row)), `,"version":"`+versionText(meta.Version)+`"`...)
+	w.row = append(w.all.Append(w.row[:w.head], d.Rows.Columns, int(d.Row)), `,"version":"`+versionText(meta.Version)+`"`...)
 	if meta.Change == batch.Delete {
 		w.row = append(w.row, `,"delete":true`...)
 	}
@@ -142,5 +137,5 @@ func (w *LetterWriter) storedRow(d *DeadLetter) ([]byte, error) {
 		w.row = strconv.AppendInt(append(w.row, `,"event_time":`...), meta.Time, 10)
 	}
 	w.row = append(w.row, '}')
-	return w.row, nil
+	return w.row
 }

@@ -12,12 +12,8 @@ import (
 	"streamer/sinks"
 )
 
-func letterOf(t rapid.TB, writer *sinks.LetterWriter, rows *batch.Batch, row int) kafka.Record {
-	record, err := writer.Encode(&sinks.DeadLetter{Step: "EXP", Failure: batch.Failure{Row: int32(row)}, Rows: rows}, 1<<20)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return record
+func letterOf(writer *sinks.LetterWriter, rows *batch.Batch, row int) kafka.Record {
+	return writer.Encode(&sinks.DeadLetter{Step: "EXP", Failure: batch.Failure{Row: int32(row)}, Rows: rows}, 1<<20)
 }
 
 // One reader meets letters of ever new ports, as it does in a topic.
@@ -25,9 +21,9 @@ func TestLettersGiveTheirRowsBack(t *testing.T) {
 	var reader sinks.LetterReader
 	batchtest.Check(t, func(t *rapid.T) {
 		ports := batchtest.DrawPorts(t)
-		rows, back, writer := batchtest.DrawBatch(t, ports, 4), batch.New(ports), new(sinks.LetterWriter)
+		rows, back, writer := batchtest.DrawBatch(t, ports, 4), batch.New(ports), sinks.NewLetterWriter(ports)
 		for row, meta := range rows.Meta {
-			letter, err := reader.Read(0, letterOf(t, writer, rows, row))
+			letter, err := reader.Read(0, letterOf(writer, rows, row))
 			if err == nil {
 				err = letter.Row.AppendTo(back)
 			}
@@ -47,7 +43,7 @@ func TestLettersGiveTheirRowsBack(t *testing.T) {
 
 func FuzzStoredRow(f *testing.F) {
 	ports := batchtest.Ports(f, "id bigint not null, tags array<string>")
-	record := letterOf(f, new(sinks.LetterWriter), batchtest.Rows(f, ports, `{"id":1,"tags":["a"]}`), 0)
+	record := letterOf(sinks.NewLetterWriter(ports), batchtest.Rows(f, ports, `{"id":1,"tags":["a"]}`), 0)
 	f.Add(record.Headers.Get(sinks.HeaderRow))
 	f.Add([]byte(`{"ports":[{"name":"id","type":"bigint"},{"name":"tags","type":"array<string>"}],"values":{"id":1}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {

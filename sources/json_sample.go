@@ -26,11 +26,12 @@ func (s *Source) DoubtfulPorts(ctx context.Context, client *kafka.Client) (doubt
 	for _, value := range values {
 		_ = json.Unmarshal(value, &fields) // a bad record adds none
 	}
-	spare := slices.DeleteFunc(slices.Sorted(maps.Keys(fields)), func(field string) bool {
+	names := slices.Sorted(maps.Keys(fields))
+	spare := slices.DeleteFunc(slices.Clone(names), func(field string) bool {
 		return slices.ContainsFunc(s.format.ports, func(port batch.Port) bool { return Fills(field, port) })
 	})
 	for _, port := range s.format.ports {
-		if len(spare) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(fields)), func(field string) bool { return Fills(field, port) }) {
+		if len(spare) > 0 && !slices.ContainsFunc(names, func(field string) bool { return Fills(field, port) }) {
 			doubts = append(doubts, fmt.Sprintf("the newest records of %s have no field %q%s", s.Topic, port.Name, suggest.Hint(port.Name, spare)))
 		}
 	}

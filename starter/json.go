@@ -19,16 +19,8 @@ const maxDepth, maxKeys = 4, 100
 
 const maxPorts = 1000
 
-// unframed drops the five bytes that a registry's serializer puts before JSON.
-func unframed(value []byte) []byte {
-	if len(value) > 5 && value[0] == 0 {
-		return value[5:]
-	}
-	return value
-}
-
 func isObject(value []byte) bool {
-	value = bytes.TrimSpace(unframed(value))
+	value = bytes.TrimSpace(schemas.Unframed(value))
 	return bytes.HasPrefix(value, []byte("{")) && json.Valid(value)
 }
 
@@ -46,8 +38,8 @@ func (d *Draft) fromJSON(ctx context.Context, values [][]byte) error {
 	}
 	var root field
 	for _, value := range values {
-		record := gjson.ParseBytes(unframed(value))
-		payload := gjson.ParseBytes(schemas.ConnectPayload(unframed(value)))
+		record := gjson.ParseBytes(schemas.Unframed(value))
+		payload := gjson.ParseBytes(schemas.ConnectPayload(schemas.Unframed(value)))
 		switch {
 		case d.Format == sources.FormatDebezium:
 			root.see(payload.Get("after"), 0)

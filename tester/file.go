@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -136,11 +135,10 @@ func testFileOf(topology string) string {
 }
 
 func readDocument(path string) (*document, error) {
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, &spec.Problem{Message: fmt.Sprintf("there is no %s; write the topology's cases there, as streamer test --help shows", path)}
-	}
 	data, err := spec.ReadFile(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, &spec.Problem{Message: fmt.Sprintf("there is no %s; write the topology's cases there, as streamer test --help shows", path)}
+	} else if err != nil {
 		return nil, &spec.Problem{Message: err.Error()}
 	}
 	doc := &document{}

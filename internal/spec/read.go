@@ -29,12 +29,18 @@ const (
 	tooLarge = "the file holds more than %d values, counting each use of an alias; split it"
 )
 
+// noFileError is fs.ErrNotExist in a user's words.
+type noFileError string
+
+func (e noFileError) Error() string { return string(e) }
+func (noFileError) Unwrap() error   { return fs.ErrNotExist }
+
 // ReadFile reads a file that Decode may take: enough of it to tell that it is too large.
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		nearby, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "*.y*ml"))
-		return nil, fmt.Errorf("there is no file %s%s", path, suggest.Hint(path, nearby))
+		return nil, noFileError("there is no file " + path + suggest.Hint(path, nearby))
 	} else if err != nil {
 		return nil, err
 	}

@@ -42,20 +42,27 @@ func place(text string, tokens token.Tokens) map[*token.Token]extent {
 	return places
 }
 
+// brackets holds the { and [ that are open, the outermost first.
+type brackets []*token.Token
+
+func (b *brackets) pass(t *token.Token) {
+	switch t.Type {
+	case token.MappingStartType, token.SequenceStartType:
+		*b = append(*b, t)
+	case token.MappingEndType, token.SequenceEndType:
+		*b = (*b)[:max(len(*b)-1, 0)]
+	}
+}
+
 // joinColons mends a list inside braces, where the lexer cuts a plain item such as host:6379 at its colon.
 // In YAML a colon ends a name only if a blank follows, or if the name is quoted.
 func (r *reader) joinColons(tokens token.Tokens) (joined token.Tokens) {
 	isPlain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator }
-	var open []token.Type
+	var open brackets
 	for i := 0; i < len(tokens); i++ {
 		t := tokens[i]
-		switch t.Type {
-		case token.MappingStartType, token.SequenceStartType:
-			open = append(open, t.Type)
-		case token.MappingEndType, token.SequenceEndType:
-			open = open[:max(len(open)-1, 0)]
-		}
-		if len(open) > 0 && open[len(open)-1] == token.SequenceStartType && i+2 < len(tokens) && isPlain(t) &&
+		open.pass(t)
+		if len(open) > 0 && open[len(open)-1].Type == token.SequenceStartType && i+2 < len(tokens) && isPlain(t) &&
 			tokens[i+1].Type == token.MappingValueType && isPlain(tokens[i+2]) && r.places[tokens[i+1]].end == r.places[tokens[i+2]].start {
 			whole := extent{r.places[t].start, r.places[tokens[i+2]].end}
 			t = token.String(r.file.text[whole.start:whole.end], r.file.text[whole.start:whole.end], t.Position)
@@ -69,14 +76,9 @@ func (r *reader) joinColons(tokens token.Tokens) (joined token.Tokens) {
 
 // unclosed returns the first bracket that nothing closes, or nil.
 func unclosed(tokens token.Tokens) *token.Token {
-	var open []*token.Token
+	var open brackets
 	for _, t := range tokens {
-		switch t.Type {
-		case token.MappingStartType, token.SequenceStartType:
-			open = append(open, t)
-		case token.MappingEndType, token.SequenceEndType:
-			open = open[:max(len(open)-1, 0)]
-		}
+		open.pass(t)
 	}
 	if len(open) == 0 {
 		return nil
@@ -87,7 +89,8 @@ func unclosed(tokens token.Tokens) *token.Token {
 // inspect looks at the tokens before they are parsed, for nesting past the limit and for values that YAML has cut up.
 func (r *reader) inspect(tokens token.Tokens) error {
 	var problems []error
-	flow, run, resume := 0, 0, 0
+	var open brackets
+	run, resume := 0, 0
 	for _, t := range tokens {
 		here := r.places[t]
 		if here.start < resume {
@@ -96,22 +99,17 @@ func (r *reader) inspect(tokens token.Tokens) error {
 			}
 			continue
 		}
-		switch t.Type {
-		case token.MappingStartType, token.SequenceStartType:
-			flow++
-		case token.MappingEndType, token.SequenceEndType:
-			flow = max(flow-1, 0)
-		}
+		open.pass(t)
 		if run++; t.Type != token.SequenceEntryType && t.Type != token.MappingKeyType {
 			run = 0
 		}
-		if flow+run > maxDepth {
+		if len(open)+run > maxDepth {
 			return r.file.pos(here.start).Errorf(tooDeep, maxDepth)
 		}
 		if !r.startsValue(t) {
 			continue
 		}
-		meant := wholeValue(r.file.restOfLine(here.start), flow > 0)
+		meant := wholeValue(r.file.restOfLine(here.start), len(open) > 0)
 		if reason := r.mangling(t, meant); reason != "" {
 			fix := "write " + strconv.Quote(meant)
 			if r.mayBeSecret(t) {
