@@ -5,7 +5,7 @@ GOLANGCI_LINT ?= golangci-lint
 
 # The packages whose tests talk to a service.
 SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
-	awk '/streamer\/(internal\/testenv\/services|engine\/enginetest)[] ]/ {print $$1}')
+	awk '/streamer\/test\/(testenv\/services|enginetest)[] ]/ {print $$1}')
 
 .PHONY: build install release demo test test-real bench chaos lint
 
@@ -31,12 +31,12 @@ test-real:
 	env $$(cat "$$dir/env" "$$dir/secure/env") go test -count=1 $(SERVICE_TESTS)
 
 bench: build
-	go run ./bench $(BENCH)
+	go run ./test/bench $(BENCH)
 
 CHAOS ?= faults
 
 chaos: build
-	go run ./chaos $(CHAOS)
+	go run ./test/chaos $(CHAOS)
 
 lint:
 	go vet ./...

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
-	"streamer/internal/testenv/services"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
+	"streamer/test/testenv/services"
 )
 
 func TestKeysOfEveryType(t *testing.T) {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
+	"streamer/internal/sources"
 	"streamer/internal/spec"
-	"streamer/sources"
 )
 
 // Config is a lookup as it is written.

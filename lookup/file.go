@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"streamer/batch"
+	"streamer/internal/batch"
+	"streamer/internal/sources"
 	"streamer/internal/spec"
-	"streamer/sources"
 )
 
 // fileBytes is the most memory that the rows of one file may take.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"testing"
 
-	"streamer/batch/batchtest"
+	"streamer/internal/batch/batchtest"
 )
 
 func TestPlainFileKeysFollowTheirExpressions(t *testing.T) {

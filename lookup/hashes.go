@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/retry"
 	"streamer/internal/suggest"
 )

@@ -3,7 +3,7 @@ package lookup
 import (
 	"math"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 const (

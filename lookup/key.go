@@ -3,7 +3,7 @@ package lookup
 import (
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // keyConverter gives an expression's values a column's type. One that the column cannot hold exactly becomes NULL,

@@ -10,11 +10,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 	"streamer/internal/clickhouse"
 	"streamer/internal/spec"
-	"streamer/internal/testenv/services"
+	"streamer/test/testenv/services"
 )
 
 func TestMain(m *testing.M) { services.Main(m) }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
 	"streamer/internal/spec"
 	"streamer/internal/sqldb"

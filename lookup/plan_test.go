@@ -3,7 +3,7 @@ package lookup
 import (
 	"testing"
 
-	"streamer/batch/batchtest"
+	"streamer/internal/batch/batchtest"
 )
 
 func TestMistakes(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/sqldb"
 )
 

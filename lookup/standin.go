@@ -3,7 +3,7 @@ package lookup
 import (
 	"context"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/guess"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 	"streamer/operators/aggregate"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 	"streamer/operators/aggregate"
 )

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/operators/aggregate"
 	"streamer/state"
 )

@@ -3,7 +3,7 @@ package operators
 import (
 	"fmt"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/operators/aggregate"
 	"streamer/state"
 )

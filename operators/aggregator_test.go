@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 	"streamer/operators"
 	ot "streamer/operators/operatortest"
 )

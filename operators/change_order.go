@@ -8,7 +8,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/schemas/debezium"
 	"streamer/state"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/spec"
 	"streamer/state"
 )

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"streamer/batch"
-	"streamer/engine"
+	"streamer/internal/batch"
+	"streamer/internal/engine"
 	"streamer/operators"
 	"streamer/state"
 )

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/state"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/state"
 )
 

@@ -3,7 +3,7 @@ package operators
 import (
 	"fmt"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // load fills the state from the table, and returns the greatest surrogate. A rebuild that has state already

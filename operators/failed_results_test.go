@@ -3,7 +3,7 @@ package operators_test
 import (
 	"testing"
 
-	"streamer/engine"
+	"streamer/internal/engine"
 )
 
 func TestFailedResultLeavesNoEarlierOne(t *testing.T) {

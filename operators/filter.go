@@ -1,7 +1,7 @@
 package operators
 
 import (
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/spec"
 )
 

@@ -1,8 +1,8 @@
 package operators
 
 import (
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 )
 
 // Formula evaluates an expression over a stream. On a changing stream a delete holds only its key for sure,

@@ -1,6 +1,6 @@
 package operators
 
-import "streamer/batch"
+import "streamer/internal/batch"
 
 // Stream is one route of a node, as the steps that read it see it while they are planned.
 type Stream struct {

@@ -1,8 +1,8 @@
 package operators
 
 import (
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/state"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/state"
 )
 

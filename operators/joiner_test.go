@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 	"streamer/operators"
 	ot "streamer/operators/operatortest"
 )

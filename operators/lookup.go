@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"streamer/batch"
-	"streamer/lineage"
+	"streamer/internal/batch"
+	"streamer/internal/lineage"
 	"streamer/lookup"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 	"streamer/internal/suggest"
 	"streamer/lookup"

@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/state"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 	"streamer/lookup"
 )

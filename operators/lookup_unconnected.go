@@ -3,8 +3,8 @@ package operators
 import (
 	"context"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 	"streamer/lookup"
 )

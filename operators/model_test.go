@@ -12,9 +12,9 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 	"streamer/operators"
 	ot "streamer/operators/operatortest"

@@ -5,8 +5,8 @@ package operators
 import (
 	"context"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/state"
 )
 

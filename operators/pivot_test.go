@@ -3,7 +3,7 @@ package operators_test
 import (
 	"testing"
 
-	"streamer/engine"
+	"streamer/internal/engine"
 )
 
 const pivotTopic = "topic: t, format: json, event_time: at, lateness: 1h, ports: {id: bigint, shop: string, kind: string, month: integer, day: date, open: boolean, v: integer, at: timestamp}"

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 	"streamer/internal/suggest"
 )

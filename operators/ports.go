@@ -3,7 +3,7 @@ package operators
 import (
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // hiddenKeyPrefix starts the name of a key port that a step has dropped or replaced.

@@ -1,8 +1,8 @@
 package operators
 
 import (
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 )
 
 // projection is the node in front of a stateful one. It evaluates what that one needs and rejects what it could

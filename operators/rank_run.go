@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"iter"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/state"
 )
 

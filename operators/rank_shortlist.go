@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/state"
 )
 

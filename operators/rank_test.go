@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/operators"
 	ot "streamer/operators/operatortest"
 )

@@ -3,7 +3,7 @@ package operators
 import (
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // planWindow makes each window a group of its own, by a node that adds its bounds to the rows.

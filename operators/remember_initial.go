@@ -4,8 +4,8 @@ import (
 	"strings"
 	"time"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 )
 

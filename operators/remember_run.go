@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/state"
 )
 

@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"streamer/batch"
-	"streamer/engine"
+	"streamer/internal/batch"
+	"streamer/internal/engine"
 	"streamer/state"
 )
 

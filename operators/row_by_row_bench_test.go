@@ -3,8 +3,8 @@ package operators_test
 import (
 	"testing"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 	"streamer/internal/spec"
 	"streamer/operators"
 	ot "streamer/operators/operatortest"

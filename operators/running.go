@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/state"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/script"
 	"streamer/internal/spec"
 	"streamer/internal/suggest"

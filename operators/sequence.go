@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/spec"
 	"streamer/state"
 )

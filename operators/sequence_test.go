@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"streamer/engine"
+	"streamer/internal/engine"
 )
 
 const idTopic = "topic: t, format: json, ports: {id: bigint}"

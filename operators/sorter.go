@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/spec"
 )
 

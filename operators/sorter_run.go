@@ -6,7 +6,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/state"
 )
 

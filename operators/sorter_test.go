@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"streamer/engine"
+	"streamer/internal/engine"
 )
 
 const sortedPorts = "ports: {id: bigint, k: integer, name: string, at: timestamp}"

@@ -12,10 +12,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
-	"streamer/engine"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
+	"streamer/internal/engine"
+	"streamer/internal/expr"
 	"streamer/operators"
 	"streamer/state"
 	"streamer/topology"

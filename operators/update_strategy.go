@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 )
 

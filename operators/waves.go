@@ -3,7 +3,7 @@ package operators
 import (
 	"iter"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/state"
 )
 

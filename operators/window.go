@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/spec"
 )
 

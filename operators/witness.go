@@ -3,7 +3,7 @@ package operators
 import (
 	"github.com/zeebo/xxh3"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // Witness is an Output that traces some rows, and hears what cannot be seen from the batches alone.

@@ -38,7 +38,7 @@ heading "Go $(go env GOVERSION)"
 go env GOROOT | notices "$(go env GOROOT)"
 
 heading "dagre (the npm package @dagrejs/dagre), with graphlib"
-echo console/graph/dagre | notices console/graph/dagre
+echo internal/console/graph/dagre | notices internal/console/graph/dagre
 
 cut -d'|' -f1,2 <<<"$packages" | uniq | while IFS='|' read -r module root; do
 	text=$(awk -F'|' -v module="$module" '$1 == module {print $3}' <<<"$packages" | notices "$root")

@@ -14,9 +14,9 @@ import (
 	"github.com/linkedin/goavro/v2"
 	"github.com/ulikunitz/xz"
 
+	"streamer/internal/sources"
 	"streamer/internal/spec"
-	"streamer/internal/testenv"
-	"streamer/sources"
+	"streamer/test/testenv"
 )
 
 // readWithGoavro unpacks the blocks itself where goavro lacks the codec.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/linkedin/goavro/v2"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/schemas"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/retry"
 	"streamer/schemas/avro"
 )

@@ -3,7 +3,7 @@ package schemas
 import (
 	"encoding/binary"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/schemas/avro"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/schemas"
 )
 

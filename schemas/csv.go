@@ -5,7 +5,7 @@ import (
 	"context"
 	"regexp"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // CSVColumns says where in a row the ports are.

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // MaxCells is the most cells in a row of CSV.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"streamer/batch/batchtest"
+	"streamer/internal/batch/batchtest"
 	"streamer/schemas"
 )
 

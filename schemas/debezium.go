@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/retry"
 	"streamer/schemas/avro"
 	"streamer/schemas/debezium"

@@ -1,7 +1,7 @@
 package schemas
 
 import (
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/schemas/avro"
 	"streamer/schemas/debezium"
 )

@@ -5,7 +5,7 @@ import (
 	"encoding/base64"
 	"strconv"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/schemas/debezium"
 )
 

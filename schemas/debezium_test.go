@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 	"streamer/schemas"
 	"streamer/schemas/debezium"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/schemas"
 )
 

@@ -3,7 +3,7 @@ package schemas
 import (
 	"context"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // JSONDecoder reads JSON objects straight into columns.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // Keys come from the data, so only so many, and only short ones, are remembered.

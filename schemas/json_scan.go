@@ -5,7 +5,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // MaxJSONDepth is the deepest nesting of a JSON record.

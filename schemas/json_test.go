@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"streamer/batch/batchtest"
+	"streamer/internal/batch/batchtest"
 	"streamer/schemas"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 type object = map[string]any

@@ -13,7 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/retry"
 	"streamer/schemas/avro"
 )

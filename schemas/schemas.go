@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // Decoder reads records into columns. It serves one goroutine.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"streamer/sinks/native"
+	"streamer/sinks/clickhouse/native"
 )
 
 // A sealed block is blockMagic, whose last byte is the format's version; the frames; the header as JSON; the header's

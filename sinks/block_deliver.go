@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
 	"streamer/internal/retry"
-	"streamer/sinks/native"
+	"streamer/sinks/clickhouse/native"
 )
 
 // A block lands once because of four things:

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/retry"
 	"streamer/sinks"
 )

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strconv"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/kafka"
-	"streamer/lineage"
+	"streamer/internal/lineage"
 )
 
 // The headers that a dead letter adds to its source record's.

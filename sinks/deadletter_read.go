@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/kafka"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // ShownLetter is a dead letter as people and their scripts read it.

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/spec"
 )
 

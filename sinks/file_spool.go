@@ -13,7 +13,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/klauspost/compress/gzip"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // A spool is spoolMagic, whose last byte is the format's version, and then every change: the lengths of its key

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
 )
 

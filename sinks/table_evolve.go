@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
-	"streamer/sinks/native"
+	"streamer/sinks/clickhouse/native"
 )
 
 // feed says how rows become a block, and how the block becomes the table's columns.

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 	"streamer/internal/clickhouse"
 	"streamer/internal/spec"
-	"streamer/internal/testenv/services"
 	"streamer/sinks"
+	"streamer/test/testenv/services"
 )
 
 func TestMain(m *testing.M) { services.Main(m) }

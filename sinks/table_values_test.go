@@ -9,8 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 	"streamer/internal/clickhouse"
 	"streamer/sinks"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"streamer/batch"
-	"streamer/sinks/native"
+	"streamer/internal/batch"
+	"streamer/sinks/clickhouse/native"
 )
 
 // A block ends once it has passed either limit. ClickHouse would split one of more than 1,048,449 rows.

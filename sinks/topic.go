@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/kafka"
 	"streamer/internal/spec"
 	"streamer/schemas"

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
+	"streamer/internal/sources"
 	"streamer/internal/spec"
 	"streamer/lookup"
 	"streamer/operators"
-	"streamer/sources"
 )
 
 // ColumnLineage is where one column of a target comes from.

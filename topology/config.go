@@ -4,10 +4,10 @@ import (
 	"reflect"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
+	"streamer/internal/sources"
 	"streamer/internal/spec"
 	"streamer/operators"
-	"streamer/sources"
 )
 
 // document is a topology's file.

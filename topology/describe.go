@@ -8,7 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/operators"
 )
 

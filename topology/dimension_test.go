@@ -10,15 +10,15 @@ import (
 	"testing"
 	"time"
 
-	"streamer/batch"
-	"streamer/engine/flow"
-	"streamer/expr"
+	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
-	"streamer/internal/testenv/services"
+	"streamer/internal/engine/flow"
+	"streamer/internal/expr"
 	"streamer/operators"
 	"streamer/sinks"
 	"streamer/state"
+	"streamer/test/testenv/services"
 	"streamer/topology"
 )
 

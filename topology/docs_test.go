@@ -100,7 +100,7 @@ func TestSchemaAgreesWithTheParser(t *testing.T) {
 
 func TestShippedTopologiesMeetTheSchema(t *testing.T) {
 	checked := 0
-	for _, pattern := range []string{"../bench/topologies/*.yaml", "../examples/*.yaml", "../examples/*/*.yaml"} {
+	for _, pattern := range []string{"../test/bench/topologies/*.yaml", "../examples/*.yaml", "../examples/*/*.yaml"} {
 		for _, path := range must(filepath.Glob(pattern))(t) {
 			if text := string(must(os.ReadFile(path))(t)); strings.Contains(text, "\nsteps:") {
 				if err := errors.Join(judge(t, text)); err != nil {

@@ -7,8 +7,8 @@ import (
 	"regexp"
 	"slices"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 	"streamer/internal/suggest"
 	"streamer/operators"

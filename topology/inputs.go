@@ -3,11 +3,11 @@ package topology
 import (
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
+	"streamer/internal/sources"
 	"streamer/internal/spec"
 	"streamer/lookup"
 	"streamer/operators"
-	"streamer/sources"
 )
 
 // Input is a source or a lookup: a place where rows come in, and for which a file can stand in.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"streamer/internal/sources"
 	"streamer/internal/spec"
 	"streamer/internal/suggest"
 	"streamer/operators"
-	"streamer/sources"
 )
 
 // declared is a step as the file gives it, with its operator chosen and its links resolved.

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
+	"streamer/internal/expr"
 	"streamer/operators"
 )
 

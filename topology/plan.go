@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/expr"
+	"streamer/internal/sources"
 	"streamer/internal/spec"
 	"streamer/operators"
-	"streamer/sources"
 )
 
 // Plan is a topology whose every port and link has been checked.

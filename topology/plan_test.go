@@ -13,8 +13,8 @@ import (
 
 	"streamer/internal/connect"
 	"streamer/internal/spec"
-	"streamer/internal/testenv"
 	"streamer/operators"
+	"streamer/test/testenv"
 )
 
 func planFiles(t *testing.T, text string, more ...string) (*Plan, error) {

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
+	"streamer/internal/sources"
 	"streamer/internal/spec"
 	"streamer/operators"
 	"streamer/sinks"
-	"streamer/sources"
 )
 
 type targetConfig struct {

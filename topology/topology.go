@@ -14,8 +14,8 @@ import (
 	"time"
 	_ "time/tzdata" // results must not depend on whether the machine has a zone database
 
-	"streamer/expr"
 	"streamer/internal/connect"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // loadFiles loads text as t.yaml, in a folder of its own with more files, given as names and contents.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"streamer/console/graph"
+	"streamer/internal/console/graph"
 	"streamer/topology"
 )
 

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/batch"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/command/workflow"
 	"streamer/internal/connect"
+	"streamer/internal/expr"
 	"streamer/topology"
-	"streamer/workflow"
 )
 
 // A file that does not load, or a service that does not answer, completes nothing: running the command tells why.

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"streamer/engine"
-	"streamer/internal/demo"
+	"streamer/internal/command/demo"
+	"streamer/internal/engine"
 )
 
 const anyPort = "0"

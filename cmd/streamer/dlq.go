@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/engine/ledger"
+	"streamer/internal/command/replay"
 	"streamer/internal/connect"
+	"streamer/internal/engine/ledger"
+	"streamer/internal/sources"
 	"streamer/internal/suggest"
-	"streamer/replay"
 	"streamer/sinks"
-	"streamer/sources"
 	"streamer/topology"
 )
 

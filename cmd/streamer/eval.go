@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"streamer/batch"
-	"streamer/engine"
-	"streamer/expr"
+	"streamer/internal/batch"
 	"streamer/internal/connect"
+	"streamer/internal/engine"
+	"streamer/internal/expr"
 	"streamer/topology"
 )
 

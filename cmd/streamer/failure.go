@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/engine"
+	"streamer/internal/command/produce"
+	"streamer/internal/command/replay"
+	"streamer/internal/command/starter"
+	"streamer/internal/command/workflow"
+	"streamer/internal/engine"
+	"streamer/internal/lineage/rerun"
 	"streamer/internal/spec"
-	"streamer/lineage/rerun"
-	"streamer/produce"
-	"streamer/replay"
-	"streamer/starter"
-	"streamer/workflow"
 )
 
 const (

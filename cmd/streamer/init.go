@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"streamer/internal/command/starter"
 	"streamer/internal/connect"
-	"streamer/starter"
 )
 
 func (a *app) initialize() *cobra.Command {

@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
-	"streamer/console"
-	"streamer/engine"
 	"streamer/internal/connect"
-	"streamer/lineage"
-	"streamer/lineage/metrics"
-	"streamer/lineage/otlp"
+	"streamer/internal/console"
+	"streamer/internal/engine"
+	"streamer/internal/lineage"
+	"streamer/internal/lineage/metrics"
+	"streamer/internal/lineage/otlp"
 	"streamer/topology"
 )
 

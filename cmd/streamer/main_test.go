@@ -11,10 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"streamer/engine/enginetest"
 	"streamer/internal/embedded"
-	"streamer/internal/testenv"
-	"streamer/internal/testenv/services"
+	"streamer/test/enginetest"
+	"streamer/test/testenv"
+	"streamer/test/testenv/services"
 )
 
 // scriptedTests runs the tests, and stops their services, inside testscript.Main.

@@ -8,13 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"streamer/batch"
+	"streamer/internal/batch"
+	"streamer/internal/command/tester"
+	"streamer/internal/command/workflow"
+	"streamer/internal/sources"
 	"streamer/internal/spec"
-	"streamer/internal/testenv"
-	"streamer/sources"
-	"streamer/tester"
+	"streamer/test/testenv"
 	"streamer/topology"
-	"streamer/workflow"
 )
 
 // The manual's samples are mostly fragments. Each is completed to a topology whose sources have samplePorts, unless they

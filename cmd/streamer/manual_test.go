@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/internal/testenv"
+	"streamer/test/testenv"
 )
 
 // page is one Markdown file of the manual.

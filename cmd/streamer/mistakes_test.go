@@ -18,7 +18,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"streamer/internal/testenv/services"
+	"streamer/test/testenv/services"
 )
 
 const soundFeed = `name: ${NAME}

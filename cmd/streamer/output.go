@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // quietProgress is how often progress is printed where a line cannot be rewritten.

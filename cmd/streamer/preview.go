@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/engine"
+	"streamer/internal/engine"
 	"streamer/topology"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"streamer/internal/command/produce"
 	"streamer/internal/connect"
-	"streamer/produce"
 )
 
 func (a *app) produce() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/engine"
+	"streamer/internal/command/replay"
 	"streamer/internal/connect"
-	"streamer/replay"
+	"streamer/internal/engine"
 	"streamer/topology"
 )
 

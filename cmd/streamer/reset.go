@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/engine"
 	"streamer/internal/connect"
+	"streamer/internal/engine"
 	"streamer/topology"
 )
 

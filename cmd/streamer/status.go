@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/engine"
-	"streamer/engine/flow"
 	"streamer/internal/connect"
+	"streamer/internal/engine"
+	"streamer/internal/engine/flow"
 	"streamer/topology"
 )
 

@@ -9,8 +9,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"streamer/engine"
-	"streamer/engine/flow"
+	"streamer/internal/engine"
+	"streamer/internal/engine/flow"
 	"streamer/operators"
 	"streamer/topology"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/tester"
+	"streamer/internal/command/tester"
 )
 
 // shownDifferences is how many of a failed case's differences are printed as text.

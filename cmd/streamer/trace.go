@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamer/internal/connect"
-	"streamer/lineage"
-	"streamer/lineage/rerun"
+	"streamer/internal/lineage"
+	"streamer/internal/lineage/rerun"
 	"streamer/topology"
 )
 

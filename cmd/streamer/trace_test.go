@@ -14,7 +14,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"streamer/internal/testenv/collector"
+	"streamer/test/testenv/collector"
 )
 
 // Scripts also get these commands:

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"streamer/lineage"
-	"streamer/lineage/rerun"
+	"streamer/internal/lineage"
+	"streamer/internal/lineage/rerun"
 )
 
 // tree prints the spans of one traced row.

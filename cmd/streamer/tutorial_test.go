@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"streamer/internal/testenv"
+	"streamer/test/testenv"
 )
 
 var update = flag.Bool("update", false, "write what the tutorial's commands print into its page")

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"streamer/engine"
+	"streamer/internal/command/workflow"
 	"streamer/internal/connect"
+	"streamer/internal/engine"
 	"streamer/topology"
-	"streamer/workflow"
 )
 
 func (a *app) workflow() *cobra.Command {

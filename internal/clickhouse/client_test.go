@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 	"streamer/internal/clickhouse"
 	"streamer/internal/retry"
-	"streamer/internal/testenv/services"
+	"streamer/test/testenv/services"
 )
 
 func TestMain(m *testing.M) { services.Main(m) }

@@ -6,7 +6,7 @@ import (
 	"math"
 	"net/netip"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // field decodes one RowBinary value at a time into a column of the type's own port type.

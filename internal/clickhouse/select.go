@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/retry"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // Family is a group of ClickHouse types that are stored alike.

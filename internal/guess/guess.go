@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 type plainForm struct {

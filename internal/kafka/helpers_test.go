@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"streamer/internal/testenv/services"
+	"streamer/test/testenv/services"
 )
 
 func TestMain(m *testing.M) { services.Main(m) }

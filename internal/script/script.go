@@ -11,7 +11,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // The limits of one call, and of a script's top level.

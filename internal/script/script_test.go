@@ -6,7 +6,7 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 func runner(t *testing.T, body string) *Runner {

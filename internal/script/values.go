@@ -6,7 +6,7 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // Value returns a row's value for a script. Starlark has no decimals, so one with a fraction becomes a float;

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
 	"streamer/internal/retry"
 )

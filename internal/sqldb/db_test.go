@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 	"streamer/internal/retry"
 	"streamer/internal/spec"
-	"streamer/internal/testenv/services"
+	"streamer/test/testenv/services"
 )
 
 func TestMain(m *testing.M) { services.Main(m) }

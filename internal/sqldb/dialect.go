@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // A dialect is all that sets one kind of database apart. ClickHouse's has only its name and syntax.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // CheckParams returns an error if a statement has a $$name with no value. It calls no server.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/retry"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 var (

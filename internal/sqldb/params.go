@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
 	"streamer/internal/retry"
 )

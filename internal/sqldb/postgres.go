@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // Text and timestamps are left to take the type of what they meet, as literals do. A timestamp is written as the

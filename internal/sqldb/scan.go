@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/retry"
 )
 

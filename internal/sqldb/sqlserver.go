@@ -9,7 +9,7 @@ import (
 
 	mssql "github.com/microsoft/go-mssqldb"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 const sqlServerBadLogin = 18456

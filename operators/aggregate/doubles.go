@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // An expansion is a sum kept without rounding, as doubles from large to small whose bits do not overlap, padded with

@@ -4,7 +4,7 @@ import (
 	"math"
 	"math/big"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/state"
 )
 

@@ -6,7 +6,7 @@ import (
 	"math/big"
 	"math/bits"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // accumulator is a running value of fixed size. All zero bytes is the value of no rows.

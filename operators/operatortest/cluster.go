@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/operators"
 	"streamer/state"
 )

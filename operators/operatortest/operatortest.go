@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
-	"streamer/expr"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
+	"streamer/internal/expr"
 	"streamer/internal/spec"
 	"streamer/operators"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 type opcode uint8

@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"unicode/utf8"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // A record may hold this many array items, map entries and fields within them, for the bytes read so far.

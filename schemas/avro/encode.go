@@ -7,7 +7,7 @@ import (
 
 	"github.com/linkedin/goavro/v2"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // Encoder writes rows in a schema's binary encoding. It serves one goroutine.

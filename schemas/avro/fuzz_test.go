@@ -6,7 +6,7 @@ import (
 
 	"github.com/linkedin/goavro/v2"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 const fuzzedSchema = `{"type":"record","name":"R","fields":[{"name":"a","type":["null","string"],"default":null},

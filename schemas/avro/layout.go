@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // MaxPorts is the most fields, nested ones included, that a schema may have.

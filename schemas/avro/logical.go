@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // maxBigDecimal bounds the bytes and the scale of a big-decimal, whose text would otherwise have no limit.

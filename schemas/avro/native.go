@@ -7,7 +7,7 @@ import (
 
 	"github.com/linkedin/goavro/v2"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // native returns what goavro takes for a scalar.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 	"streamer/internal/suggest"
 )
 

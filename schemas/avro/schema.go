@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 type kind uint8

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // Version is one of the schemas that a subject or a set of files has had.

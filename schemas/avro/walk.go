@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"unicode/utf8"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // A walker follows a schema through data, to skip a value or to write it as JSON.

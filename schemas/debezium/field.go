@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // The names of the types that are told apart outside this package.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // Placeholders returns the values that stand for an unchanged large value in a port of this type,

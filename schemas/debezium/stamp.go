@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 // The fields of an event's source block, as indexes into SourcePorts.

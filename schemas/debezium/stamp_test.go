@@ -3,8 +3,8 @@ package debezium
 import (
 	"testing"
 
-	"streamer/batch"
-	"streamer/batch/batchtest"
+	"streamer/internal/batch"
+	"streamer/internal/batch/batchtest"
 )
 
 func stampOf(t *testing.T, traits Trait, produced int64, source string) Stamp {

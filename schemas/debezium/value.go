@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"streamer/batch"
+	"streamer/internal/batch"
 )
 
 type meaning uint8

@@ -1,0 +1,171 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"streamer/internal/connect"
+	"streamer/internal/engine"
+	"streamer/internal/engine/ledger"
+	"streamer/internal/kafka"
+	"streamer/internal/retry"
+	"streamer/sinks"
+	"streamer/topology"
+)
+
+// Letters visits the dead letters that meet a filter and are still to be dealt with, by partition and offset.
+// A letter is only lent. An error from visit ends the search, and is returned.
+func Letters(ctx context.Context, t *topology.Topology, services *connect.Services, filter ledger.Filter, visit func(*sinks.Letter) error) error {
+	s, err := open(ctx, t, services, Options{})
+	if err != nil {
+		return err
+	}
+	view := *s.live.Ledger
+	if view.Redrive != nil {
+		checkpoints, err := s.live.Checkpoints(ctx)
+		if err != nil {
+			return err
+		}
+		view.EndRedrive(engine.Places(checkpoints))
+	}
+	return s.scanPending(ctx, &view, true, func(l *sinks.Letter) error {
+		if !filter.Picks(l) {
+			return nil
+		}
+		return visit(l)
+	})
+}
+
+// Tally is the dead letters of one step and cause.
+type Tally struct {
+	Step  string    `json:"step"`
+	Code  string    `json:"code"`
+	Count int64     `json:"count"`
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+	// Error is the message of the last one.
+	Error string `json:"error"`
+}
+
+// Tallies counts what Letters would visit, the commonest first.
+func Tallies(ctx context.Context, t *topology.Topology, services *connect.Services, filter ledger.Filter) ([]*Tally, error) {
+	tallies := map[[2]string]*Tally{}
+	err := Letters(ctx, t, services, filter, func(l *sinks.Letter) error {
+		key, at := [2]string{l.Step, l.Code}, time.UnixMilli(l.Time).UTC()
+		tally := cmp.Or(tallies[key], &Tally{Step: l.Step, Code: l.Code, First: at})
+		if tallies[key] = tally; at.Before(tally.First) {
+			tally.First = at
+		}
+		if tally.Count++; !at.Before(tally.Last) {
+			tally.Last, tally.Error = at, l.Error
+		}
+		return nil
+	})
+	return slices.SortedFunc(maps.Values(tallies), func(a, b *Tally) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Step, b.Step), cmp.Compare(a.Code, b.Code))
+	}), err
+}
+
+// scan visits every record of the dead-letter topic, with a nil letter for one that is none, and returns the ends that it read to.
+// With stable it stops before any open transaction; else it waits for their outcome.
+func (s *session) scan(ctx context.Context, topic string, stable bool, visit func(partition int32, offset int64, l *sinks.Letter) error) ([]int64, error) {
+	ends, err := s.services.Kafka.EndOffsets(ctx, topic, stable)
+	if errors.Is(err, kafka.ErrNoTopic) {
+		return nil, nil
+	}
+	var letters sinks.LetterReader
+	for p := int32(0); err == nil && int(p) < len(ends); p++ {
+		err = s.services.Kafka.Scan(ctx, topic, p, 0, ends[p], func(record kafka.Record) error {
+			l, err := letters.Read(p, record)
+			if err != nil && !errors.Is(err, sinks.ErrNoLetter) {
+				return retry.Permanent(fmt.Errorf("dead letter %s:%d:%d: %w", topic, p, record.Offset, err))
+			}
+			return visit(p, record.Offset, l)
+		})
+	}
+	return ends, err
+}
+
+func (s *session) scanPending(ctx context.Context, view *ledger.Ledger, stable bool, visit func(*sinks.Letter) error) error {
+	_, err := s.scan(ctx, s.t.DeadLetters, stable, func(_ int32, _ int64, l *sinks.Letter) error {
+		if l == nil {
+			return nil
+		}
+		if standing, _ := view.Standing(s.t.Name, s.t.DeadLetters, l); standing != ledger.Pending {
+			return nil
+		}
+		return visit(l)
+	})
+	return err
+}
+
+// sweep gathers and counts the pending letters that meet a filter. see, if it is not nil, is shown each.
+func (s *session) sweep(ctx context.Context, view *ledger.Ledger, number int, filter ledger.Filter, see func(*sinks.Letter)) (*ledger.Sweep, int64, error) {
+	sweep, count := &ledger.Sweep{Number: number, Filter: filter, Topic: s.t.DeadLetters, Shards: max(s.live.Shards, 1)}, int64(0)
+	// A replay must know all the letters of its range, and a redrive may leave the newest to the next one.
+	err := s.scanPending(ctx, view, see != nil, func(l *sinks.Letter) error {
+		if filter.Picks(l) {
+			if count++; see != nil {
+				see(l)
+			}
+			sweep.Add(l)
+		}
+		return nil
+	})
+	return sweep, count, err
+}
+
+// tidy deletes settled letters from the start of each partition, and forgets the sweeps that have none left.
+// The letters count as settled either way, so a failure is only reported.
+func (s *session) tidy(ctx context.Context) {
+	if err := s.trimLetters(ctx); err != nil && ctx.Err() == nil {
+		s.Engine.Log.Warn("settled dead letters stay in their topic", "topic", s.t.DeadLetters, "cause", err)
+	}
+}
+
+func (s *session) trimLetters(ctx context.Context) error {
+	view, err := s.live.Store().Read(ctx)
+	if err != nil {
+		return err
+	}
+	topic, firstKept, needed := s.t.DeadLetters, map[int32]int64{}, map[int]bool{}
+	// A topic that the user has named may have other readers.
+	own := topic == s.t.Name+topology.DeadLettersSuffix
+	ends, err := s.scan(ctx, topic, true, func(partition int32, offset int64, l *sinks.Letter) error {
+		standing, sweep := ledger.Foreign, 0
+		if l != nil {
+			standing, sweep = view.Standing(s.t.Name, topic, l)
+		}
+		_, kept := firstKept[partition]
+		if !kept && (standing != ledger.Settled || !own) {
+			firstKept[partition], kept = offset, true
+		}
+		needed[sweep] = needed[sweep] || kept
+		return nil
+	})
+	for p := int32(0); err == nil && own && int(p) < len(ends); p++ {
+		before, kept := firstKept[p]
+		if !kept {
+			before = ends[p]
+		}
+		err = s.services.Kafka.Trim(ctx, topic, p, before)
+	}
+	if err != nil || len(view.Settled) == 0 {
+		return err
+	}
+	_, err = s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
+		l.Settled = slices.DeleteFunc(l.Settled, func(sweep ledger.Sweep) bool {
+			seen := slices.ContainsFunc(view.Settled, func(old ledger.Sweep) bool { return old.Number == sweep.Number })
+			// Letters behind an open transaction have not been looked at.
+			hidden := slices.ContainsFunc(sweep.Stretches, func(s ledger.Stretch) bool { return int(s.Partition) < len(ends) && s.To > ends[s.Partition] })
+			return seen && !hidden && sweep.Topic == topic && !needed[sweep.Number]
+		})
+		return nil
+	})
+	return err
+}

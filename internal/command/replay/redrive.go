@@ -1,0 +1,230 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"streamer/internal/batch"
+	"streamer/internal/connect"
+	"streamer/internal/engine"
+	"streamer/internal/engine/ledger"
+	"streamer/sinks"
+	"streamer/topology"
+)
+
+// Redriven is what a redrive has done, or in a dry run would do.
+type Redriven struct {
+	// Rows went back into their steps, and FailedAgain of them are dead letters once more.
+	Rows        int64 `json:"redriven"`
+	FailedAgain int64 `json:"failed_again"`
+	// Unfit are the letters that stay as they are.
+	Unfit []Unfit `json:"unfit,omitempty"`
+}
+
+// Unfit is the letters of a step that cannot be redriven.
+type Unfit struct {
+	Step  string `json:"step"`
+	Count int64  `json:"count"`
+	// Reason is that of the first.
+	Reason string `json:"reason"`
+}
+
+func (r *Redriven) note(refit *engine.Refit, l *sinks.Letter) (fits bool) {
+	err := refit.Check(l)
+	if err == nil {
+		r.Rows++
+		return true
+	}
+	if !slices.ContainsFunc(r.Unfit, func(u Unfit) bool { return u.Step == l.Step }) {
+		r.Unfit = append(r.Unfit, Unfit{Step: l.Step, Reason: err.Error()})
+	}
+	r.Unfit[slices.IndexFunc(r.Unfit, func(u Unfit) bool { return u.Step == l.Step })].Count++
+	return false
+}
+
+// Redrive puts the dead letters that meet a filter back at their steps, and returns once their results are delivered.
+//
+// It only asks for that, in the ledger. The shards take the rows in, in whichever process runs them: the live feed's,
+// or else this one, which then reads no source.
+func Redrive(ctx context.Context, t *topology.Topology, services *connect.Services, filter ledger.Filter, options Options) (done Redriven, err error) {
+	s, err := open(ctx, t, services, options)
+	if err != nil {
+		return done, err
+	}
+	if job := s.live.Ledger.Job; job != nil {
+		return done, s.unfinished(job)
+	}
+	plan, err := s.live.Plan(ctx, t, topology.Catalog{Services: services})
+	if err != nil {
+		return done, err
+	}
+	if earlier := s.live.Ledger.Redrive; earlier != nil && !s.DryRun {
+		s.Engine.Log.Info("finishing a redrive that had begun")
+		if done, err = s.seeThrough(ctx, plan, s.live.Ledger); err != nil || sameFilter(earlier.Filter, filter) && !s.live.Ledger.GivenUp {
+			return done, err
+		}
+		if err := s.refresh(ctx); err != nil {
+			return done, err
+		}
+	}
+	done = Redriven{}
+	refit, before := engine.NewRefit(plan), s.live.Ledger
+	request, _, err := s.sweep(ctx, before, before.Numbers+1, filter, func(l *sinks.Letter) { done.note(refit, l) })
+	if err != nil || done.Rows == 0 || s.DryRun {
+		return done, err
+	}
+	if err := s.checkLogic(ctx, plan); err != nil {
+		return Redriven{}, err
+	}
+	asked, err := s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
+		if l.Numbers != before.Numbers {
+			return s.overtaken()
+		}
+		l.Numbers, l.Redrive = request.Number, request
+		return nil
+	})
+	if err != nil {
+		return Redriven{}, err
+	}
+	s.reach("asked")
+	return s.seeThrough(ctx, plan, asked)
+}
+
+func sameFilter(a, b ledger.Filter) bool {
+	return a.Step == b.Step && a.Code == b.Code && a.From.Equal(b.From) && a.To.Equal(b.To)
+}
+
+// logicPatience covers a process that has just started, and one that has just been killed.
+const logicPatience = 2 * time.Second
+
+// checkLogic refuses to hand rows to processes that run another topology than the file's.
+func (s *session) checkLogic(ctx context.Context, plan *topology.Plan) error {
+	if s.live.Shards == 0 {
+		return refuse("%s has no state to redrive rows into; first run: streamer run %s", s.t.Name, s.t.Path)
+	}
+	patient, cancel := context.WithTimeout(ctx, cmp.Or(s.Engine.Session, engine.DefaultSession)+logicPatience)
+	defer cancel()
+	checkpoints, err := s.live.Await(patient, func(_ int, c *engine.Checkpoint) bool { return c.Logic == s.t.Digest })
+	switch {
+	case err == nil || errors.Is(err, engine.ErrStopped):
+		return s.admit(ctx, plan, checkpoints)
+	case ctx.Err() == nil && patient.Err() != nil:
+		return refuse("%s is running with another version of %s, or other params, and the rows would go through that; restart it or stop it first", s.t.Name, s.t.Path)
+	}
+	return err
+}
+
+// seeThrough waits for the redrive in a ledger, settles its letters, and counts them.
+func (s *session) seeThrough(ctx context.Context, plan *topology.Plan, asked *ledger.Ledger) (done Redriven, err error) {
+	request := asked.Redrive
+	if !asked.GivenUp {
+		err = s.serve(ctx, func(shard int, c *engine.Checkpoint) bool { return len(request.Left(shard, c.Redriven)) == 0 })
+	}
+	if ctx.Err() != nil {
+		return done, errors.New("interrupted; the feed goes on with the redrive when it runs, and so does this command")
+	}
+	// A row that stops the run must not wait for the feed, and stop that too.
+	failed := errors.As(err, new(runError))
+	if err != nil && !failed {
+		return done, err
+	}
+	if failed || asked.GivenUp {
+		return done, errors.Join(err, s.settle(ctx, request, true))
+	}
+	s.reach("redriven")
+	if done, err = s.countRedriven(ctx, plan, asked); err == nil {
+		err = s.settle(ctx, request, false)
+	}
+	return done, err
+}
+
+type runError struct{ error }
+
+func (e runError) Unwrap() error { return e.error }
+
+const servePause = 50 * time.Millisecond
+
+// serve returns once the shards meet a condition and have delivered the results. It runs them if no other process does.
+func (s *session) serve(ctx context.Context, met func(int, *engine.Checkpoint) bool) error {
+	err := s.live.Drain(ctx, met)
+	if !errors.Is(err, engine.ErrStopped) {
+		return err
+	}
+	serving, stop := context.WithCancel(ctx)
+	ended, options := make(chan error), s.Engine
+	options.Idle = true
+	go func() {
+		_, err := engine.Run(serving, s.t, s.services, options)
+		stop()
+		ended <- err
+	}()
+	for errors.Is(err, engine.ErrStopped) && serving.Err() == nil {
+		time.Sleep(servePause)
+		err = s.live.Drain(serving, met)
+	}
+	stop()
+	if failure := <-ended; failure != nil && err != nil {
+		return runError{fmt.Errorf("%w; the rows that were not redriven stay dead letters", failure)}
+	}
+	return err
+}
+
+// settle ends a redrive that the shards have finished. With giveUp, it stops them and ends it where they have come to.
+func (s *session) settle(ctx context.Context, request *ledger.Sweep, giveUp bool) error {
+	update := func(change func(*ledger.Ledger)) error {
+		_, err := s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
+			if l.Redrive != nil && l.Redrive.Number == request.Number {
+				change(l)
+			}
+			return nil
+		})
+		return err
+	}
+	places := request.Ends()
+	if giveUp {
+		if err := update(func(l *ledger.Ledger) { l.GivenUp = true }); err != nil {
+			return err
+		}
+		checkpoints, err := s.live.Fence(ctx)
+		if err != nil {
+			return err
+		}
+		places = engine.Places(checkpoints)
+	}
+	err := update(func(l *ledger.Ledger) { l.EndRedrive(places) })
+	if err == nil {
+		s.tidy(ctx)
+	}
+	return err
+}
+
+// countRedriven knows a row that has failed again by its version, at whichever step and on whichever shard that was.
+func (s *session) countRedriven(ctx context.Context, plan *topology.Plan, asked *ledger.Ledger) (done Redriven, err error) {
+	type origin struct {
+		source  string
+		version batch.Int128
+	}
+	type history struct{ redriven, later int64 }
+	request, refit, rows := asked.Redrive, engine.NewRefit(plan), map[origin]history{}
+	err = s.scanPending(ctx, asked, false, func(l *sinks.Letter) error {
+		key := origin{l.Source, l.Meta.Version}
+		row := rows[key]
+		if request.Covers(s.t.DeadLetters, l) && done.note(refit, l) {
+			row.redriven++
+		} else if l.Redrive == request.Number {
+			row.later++
+		}
+		if row != (history{}) {
+			rows[key] = row
+		}
+		return nil
+	})
+	for _, row := range rows {
+		done.FailedAgain += min(row.redriven, row.later)
+	}
+	return done, err
+}

@@ -1,0 +1,417 @@
+// Package replay runs the past again: a range in place, everything into new tables, or dead letters.
+//
+// A replay is an ordinary run with other bounds and names. What it has done so far is in the topology's ledger
+// and its own checkpoints, and every step can be repeated, so the same command resumes it after a crash.
+package replay
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"streamer/internal/connect"
+	"streamer/internal/engine"
+	"streamer/internal/engine/flow"
+	"streamer/internal/engine/ledger"
+	"streamer/internal/kafka"
+	"streamer/lookup"
+	"streamer/topology"
+)
+
+// Refusal is the error of a command that has changed nothing, as it could not do what was asked.
+type Refusal struct{ error }
+
+func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+
+// Options is how a replay, a rebuild or a redrive is run.
+type Options struct {
+	// DryRun stops after the outline, and changes nothing.
+	DryRun bool
+	// Rate is the most records to read in a second, or 0.
+	Rate float64
+	// AcceptLoss rebuilds although records that the tables were built from are gone.
+	AcceptLoss bool
+	// Outlined, if set, is called before anything is changed, and Progress about once a second.
+	Outlined func(Outline)
+	Progress func(Progress)
+	// Engine is the base of each run's options. Reached also hears of each phase of the job.
+	Engine engine.Options
+}
+
+// Outline is what a job is going to do.
+type Outline struct {
+	Resumed    bool        `json:"resumed"`
+	Shards     int         `json:"shards,omitempty"`
+	Records    int64       `json:"records"` // offsets to read
+	Partitions []Partition `json:"partitions,omitempty"`
+	Tables     []Table     `json:"tables,omitempty"`
+	// DeadLetters is how many are run again.
+	DeadLetters int64    `json:"dead_letters"`
+	Notes       []string `json:"notes,omitempty"`
+}
+
+// Partition is the offsets that a job replays.
+type Partition struct {
+	Topic     string `json:"topic"`
+	Partition int    `json:"partition"`
+	ledger.Bound
+}
+
+// Table is what a job replaces in a table.
+type Table struct {
+	Name string `json:"table"`
+	Rows int64  `json:"rows"`
+	// The windows that start from From and before To, if the table is one of windows.
+	From time.Time `json:"windows_from,omitzero"`
+	To   time.Time `json:"windows_to,omitzero"`
+}
+
+// Progress is how far a job has come.
+type Progress struct {
+	Done, Total int64 // offsets
+	// Loaded is as in engine.Report.
+	Loaded  float64
+	Waiting string
+}
+
+// session is one command's work on a topology.
+type session struct {
+	Options
+	t        *topology.Topology
+	services *connect.Services
+	live     *engine.Deployment
+	job      *ledger.Job
+	began    time.Time
+	report   engine.Report
+}
+
+func open(ctx context.Context, t *topology.Topology, services *connect.Services, options Options) (*session, error) {
+	options.Engine.Log = cmp.Or(options.Engine.Log, slog.New(slog.DiscardHandler))
+	s := &session{Options: options, t: t, services: services, began: time.Now(), report: engine.Report{Counts: flow.Counts{}}}
+	return s, s.refresh(ctx)
+}
+
+func (s *session) refresh(ctx context.Context) (err error) {
+	s.live, err = engine.FindDeployment(ctx, s.services.Kafka, s.t.Name)
+	return err
+}
+
+func (s *session) command(flags string) string { return "streamer replay " + s.t.Path + " " + flags }
+
+func (s *session) unfinished(job *ledger.Job) error {
+	return refuse("a replay of %s has not ended; let it end, or if it was interrupted, resume it with: %s, or give it up with: %s",
+		s.t.Name, s.command(job.Flags), s.command("--cancel"))
+}
+
+func (s *session) overtaken() error {
+	return refuse("another replay or redrive of %s has just begun; try again when it has ended", s.t.Name)
+}
+
+func (s *session) outline(outline Outline) {
+	if s.Outlined != nil {
+		s.Outlined(outline)
+	}
+}
+
+// carryOut resumes the job that has these flags, or else has begin plan one and put it in the ledger.
+func (s *session) carryOut(ctx context.Context, flags string, begin func(context.Context) error) (engine.Report, error) {
+	resumed, err := s.resume(ctx, flags)
+	if err == nil && !resumed {
+		err = begin(ctx)
+	}
+	if err == nil && s.job != nil {
+		err = s.advance(ctx)
+	}
+	s.report.Elapsed = time.Since(s.began)
+	if err == nil || s.job == nil || errors.Is(err, engine.ErrTakenOver) {
+		return s.report, err
+	}
+	if ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	return s.report, fmt.Errorf("%w\nThe replay is not done. To resume it, run: %s\nTo give it up, run: %s", err, s.command(s.job.Flags), s.command("--cancel"))
+}
+
+// resume takes over the job in the ledger if it is the one asked for, and else gets it out of the way if it can.
+func (s *session) resume(ctx context.Context, flags string) (resumed bool, err error) {
+	job := s.live.Ledger.Job
+	if job == nil {
+		return false, nil
+	}
+	same := job.Flags == flags && job.Logic == s.t.Digest && !job.Cancelled
+	switch {
+	case job.Flags != flags && !irrevocable(job):
+		return false, s.unfinished(job)
+	case same:
+		if s.outline(Outline{Resumed: true, Shards: job.Shards}); s.DryRun {
+			return true, nil
+		}
+		return true, s.takeOver(ctx, false)
+	case s.DryRun:
+		return false, nil
+	case !irrevocable(job):
+		s.Engine.Log.Warn("the topology has changed since the replay was interrupted, so it starts again")
+	}
+	if err = s.takeOver(ctx, true); err == nil {
+		err = s.advance(ctx)
+	}
+	if err != nil {
+		return false, err
+	}
+	s.job = nil
+	return false, s.refresh(ctx)
+}
+
+func irrevocable(job *ledger.Job) bool {
+	return job.Phase == ledger.Replacing || job.Phase == ledger.Cleaning
+}
+
+// takeOver makes this command the job's owner, and cancels it if that is asked for and still possible.
+func (s *session) takeOver(ctx context.Context, cancel bool) error {
+	number, owner := s.live.Ledger.Job.Number, rand.Text()
+	l, err := s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
+		if l.Job == nil || l.Job.Number != number {
+			return engine.ErrTakenOver
+		}
+		if l.Job.Owner = owner; cancel && !irrevocable(l.Job) {
+			l.Job.Phase, l.Job.Cancelled = ledger.Cleaning, true
+		}
+		return nil
+	})
+	if err == nil {
+		s.job = l.Job
+	}
+	return err
+}
+
+// newJob returns the job that comes next, for planning.
+func (s *session) newJob(flags string) *ledger.Job {
+	return &ledger.Job{
+		Number: s.live.Ledger.Numbers + 1, Phase: ledger.Running, Owner: rand.Text(), Flags: flags, Logic: s.t.Digest,
+		Shards: s.live.Shards, Generation: s.live.Generation, Starts: map[string][]ledger.Start{},
+	}
+}
+
+// enter puts a planned job in the ledger, unless another command has come first.
+func (s *session) enter(ctx context.Context, job *ledger.Job) error {
+	if err := s.live.Store().Create(ctx); err != nil {
+		return err
+	}
+	_, err := s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
+		if l.Numbers+1 != job.Number {
+			return s.overtaken()
+		}
+		l.Numbers, l.Job = job.Number, job
+		return nil
+	})
+	if err == nil {
+		s.job = job
+	}
+	return err
+}
+
+// moveTo records the job's next phase, along with any other change, if the job is still this command's.
+func (s *session) moveTo(ctx context.Context, phase ledger.Phase, change func(*ledger.Ledger)) error {
+	next := *s.job
+	next.Phase = phase
+	_, err := s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
+		if l.Job == nil || l.Job.Owner != s.job.Owner {
+			return engine.ErrTakenOver
+		}
+		if l.Job = &next; change != nil {
+			change(l)
+		}
+		return nil
+	})
+	if err == nil {
+		s.job = &next
+		s.reach(string(phase))
+	}
+	return err
+}
+
+func (s *session) reach(point string) {
+	if s.Engine.Reached != nil {
+		s.Engine.Reached(point)
+	}
+}
+
+func (s *session) advance(ctx context.Context) (err error) {
+	if s.job.Range != nil {
+		err = s.advanceRange(ctx)
+	} else {
+		err = s.advanceRebuild(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return s.clean(ctx)
+}
+
+func (s *session) plan(ctx context.Context, job *ledger.Job) (*topology.Plan, error) {
+	catalog := (&engine.Detour{Job: job}).Catalog()
+	catalog.Services = s.services
+	return s.t.Plan(ctx, catalog)
+}
+
+// pass runs the job up to the detour's ends.
+func (s *session) pass(ctx context.Context, detour engine.Detour) error {
+	options, total := s.Engine, offsetsBetween(s.job.Starts, detour.Ends)
+	detour.Job = s.job
+	options.Detour, options.AcceptLoss = &detour, s.AcceptLoss
+	if s.Progress != nil {
+		options.Progress = func(r engine.Report) {
+			s.Progress(Progress{Done: min(r.Offsets, total), Total: total, Loaded: r.Loaded, Waiting: r.Waiting})
+		}
+	}
+	report, err := engine.Run(ctx, s.t, s.services, options)
+	s.report.Plan = cmp.Or(report.Plan, s.report.Plan)
+	s.report.Counts.Add(report.Counts)
+	if err == nil && s.job.Range == nil && s.report.AllFailed() {
+		err = fmt.Errorf("every row failed, so no table is replaced; give the rebuild up with: %s", s.command("--cancel"))
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+func offsetsBetween(starts map[string][]ledger.Start, ends map[string][]int64) (offsets int64) {
+	for step, partitions := range ends {
+		for p, end := range partitions {
+			if p < len(starts[step]) {
+				end -= starts[step][p].Offset
+			}
+			offsets += max(end, 0)
+		}
+	}
+	return offsets
+}
+
+// clean removes what the job, or the generation that it has replaced, leaves behind.
+func (s *session) clean(ctx context.Context) error {
+	job, warehouse := s.job, s.services.ClickHouse
+	beside, err := s.live.Beside(ctx, job)
+	spent := beside
+	if err == nil && job.Range == nil && !job.Cancelled {
+		spent, err = s.live.OfGeneration(ctx, job.Generation)
+	}
+	if err != nil {
+		return err
+	}
+	var written *ledger.Sweep
+	if job.Cancelled {
+		if written, err = s.silence(ctx, beside); err != nil {
+			return err
+		}
+	}
+	if err := spent.Remove(ctx); err != nil {
+		return err
+	}
+	beside.RemoveGroup(ctx)
+	var tables []string
+	for _, part := range job.Parts {
+		err, tables = errors.Join(err, part.Clean(ctx, warehouse, job.Cancelled)), append(tables, part.Name)
+	}
+	for _, shadow := range job.Shadows {
+		err, tables = errors.Join(err, shadow.Drop(ctx, warehouse)), append(tables, shadow.Table)
+	}
+	if err != nil {
+		return err
+	}
+	s.announce(ctx, tables)
+	err = s.moveTo(ctx, "", func(l *ledger.Ledger) {
+		if l.Job = nil; written != nil {
+			l.Settled = append(l.Settled, *written)
+		}
+	})
+	if err == nil {
+		s.tidy(ctx)
+	}
+	return err
+}
+
+// silence makes sure that a cancelled job writes nothing more. For a range, it returns the dead letters that it wrote.
+func (s *session) silence(ctx context.Context, beside *engine.Deployment) (*ledger.Sweep, error) {
+	checkpoints, err := beside.Fence(ctx)
+	if err != nil || s.job.Range == nil {
+		return nil, err
+	}
+	if err := engine.Outwait(ctx, s.services.ClickHouse, checkpoints); err != nil {
+		return nil, err
+	}
+	view := &ledger.Ledger{Numbers: s.job.Number, Generation: s.job.Generation}
+	sweep, _, err := s.sweep(ctx, view, s.job.Number, ledger.Filter{Replay: s.job.Number}, nil)
+	return sweep, err
+}
+
+const announceTimeout = time.Second
+
+// announce tells lookups that tables have changed. A topology may have no Redis, and cached rows expire anyway.
+func (s *session) announce(ctx context.Context, tables []string) {
+	ctx, cancel := context.WithTimeout(ctx, announceTimeout)
+	defer cancel()
+	for _, table := range tables {
+		if lookup.Changed(ctx, s.services.Redis, table) != nil {
+			return
+		}
+	}
+}
+
+// Cancel gives up the replay or rebuild that has not ended, and takes back what it wrote. One that has begun to
+// change the tables is finished instead. It reports which of the two it did.
+func Cancel(ctx context.Context, t *topology.Topology, services *connect.Services, options Options) (cancelled bool, err error) {
+	s, err := open(ctx, t, services, options)
+	if err != nil {
+		return false, err
+	}
+	if s.live.Ledger.Job == nil {
+		return false, refuse("no replay of %s is under way", t.Name)
+	}
+	if err := s.takeOver(ctx, true); err != nil {
+		return false, err
+	}
+	return s.job.Cancelled, s.advance(ctx)
+}
+
+// extent is the offsets that a topic holds, by partition.
+type extent struct{ starts, ends []int64 }
+
+func (s *session) extentOf(ctx context.Context, topic string) (e extent, err error) {
+	// The ends come first, as partitions may be added in between.
+	if e.ends, err = s.services.Kafka.EndOffsets(ctx, topic, true); err == nil {
+		e.starts, err = s.services.Kafka.StartOffsets(ctx, topic)
+	}
+	if errors.Is(err, kafka.ErrNoTopic) {
+		err = s.services.Kafka.NoTopic(ctx, topic)
+	}
+	return e, err
+}
+
+// earliest returns the first offset of a partition that the tables have rows of, if the feed has read it.
+func (s *session) earliest(read engine.SourceProgress, partition int) (offset int64, known bool) {
+	progress, known := read.Partitions[int32(partition)]
+	if replayed, ok := s.live.Ledger.Replayed[read.Topic][int32(partition)]; ok && known {
+		return min(progress.First, replayed), true
+	}
+	return progress.First, known
+}
+
+// admit refuses a plan that a run would refuse.
+func (s *session) admit(ctx context.Context, plan *topology.Plan, checkpoints []*engine.Checkpoint) error {
+	plan, err := engine.Fit(ctx, plan, checkpoints)
+	if err != nil {
+		return err
+	}
+	warehouse := ""
+	for _, c := range checkpoints {
+		if c != nil && c.Warehouse != "" && warehouse == "" {
+			warehouse, err = s.services.ClickHouse.Identity(ctx)
+		}
+		if err = cmp.Or(err, s.live.Admit(plan, warehouse, c)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

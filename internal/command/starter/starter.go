@@ -1,0 +1,220 @@
+// Package starter drafts a topology from what a topic holds.
+package starter
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"streamer/internal/batch"
+	"streamer/internal/connect"
+	"streamer/internal/kafka"
+	"streamer/internal/sources"
+	"streamer/internal/suggest"
+	"streamer/schemas"
+	"streamer/schemas/debezium"
+)
+
+// A sample has up to sampleRecords, from both ends of the partitions, and stops at sampleBytes.
+const sampleRecords, sampleBytes = 4000, 64 << 20
+
+// Options says what to draft.
+type Options struct {
+	Topic string
+	// Key, if it is empty, is the record key of change events and of topics with tombstones.
+	Key []string
+}
+
+// Refusal is the error of a topic from which no working topology can be drafted.
+type Refusal struct{ error }
+
+func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+
+// Draft is a topology that copies a topic into a table.
+type Draft struct {
+	// Name is that of the topology and of its table.
+	Name    string   `json:"name"`
+	Topic   string   `json:"topic"`
+	Format  string   `json:"format"`
+	Key     []string `json:"key,omitempty"`
+	Ports   []Port   `json:"ports"`
+	Sampled int      `json:"sampled"`
+
+	// described is true when a schema gives the ports, so that the topology does not list them.
+	described bool
+	delimiter string
+	notes     []string
+}
+
+// Port is a port of a Draft.
+type Port struct {
+	batch.Port
+	Note string `json:"note,omitempty"`
+}
+
+var notInNames = regexp.MustCompile(`[^A-Za-z0-9_]+`)
+
+// FromTopic reads a topic's schema, or a sample of its records. It changes nothing.
+func FromTopic(ctx context.Context, services *connect.Services, options Options) (*Draft, error) {
+	records, err := sample(ctx, services.Kafka, options.Topic)
+	if err != nil {
+		return nil, err
+	}
+	d := &Draft{Name: fmt.Sprintf("%.100s", notInNames.ReplaceAllString(options.Topic, "_")), Topic: options.Topic, Key: options.Key}
+	var values, keys [][]byte
+	for _, r := range records {
+		if len(r.Value) > 0 {
+			values = append(values, r.Value)
+		}
+		if r.Key != nil {
+			keys = append(keys, r.Key)
+		}
+	}
+	d.Sampled = len(values)
+	switch {
+	case len(values) == 0 || mostly(values, func(v []byte) bool { return v[0] == 0 && !isObject(v) }):
+		err = d.fromRegistry(ctx, services.Registry)
+	case mostly(values, isObject):
+		err = d.fromJSON(ctx, values)
+	default:
+		err = d.fromCSV(values)
+	}
+	if err != nil {
+		return nil, err
+	}
+	hasDeletes := d.Format == sources.FormatDebezium || slices.ContainsFunc(records, func(r kafka.Record) bool { return r.Value == nil })
+	if len(d.Key) == 0 && hasDeletes {
+		if err := d.findKey(ctx, services.Registry, keys); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range d.Key {
+		if d.schema().Index(name) < 0 {
+			return nil, refuse("--key: the records have no port %q%s", name, suggest.Hint(name, d.schema().Names()))
+		}
+	}
+	return d, nil
+}
+
+func (d *Draft) schema() (ports batch.Schema) {
+	for _, port := range d.Ports {
+		ports = append(ports, port.Port)
+	}
+	return ports
+}
+
+// mostly lets a few bad records pass, as a run will.
+func mostly(values [][]byte, is func([]byte) bool) bool {
+	n := 0
+	for _, value := range values {
+		if is(value) {
+			n++
+		}
+	}
+	return 2*n > len(values)
+}
+
+var errSampleFull = errors.New("the sample is full")
+
+func sample(ctx context.Context, client *kafka.Client, topic string) (records []kafka.Record, err error) {
+	topics, err := client.Topics(ctx)
+	if err != nil {
+		return nil, err
+	} else if !slices.Contains(topics, topic) {
+		return nil, refuse("%v", client.NoTopic(ctx, topic))
+	}
+	starts, startsErr := client.StartOffsets(ctx, topic)
+	ends, endsErr := client.EndOffsets(ctx, topic, true)
+	if err := errors.Join(startsErr, endsErr); err != nil {
+		return nil, err
+	}
+	size := 0
+	keep := func(r kafka.Record) error {
+		records = append(records, kafka.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)})
+		if size += len(r.Key) + len(r.Value); size > sampleBytes {
+			return errSampleFull
+		}
+		return nil
+	}
+	reach := int64(max(sampleRecords/2/len(ends), 10))
+	for p := 0; p < min(len(starts), len(ends)) && err == nil; p++ {
+		head := min(starts[p]+reach, ends[p])
+		if err = client.Scan(ctx, topic, int32(p), starts[p], head, keep); err == nil {
+			err = client.Scan(ctx, topic, int32(p), max(head, ends[p]-reach), ends[p], keep)
+		}
+	}
+	if errors.Is(err, errSampleFull) {
+		err = nil
+	}
+	return records, err
+}
+
+func (d *Draft) fromRegistry(ctx context.Context, registry *schemas.Registry) error {
+	subject := d.Topic + "-value"
+	versions, err := registry.ConnectVersions(ctx, subject)
+	if err == nil && len(versions) > 0 && slices.ContainsFunc(versions[0], func(f debezium.Field) bool { return f.Name == "op" }) && d.fromEventSchema(versions[0]) {
+		return nil
+	}
+	reader, err := registry.Reader(ctx, subject)
+	switch {
+	case errors.Is(err, schemas.ErrNoSubject) && d.Sampled == 0:
+		return refuse("%s has no records and no schema yet; produce a record first", d.Topic)
+	case errors.Is(err, schemas.ErrNoSubject):
+		return refuse("the records of %s name a schema, but the registry has no subject %s; check STREAMER_REGISTRY", d.Topic, subject)
+	case err != nil:
+		return err
+	}
+	d.Format, d.described = sources.FormatAvro, true
+	for _, port := range reader.Ports() {
+		d.Ports = append(d.Ports, Port{Port: port})
+	}
+	return nil
+}
+
+// fromEventSchema reports whether the fields are those of a change event. A column that no type holds is declared as text.
+func (d *Draft) fromEventSchema(fields []debezium.Field) bool {
+	described := true
+	for _, field := range fields {
+		if name, isColumn := strings.CutPrefix(field.Name, "after."); isColumn {
+			port := Port{Port: batch.Port{Name: name}}
+			var err error
+			if port.Type, err = field.Type(); err != nil {
+				port.Type, port.Note, described = batch.Of(batch.String), "no other type holds it", false
+			}
+			d.Ports = append(d.Ports, port)
+		}
+	}
+	if len(d.Ports) > 0 {
+		d.Format, d.described = sources.FormatDebezium, described
+	}
+	return len(d.Ports) > 0
+}
+
+// findKey takes the key's ports from the newest record key, or its schema.
+func (d *Draft) findKey(ctx context.Context, registry *schemas.Registry, keys [][]byte) error {
+	if len(keys) > 0 {
+		key := keys[len(keys)-1]
+		if d.Key = schemas.JSONKeys(schemas.ConnectPayload(key)); len(d.Key) == 0 && bytes.HasPrefix(key, []byte{0}) {
+			if reader, err := registry.Reader(ctx, d.Topic+"-key"); err == nil {
+				d.Key = reader.Ports().Names()
+			} else if !errors.Is(err, schemas.ErrNoSubject) {
+				return err
+			}
+		}
+	}
+	if slices.ContainsFunc(d.Key, func(name string) bool { return d.schema().Index(name) < 0 }) {
+		d.Key = nil
+	}
+	switch {
+	case len(d.Key) > 0:
+	case d.Format == sources.FormatDebezium:
+		return refuse("no record key shows the key of these change events; add --key with some of %s", strings.Join(d.schema().Names(), ", "))
+	default:
+		d.notes = append(d.notes, "The topic has tombstones. They delete nothing until the source has a key.")
+	}
+	return nil
+}

@@ -1,0 +1,248 @@
+package workflow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"streamer/internal/connect"
+	"streamer/internal/engine"
+	"streamer/topology"
+)
+
+// State is how far a task has come.
+type State string
+
+// The states. A stopped task was running, or had yet to start, when the workflow was interrupted.
+const (
+	waiting   State = ""
+	running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Skipped   State = "skipped"
+	Stopped   State = "stopped"
+)
+
+// Result is how a task ended.
+type Result struct {
+	Task  string `json:"task"`
+	State State  `json:"state"`
+	// Earlier is true for a task that succeeded in the run that this one resumes, and did not run again.
+	Earlier  bool    `json:"earlier,omitempty"`
+	Attempts int     `json:"attempts"`
+	Seconds  float64 `json:"seconds"`
+	Rows     Rows    `json:"rows,omitzero"`
+	// Reason is the error of a failed task, or the constraint that a skipped one did not meet.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Rows counts those of a task that runs a topology.
+type Rows struct {
+	Read     int64 `json:"read"`
+	Written  int64 `json:"written"`
+	Rejected int64 `json:"rejected"`
+}
+
+// Options is how a workflow is run.
+type Options struct {
+	// StateDir holds the lock, and the record of a run that did not succeed.
+	StateDir string
+	// Resume goes on from that record: with its params, unless they are given again, and without its finished tasks.
+	Resume bool
+	Log    *slog.Logger
+	// Run is engine.Run, with whatever observes it.
+	Run func(context.Context, *topology.Topology, *connect.Services, engine.Options) (engine.Report, error)
+}
+
+// Run runs the tasks until none can start, or ctx ends. It returns a result for each, unless the run could not begin,
+// and an error if any failed.
+func (w *Workflow) Run(ctx context.Context, options Options) ([]Result, error) {
+	store, err := w.openStore(options.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	defer store.lock.Close()
+	past := record{Version: recordVersion, Params: w.given, Succeeded: map[string]bool{}}
+	if options.Resume {
+		if past, err = store.read(); err != nil {
+			return nil, err
+		}
+		if w, err = w.withEarlier(past.Params); err != nil {
+			return nil, err
+		}
+		past.Params = w.given
+	}
+	r := &run{Workflow: w, options: options, store: store, record: past, results: map[*task]Result{}, ended: make(chan Result)}
+	err = r.schedule(ctx)
+	results, failed := make([]Result, len(w.tasks)), []string{}
+	for i, t := range w.tasks {
+		if results[i] = r.results[t]; results[i].State == waiting {
+			results[i] = Result{Task: t.Name.Value, State: Stopped}
+		} else if results[i].State == Failed {
+			failed = append(failed, t.Name.Value)
+		}
+	}
+	switch {
+	case err != nil:
+		return results, fmt.Errorf("the record of the run could not be written, so no more tasks were started: %w", err)
+	case len(failed) > 0:
+		return results, fmt.Errorf("%s failed; to go on from there, add --resume", strings.Join(failed, ", "))
+	case slices.ContainsFunc(results, func(r Result) bool { return r.State == Stopped }):
+		return results, errors.New("interrupted; to go on from there, add --resume")
+	}
+	return results, os.Remove(store.recordPath())
+}
+
+// withEarlier loads the workflow again, with an earlier run's params behind those that were given now.
+func (w *Workflow) withEarlier(earlier map[string]string) (*Workflow, error) {
+	params := map[string]string{}
+	for _, values := range []map[string]string{earlier, w.given} {
+		for name, value := range values {
+			if w.doc.Params.Find(name) != nil {
+				params[strings.ToLower(name)] = value
+			}
+		}
+	}
+	return Load(w.Path, params)
+}
+
+// run is one run of a workflow. Only the goroutine in schedule touches its record and results.
+type run struct {
+	*Workflow
+	options Options
+	store   *store
+	record  record
+	results map[*task]Result
+	ended   chan Result
+}
+
+func (r *run) schedule(ctx context.Context) (err error) {
+	for active := 0; ; active-- {
+		var ready []*task
+		if err == nil && ctx.Err() == nil {
+			ready = r.advance()
+		}
+		// Before the tasks start, as they make the successes behind them out of date.
+		if failure := r.store.write(r.record); err == nil && failure != nil {
+			err = failure
+			for _, t := range ready {
+				delete(r.results, t)
+			}
+			ready = nil
+		}
+		for _, t := range ready {
+			active++
+			go func() { r.ended <- t.run(ctx, r.options) }()
+		}
+		if active == 0 {
+			return err
+		}
+		result := <-r.ended
+		if r.results[r.task(result.Task)] = result; result.State == Succeeded {
+			r.record.Succeeded[result.Task] = true
+		}
+	}
+}
+
+// advance settles every task that need not run, and returns those that start now.
+func (r *run) advance() (ready []*task) {
+	for settled := true; settled; {
+		settled = false
+		for _, t := range r.tasks {
+			if r.results[t].State != waiting {
+				continue
+			}
+			switch met, never := r.judge(t); {
+			case never != "":
+				r.results[t], settled = Result{Task: t.Name.Value, State: Skipped, Reason: never}, true
+				delete(r.record.Succeeded, t.Name.Value)
+			case met && r.record.Succeeded[t.Name.Value]:
+				r.results[t], settled = Result{Task: t.Name.Value, State: Succeeded, Earlier: true}, true
+			}
+		}
+	}
+	for _, t := range r.tasks {
+		busy := func(other *task) bool {
+			return t.topology != "" && other.topology == t.topology && r.results[other].State == running
+		}
+		if met, _ := r.judge(t); met && r.results[t].State == waiting && !slices.ContainsFunc(r.tasks, busy) {
+			r.results[t], ready = Result{State: running}, append(ready, t)
+		}
+	}
+	maps.DeleteFunc(r.record.Succeeded, func(name string, _ bool) bool {
+		t := r.task(name)
+		return t == nil || r.results[t].State == waiting && slices.ContainsFunc(t.after, func(c constraint) bool { return slices.Contains(ready, c.task) })
+	})
+	return ready
+}
+
+// judge reports whether a task's constraints are met, or why they never will be.
+func (r *run) judge(t *task) (met bool, never string) {
+	var kept int
+	var broken []string
+	for _, c := range t.after {
+		switch state := r.results[c.task].State; {
+		case slices.Contains(c.metBy, state):
+			kept++
+		case state == Skipped:
+			broken = append(broken, c.task.Name.Value+" was skipped")
+		case state == Succeeded || state == Failed:
+			broken = append(broken, c.task.Name.Value+" "+string(state))
+		}
+	}
+	needed := len(t.after)
+	if t.When.Value == "any" {
+		needed = 1
+	}
+	if len(t.after)-len(broken) < needed {
+		return false, strings.Join(broken, ", ")
+	}
+	return kept >= needed, ""
+}
+
+// run makes the task's attempts.
+func (t *task) run(ctx context.Context, options Options) Result {
+	log := options.Log.With("task", t.Name.Value)
+	options.Log = log
+	result, start := Result{Task: t.Name.Value}, time.Now()
+	log.Info("started")
+	for result.State == waiting {
+		result.Attempts++
+		switch err := t.attemptInTime(ctx, options, &result); {
+		case err == nil:
+			result.State = Succeeded
+		case ctx.Err() != nil:
+			result.State = Stopped
+		case result.Attempts > t.Retries.Value:
+			result.State, result.Reason = Failed, err.Error()
+		default:
+			log.Warn("will try again", "in", t.RetryWait.String(), "error", err.Error())
+			select {
+			case <-time.After(t.RetryWait):
+			case <-ctx.Done():
+				result.State = Stopped
+			}
+		}
+	}
+	if result.Seconds = time.Since(start).Round(time.Millisecond).Seconds(); result.State == Failed {
+		log.Error("failed", "error", result.Reason)
+	} else {
+		log.Info(string(result.State))
+	}
+	return result
+}
+
+func (t *task) attemptInTime(ctx context.Context, options Options, result *Result) error {
+	if t.Timeout.Set() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, t.Timeout.Value, fmt.Errorf("timed out after %s", t.Timeout.Value))
+		defer cancel()
+	}
+	return t.attempt(ctx, options, result)
+}

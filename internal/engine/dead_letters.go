@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"streamer/internal/batch"
+	"streamer/internal/engine/flow"
+	"streamer/internal/kafka"
+	"streamer/sinks"
+	"streamer/topology"
+)
+
+// recordOverhead leaves room for a record's and a batch's own framing.
+const recordOverhead = 1 << 10
+
+// deadLetters puts a shard's failed rows into its next commit, each with its source record.
+type deadLetters struct {
+	shard *shard
+	ctx   context.Context
+
+	// A row that waited in state, or came from another shard, has its record fetched again.
+	// Such rows come in runs, so the rest of each fetch is kept.
+	refetched map[batch.Position]*refetch // by source and partition
+}
+
+type refetch struct {
+	fetched kafka.Fetched
+	records []kafka.Record
+}
+
+const refetchBytes, refetchRecords, mostRefetched = 256 << 10, 1 << 16, 64
+
+func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error {
+	s := d.shard
+	origin := sinks.Origin{Topology: s.Name, Generation: s.Generation, Shard: s.number, Input: s.flow.FailedInput(step.Name, rows)}
+	if request := s.ledger.Load().Redrive; request != nil {
+		origin.Redrive = request.Number
+	}
+	var replayed *scope
+	if s.replayed() != nil {
+		origin.Replay, replayed = s.options.Detour.Job.Number, new(s.scopeOf(step.Name))
+	}
+	writer := sinks.NewLetterWriter(rows.Ports)
+	for _, failure := range failures {
+		meta := &rows.Meta[failure.Row]
+		if replayed != nil && !replayed.covers(meta) {
+			s.flow.Count(step.Name, flow.DeadLetters, -1) // the letter that it has, if any, stays
+			continue
+		}
+		letter := sinks.DeadLetter{Origin: origin, Step: step.Name, Failure: failure, Rows: rows, AtSource: step.Operator == "source"}
+		if source := s.plan.SourceOf(meta.Source); source != nil {
+			letter.Source = source.Name()
+			if !meta.Derived() {
+				var err error
+				if letter.Record, err = d.find(source, meta.Position); err != nil {
+					return err
+				}
+			}
+		}
+		letter.Traceparent = s.flow.Traceparent(step.Name, meta.Position)
+		s.out.Add(s.letterTopic.destination(s.number), writer.Encode(&letter, s.letterTopic.maxBytes-recordOverhead))
+	}
+	return nil
+}
+
+// find returns nil if the record is gone.
+func (d *deadLetters) find(source *topology.Source, at batch.Position) (*kafka.Record, error) {
+	if record, ok := d.shard.redriver.sources[at]; ok {
+		return &record, nil
+	}
+	if record, ok := d.shard.inputs.current(at); ok {
+		return &record, nil
+	}
+	if source.Topic == "" {
+		return nil, nil
+	}
+	partition := batch.Position{Source: at.Source, Partition: at.Partition}
+	if d.refetched[partition] == nil {
+		if len(d.refetched) == 0 || len(d.refetched) >= mostRefetched {
+			d.refetched = map[batch.Position]*refetch{}
+		}
+		d.refetched[partition] = new(refetch)
+	}
+	last := d.refetched[partition]
+	if record, ok := kafka.FindOffset(last.records, at.Offset); ok {
+		return &record, nil
+	}
+	last.records = last.records[:0]
+	request := kafka.FetchRequest{Topic: source.Topic, Partition: at.Partition, Offset: at.Offset, MaxBytes: refetchBytes}
+	err := kafka.Wait(d.ctx, func() error { return d.shard.kafka.Fetch(d.ctx, request, &last.fetched) })
+	if err == nil {
+		last.records, err = last.fetched.Read(last.records, refetchRecords)
+	}
+	if record, ok := kafka.FindOffset(last.records, at.Offset); ok && err == nil {
+		return &record, nil
+	}
+	if errors.Is(err, kafka.ErrOffsetOutOfRange) {
+		return nil, nil
+	}
+	return nil, err
+}
+
+// outputTopic is a topic that shards write to, and that may have been made by someone else.
+type outputTopic struct {
+	name                 string
+	partitions, maxBytes int
+}
+
+func (t outputTopic) destination(number int) kafka.Destination {
+	return kafka.Destination{Topic: t.name, Partition: int32(number % t.partitions), MaxBatchBytes: min(t.maxBytes-recordOverhead, chunkBytes), Compress: true}
+}

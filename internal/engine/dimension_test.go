@@ -1,0 +1,131 @@
+package engine_test
+
+import (
+	"compress/gzip"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"streamer/internal/engine"
+	"streamer/operators"
+	"streamer/test/enginetest"
+	"streamer/test/testenv"
+)
+
+func requireOutcomes(t *testing.T, report engine.Report, step, want string) {
+	t.Helper()
+	counts := report.Counts[step]
+	if got := fmt.Sprintf("%d inserted, %d updated, %d unchanged", counts[operators.Inserted], counts[operators.Updated], counts[operators.Unchanged]); got != want {
+		t.Fatalf("%s counted %s, want %s", step, got, want)
+	}
+}
+
+func TestSuppliersJob(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, "")
+	job, err := os.ReadFile(testenv.Shared(t, "jobs/suppliers.yaml"))
+	f.Must(err)
+	f.Env["DATA"] = testenv.Shared(t, "data")
+	f.Edit(strings.NewReplacer("name: suppliers\n", "", "${DATA}/adventureworks/Address.csv.gz", "addresses.csv").Replace(string(job)))
+	packed, err := os.Open(filepath.Join(f.Env["DATA"], "adventureworks", "Address.csv.gz"))
+	f.Must(err)
+	defer packed.Close()
+	unpacked, err := gzip.NewReader(packed)
+	f.Must(err)
+	addresses, err := io.ReadAll(unpacked)
+	f.Must(err)
+
+	// edit changes a field of vendor 1492's main office.
+	office := regexp.MustCompile(`(?m)^309\t.*$`)
+	edit := func(field int, value string) {
+		fields := strings.Split(string(office.Find(addresses)), "\t")
+		fields[field] = value
+		addresses = office.ReplaceAllLiteral(addresses, []byte(strings.Join(fields, "\t")))
+		f.WriteFile("addresses.csv", string(addresses))
+	}
+	const city, postalCode, modified = 3, 5, 8
+	const firstVersions = "SELECT supplier_sk, vendor_id FROM dim_supplier WHERE version = 1 ORDER BY supplier_sk"
+	const versions = "SELECT version, is_current, city, postal_code, toYear(valid_from), toYear(valid_to) FROM dim_supplier WHERE vendor_id = 1492 ORDER BY version"
+
+	f.WriteFile("addresses.csv", string(addresses))
+	requireOutcomes(t, f.Run(), "dim_supplier", "104 inserted, 0 updated, 0 unchanged")
+	f.Expect("SELECT count(), countIf(is_current), uniqExact(supplier_sk) FROM dim_supplier", "104\t104\t104")
+	f.Expect("SELECT state_name, count() FROM dim_supplier GROUP BY 1 ORDER BY 2 DESC LIMIT 3", "California\t39\nWashington\t25\nOregon\t13")
+	surrogates := f.Query(firstVersions)
+
+	edit(postalCode, "00001")
+	requireOutcomes(t, f.Run(), "dim_supplier", "0 inserted, 1 updated, 103 unchanged")
+	edit(city, "Mended")
+	requireOutcomes(t, f.Run(), "dim_supplier", "0 inserted, 1 updated, 103 unchanged")
+	f.Expect(versions, "1\ttrue\tMended\t00001\t1900\t2299")
+
+	edit(city, "Moved")
+	edit(modified, "2030-01-01 00:00:00.000")
+	requireOutcomes(t, f.Run(), "dim_supplier", "0 inserted, 1 updated, 103 unchanged")
+	f.Expect(versions, "1\tfalse\tMended\t00001\t1900\t2030\n2\ttrue\tMoved\t00001\t2030\t2299")
+	f.Expect(firstVersions, surrogates)
+	f.Expect("SELECT supplier_sk FROM dim_supplier WHERE version = 2", "105")
+}
+
+func TestSurrogatesSurviveReset(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps:
+  - {name: in, source: {topic: "${NAME}-in", format: json, ports: {k: integer, city: string, at: date}}}
+  - {name: dim, dimension: {table: dim, key: [k], surrogate: sk, history: [city], effective: at}}`)
+	topic := f.Topic("in", 3)
+	topic.Send(enginetest.Numbered(`{"k":%d,"city":"a","at":"2020-01-01"}`, 0, 30)...)
+	requireOutcomes(t, f.Run(), "dim", "30 inserted, 0 updated, 0 unchanged")
+	topic.Send(enginetest.Numbered(`{"k":%d,"city":"b","at":"2021-01-01"}`, 24, 36)...)
+	requireOutcomes(t, f.Run(), "dim", "6 inserted, 6 updated, 0 unchanged")
+	const all = "SELECT * FROM dim ORDER BY sk"
+	before := f.Query(all)
+
+	_, connected := f.Open()
+	deployment, err := engine.FindDeployment(t.Context(), connected.Kafka, f.Name)
+	f.Must(err)
+	f.Must(deployment.Reset(t.Context(), false))
+	requireOutcomes(t, f.Run(), "dim", "0 inserted, 0 updated, 36 unchanged")
+	f.Expect(all, before)
+	f.Expect("SELECT count(), uniqExact(sk), max(sk) FROM dim", "42\t42\t42")
+}
+
+func TestOnlyASequenceOutlivesARunOfFiles(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps:
+  - {name: in, source: {file: in.csv}}
+  - {name: once, deduplicate: {key: [name]}}
+  - {name: sorted, sorter: {by: [name]}}
+  - {name: counted, expression: {ports: {place: CUME(1)}}}
+  - {name: numbered, sequence: n}
+  - {name: out, target: {table: out, mode: append}}`)
+	f.WriteFile("in.csv", "name\nb\na\nb\n")
+	f.Run()
+	f.Run()
+	f.Expect("SELECT n, place, name FROM out ORDER BY n", "1\t1\ta\n2\t2\tb\n3\t1\ta\n4\t2\tb")
+}
+
+// BenchmarkDimensionLoad times whole runs of a file with a million keys: into an empty table, and again with a tenth changed.
+func BenchmarkDimensionLoad(b *testing.B) {
+	const keys = 1_000_000
+	var seconds [2]float64
+	for b.Loop() {
+		f := enginetest.New(b, `steps:
+  - {name: in, source: {file: in.csv, header: false, ports: {k: integer, city: string, name: string}}}
+  - {name: dim, dimension: {table: dim, key: [k], surrogate: sk, history: [city]}}`)
+		for run := range seconds {
+			var file []byte
+			for k := range keys {
+				file = fmt.Appendf(file, "%d,City %d,Customer number %d\n", k, k%5000+run*(k%10/9), k)
+			}
+			f.WriteFile("in.csv", string(file))
+			seconds[run] += f.Run().Elapsed.Seconds()
+		}
+		f.Expect("SELECT count(), countIf(is_current) FROM dim", "1100000\t1000000")
+	}
+	b.ReportMetric(float64(b.N*keys)/seconds[0], "first-rows/s")
+	b.ReportMetric(float64(b.N*keys)/seconds[1], "again-rows/s")
+}

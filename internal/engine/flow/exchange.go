@@ -1,0 +1,252 @@
+package flow
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
+
+	"streamer/internal/batch"
+)
+
+// A message is: format, kind, sender (2 bytes), length of the link's id (2 bytes), the id, and a body.
+const (
+	messageFormat = 1
+	messageHeader = 6
+
+	rowsMessage  = 0 // the body is a compressed batch
+	markMessage  = 1 // the body is a time and an idle flag
+	visitMessage = 2 // the body is the open span of a row in the next rowsMessage, as JSON
+)
+
+const (
+	// A message is sent when it has this many rows or bytes of text.
+	messageRows, messageText = 2 * batch.Size, 512 << 10
+	// maxMessage fits a broker's default limit. Only a single row can pass it.
+	maxMessage = 900 << 10
+	// maxDecoded refuses a damaged length before memory is taken for it.
+	maxDecoded = 1 << 30
+)
+
+var errBadMessage = errors.New("the exchange topic holds a record that streamer did not write")
+
+// Links is what a checkpoint keeps of the exchange.
+type Links struct {
+	// Marks holds each sender's last watermark, by link.
+	Marks map[string][]Mark `json:"marks,omitempty"`
+	// Retired names links that an edit removed. Rows that were on their way to them are dropped.
+	Retired []string `json:"retired,omitempty"`
+}
+
+// exchange is both ends of one shuffled link, as one shard sees them.
+type exchange struct {
+	flow      *Flow
+	edge      *edge
+	id        string
+	keys      []int
+	broadcast bool
+
+	pending []*batch.Batch // by receiver; the shard's own holds rows only while they are processed
+	marks   []Mark         // by sender
+	sent    *Mark
+
+	leaving, arriving [][]*visit // by receiver, and by sender
+
+	columns        []*batch.Column
+	hashes         []uint64
+	rows           [][]int32
+	plain, message []byte
+	received       *batch.Batch
+	inflated       []byte
+}
+
+func (f *Flow) newExchange(e *edge, input int) *exchange {
+	link, shards := e.to.plan.Inputs[input], f.config.Shards
+	x := &exchange{
+		flow: f, edge: e, keys: link.Shuffle.Ports, broadcast: link.Shuffle.Broadcast, id: fmt.Sprintf("%s#%d@%.8s", e.to.plan.Name, input, fingerprint(e.to.plan)),
+		rows: make([][]int32, shards), received: batch.New(link.Ports),
+		leaving: make([][]*visit, shards), arriving: make([][]*visit, shards),
+	}
+	if x.marks = slices.Clone(f.config.Links.Marks[x.id]); x.marks == nil {
+		x.marks = slices.Repeat([]Mark{unknownMark}, shards)
+	}
+	for range shards {
+		x.pending = append(x.pending, batch.New(link.Ports))
+	}
+	f.exchanges[x.id] = x
+	return x
+}
+
+func (f *Flow) retireUnknownLinks() {
+	f.retired = slices.Clone(f.config.Links.Retired)
+	for id := range f.config.Links.Marks {
+		f.retired = append(f.retired, id)
+	}
+	f.retired = slices.DeleteFunc(f.retired, func(id string) bool { return f.exchanges[id] != nil })
+	slices.Sort(f.retired)
+}
+
+// Links returns what the next commit must keep.
+func (f *Flow) Links() Links {
+	links := Links{Retired: f.retired, Marks: map[string][]Mark{}}
+	for id, x := range f.exchanges {
+		links.Marks[id] = slices.Clone(x.marks)
+	}
+	return links
+}
+
+// scatter hands this shard's rows on at once, and buffers the others.
+func (x *exchange) scatter(in *batch.Batch) error {
+	if x.assign(in); x.edge.to.Following() {
+		x.handOver(in)
+	}
+	own := x.flow.config.Shard
+	for shard, rows := range x.rows {
+		if pending := x.pending[shard]; shard != own && len(rows) > 0 {
+			pending.AppendRows(in, rows)
+			if pending.Len() >= messageRows || textBytes(pending.Columns...) >= messageText {
+				x.flush(shard)
+			}
+		}
+	}
+	switch len(x.rows[own]) {
+	case 0:
+		return nil
+	case in.Len():
+		return x.edge.deliver(in)
+	}
+	x.pending[own].Gather(in, x.rows[own])
+	return x.edge.deliver(x.pending[own])
+}
+
+func (x *exchange) assign(in *batch.Batch) {
+	for shard := range x.rows {
+		if x.rows[shard] = x.rows[shard][:0]; x.broadcast {
+			x.rows[shard] = batch.Sequence(x.rows[shard], in.Len())
+		}
+	}
+	if len(x.keys) == 0 {
+		x.rows[0] = batch.Sequence(x.rows[0], in.Len())
+		return
+	}
+	x.columns = in.Pick(x.columns, x.keys)
+	x.hashes = batch.Hash(x.hashes, x.columns, in.Len())
+	for row, hash := range x.hashes {
+		shard := shardOf(hash, len(x.rows))
+		x.rows[shard] = append(x.rows[shard], int32(row))
+	}
+}
+
+// shardOf places a key by its batch.Hash. Stored state depends on it.
+func shardOf(hash uint64, shards int) int {
+	shard, _ := bits.Mul64(hash, uint64(shards))
+	return int(shard)
+}
+
+func textBytes(columns ...*batch.Column) (size int) {
+	for _, c := range columns {
+		if size += len(c.Data); c.Items != nil {
+			size += 8*c.Items.Len() + textBytes(c.Items)
+		}
+	}
+	return size
+}
+
+func (x *exchange) flush(shard int) {
+	if pending := x.pending[shard]; pending.Len() > 0 {
+		x.sendVisits(shard)
+		x.sendRows(shard, pending)
+		pending.Reset()
+	}
+}
+
+func (x *exchange) sendRows(shard int, rows *batch.Batch) {
+	x.plain = rows.Encode(x.plain[:0])
+	x.begin(rowsMessage)
+	x.message = slices.Grow(x.message, s2.MaxEncodedLen(len(x.plain)))
+	x.message = x.message[:len(x.message)+len(s2.Encode(x.message[len(x.message):cap(x.message)], x.plain))]
+	if len(x.message) <= maxMessage || rows.Len() == 1 {
+		x.flow.config.Send(shard, x.message)
+		return
+	}
+	for half := range slices.Chunk(batch.Sequence(nil, rows.Len()), (rows.Len()+1)/2) {
+		part := batch.New(rows.Ports)
+		part.AppendRows(rows, half)
+		x.sendRows(shard, part)
+	}
+}
+
+func (x *exchange) begin(kind byte) {
+	x.message = binary.BigEndian.AppendUint16(append(x.message[:0], messageFormat, kind), uint16(x.flow.config.Shard))
+	x.message = append(binary.BigEndian.AppendUint16(x.message, uint16(len(x.id))), x.id...)
+}
+
+// settle sends the buffered rows, then the watermark if it has moved. It returns all senders' watermarks.
+func (x *exchange) settle(mark Mark) []Mark {
+	own := x.flow.config.Shard
+	for shard := range x.pending {
+		if shard == own {
+			continue
+		}
+		x.flush(shard)
+		if x.sent == nil || *x.sent != mark {
+			x.begin(markMessage)
+			x.message = append(binary.BigEndian.AppendUint64(x.message, uint64(mark.Time)), 0)
+			if mark.Idle {
+				x.message[len(x.message)-1] = 1
+			}
+			x.flow.config.Send(shard, x.message)
+		}
+	}
+	x.sent, x.marks[own] = &mark, mark
+	return x.marks
+}
+
+// Receive takes a message that another shard gave to Config.Send.
+func (f *Flow) Receive(message []byte) error {
+	if len(message) < messageHeader {
+		return errBadMessage
+	}
+	if message[0] != messageFormat {
+		return fmt.Errorf("the exchange topic holds format %d, which is newer than this streamer; upgrade it", message[0])
+	}
+	sender, end := int(binary.BigEndian.Uint16(message[2:])), messageHeader+int(binary.BigEndian.Uint16(message[4:]))
+	if end > len(message) || sender >= f.config.Shards {
+		return errBadMessage
+	}
+	id, body := message[messageHeader:end], message[end:]
+	x := f.exchanges[string(id)]
+	switch {
+	case x == nil && slices.Contains(f.retired, string(id)):
+		return nil
+	case x == nil:
+		return fmt.Errorf("shard %d sent rows to %s, which this process does not have; run the same topology file in every process", sender, id)
+	case message[1] == rowsMessage:
+		defer f.closeVisits(false)
+		x.takeOver(sender)
+		return x.receiveRows(body)
+	case message[1] == visitMessage:
+		return x.receiveVisit(sender, body)
+	case message[1] == markMessage && len(body) == 9:
+		x.marks[sender] = Mark{Time: int64(binary.BigEndian.Uint64(body)), Idle: body[8] == 1}
+		return nil
+	}
+	return errBadMessage
+}
+
+func (x *exchange) receiveRows(body []byte) error {
+	size, err := s2.DecodedLen(body)
+	if err != nil || size > maxDecoded {
+		return errBadMessage
+	}
+	if x.inflated, err = s2.Decode(batch.Sized(x.inflated, size), body); err != nil {
+		return errBadMessage
+	}
+	if err := x.received.Decode(x.inflated); err != nil {
+		return fmt.Errorf("%w: %w", errBadMessage, err)
+	}
+	return x.edge.deliver(x.received)
+}

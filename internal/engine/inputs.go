@@ -1,0 +1,227 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"streamer/internal/batch"
+	"streamer/internal/engine/flow"
+	"streamer/internal/kafka"
+	"streamer/internal/sources"
+	"streamer/topology"
+)
+
+// input is one partition of a source, as a shard reads it. No method waits for records that have not come.
+type input interface {
+	// feed runs up to limit rows through the flow, and returns how many records it took.
+	feed(ctx context.Context, limit int) (int, error)
+	// record returns a source record of the batch that feed is running.
+	record(at batch.Position) (kafka.Record, bool)
+	mark(now time.Time) flow.Mark
+	// backlog returns how many records are known to be waiting.
+	backlog() int64
+	ended() bool
+	// save puts the input's place into a checkpoint, and reports whether that has changed.
+	save(into *SourceProgress) bool
+	close()
+}
+
+const (
+	// largeBacklog is the lag from which a partition makes those that are ahead of it wait.
+	largeBacklog = 10_000
+	// rowsAhead is how many rows all partitions together may be read past the slowest watermark.
+	// It bounds the state that waits for that watermark.
+	rowsAhead, leastRowsAhead = 2_000_000, 50_000
+)
+
+// inputs is all the source partitions of one shard.
+type inputs struct {
+	shard   *shard
+	all     []*pacedInput
+	turn    int
+	feeding input
+	// known is how many partitions of each source have been looked at.
+	known    map[*topology.Source]int
+	decoders map[*topology.Source]*sources.RecordDecoder
+}
+
+// pacedInput remembers how its watermark rose, so that it can tell how far ahead of another it is in rows.
+// Event time would not do: an hour may be ten rows or ten million.
+type pacedInput struct {
+	input
+	source *topology.Source
+	rows   int64
+	steps  []watermarkStep
+}
+
+type watermarkStep struct{ watermark, rows int64 }
+
+func (s *shard) openInputs(ctx context.Context) (*inputs, error) {
+	in := &inputs{shard: s, known: map[*topology.Source]int{}, decoders: map[*topology.Source]*sources.RecordDecoder{}}
+	for _, source := range s.plan.Sources {
+		if first := in.adopt(source); source.Bounded {
+			in.openBounded(source)
+		} else if err := in.openTopic(ctx, source, first); err != nil {
+			return nil, err
+		}
+	}
+	return in, nil
+}
+
+// adopt gives a source its entry in the checkpoint, and reports whether the source has never been read.
+// A renamed step goes on where its old name stopped.
+func (in *inputs) adopt(source *topology.Source) (first bool) {
+	c := in.shard.previous
+	if c.source(source.Step, source.Topic) != nil {
+		return false
+	}
+	for i, old := range c.Sources {
+		planned := slices.ContainsFunc(in.shard.plan.Sources, func(s *topology.Source) bool { return s.Step == old.Step && s.Topic == old.Topic })
+		if !planned && old.Topic != "" && old.Topic == source.Topic {
+			c.Sources[i].Step = source.Step
+			return false
+		}
+	}
+	c.Sources = append(c.Sources, SourceProgress{Step: source.Step, Topic: source.Topic, Partitions: map[int32]sources.Progress{}})
+	return true
+}
+
+// discover starts on partitions that have been added to a topic.
+func (in *inputs) discover(ctx context.Context) error {
+	for _, source := range in.shard.plan.Sources {
+		if in.known[source] < in.shard.partitionsOf(source.Topic) {
+			if err := in.openTopic(ctx, source, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// feed runs one batch from the next input that has one. behind is the slowest watermark of the other shards.
+func (in *inputs) feed(ctx context.Context, limit int, behind int64) (rows int, paused bool, err error) {
+	behind = min(behind, in.behind())
+	// Topics wait for the load, so that facts find the dimensions that come from files.
+	loading := !in.shard.loadDone(in.shard.board.first())
+	for range in.all {
+		in.turn = (in.turn + 1) % len(in.all)
+		next := in.all[in.turn]
+		if next.ended() {
+			continue
+		}
+		if loading && !next.source.Bounded || next.aheadOf(behind) > in.shard.rowsAhead {
+			paused = true
+			continue
+		}
+		in.feeding = next.input
+		rows, err = next.feed(ctx, limit)
+		if in.feeding = nil; rows > 0 || err != nil {
+			if next.rows += int64(rows); in.paced(next) {
+				next.note()
+			}
+			return rows, false, err
+		}
+	}
+	return 0, paused, nil
+}
+
+func (in *inputs) paced(p *pacedInput) bool {
+	return p.source.Lateness.Limited && in.shard.stateful
+}
+
+func (p *pacedInput) note() {
+	const spacing = batch.Size / 2
+	if last := len(p.steps) - 1; last < 0 || p.rows-p.steps[last].rows >= spacing {
+		p.steps = append(p.steps, watermarkStep{p.mark(time.Time{}).Time, p.rows})
+	}
+}
+
+func (p *pacedInput) aheadOf(watermark int64) int64 {
+	for len(p.steps) > 0 && p.steps[0].watermark <= watermark {
+		p.steps = p.steps[1:]
+	}
+	if len(p.steps) == 0 {
+		return 0
+	}
+	return p.rows - p.steps[0].rows
+}
+
+func (in *inputs) behind() int64 {
+	least := batch.EndOfTime
+	for _, p := range in.all {
+		if in.paced(p) && p.backlog() >= largeBacklog {
+			least = min(least, p.mark(time.Time{}).Time)
+		}
+	}
+	return least
+}
+
+// mostStale bounds how long results wait for a backlog to be read.
+const mostStale = 15 * time.Second
+
+// judgeBacklog decides whether the commit that is due may leave out results that a backlog will soon change.
+func (s *shard) judgeBacklog() {
+	behind, _ := s.others()
+	reading := !s.stopping && !s.options.Idle && s.heldBy() == 0
+	s.catchingUp = reading && min(behind, s.inputs.behind()) != batch.EndOfTime && time.Since(s.freshAt) < mostStale
+	if !s.catchingUp {
+		s.freshAt = time.Now()
+	}
+}
+
+func (in *inputs) mark(source *topology.Source) flow.Mark {
+	if source.Bounded && !in.shard.loads() {
+		if in.shard.number == 0 && in.shard.options.Idle && !in.shard.previous.Load.Done {
+			return flow.Mark{Time: batch.NoTime}
+		}
+		return flow.Mark{Time: batch.EndOfTime}
+	}
+	var marks []flow.Mark
+	now := time.Now()
+	for _, p := range in.all {
+		if p.source == source {
+			marks = append(marks, p.mark(now))
+		}
+	}
+	return flow.Least(marks)
+}
+
+func (in *inputs) current(at batch.Position) (kafka.Record, bool) {
+	if in.feeding == nil {
+		return kafka.Record{}, false
+	}
+	return in.feeding.record(at)
+}
+
+// ended reports whether the run has an end, and this shard's sources have reached it.
+func (in *inputs) ended() bool {
+	return in.shard.ends != nil && !slices.ContainsFunc(in.all, func(p *pacedInput) bool { return !p.ended() })
+}
+
+// loaded reports whether this shard's bounded sources have all ended.
+func (in *inputs) loaded() bool {
+	return !slices.ContainsFunc(in.all, func(p *pacedInput) bool { return p.source.Bounded && !p.ended() })
+}
+
+// save puts every input's place into a checkpoint, and reports whether any has changed.
+func (in *inputs) save(c *Checkpoint) (moved bool) {
+	behind := in.behind()
+	moved, c.Behind, c.Lag = behind != c.Behind, behind, 0
+	for _, p := range in.all {
+		moved = p.save(c.source(p.source.Step, p.source.Topic)) || moved
+		c.Lag += p.backlog()
+	}
+	for _, source := range in.shard.plan.Sources {
+		if source.Lateness.Limited {
+			c.source(source.Step, source.Topic).Watermark = new(in.mark(source))
+		}
+	}
+	return moved
+}
+
+func (in *inputs) close() {
+	for _, p := range in.all {
+		p.close()
+	}
+}

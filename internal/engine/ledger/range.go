@@ -1,0 +1,61 @@
+package ledger
+
+import "streamer/internal/batch"
+
+// Range is what a replay replaces. The same rule says which rows it writes, which dead letters it writes,
+// and which older dead letters it settles.
+type Range struct {
+	// Topics holds each partition's offsets.
+	Topics map[string][]Bound `json:"topics"`
+	// Steps holds the steps that do not simply go by offsets.
+	Steps map[string]Scope `json:"steps,omitempty"`
+}
+
+// NoteReplayed remembers how far back a range has reached.
+func (l *Ledger) NoteReplayed(r *Range) {
+	if l.Replayed == nil {
+		l.Replayed = map[string]map[int32]int64{}
+	}
+	for topic, bounds := range r.Topics {
+		if l.Replayed[topic] == nil {
+			l.Replayed[topic] = map[int32]int64{}
+		}
+		for p, bound := range bounds {
+			if least, known := l.Replayed[topic][int32(p)]; bound.From < bound.To && (!known || bound.From < least) {
+				l.Replayed[topic][int32(p)] = bound.From
+			}
+		}
+	}
+}
+
+// Bound is the offsets of one partition that are replayed, and the wider ones that are read to make windows whole.
+// To and ReadTo are not included.
+type Bound struct {
+	From     int64 `json:"from"`
+	To       int64 `json:"to"`
+	ReadFrom int64 `json:"read_from"`
+	ReadTo   int64 `json:"read_to"`
+}
+
+// Scope is the part that one step has in a replay.
+type Scope struct {
+	// Silent is true if the step feeds no table.
+	Silent bool `json:"silent,omitempty"`
+	// Windowed is true if it feeds only tables of windows. Those are replaced that end after From, and by To, in µs.
+	Windowed bool  `json:"windowed,omitempty"`
+	From     int64 `json:"from,omitempty"`
+	To       int64 `json:"to,omitempty"`
+}
+
+// Covers reports whether a row at the step is part of the replay. bounds are those of its topic, or nil if it has none.
+func (s Scope) Covers(bounds []Bound, row *batch.Meta) bool {
+	inWindows := s.Windowed && s.From <= row.Time && row.Time < s.To
+	if s.Silent || int(row.Partition) >= len(bounds) {
+		return inWindows && bounds == nil
+	}
+	bound := &bounds[row.Partition]
+	if bound.From <= row.Offset && row.Offset < bound.To {
+		return !s.Windowed || row.Time < s.To
+	}
+	return inWindows && bound.ReadFrom <= row.Offset && row.Offset < bound.ReadTo
+}

@@ -1,0 +1,203 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"streamer/internal/batch"
+	"streamer/internal/engine/flow"
+	"streamer/internal/kafka"
+	"streamer/internal/sources"
+	"streamer/topology"
+)
+
+// All partitions together fetch about fetchBudget at a time, twice over.
+const fetchBudget, leastFetch, largestFetch = 16 << 20, 128 << 10, 2 << 20
+
+// topicInput is one partition of a topic.
+type topicInput struct {
+	shard     *shard
+	source    *topology.Source
+	decoder   *sources.RecordDecoder
+	partition int32
+	end       int64
+
+	tail     *kafka.Tail
+	stopTail context.CancelFunc
+	progress sources.Progress
+	records  []kafka.Record
+}
+
+// openTopic starts on the partitions of a source that the shard owns and is not reading yet.
+// Only on the first run does the source's start count: a partition that comes later is read whole.
+func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first bool) error {
+	s, partitions := in.shard, in.shard.partitionsOf(source.Topic)
+	stored := s.previous.source(source.Step, source.Topic).Partitions
+	var starts []int64
+	for partition := in.known[source]; partition < partitions; partition++ {
+		if s.shardOf(partition) != s.number {
+			continue
+		}
+		progress, read := stored[int32(partition)]
+		if start, given := s.detourStart(source, partition); given && !read {
+			progress = start
+		} else if !read {
+			if starts == nil {
+				var err error
+				if starts, err = s.startOffsets(ctx, source, first, partitions); err != nil {
+					return err
+				}
+			}
+			progress = sources.StartAt(starts[partition])
+		}
+		if in.decoders[source] == nil {
+			in.decoders[source] = source.NewRecordDecoder()
+		}
+		t := &topicInput{shard: s, source: source, decoder: in.decoders[source], partition: int32(partition), end: kafka.NoEnd, progress: progress}
+		if ends := s.endsOf(source); partition < len(ends) {
+			t.end = ends[partition]
+		} else if s.ends != nil {
+			t.end = 0
+		}
+		if read && !s.options.Idle {
+			if err := t.checkOffset(ctx); err != nil {
+				return err
+			}
+		}
+		t.follow(ctx)
+		in.all = append(in.all, &pacedInput{input: t, source: source})
+	}
+	in.known[source] = partitions
+	return nil
+}
+
+func (r *run) startOffsets(ctx context.Context, source *topology.Source, first bool, partitions int) (offsets []int64, err error) {
+	err = kafka.Wait(ctx, func() (err error) {
+		switch {
+		case first && source.Start.Latest:
+			offsets, err = r.kafka.EndOffsets(ctx, source.Topic, true)
+		case first && !source.Start.Time.IsZero():
+			offsets, err = r.kafka.OffsetsAt(ctx, source.Topic, source.Start.Time)
+		default:
+			offsets, err = r.kafka.StartOffsets(ctx, source.Topic)
+		}
+		return err
+	})
+	if err == nil && len(offsets) < partitions {
+		err = fmt.Errorf("%w: a broker does not know the new partitions of %s yet", errLost, source.Topic)
+	}
+	return offsets, err
+}
+
+func (t *topicInput) follow(ctx context.Context) {
+	request := kafka.FetchRequest{Topic: t.source.Topic, Partition: t.partition, Offset: t.progress.Offset, MaxBytes: t.shard.fetchBytes}
+	ctx, t.stopTail = context.WithCancel(ctx)
+	t.tail = t.shard.kafka.Tail(ctx, request, t.end, t.shard.wake)
+}
+
+// checkOffset refuses an offset that the partition no longer has, unless the user has accepted the loss.
+func (t *topicInput) checkOffset(ctx context.Context) error {
+	start, end, err := t.shard.bounds(ctx, kafka.Destination{Topic: t.source.Topic, Partition: t.partition})
+	offset := t.progress.Offset
+	if err != nil || start <= offset && offset <= end {
+		return err
+	}
+	loss := fmt.Sprintf("offsets %d-%d of %s partition %d were deleted before they were read", offset, start-1, t.source.Topic, t.partition)
+	if offset > end {
+		loss = fmt.Sprintf("%s partition %d was read up to offset %d but now ends at %d, so it was cut or made anew", t.source.Topic, t.partition, offset, end)
+	}
+	if !t.shard.options.AcceptLoss {
+		return fmt.Errorf("%s; to go on from offset %d, run again with --accept-loss", loss, start)
+	}
+	t.shard.options.Log.Warn(loss, "resuming_at", start)
+	t.progress.Offset = start
+	return nil
+}
+
+func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error) {
+	if t.records, err = t.tail.Read(t.records, limit); errors.Is(err, kafka.ErrOffsetOutOfRange) {
+		if err := t.checkOffset(ctx); err != nil {
+			return 0, err
+		}
+		t.follow(ctx)
+		return 0, nil
+	} else if bad, ok := errors.AsType[*kafka.BadBatchError](err); ok {
+		return 0, t.skip(ctx, bad.Next, err)
+	} else if err != nil {
+		return 0, t.blame(err)
+	}
+	if len(t.records) > 0 {
+		rows, failures, err := t.decoder.Decode(ctx, t.partition, t.records, &t.progress)
+		if err != nil {
+			return 0, t.blame(err)
+		}
+		t.shard.flow.Count(t.source.Step, flow.In, len(t.records)-rows.Len())
+		t.shard.flow.Count(t.source.Step, flow.Skipped, t.decoder.Skipped)
+		t.shard.stamp(rows)
+		if err := t.shard.flow.Feed(t.source, rows, failures); err != nil {
+			return 0, err
+		}
+		t.progress.ReadAt = time.Now().UnixMilli()
+	}
+	t.progress.Offset = max(t.progress.Offset, t.tail.Position())
+	return len(t.records), nil
+}
+
+// skip goes on after a batch that cannot be read, if the user has accepted the loss.
+func (t *topicInput) skip(ctx context.Context, next int64, cause error) error {
+	if !t.shard.options.AcceptLoss {
+		return t.blame(fmt.Errorf("%w; to skip the batch, run again with --accept-loss", cause))
+	}
+	t.shard.options.Log.Warn("skipping a record batch that cannot be read", "cause", cause, "resuming_at", next)
+	t.stopTail()
+	t.progress.Offset = next
+	t.follow(ctx)
+	return nil
+}
+
+func (t *topicInput) blame(err error) error { return &flow.StepError{Step: t.source.Step, Err: err} }
+
+func (t *topicInput) record(at batch.Position) (kafka.Record, bool) {
+	if at.Source != t.source.ID || at.Partition != t.partition {
+		return kafka.Record{}, false
+	}
+	return kafka.FindOffset(t.records, at.Offset)
+}
+
+func (t *topicInput) mark(now time.Time) flow.Mark {
+	mark := flow.Mark{Time: t.source.Watermark(&t.progress)}
+	if t.shard.replayed() != nil && t.ended() {
+		return flow.Mark{Time: batch.EndOfTime} // the range holds its windows whole
+	}
+	if detour := t.shard.options.Detour; detour != nil {
+		mark.Idle = t.ended() && t.source.Lateness.Limited && slices.Contains(detour.Quiet[t.source.Step], t.partition)
+		return mark
+	}
+	// Only the broker's word makes a partition quiet: records may pile up while it is out of reach, or this process frozen.
+	if !t.ended() {
+		now = t.tail.AsOf()
+	}
+	if lag, known := t.tail.Lag(); !known || lag > 0 || !t.source.Lateness.Limited {
+		return mark
+	}
+	mark.Idle = t.source.Quiet(t.progress, now)
+	return mark
+}
+
+func (t *topicInput) backlog() int64 {
+	lag, _ := t.tail.Lag()
+	return max(min(lag, t.end-t.tail.Position()), 0)
+}
+
+func (t *topicInput) ended() bool { return t.progress.Offset >= t.end }
+
+func (t *topicInput) save(into *SourceProgress) bool {
+	before, saved := into.Partitions[t.partition]
+	into.Partitions[t.partition] = t.progress
+	return !saved || before != t.progress
+}
+
+func (t *topicInput) close() {}

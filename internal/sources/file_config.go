@@ -1,0 +1,134 @@
+package sources
+
+import (
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+
+	"streamer/internal/batch"
+	"streamer/internal/spec"
+	"streamer/schemas"
+)
+
+// FileConfig is a file source as it is written.
+type FileConfig struct {
+	Pos          spec.Pos
+	File         spec.Text                        `yaml:"file" doc:"A path or glob of CSV, JSON Lines or Avro files, which may be gzipped."`
+	Ports        spec.Map[spec.Value[batch.Type]] `yaml:"ports" doc:"The fields to read, with their types. Without it, a text file's columns are all strings."`
+	Header       spec.Value[bool]                 `yaml:"header" doc:"Whether a CSV file names its columns, as it does by default. If not, ports go by position."`
+	Delimiter    spec.Text                        `yaml:"delimiter" doc:"What separates CSV cells. By default, whichever of comma, semicolon, tab and | a file uses."`
+	LineEnd      spec.Text                        `yaml:"line_end" doc:"What ends a row. By default, LF, CRLF or CR."`
+	Quote        spec.Text                        `yaml:"quote" doc:"What encloses a CSV cell, or none. By default, the double quote."`
+	Encoding     spec.Text                        `yaml:"encoding" doc:"The encoding of a file with no byte-order mark, such as windows-1252. By default, utf-8."`
+	Nulls        []string                         `yaml:"nulls" doc:"Texts that mean NULL, such as NA."`
+	DateOrder    spec.Text                        `yaml:"date_order" enum:"dmy,mdy" doc:"How to read a date such as 03/05/2026. Without it, such a date is an error."`
+	DecimalComma bool                             `yaml:"decimal_comma" doc:"Whether numbers in text are written as 1,5."`
+
+	// Format is csv, json or avro. If it is empty, the extension decides.
+	Format spec.Text `yaml:"-"`
+	// Verbatim reads JSON Lines as they are: only the declared ports, each with its value's JSON text.
+	Verbatim bool `yaml:"-"`
+}
+
+// The formats of files.
+const (
+	FormatCSV  = "csv"
+	FormatJSON = "json"
+	FormatAvro = "avro"
+)
+
+func (c *FileConfig) textOptions(zone *time.Location) schemas.TextOptions {
+	options := schemas.TextOptions{Nulls: c.Nulls, Zone: zone, DecimalComma: c.DecimalComma}
+	switch c.DateOrder.Value {
+	case "dmy":
+		options.DateOrder = batch.DayFirst
+	case "mdy":
+		options.DateOrder = batch.MonthFirst
+	}
+	return options
+}
+
+func (c *FileConfig) declaredPorts() batch.Schema {
+	var ports batch.Schema
+	for _, port := range c.Ports {
+		ports = append(ports, batch.Port{Name: port.Key.Value, Type: port.Value.Value})
+	}
+	return ports
+}
+
+func (c *FileConfig) hasHeader() bool { return c.Header.Value || !c.Header.Set() }
+
+// controls reads the escapes that YAML leaves alone outside double quotes.
+var controls = strings.NewReplacer(`\t`, "\t", `\n`, "\n", `\r`, "\r")
+
+// dialect leaves empty what each file decides for itself.
+func (c *FileConfig) dialect() (schemas.Dialect, error) {
+	d := schemas.Dialect{Delimiter: controls.Replace(c.Delimiter.Value), LineEnd: controls.Replace(c.LineEnd.Value), Quote: c.Quote.Value}
+	if strings.EqualFold(d.Delimiter, "tab") {
+		d.Delimiter = "\t"
+	}
+	if d.LineEnd == "\n" || d.LineEnd == "\r\n" {
+		d.LineEnd = ""
+	}
+	if strings.EqualFold(d.Quote, "none") {
+		d.Quote = ""
+	} else if d.Quote == "" && !c.Quote.Set() {
+		d.Quote = `"`
+	}
+	switch {
+	case c.Delimiter.Set() && d.Delimiter == "":
+		return d, c.Delimiter.Errorf(`the delimiter is empty; write it in quotes, such as ";" or "\t"`)
+	case d.Delimiter != "" && (d.Delimiter == d.Quote || d.Delimiter == d.LineEnd || d.LineEnd == "" && strings.ContainsAny(d.Delimiter, "\r\n")):
+		return d, c.Delimiter.Errorf("the delimiter must differ from the quote and the line end")
+	}
+	return d, nil
+}
+
+func (c *FileConfig) encoding() (encoding.Encoding, error) {
+	if c.Encoding.Value == "" {
+		return encoding.Nop, nil
+	}
+	found, err := htmlindex.Get(c.Encoding.Value)
+	switch {
+	case err != nil || found == encoding.Replacement:
+		return nil, c.Encoding.Errorf("%q is not a known encoding; use a name such as utf-8, utf-16le, windows-1252, iso-8859-2, shift_jis or gbk", c.Encoding.Value)
+	case found == unicode.UTF8:
+		return encoding.Nop, nil // its decoder would replace bad bytes, which are to fail their row
+	}
+	return found, nil
+}
+
+// StandIn returns the config for another file that is read in this one's place. One that is named as JSON is plain
+// JSON, however the original is laid out.
+func (c FileConfig) StandIn(path string) FileConfig {
+	c.File.Value = path
+	if format, _ := new(FileConfig).formatOf(path); format == FormatJSON {
+		c.Format, c.LineEnd, c.Encoding = spec.Text{}, spec.Text{}, spec.Text{}
+	}
+	return c
+}
+
+func isGzip(path string) bool { return strings.EqualFold(filepath.Ext(path), ".gz") }
+
+func (c *FileConfig) formatOf(path string) (string, error) {
+	switch c.Format.Value {
+	case FormatCSV, FormatJSON, FormatAvro:
+		return c.Format.Value, nil
+	case "":
+	default:
+		return "", c.Format.Errorf("a file's format is csv, json or avro")
+	}
+	switch extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")); extension {
+	case ".json", ".jsonl", ".ndjson":
+		return FormatJSON, nil
+	case ".avro":
+		return FormatAvro, nil
+	case ".xlsx", ".xls", ".ods", ".parquet", ".orc", ".xml", ".zip", ".zst", ".bz2", ".xz", ".tar", ".tgz":
+		return "", c.File.Errorf("%s: %s files are not read; save it as CSV, JSON Lines or Avro, plain or gzipped", path, extension)
+	}
+	return FormatCSV, nil
+}

@@ -1,0 +1,94 @@
+package sources
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+
+	"streamer/internal/batch"
+	"streamer/schemas"
+)
+
+// maxFoundPorts bounds the ports that are taken from a file's own keys.
+const maxFoundPorts = 2000
+
+// jsonLines reads one object a line, or the objects of a document.
+type jsonLines struct {
+	*schemas.Splitter
+	decoder *schemas.JSONDecoder
+	// document says that the file is an array of objects, or has objects that span lines.
+	document bool
+}
+
+var documentStart = regexp.MustCompile(`^\s*(\[\s*(\{|\]\s*$)|\{[ \t\r]*\n)`)
+
+func (f *File) newJSONLines(w *textWindow) *jsonLines {
+	decoder := schemas.NewJSONDecoder(f.ports, f.options)
+	decoder.Verbatim, decoder.Closed = f.cfg.Verbatim, f.findsJSONPorts()
+	splitter := schemas.NewSplitter(schemas.Dialect{LineEnd: w.lineEnd(f.dialect.LineEnd)})
+	return &jsonLines{splitter, decoder, documentStart.Match(w.unread)}
+}
+
+func (f *File) findsJSONPorts() bool { return len(f.cfg.Ports) == 0 && !f.cfg.Verbatim }
+
+// planJSON finds ports among the keys of the first objects, if none are declared.
+func (f *File) planJSON(path string, w *textWindow) error {
+	lines := f.newJSONLines(w)
+	for text := w.unread; len(text) > 0 && f.findsJSONPorts(); {
+		row, _ := lines.Split(text, true)
+		for _, key := range schemas.JSONKeys(row.Text) {
+			if f.addStringPort(key); len(f.ports) > maxFoundPorts {
+				return fmt.Errorf("%s has more than %d different keys; declare the ones to read under ports", path, maxFoundPorts)
+			}
+		}
+		text = text[row.Size:]
+	}
+	return nil
+}
+
+func (j *jsonLines) Split(data []byte, final bool) (schemas.Row, *batch.RowError) {
+	if !j.document || len(data) == 0 {
+		return j.Line(data, final), nil
+	}
+	size := len(data) - len(bytes.TrimLeft(data, "[], \t\r\n"))
+	if size > 0 { // between objects
+		return schemas.Row{Size: size, Lines: bytes.Count(data[:size], []byte("\n"))}, nil
+	}
+	if data[0] != '{' {
+		return j.Line(data, final), nil
+	}
+	if size = objectSize(data); size == 0 && final {
+		size = len(data)
+	}
+	return schemas.Row{Text: data[:size], Size: size, Lines: bytes.Count(data[:size], []byte("\n"))}, nil
+}
+
+// objectSize finds the brace that closes the one at the start of data, or returns 0. It goes by braces and
+// quotes alone, so that an object with other faults is one bad row.
+func objectSize(data []byte) int {
+	depth, inString := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case inString && c == '\\':
+			i++
+		case c == '"' || inString && c == '\n':
+			inString = !inString
+		case inString:
+		case c == '{':
+			if depth++; depth > schemas.MaxJSONDepth {
+				return i
+			}
+		case c == '}':
+			if depth--; depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return 0
+}
+
+func (*jsonLines) holdsRow(text []byte) bool { return len(bytes.TrimSpace(text)) > 0 }
+
+func (j *jsonLines) fillRow(text []byte, into []*batch.Column) *batch.RowError {
+	return j.decoder.Fill(text, into)
+}

@@ -1,0 +1,147 @@
+package sources
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"streamer/internal/batch"
+)
+
+// FileReader reads a File's rows in order. It belongs to one goroutine.
+type FileReader struct {
+	ctx   context.Context
+	file  *File
+	after batch.Position
+	read  atomic.Int64
+
+	number  int32 // of the current file
+	content io.ReadCloser
+	part    partReader
+
+	rows     *batch.Batch
+	raw      [][]byte
+	failures batch.Failures
+}
+
+// A partReader reads one file in its format.
+type partReader interface {
+	// fill adds rows to r until they make a batch or its buffer is used up. It may add none.
+	// It returns io.EOF, and adds nothing, when no rows are left.
+	fill(r *FileReader) error
+}
+
+// Open starts reading at the first row.
+func (f *File) Open(ctx context.Context) (*FileReader, error) {
+	return f.OpenAfter(ctx, batch.Position{})
+}
+
+// OpenAfter starts reading behind the row at a position, which was saved under the same Fingerprint.
+func (f *File) OpenAfter(ctx context.Context, last batch.Position) (*FileReader, error) {
+	if last.Partition < 0 || int(last.Partition) >= len(f.parts) {
+		return nil, fmt.Errorf("cannot resume in file number %d of %d", last.Partition+1, len(f.parts))
+	}
+	r := &FileReader{ctx: ctx, file: f, after: last, number: last.Partition, rows: batch.New(f.ports)}
+	for _, part := range f.parts[:r.number] {
+		r.read.Add(part.size)
+	}
+	return r, r.openPart()
+}
+
+func (r *FileReader) openPart() (err error) {
+	part := r.file.parts[r.number]
+	if r.content, err = part.open(&r.read); err != nil {
+		return err
+	}
+	if r.file.format == FormatAvro {
+		r.part, err = r.file.newAvroPart(part.path, r.content)
+	} else {
+		r.part, err = r.file.newTextPart(part.path, r.content)
+	}
+	if err != nil {
+		r.Close()
+	}
+	return err
+}
+
+// Read returns the next rows, all of one file, or io.EOF. They are valid until the next call.
+// A bad line is a failed row whose unreadable ports are NULL. A row's Partition is its file's number, from 0,
+// and its Offset the number of its first line, or of its Avro record, from 1.
+func (r *FileReader) Read() (*batch.Batch, *batch.Failures, error) {
+	r.rows.Reset()
+	r.failures.Reset()
+	r.raw = r.raw[:0]
+	for r.rows.Len() == 0 {
+		if r.ctx.Err() != nil {
+			return nil, nil, context.Cause(r.ctx)
+		}
+		if r.content == nil {
+			return nil, nil, io.EOF
+		}
+		switch err := r.part.fill(r); {
+		case errors.Is(err, io.EOF):
+			if r.Close(); int(r.number)+1 < len(r.file.parts) {
+				r.number++
+				if err := r.openPart(); err != nil {
+					return nil, nil, err
+				}
+			}
+		case err != nil:
+			return nil, nil, fmt.Errorf("reading %s: %w", r.file.Path(r.number), err)
+		}
+	}
+	return r.rows, &r.failures, nil
+}
+
+// seen reports whether a line comes no later than the position that reading resumed from.
+func (r *FileReader) seen(line int64) bool {
+	return line <= r.after.Offset && r.number == r.after.Partition
+}
+
+// endRow completes the row whose values were just appended.
+func (r *FileReader) endRow(line int64, raw []byte, err *batch.RowError) {
+	r.rows.Meta = append(r.rows.Meta, batch.Meta{
+		Version:  batch.SourceVersion(0, r.number, line),
+		Position: batch.Position{Partition: r.number, Offset: line},
+		Time:     batch.NoTime,
+	})
+	r.raw = append(r.raw, raw)
+	if err != nil {
+		r.fail(r.rows.Len()-1, err)
+	}
+}
+
+func (r *FileReader) fail(row int, err *batch.RowError) {
+	r.failures.Add(row, err.Code, r.Place(row)+": "+err.Message)
+}
+
+// Place names the file and line of a row of the last batch.
+func (r *FileReader) Place(row int) string {
+	if r.file.format == FormatAvro {
+		return fmt.Sprintf("%s: record %d", r.file.Path(r.number), r.rows.Meta[row].Offset)
+	}
+	return fmt.Sprintf("%s:%d", r.file.Path(r.number), r.rows.Meta[row].Offset)
+}
+
+// Raw returns the line or record behind a row of the last batch. It is valid until the next Read.
+func (r *FileReader) Raw(row int) []byte { return r.raw[row] }
+
+// Progress returns how many of the files' bytes have been read. Any goroutine may call it.
+func (r *FileReader) Progress() (read, total int64) {
+	for _, part := range r.file.parts {
+		total += part.size
+	}
+	return min(r.read.Load(), total), total
+}
+
+// Close releases the open file.
+func (r *FileReader) Close() error {
+	if r.content == nil {
+		return nil
+	}
+	content := r.content
+	r.content = nil
+	return content.Close()
+}

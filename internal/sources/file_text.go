@@ -1,0 +1,185 @@
+package sources
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"streamer/internal/batch"
+	"streamer/schemas"
+)
+
+const (
+	// MaxLineBytes is the size of the longest line, or row of several lines, in a text file.
+	MaxLineBytes = 16 << 20
+	windowBytes  = 256 << 10
+	// keptOfLongLine is how much of a line past the limit is kept to show.
+	keptOfLongLine = 1 << 10
+)
+
+var errLongLine = &batch.RowError{Code: batch.CodeLimit, Message: fmt.Sprintf("the line is longer than the limit of %d MiB; check line_end", MaxLineBytes>>20)}
+
+// A textWindow is the part of a file's text that is in memory.
+type textWindow struct {
+	text   io.Reader
+	buffer []byte
+	unread []byte // within buffer
+	final  bool   // nothing follows unread
+}
+
+func (f *File) newWindow(content io.Reader) (*textWindow, error) {
+	text := transform.NewReader(bufio.NewReaderSize(content, 64<<10), unicode.BOMOverride(f.encoding.NewDecoder()))
+	w := &textWindow{text: text, buffer: make([]byte, windowBytes)}
+	return w, w.slide()
+}
+
+// slide reads on behind what is unread, and overwrites the rest.
+func (w *textWindow) slide() error {
+	if len(w.unread) == len(w.buffer) {
+		w.buffer = make([]byte, 2*len(w.buffer))
+	}
+	size := copy(w.buffer, w.unread)
+	var err error
+	for n := 0; size < len(w.buffer) && err == nil; size += n {
+		n, err = w.text.Read(w.buffer[size:])
+	}
+	w.unread, w.final = w.buffer[:size], errors.Is(err, io.EOF)
+	switch {
+	case w.final:
+		return nil
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the gzipped data is cut short")
+	}
+	return err
+}
+
+// lineEnd returns the line end that the text really has: editors and transfers change LF to CRLF and back.
+func (w *textWindow) lineEnd(stated string) string {
+	if stated == "" && bytes.Count(w.unread, []byte("\r")) > 2*bytes.Count(w.unread, []byte("\n")) {
+		return "\r"
+	}
+	bare := strings.ReplaceAll(stated, "\r\n", "\n")
+	for _, end := range []string{stated, bare, strings.ReplaceAll(bare, "\n", "\r\n")} {
+		if bytes.Contains(w.unread, []byte(end)) {
+			return end
+		}
+	}
+	return stated
+}
+
+// A lineFormat is CSV or JSON Lines.
+type lineFormat interface {
+	Line(data []byte, final bool) schemas.Row
+	Split(data []byte, final bool) (schemas.Row, *batch.RowError)
+	// holdsRow reports whether the text that was last split is data, and not, say, an empty line.
+	holdsRow(text []byte) bool
+	fillRow(text []byte, into []*batch.Column) *batch.RowError
+}
+
+// textPart reads the lines of one file.
+type textPart struct {
+	*textWindow
+	format lineFormat
+	lines  int64 // that have been passed
+	// overlap is how much to keep while passing a long line, so that its end is not cut in two.
+	overlap    int
+	inLongLine bool
+}
+
+// planText checks the start of every file, and takes the ports from there if none are declared.
+func (f *File) planText() error {
+	// An export that failed leaves such a file, and loading it could empty a table.
+	if f.format == FormatCSV && f.cfg.hasHeader() && len(f.parts) == 1 && f.parts[0].size == 0 {
+		return fmt.Errorf("%s is empty; a CSV file with no rows still has its header", f.parts[0].path)
+	}
+	err := f.eachStart(func(path string, content io.Reader) error {
+		w, err := f.newWindow(content)
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", path, err)
+		}
+		if f.format == FormatJSON {
+			return f.planJSON(path, w)
+		}
+		return f.planCSV(path, w)
+	})
+	if err == nil && len(f.ports) == 0 && !f.cfg.Verbatim {
+		return fmt.Errorf("%s has no rows to take the ports from; declare them under ports", f.parts[0].path)
+	}
+	return err
+}
+
+func (f *File) addStringPort(name string) {
+	if !slices.ContainsFunc(f.ports, func(p batch.Port) bool { return p.Name == name }) {
+		f.ports = append(f.ports, batch.Port{Name: name, Type: batch.Of(batch.String)})
+	}
+}
+
+func (f *File) newTextPart(path string, content io.Reader) (partReader, error) {
+	w, err := f.newWindow(content)
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", path, err)
+	}
+	p := &textPart{textWindow: w, overlap: 2 * len(f.dialect.LineEnd)}
+	if f.format == FormatJSON {
+		p.format = f.newJSONLines(w)
+		return p, nil
+	}
+	p.format, p.lines, err = f.newCSVLines(path, w)
+	return p, err
+}
+
+func (p *textPart) fill(r *FileReader) error {
+	for r.rows.Len() < batch.Size {
+		if len(p.unread) == 0 && p.final {
+			if r.rows.Len() == 0 {
+				return io.EOF
+			}
+			break
+		}
+		row, err := p.next()
+		if row.Size == 0 {
+			if r.rows.Len() > 0 {
+				break // sliding would overwrite their raw lines
+			}
+			return p.slide()
+		}
+		line := p.lines + 1
+		p.unread, p.lines = p.unread[row.Size:], p.lines+int64(row.Lines)
+		switch {
+		case r.seen(line):
+		case err != nil:
+			schemas.NullRow(r.rows.Columns, r.rows.Len())
+			r.endRow(line, row.Text, err)
+		case len(row.Text) > 0 && p.format.holdsRow(row.Text):
+			r.endRow(line, row.Text, p.format.fillRow(row.Text, r.rows.Columns))
+		}
+	}
+	return nil
+}
+
+// next cuts off a row, or a piece of a line that is too long. Its Size is 0 if the window has to slide first.
+func (p *textPart) next() (schemas.Row, *batch.RowError) {
+	if p.inLongLine {
+		rest := p.format.Line(p.unread, p.final)
+		if p.inLongLine = rest.Size == 0; p.inLongLine {
+			rest.Size = max(0, len(p.unread)-p.overlap)
+		}
+		return schemas.Row{Size: rest.Size}, nil
+	}
+	row, err := p.format.Split(p.unread, p.final)
+	if row.Size > 0 || len(p.unread) < MaxLineBytes {
+		return row, err
+	}
+	if p.format.Line(p.unread, false).Size > 0 { // a quote that never closes
+		return p.format.Split(p.unread, true)
+	}
+	p.inLongLine = true
+	return schemas.Row{Text: p.unread[:keptOfLongLine], Size: keptOfLongLine, Lines: 1}, errLongLine
+}

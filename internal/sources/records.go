@@ -1,0 +1,139 @@
+package sources
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"streamer/internal/batch"
+	"streamer/internal/kafka"
+	"streamer/schemas"
+)
+
+// RecordDecoder turns a topic's records into rows. It belongs to one goroutine.
+type RecordDecoder struct {
+	// Skipped is how many records of the last Decode gave no row.
+	Skipped int
+
+	source  *Source
+	changes *changeDecoder // for format: debezium, in place of all that follows
+	values  schemas.Decoder
+	keys    *keyDecoder
+	// decoded are the fields in the format's types; converters, where they are not nil, give them the declared ones.
+	decoded    []*batch.Column
+	converters []*batch.Converter
+	rows       *batch.Batch
+	failures   batch.Failures
+}
+
+// NewRecordDecoder returns a decoder for a topic source.
+func (s *Source) NewRecordDecoder() *RecordDecoder {
+	if s.Changes != nil {
+		return &RecordDecoder{source: s, changes: s.newChangeDecoder()}
+	}
+	d := &RecordDecoder{source: s, values: s.format.newDecoder(), rows: batch.New(s.Ports), decoded: batch.New(s.format.ports).Columns}
+	d.converters = make([]*batch.Converter, s.fields)
+	for i, field := range s.format.ports {
+		declared := s.Ports[i].Type
+		if slices.Contains(s.Key, i) {
+			declared.NotNull = field.Type.NotNull // Admit has the better message
+		}
+		if !declared.Equal(field.Type) {
+			d.converters[i] = batch.NewConverter(field.Type, declared, s.zone)
+		}
+	}
+	if s.Keyed {
+		d.keys = newKeyDecoder(s, d.decoded)
+	}
+	return d
+}
+
+// Decode returns one row a record, a bad record as a failed row, and moves the partition's times on.
+// The tombstones of a topic with no key, and those that follow a delete, give no row; an update of a key gives two.
+// The results are valid until the next call. After an error, p is unchanged.
+func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []kafka.Record, p *Progress) (*batch.Batch, *batch.Failures, error) {
+	if d.changes != nil {
+		next := *p
+		rows, failures, err := d.changes.decode(ctx, partition, records, &next)
+		if err == nil {
+			*p, d.Skipped = next, d.changes.skipped
+			d.source.Admit(rows, failures, p)
+		}
+		return rows, failures, err
+	}
+	s, rows := d.source, d.rows
+	d.reset()
+	recordTime := p.RecordTime
+	for i := range records {
+		r := &records[i]
+		recordTime = max(recordTime, r.Time)
+		change := batch.Upsert
+		var err error
+		switch {
+		case r.Value != nil:
+			err = d.values.Decode(ctx, r.Value, d.decoded)
+		case s.Keyed:
+			change, err = batch.Delete, d.keys.decode(ctx, r.Key)
+		default:
+			continue
+		}
+		if err != nil {
+			if err := d.fail(err); err != nil {
+				return nil, nil, err
+			}
+		}
+		for m, port := range s.metadata {
+			port.append(rows.Columns[s.fields+m], partition, r)
+		}
+		rows.Meta = append(rows.Meta, batch.Meta{
+			Version:  batch.SourceVersion(recordTime, partition, r.Offset),
+			Position: batch.Position{Source: s.ID, Partition: partition, Offset: r.Offset},
+			Change:   change,
+		})
+	}
+	d.convert()
+	p.RecordTime, d.Skipped = recordTime, len(records)-rows.Len()
+	s.Admit(rows, &d.failures, p)
+	return rows, &d.failures, nil
+}
+
+func (d *RecordDecoder) reset() {
+	for _, c := range d.decoded {
+		c.Reset()
+	}
+	for _, c := range d.rows.Columns[d.source.fields:] {
+		c.Reset()
+	}
+	d.rows.Meta = d.rows.Meta[:0]
+	d.failures.Reset()
+}
+
+// fail adds a row of NULLs for a bad record. It returns any other error.
+func (d *RecordDecoder) fail(err error) error {
+	var bad *batch.RowError
+	if !errors.As(err, &bad) {
+		return err
+	}
+	d.failures.Add(d.rows.Len(), bad.Code, bad.Message)
+	for _, c := range d.decoded {
+		c.AppendNull()
+	}
+	return nil
+}
+
+func (d *RecordDecoder) convert() {
+	var failed batch.Failures
+	for i, converter := range d.converters {
+		if d.rows.Columns[i] = d.decoded[i]; converter == nil {
+			continue
+		}
+		failed.Reset()
+		d.rows.Columns[i] = converter.Convert(d.decoded[i], &failed)
+		for _, f := range failed.List() {
+			// A delete needs only its key, which Admit checks.
+			if d.rows.Meta[f.Row].Change != batch.Delete {
+				d.failures.Add(int(f.Row), f.Code, d.source.Ports[i].Name+": "+f.Message)
+			}
+		}
+	}
+}

@@ -1,0 +1,186 @@
+package sources
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"streamer/internal/batch"
+	"streamer/internal/kafka"
+	"streamer/internal/spec"
+	"streamer/internal/suggest"
+	"streamer/schemas"
+)
+
+// recordFormat is how a topic's values become rows.
+type recordFormat struct {
+	// ports are the fields as they are decoded, before they take the types that the step declares.
+	ports      batch.Schema
+	newDecoder func() schemas.Decoder
+	isJSON     bool
+	registry   *schemas.Registry
+	text       schemas.TextOptions
+}
+
+func (s *Source) planRecords(ctx context.Context, cfg *Config, env Env) (err error) {
+	s.Ports = cfg.declaredPorts()
+	s.format = recordFormat{ports: slices.Clone(s.Ports), registry: env.Registry, text: cfg.textOptions(env.Zone)}
+	format := cfg.Format.Value
+	if !cfg.Format.Set() {
+		if format = FormatAvro; len(s.Ports) > 0 && !cfg.Schema.Set() {
+			format = FormatJSON
+		}
+	}
+	switch {
+	case format == FormatAvro:
+		err = s.planAvro(ctx, cfg, env)
+	case cfg.Schema.Set():
+		err = cfg.Schema.Errorf("schema is for format: avro; declare the fields of %s under ports", format)
+	case len(s.Ports) == 0:
+		err = cfg.Format.Errorf("format: %s needs ports, such as ports: {id: bigint, name: string}", format)
+	case format == FormatJSON:
+		s.format.isJSON = true
+		s.format.newDecoder = func() schemas.Decoder { return schemas.NewJSONDecoder(s.format.ports, s.format.text) }
+	default:
+		err = s.planCSV(cfg)
+	}
+	if err != nil {
+		return err
+	}
+	if env.Input != "" {
+		return s.planStandIn(cfg, env)
+	}
+	s.skipDropped(cfg, env.Drop)
+	return nil
+}
+
+func (s *Source) addMetadata(env Env) {
+	s.fields = len(s.Ports)
+	for _, port := range metadataPorts {
+		if env.mentions(port.name) && s.Ports.Index(port.name) < 0 {
+			s.metadata = append(s.metadata, port)
+			s.Ports = append(s.Ports, batch.Port{Name: port.name, Type: port.typ, Hidden: true})
+		}
+	}
+}
+
+func (s *Source) planAvro(ctx context.Context, cfg *Config, env Env) (err error) {
+	var reader *schemas.AvroReader
+	switch {
+	case cfg.Schema.Set():
+		if reader, err = readSchemaFile(cfg.Schema.Value, env.Dir); err != nil {
+			return cfg.Schema.Errorf("%v", err)
+		}
+	case env.Registry != nil:
+		if reader, err = env.Registry.Reader(ctx, s.Topic+"-value"); err != nil {
+			if errors.Is(err, schemas.ErrNoSubject) {
+				return cfg.Topic.Errorf("%v", explainNoSubject(ctx, env.Kafka, s.Topic, err))
+			}
+			return err
+		}
+	case env.Input == "":
+		return cfg.Topic.Errorf("with no registry, the ports of %s are unknown; give --input %s=FILE, or name an .avsc file in schema", s.Topic, s.Step)
+	default:
+		return nil // the stand-in has the ports
+	}
+	reader.Zone, s.format.ports = env.Zone, slices.Clone(reader.Ports())
+	if len(cfg.Ports) == 0 {
+		s.Ports = slices.Clone(reader.Ports())
+	} else if s.format.ports, err = pickDeclared(reader.Ports(), cfg.Ports); err != nil {
+		return err
+	}
+	s.format.newDecoder = func() schemas.Decoder { return reader.NewDecoder(env.Registry, s.format.ports) }
+	return nil
+}
+
+// explainNoSubject blames the topic's name if Kafka does not know it either.
+func explainNoSubject(ctx context.Context, client *kafka.Client, topic string, noSubject error) error {
+	if client != nil {
+		if _, err := client.Partitions(ctx, topic); errors.Is(err, kafka.ErrNoTopic) {
+			return client.NoTopic(ctx, topic)
+		}
+	}
+	return noSubject
+}
+
+func (s *Source) planCSV(cfg *Config) error {
+	dialect, err := cfg.dialect()
+	dialect.Delimiter = cmp.Or(dialect.Delimiter, ",")
+	declared := slices.Clone(s.Ports)
+	s.format.newDecoder = func() schemas.Decoder {
+		columns := schemas.CSVColumns{Least: len(declared), Most: len(declared)}
+		for _, port := range s.format.ports {
+			columns.Cells = append(columns.Cells, declared.Index(port.Name))
+		}
+		return schemas.NewCSVDecoder(s.format.ports, columns, dialect, s.format.text)
+	}
+	return err
+}
+
+// skipDropped leaves out the fields that nothing reads.
+func (s *Source) skipDropped(cfg *Config, drop []spec.Text) {
+	var kept, skipped []int
+	for i := range s.Ports {
+		names := func(name spec.Text) bool { return s.Ports.Index(name.Value) == i }
+		if !slices.ContainsFunc(drop, names) || names(cfg.EventTime) || slices.ContainsFunc(cfg.Key, names) {
+			kept = append(kept, i)
+		} else {
+			skipped = append(skipped, i)
+		}
+	}
+	if len(kept) > 0 { // else the planner refuses the step
+		s.Undecoded, s.Ports, s.format.ports = s.Ports.Pick(skipped), s.Ports.Pick(kept), s.format.ports.Pick(kept)
+	}
+}
+
+func (e *Env) mentions(name string) bool { return e.Mentions != nil && e.Mentions(name) }
+
+func readBeside(path, dir string) ([]byte, error) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	return os.ReadFile(path)
+}
+
+func readSchemaFile(path, dir string) (*schemas.AvroReader, error) {
+	avsc, err := readBeside(path, dir)
+	if err != nil {
+		return nil, err
+	}
+	return schemas.AvroReaderFromFile(avsc)
+}
+
+// pickDeclared finds the declared ports among a schema's fields.
+func pickDeclared(fields batch.Schema, declared spec.Map[spec.Value[batch.Type]]) (batch.Schema, error) {
+	var picked batch.Schema
+	var problems []error
+	for _, port := range declared {
+		name := port.Key.Value
+		switch i := fields.Index(name); {
+		case i < 0:
+			problems = append(problems, port.Key.Errorf("the schema has no field %q%s", name, suggest.Hint(name, fields.Names())))
+		case !batch.CanConvert(fields[i].Type, port.Value.Value):
+			problems = append(problems, port.Value.Errorf("the field %s is %s, which does not convert to %s", name, fields[i].Type, port.Value.Value))
+		default:
+			picked = append(picked, fields[i])
+		}
+	}
+	return picked, errors.Join(problems...)
+}
+
+// planStandIn reads a file in the topic's place.
+func (s *Source) planStandIn(cfg *Config, env Env) (err error) {
+	file := cfg.FileConfig
+	file.File, file.Ports = spec.Text{Pos: cfg.Topic.Pos, Value: env.Input}, nil
+	for _, port := range s.Ports {
+		name := spec.Text{Pos: cfg.Topic.Pos, Value: port.Name}
+		file.Ports = append(file.Ports, spec.Entry[spec.Value[batch.Type]]{Key: name, Value: spec.Value[batch.Type]{Pos: name.Pos, Value: port.Type}})
+	}
+	if s.File, err = PlanFile(file, ".", env.Zone); err == nil {
+		s.Ports = slices.Clone(s.File.Ports())
+	}
+	return err
+}
