@@ -29,7 +29,8 @@ func TestKeysOfEveryType(t *testing.T) {
 		{"Float64", "0.1", "double", "0.1", `0.30000000000000004 | "Infinity" | "-Infinity" | "NaN"`},
 		{"Bool", "true", "boolean", "true", "false"},
 		{"Nullable(String)", "''", "string", `""`, `null | " "`},
-		{"String", `'\\\' OR 1 -- ? $1 {a:String} @x\n\0é'`, "string", `"\\' OR 1 -- ? $1 {a:String} @x\n\u0000é"`, `"\\" | "') OR ('1'='1" | " FORMAT CSV;"`},
+		{"String", `'\\\' OR 1 -- ? $1 {a:String} @x\n\0é'`, "string",
+			`"\\' OR 1 -- ? $1 {a:String} @x\n\u0000é"`, `"\\" | "') OR ('1'='1" | " FORMAT CSV;"`},
 		{"LowCardinality(String)", "'de'", "string(2)", `"de"`, `"DE"`},
 		{"FixedString(3)", "'ab'", "string", `"ab"`, `"abcd"`},
 		{"Enum8('a' = 1)", "'a'", "string", `"a"`, `"b"`},
@@ -38,12 +39,14 @@ func TestKeysOfEveryType(t *testing.T) {
 		{"Date", "'2022-03-05'", "date", `"2022-03-05"`, `"0001-01-01" | "1960-01-01" | "9999-12-31"`},
 		{"Date32", "'1922-03-05'", "timestamp", `"1922-03-05T00:00:00Z"`, `"1922-03-05T00:00:01Z"`},
 		{"DateTime('Asia/Tokyo')", "'2022-03-05 09:00:00'", "timestamp", `"2022-03-05"`, `"2022-03-05T00:00:00.5Z" | "0001-01-01" | "9999-12-31"`},
-		{"DateTime64(3, 'UTC')", "'1960-03-05 00:00:00.123'", "timestamp", `"1960-03-05T00:00:00.123Z"`, `"1960-03-05T00:00:00.1234Z" | "9999-12-31"`},
+		{"DateTime64(3, 'UTC')", "'1960-03-05 00:00:00.123'", "timestamp",
+			`"1960-03-05T00:00:00.123Z"`, `"1960-03-05T00:00:00.1234Z" | "9999-12-31"`},
 	} {
 		t.Run(test.column, func(t *testing.T) {
 			w := *w
 			w.TB, w.table = t, services.Name(t)
-			w.sql("CREATE TABLE TABLE_ (k "+test.column+", v Int32) ORDER BY k SETTINGS allow_nullable_key = 1", "INSERT INTO TABLE_ VALUES ("+test.stored+", 7)")
+			w.sql("CREATE TABLE TABLE_ (k "+test.column+", v Int32) ORDER BY k SETTINGS allow_nullable_key = 1",
+				"INSERT INTO TABLE_ VALUES ("+test.stored+", 7)")
 			misses := strings.Repeat(" | -", strings.Count(test.misses, " | ")+1)
 			w.shard("table: TABLE_, match: {k: k}, ports: [v], ttl: 0s", "k "+test.given).expect(test.hit, "7")
 			w.shard("table: TABLE_, match: {k: k}, ports: [v], ttl: 0s", "k "+test.given).expect(test.hit+" | "+test.misses, "7"+misses)
@@ -75,14 +78,17 @@ func TestReplacedRowsAreNotFound(t *testing.T) {
 func TestKeysUseThePrimaryIndex(t *testing.T) {
 	w := online(t)
 	for column, key := range map[string]string{
-		"String": `string "505"`, "LowCardinality(String)": `string "505"`, "UInt16": "bigint 505", "UInt64": "bigint 505", "Decimal(12,0)": "bigint 505",
+		"String": `string "505"`, "LowCardinality(String)": `string "505"`,
+		"UInt16": "bigint 505", "UInt64": "bigint 505", "Decimal(12,0)": "bigint 505",
 		"Date": `date "1971-05-21"`, "DateTime": `timestamp "1970-01-01 00:08:25"`, "DateTime64(6)": `timestamp "1970-01-01 00:08:25"`,
 	} {
-		w.sql("CREATE OR REPLACE TABLE TABLE_ (k "+column+", v String) ORDER BY k SETTINGS index_granularity = 10", "INSERT INTO TABLE_ SELECT number, 'x' FROM numbers(1000)")
+		w.sql("CREATE OR REPLACE TABLE TABLE_ (k "+column+", v String) ORDER BY k SETTINGS index_granularity = 10",
+			"INSERT INTO TABLE_ SELECT number, 'x' FROM numbers(1000)")
 		of, value, _ := strings.Cut(key, " ")
 		s := w.shard(byKey, "k "+of)
 		s.expect(value, `"x"`)
-		if plan := services.Query(t, w.url, "EXPLAIN indexes = 1 "+s.behind.(*clickHouseTable).query(s.wanted.Columns)); !strings.Contains(plan, "Granules: 1/100") {
+		if plan := services.Query(t, w.url, "EXPLAIN indexes = 1 "+s.behind.(*clickHouseTable).query(s.wanted.Columns)); !strings.Contains(plan,
+			"Granules: 1/100") {
 			t.Errorf("%s is scanned:\n%s", column, plan)
 		}
 	}
@@ -116,13 +122,17 @@ const dimension = "table: TABLE_, match: {k: k}, ports: [sk]"
 
 func TestDimensionVersions(t *testing.T) {
 	w := online(t)
-	w.sql("CREATE TABLE TABLE_ (k Int32, sk Int32, valid_from DateTime64(6, 'UTC'), valid_to Nullable(DateTime64(6, 'UTC')), is_current Bool) ORDER BY k",
-		"INSERT INTO TABLE_ VALUES (1, 10, '1900-01-01', '2022-03-05', false), (1, 11, '2022-03-05', NULL, true), (2, 20, '2020-01-01', '2021-01-01', false)")
-	standIn := w.write("dim.csv", "k,sk,valid_from,valid_to,is_current\n1,10,1900-01-01,2022-03-05 00:00,false\n1,11,2022-03-05,,true\n2,20,2020-01-01,2021-01-01,false\n")
+	w.sql("CREATE TABLE TABLE_ (k Int32, sk Int32, valid_from DateTime64(6, 'UTC'), valid_to Nullable(DateTime64(6, 'UTC')), "+
+		"is_current Bool) ORDER BY k",
+		"INSERT INTO TABLE_ VALUES (1, 10, '1900-01-01', '2022-03-05', false), (1, 11, '2022-03-05', NULL, true), (2, 20, '2020-01-01', "+
+			"'2021-01-01', false)")
+	standIn := w.write("dim.csv",
+		"k,sk,valid_from,valid_to,is_current\n1,10,1900-01-01,2022-03-05 00:00,false\n1,11,2022-03-05,,true\n2,20,2020-01-01,2021-01-01,false\n")
 	for _, w.StandIn = range []string{"", "", standIn} { // the second reads Redis
 		w.shard(dimension, "k integer").expect("1 | 2", "11 | -")
 		w.shard(dimension+", as_of: at", "k integer, at timestamp").expect(
-			`1,"2022-03-04T23:59:59.999999Z" | 1,"2022-03-05" | 1,null | 2,"2020-06-01" | 2,"2021-01-01" | 3,"2022-03-05"`, "10 | 11 | - | 20 | - | -")
+			`1,"2022-03-04T23:59:59.999999Z" | 1,"2022-03-05" | 1,null | 2,"2020-06-01" | 2,"2021-01-01" | 3,"2022-03-05"`,
+			"10 | 11 | - | 20 | - | -")
 		w.shard("table: TABLE_, match: {k: k, is_current: c}, ports: [sk]", "k integer, c boolean").expect("2,false", "20")
 	}
 

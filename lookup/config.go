@@ -82,7 +82,8 @@ func (c *Config) Check() error {
 	for _, at := range []spec.Pos{c.Wait.Pos, c.TTL.Pos} {
 		refuse(at.Set() && c.inFile(), at, "a file is read once, so it has no wait or ttl; remove it")
 	}
-	refuse(c.Redis.Set() && (len(c.OrderBy) > 0 || c.AsOf.Set()), c.Redis.Pos, "a Redis key holds one hash, so it has no order_by or as_of; remove it")
+	refuse(c.Redis.Set() && (len(c.OrderBy) > 0 || c.AsOf.Set()), c.Redis.Pos,
+		"a Redis key holds one hash, so it has no order_by or as_of; remove it")
 	return errors.Join(problems...)
 }
 

@@ -22,7 +22,8 @@ func TestPlainFileKeysFollowTheirExpressions(t *testing.T) {
 func TestSourceIsReadOnceAndSharedByShards(t *testing.T) {
 	w := offline(t)
 	path := w.write("rows.txt", "1;2.5\n2;\n")
-	first := w.shard(`source: {file: rows.txt, header: false, delimiter: ";", nulls: [""], ports: {k: bigint, v: double}}, match: {k: k}, ports: [v]`, "k integer")
+	first := w.shard(`source: {file: rows.txt, header: false, delimiter: ";", nulls: [""], ports: {k: bigint, v: double}}, match: {k: k}, ports: [v]`,
+		"k integer")
 	w.must(os.Remove(path))
 	var shards sync.WaitGroup
 	for range 3 {

@@ -196,7 +196,8 @@ func BenchmarkCachedKeys(b *testing.B) {
 			const products = 5000
 			w := online(b)
 			key := map[string]string{"bigint": "toInt64(number)", "string": "toString(number)"}[of]
-			w.sql(fmt.Sprintf("CREATE TABLE TABLE_ ORDER BY k AS SELECT %s AS k, concat('category ', number %% 20) AS v FROM numbers(%d)", key, products))
+			w.sql(fmt.Sprintf("CREATE TABLE TABLE_ ORDER BY k AS SELECT %s AS k, concat('category ', number %% 20) AS v FROM numbers(%d)",
+				key, products))
 			s, keys := w.shard(byKey, "k "+of), make([]string, batch.Size)
 			var batches [8][]*batch.Column
 			for i := range batches {

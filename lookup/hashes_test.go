@@ -17,7 +17,8 @@ func TestHashes(t *testing.T) {
 	set(":de:4", "price", "free")
 	w.must(w.Redis.Set(t.Context(), w.table+":de:5", "text", 0).Err())
 
-	s := w.shard(`redis: "TABLE_:{shop}:{id}", match: {id: id, shop: shop}, ports: [name, price], types: {price: "decimal(5,2)"}`, "id integer, shop string")
+	s := w.shard(`redis: "TABLE_:{shop}:{id}", match: {id: id, shop: shop}, ports: [name, price], types: {price: "decimal(5,2)"}`,
+		"id integer, shop string")
 	s.expect(`1,"de" | 2,"de" | 3,"de" | 1,"fr" | 1,null`, `"Tea",1.50 | null,null | "",null | - | -`)
 	set(":de:1", "name", "Coffee")
 	s.expect(`1,"de"`, `"Tea",1.50`)

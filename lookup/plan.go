@@ -158,7 +158,8 @@ func (d *Definition) planValidity(asOf spec.Text, available batch.Schema) error 
 	for _, name := range []string{validFrom, validTo} {
 		i := available.Index(name)
 		if i < 0 || !available[i].Type.Kind.Temporal() {
-			return asOf.Errorf("as_of needs the date or timestamp columns valid_from and valid_to, and %s has no such %s; a query can rename others", d.name, name)
+			return asOf.Errorf("as_of needs the date or timestamp columns valid_from and valid_to, and %s has no such %s; a query can rename others",
+				d.name, name)
 		}
 		d.layout.columns = append(d.layout.columns, available[i])
 	}
@@ -225,5 +226,6 @@ func (d *Definition) withTypes(cfg *Config, columns batch.Schema) (batch.Schema,
 }
 
 func needsStandIn(what spec.Text) error {
-	return what.Errorf("this run uses no services, so the lookup needs a file in place of %s: add --input NAME=FILE, with the lookup's name", batch.Quote([]byte(what.Value)))
+	return what.Errorf("this run uses no services, so the lookup needs a file in place of %s: add --input NAME=FILE, with the lookup's name",
+		batch.Quote([]byte(what.Value)))
 }

@@ -40,7 +40,8 @@ func explainRedis(client redis.UniversalClient, err error) error {
 	case redis.IsPermissionError(err):
 		return retry.Permanent(fmt.Errorf("the Redis server at %s answered: %w; allow that with ACL SETUSER", address, err))
 	case distrusted:
-		return retry.Permanent(fmt.Errorf("the Redis server at %s: %w; name its certificate authority in the connection's TLS settings", address, err))
+		return retry.Permanent(fmt.Errorf("the Redis server at %s: %w; name its certificate authority in the connection's TLS settings",
+			address, err))
 	case failure != nil && failure.Op == "remote error": // how crypto/tls reports the peer's refusal
 		return retry.Permanent(fmt.Errorf("the Redis server at %s: %w; check cert and key in the connection's TLS settings", address, err))
 	case !refused:

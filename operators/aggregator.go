@@ -53,7 +53,8 @@ func (c *Aggregator) Plan(p *Planner, in Stream) (Stream, error) {
 		out.Key = slices.Insert(out.Key, 0, len(keys)) // by time first, which is how a table fills
 		for _, port := range windowPorts {
 			if i := keys.Index(port.Name); i >= 0 {
-				return Stream{}, c.Window.Pos.Errorf("the window adds %q, which group_by has already; leave it out, or copy it to another port first", port.Name)
+				return Stream{}, c.Window.Pos.Errorf("the window adds %q, which group_by has already; leave it out, or copy it to another port first",
+					port.Name)
 			}
 			port.OfWindow = a.window.gap == 0
 			keys = append(keys, port)

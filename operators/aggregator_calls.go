@@ -58,7 +58,8 @@ func (f *callFinder) extract(text spec.Text) (*expr.Node, error) {
 				return &expr.Node{Kind: expr.PortNode, Name: node.String(), Offset: node.Offset}, nil
 			}
 			if node.Kind == expr.PortNode && f.keys.Index(node.Name) < 0 && f.arguments.in.Ports.Index(node.Name) >= 0 {
-				return nil, errorAtNode(node, "port %q has many values in a group; add it to group_by, or put it in an aggregate such as LAST(%s)", node.Name, node)
+				return nil, errorAtNode(node, "port %q has many values in a group; add it to group_by, or put it in an aggregate such as LAST(%s)",
+					node.Name, node)
 			}
 			return nil, nil
 		})
@@ -101,7 +102,8 @@ func (f *callFinder) compile(node *expr.Node) (call aggregate.Call, err error) {
 	call.Function = signature.function
 	needed := len(signature.arguments)
 	if len(node.Args) != needed && len(node.Args) != needed+1 {
-		return call, errorAtNode(node, "write %s(%s), with a filter condition after that if need be", node.Name, strings.Join(signature.arguments, ", "))
+		return call, errorAtNode(node, "write %s(%s), with a filter condition after that if need be",
+			node.Name, strings.Join(signature.arguments, ", "))
 	}
 	value, filter := node.Args[0], node.Args[needed:]
 	switch star := value.Kind == expr.StarNode; {

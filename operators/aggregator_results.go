@@ -89,8 +89,9 @@ func (w *groupWriter) refuse(group, exported []byte, eventTime int64) {
 	if w.err == nil {
 		_, w.err = batch.ReadValues(group, w.late.Columns)
 	}
-	w.lateFailures.Add(w.late.Len(), batch.CodeLate, fmt.Sprintf("changes near event time %s, which come to %+d rows, are for a window that has closed",
-		timeText(eventTime), aggregate.ExportedRows(exported)))
+	w.lateFailures.Add(w.late.Len(), batch.CodeLate,
+		fmt.Sprintf("changes near event time %s, which come to %+d rows, are for a window that has closed",
+			timeText(eventTime), aggregate.ExportedRows(exported)))
 	w.late.Meta = append(w.late.Meta, batch.Meta{Version: w.rt.NextVersion(), Time: eventTime})
 }
 

@@ -119,7 +119,8 @@ func TestAggregatorGivesTheBatchAnswer(t *testing.T) {
 							want = append(want, strings.Join([]string{nullable(g), at(bounds[0]), at(bounds[1]), aggregates(rows)}, " "))
 						}
 					}
-					out := then[operators.Aggregator](p, in.Stream, fmt.Sprintf("group_by: [g]\nwindow: %s\nemit: %s%s", window, emit, everyAggregate))
+					out := then[operators.Aggregator](p, in.Stream,
+						fmt.Sprintf("group_by: [g]\nwindow: %s\nemit: %s%s", window, emit, everyAggregate))
 					// A final window cannot take the retraction of an old row.
 					p.check(random, out, !changes || emit == "updates", want, in)
 				})
@@ -139,7 +140,8 @@ func TestWindowsOfWindows(t *testing.T) {
 			want = append(want, fmt.Sprint(at(bounds[0]), " ", at(bounds[1]), " ", len(rows), " ", most))
 		}
 		small := then[operators.Aggregator](p, in.Stream, "{group_by: [g], window: {tumbling: 5s}, ports: {n: COUNT(*)}}")
-		p.check(random, then[operators.Aggregator](p, small, "{window: {tumbling: 20s}, emit: final, ports: {n: SUM(n), most: MAX(n)}}"), true, want, in)
+		p.check(random, then[operators.Aggregator](p, small, "{window: {tumbling: 20s}, emit: final, ports: {n: SUM(n), most: MAX(n)}}"),
+			true, want, in)
 	})
 }
 
@@ -161,7 +163,8 @@ func TestAggregatesAtTheirLimits(t *testing.T) {
 		{"a sum comes back from past 128 bits", "decimal(38,0)", "SUM(x)", []string{big, big, big, "~0", "~1"}, []string{big}, 3},
 		{"a bigint sum overflows", "bigint", "SUM(x)", []string{"9223372036854775807", "1"}, nil, 1},
 		{"a decimal mean is rounded", "decimal(5,2)", "AVG(x)", []string{"-1", "-1", "0"}, []string{"-0.6666666666666667"}, 0},
-		{"a mean of a sum past 128 bits", "decimal(38,16)", "AVG(x)", []string{big[:22], big[:22], big[:22]}, []string{big[:22] + ".0000000000000000"}, 0},
+		{"a mean of a sum past 128 bits", "decimal(38,16)", "AVG(x)",
+			[]string{big[:22], big[:22], big[:22]}, []string{big[:22] + ".0000000000000000"}, 0},
 		{"a filter spares the argument", "integer", "SUM(MOD(7, x), x != 0)", []string{"0", "4"}, []string{"3"}, 0},
 		{"a failed argument never arrives", "integer", "COUNT(*) + SUM(MOD(7, x))", []string{"4", "0"}, []string{"4"}, 1},
 		{"a failed result withdraws the row", "integer", "MOD(7, MIN(x))", []string{"4", "0"}, nil, 1},
@@ -235,7 +238,8 @@ func TestLateRows(t *testing.T) {
 	cluster := p.start(1)
 	windows, total := cluster.Table(windowed), cluster.Table(running)
 
-	cluster.Feed(in, recordBatch(t, in.Ports, record{id: 1, second: 1, version: 1}, record{id: 2, second: 11, version: 2}, record{id: 3, second: 12, version: 3}))
+	cluster.Feed(in, recordBatch(t, in.Ports, record{id: 1, second: 1, version: 1},
+		record{id: 2, second: 11, version: 2}, record{id: 3, second: 12, version: 3}))
 	cluster.Commit(15 * batch.Second)
 	cluster.Restart()
 	cluster.Commit(batch.NoTime) // a restored node may be given an older watermark
@@ -245,7 +249,8 @@ func TestLateRows(t *testing.T) {
 	rows.Meta[1].Late, rows.Meta[2].Time, rows.Meta[5].Late = true, batch.NoTime, true
 	cluster.Feed(in, rows)
 	cluster.Commit(batch.EndOfTime)
-	expectRejected(t, cluster, "late: event time "+at(9), "late: event time "+at(16), "null: ", "late: changes near event time "+at(0)+", which come to -1 rows")
+	expectRejected(t, cluster, "late: event time "+at(9), "late: event time "+at(16),
+		"null: ", "late: changes near event time "+at(0)+", which come to -1 rows")
 	expect(t, windows, at(0)+" "+at(10)+" 1", at(10)+" "+at(20)+" 2")
 	expect(t, total, "4")
 }

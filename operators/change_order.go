@@ -39,7 +39,8 @@ func OrderChanges(p *Planner, in Stream, stamp int, placeholder string) Stream {
 			entries: rt.State.Table(node.Name, "keys"), truncate: rt.State.Table(node.Name, "truncate"),
 		}
 		for i, port := range in.Ports {
-			if forms := debezium.Placeholders(placeholder, port.Type); placeholder != "" && len(forms) > 0 && !port.Hidden && !slices.Contains(in.Key, i) {
+			if forms := debezium.Placeholders(placeholder, port.Type); placeholder != "" &&
+				len(forms) > 0 && !port.Hidden && !slices.Contains(in.Key, i) {
 				tag := uint32(xxh3.HashString(fmt.Sprint(port.Name, " ", port.Type.Nullable())))
 				o.large = append(o.large, largePort{port: i, tag: tag, placeholders: forms, filled: batch.NewColumn(port.Type)})
 			}
@@ -224,7 +225,9 @@ func (o *changeOrder) keepLarge(in *batch.Batch, row int, last changeEntry) bool
 				value = last.value(large.tag)
 			}
 			if value == nil || !large.fill(in, row, value) {
-				o.failures.Add(row, batch.CodeNull, fmt.Sprintf("the event leaves out the unchanged large value of %s, and no earlier event of this key had it; take a new snapshot of the table, or set its REPLICA IDENTITY to FULL", in.Ports[large.port].Name))
+				o.failures.Add(row, batch.CodeNull, fmt.Sprintf("the event leaves out the unchanged large value of %s, "+
+					"and no earlier event of this key had it; take a new snapshot of the table, or set its REPLICA IDENTITY to FULL",
+					in.Ports[large.port].Name))
 				return false
 			}
 		}

@@ -23,7 +23,8 @@ func (c *Deduplicate) Plan(p *Planner, in Stream) (Stream, error) {
 		key = visiblePorts(in.Ports)
 	}
 	err = errors.Join(err, p.refuseFlagged(in),
-		refuseChanging(p.Step.Pos, in, "deduplicate cannot take back a row that it has kept", "for one row a key, use a rank with top: 1 and `group_by`"))
+		refuseChanging(p.Step.Pos, in, "deduplicate cannot take back a row that it has kept",
+			"for one row a key, use a rank with top: 1 and `group_by`"))
 	span := "for ever"
 	if c.Within.Set() {
 		span, err = c.Within.Value.String(), errors.Join(err, needTime(c.Within.Pos, "within", in))

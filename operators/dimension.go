@@ -191,7 +191,8 @@ func (d *dimensioning) planUnlisted(in batch.Schema, drop []spec.Text) {
 	dropped := func(port int) bool {
 		return slices.ContainsFunc(drop, func(name spec.Text) bool { return in.Index(name.Value) == port })
 	}
-	d.inputs[ruleStamp] = slices.DeleteFunc(slices.Clone(d.inputs[ruleStamp]), func(port int) bool { return dropped(port) || d.ruleOf(port) != ruleStamp })
+	d.inputs[ruleStamp] = slices.DeleteFunc(slices.Clone(d.inputs[ruleStamp]),
+		func(port int) bool { return dropped(port) || d.ruleOf(port) != ruleStamp })
 	for _, port := range visiblePorts(in) {
 		if d.ruleOf(port) == rules && !dropped(port) {
 			d.inputs[ruleOverwrite] = append(d.inputs[ruleOverwrite], port)
@@ -212,13 +213,15 @@ func (c *Dimension) planColumns(d *dimensioning) error {
 		}
 		for _, port := range ports {
 			if i := d.in.Ports.Index(port.Name); i >= 0 && d.ruleOf(i) < rules || d.ports.Index(port.Name) >= 0 {
-				problems = append(problems, at.Errorf("the dimension adds a column %q, and there is another of that name; rename that port, or drop it", port.Name))
+				problems = append(problems,
+					at.Errorf("the dimension adds a column %q, and there is another of that name; rename that port, or drop it", port.Name))
 			}
 		}
 		d.ports = append(d.ports, ports...)
 		return len(d.ports) - len(ports)
 	}
-	if d.surrogate = add(c.Surrogate.Set(), c.Surrogate.Pos, batch.Port{Name: c.Surrogate.Value, Type: batch.Of(batch.Bigint).Required()}); d.surrogate >= 0 {
+	if d.surrogate = add(c.Surrogate.Set(), c.Surrogate.Pos,
+		batch.Port{Name: c.Surrogate.Value, Type: batch.Of(batch.Bigint).Required()}); d.surrogate >= 0 {
 		problems = append(problems, checkNewPorts(spec.Map[struct{}]{{Key: c.Surrogate}}))
 	}
 	columnOf := make([]int, len(d.in.Ports))

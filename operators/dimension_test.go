@@ -119,7 +119,8 @@ func TestDimensionAgainstModel(t *testing.T) {
 	}
 	steps := []string{`{name: flag, update_strategy: "IIF(ISNULL(city), DD_DELETE, DD_UPDATE)"}`, "{name: it, dimension: {" + memberFields + "}}"}
 	trial{memberTopic, steps, [][]string{rows}}.each(t, func(t *testing.T, r *engine.Results) {
-		sameLines(t, valuesOf(r.Rows["it.table"], "sk", "k", "city", "name", "born", "valid_from", "valid_to", "is_current", "version"), model.table()...)
+		sameLines(t, valuesOf(r.Rows["it.table"], "sk", "k", "city", "name", "born", "valid_from", "valid_to", "is_current", "version"),
+			model.table()...)
 		sameOrder(t, valuesOf(r.Rows["it"], "k", "sk"), passed...)
 		sameOrder(t, rejectedOf(r), rejected...)
 		got := maps.Clone(r.Counts["it"])
@@ -141,19 +142,27 @@ func TestDimensionRules(t *testing.T) {
 		want, rejected       []string
 	}{
 		{"type 1", ", key: [k]", "key: [k], surrogate: sk", moves, nil, []string{"1 1 c n1 null " + second(4)}, nil},
-		{"a key comes back", ", key: [k]", "key: [k], surrogate: sk", append(moves[:6:6], row(3, "x", 5), row(2, "y", 6)), []string{"sk", "city"}, []string{"1 c", "2 y", "3 x"}, nil},
+		{"a key comes back", ", key: [k]", "key: [k], surrogate: sk", append(moves[:6:6], row(3, "x", 5), row(2, "y", 6)),
+			[]string{"sk", "city"}, []string{"1 c", "2 y", "3 x"}, nil},
 		{"no surrogate", ", key: [k]", "key: [k], keep: [city]", moves, nil, []string{"1 a n1 null " + second(4)}, nil},
-		{"no updates", ", key: [k]", "key: [k], history: [city], effective: at, updates: false", moves, []string{"k", "city", "is_current"}, []string{"1 a true", "2 b true"}, nil},
+		{"no updates", ", key: [k]", "key: [k], history: [city], effective: at, updates: false",
+			moves, []string{"k", "city", "is_current"}, []string{"1 a true", "2 b true"}, nil},
 		{
-			"event time", ", key: [k], event_time: at", "key: [k], history: [city]", moves[:4], []string{"k", "city", "name", "valid_from", "valid_to", "is_current", "version"},
-			[]string{"1 a n1 " + firstValid + " " + second(3) + " false 1", "1 c n1 " + second(3) + " " + lastValid + " true 2", "2 b n2 " + firstValid + " " + lastValid + " true 1"}, nil,
+			"event time", ", key: [k], event_time: at", "key: [k], history: [city]", moves[:4],
+			[]string{"k", "city", "name", "valid_from", "valid_to", "is_current", "version"},
+			[]string{"1 a n1 " + firstValid + " " + second(3) + " false 1", "1 c n1 " + second(3) + " " + lastValid + " true 2",
+				"2 b n2 " + firstValid + " " + lastValid + " true 1"}, nil,
 		},
-		{"a new time alone", "", "key: [k], history: [city], effective: at", moves[:4], []string{"city", "at"}, []string{"a " + second(1), "c " + second(3), "b " + second(2)}, nil},
-		{"a delete with no time", ", key: [k]", "key: [k], history: [city], effective: at", moves, []string{"city", "is_current"}, []string{"a false", "c true", "b false"}, nil},
-		{"the run's start", ", key: [k]", "key: [k], history: [city]", append(moves[:6:6], row(2, "y", 6)), []string{"city", "is_current", "version"}, []string{"c true 1", "y true 1"}, nil},
+		{"a new time alone", "", "key: [k], history: [city], effective: at", moves[:4], []string{"city", "at"},
+			[]string{"a " + second(1), "c " + second(3), "b " + second(2)}, nil},
+		{"a delete with no time", ", key: [k]", "key: [k], history: [city], effective: at", moves,
+			[]string{"city", "is_current"}, []string{"a false", "c true", "b false"}, nil},
+		{"the run's start", ", key: [k]", "key: [k], history: [city]", append(moves[:6:6], row(2, "y", 6)),
+			[]string{"city", "is_current", "version"}, []string{"c true 1", "y true 1"}, nil},
 		{"another key than the stream's", ", key: [k]", "key: [name], surrogate: sk", moves, []string{"name", "city"}, []string{"n1 c"}, nil},
 		{
-			"bad rows", "", "key: [k], effective: at", []string{row(1, "a", 5), row(1, "b", 4), `{"k":1}`, `{"at":"2026-01-01"}`, `{"k":1,"at":"1899-12-31"}`},
+			"bad rows", "", "key: [k], effective: at",
+			[]string{row(1, "a", 5), row(1, "b", 4), `{"k":1}`, `{"at":"2026-01-01"}`, `{"k":1,"at":"1899-12-31"}`},
 			[]string{"city"}, []string{"a"}, []string{"1 late", "2 null", "3 null", "4 overflow"},
 		},
 	} {

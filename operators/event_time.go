@@ -58,7 +58,8 @@ func heldWatermark(watermark int64) int64 {
 func timeText(micros int64) string { return time.UnixMicro(micros).UTC().Format(time.RFC3339Nano) }
 
 func failClosed(failures *batch.Failures, row int, eventTime int64) {
-	failures.Add(row, batch.CodeLate, fmt.Sprintf("event time %s is in a span of time that has closed; a longer lateness keeps it open", timeText(eventTime)))
+	failures.Add(row, batch.CodeLate,
+		fmt.Sprintf("event time %s is in a span of time that has closed; a longer lateness keeps it open", timeText(eventTime)))
 }
 
 // timeGate fails the upserts that a step which works by event time cannot place.

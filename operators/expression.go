@@ -69,7 +69,8 @@ func (c *Expression) checkNames(in batch.Schema) error {
 	known := slices.Clone(in)
 	for _, v := range c.Vars {
 		if known.Index(v.Key.Value) >= 0 {
-			problems = append(problems, v.Key.Errorf("%q already names an input port or a var; give this var another name, such as v_%s", v.Key.Value, v.Key.Value))
+			problems = append(problems,
+				v.Key.Errorf("%q already names an input port or a var; give this var another name, such as v_%s", v.Key.Value, v.Key.Value))
 		}
 		known = append(known, batch.Port{Name: v.Key.Value})
 	}

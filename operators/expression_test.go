@@ -20,15 +20,17 @@ func TestExpression(t *testing.T) {
 			Want: []string{`{"id":1,"n":"22"}`, `{"id":2,"n":"4"}`, `{"id":3,"n":null}`, `{"id":4,"n":"18"}`},
 		},
 		{
-			Name: "a failed row leaves alone", Config: "ports:\n  n: IIF(n = 0, ERROR('zero'), n)\n  b: IIF(id = 2, ABORT('reached'), TRUE)", In: numbers,
+			Name: "a failed row leaves alone", Config: "ports:\n  n: IIF(n = 0, ERROR('zero'), n)\n  b: IIF(id = 2, ABORT('reached'), TRUE)",
+			In:       numbers,
 			Want:     []string{`{"id":1,"n":10,"b":true}`, `{"id":3,"n":null,"b":true}`, `{"id":4,"n":5,"b":true}`},
 			Rejected: []string{"1 error: zero"},
 		},
 		{Name: "ABORT stops the run", Config: "ports:\n  x: IIF(n = 5, ABORT('five'), 1)", In: numbers, Err: "ABORT: five"},
 		{
 			Name: "a delete never fails, and each port stands alone", In: changes, Key: "id",
-			Config:   "ports:\n  a: IIF(n = 0, ERROR('zero'), 1)\n  b: IIF(ISNULL(n), ABORT('null'), 2)\n  c: id + 1",
-			Want:     []string{`{"id":1,"n":10,"a":1,"b":2,"c":2}`, `-{"id":1,"n":null,"a":1,"b":null,"c":2}`, `-{"id":2,"n":0,"a":null,"b":2,"c":3}`},
+			Config: "ports:\n  a: IIF(n = 0, ERROR('zero'), 1)\n  b: IIF(ISNULL(n), ABORT('null'), 2)\n  c: id + 1",
+			Want: []string{`{"id":1,"n":10,"a":1,"b":2,"c":2}`,
+				`-{"id":1,"n":null,"a":1,"b":null,"c":2}`, `-{"id":2,"n":0,"a":null,"b":2,"c":3}`},
 			Rejected: []string{"3 error: zero"},
 		},
 		{Name: "an upsert still aborts", Config: "ports:\n  x: IIF(id = 3, ABORT('three'), 1)", In: changes, Key: "id", Err: "ABORT: three"},
@@ -58,7 +60,8 @@ func TestExpression(t *testing.T) {
 			Problem: "step.yaml:1:12: NULL alone has no type; write {value: NULL, type: string}, or another type",
 		},
 		{
-			Name: "YAML's words are expressions", Config: "ports: {a: {value: NULL, type: date}, b: TRUE, c: 1.50}", In: ot.Growing(t, "id integer", `{"id":1}`),
+			Name: "YAML's words are expressions", Config: "ports: {a: {value: NULL, type: date}, b: TRUE, c: 1.50}",
+			In:   ot.Growing(t, "id integer", `{"id":1}`),
 			Want: []string{`{"id":1,"a":null,"b":true,"c":1.50}`},
 		},
 		{

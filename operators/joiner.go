@@ -226,7 +226,8 @@ func (c *Joiner) planWhere(p *Planner, j *joining) error {
 		j.where, err = j.where.AsCondition()
 	}
 	if err == nil && (j.master.in.Changes || j.detail.in.Changes) && j.where.Volatile() {
-		return c.Where.Errorf("`where` reads the clock, a variable or a lookup, so a pair could not be taken back as it was made; compute that in a step before the joiner")
+		return c.Where.Errorf("`where` reads the clock, a variable or a lookup, so a pair could not be taken back as it was made; " +
+			"compute that in a step before the joiner")
 	}
 	return Locate(c.Where, err)
 }
@@ -260,7 +261,8 @@ func (j *joining) addNodes(p *Planner, part string) *Node {
 		}
 		link.Second = side == &j.detail
 		links = append(links, link)
-		definition = append(definition, fmt.Sprint(link.Ports, " changes ", link.Changes, " key ", link.Key, " match ", side.match, " preserved ", side.preserved))
+		definition = append(definition,
+			fmt.Sprint(link.Ports, " changes ", link.Changes, " key ", link.Key, " match ", side.match, " preserved ", side.preserved))
 	}
 	if j.where != nil {
 		definition = append(definition, j.where.Fingerprint())

@@ -86,7 +86,8 @@ func TestWindowsOfAJoin(t *testing.T) {
 			want = append(want, fmt.Sprint(at(bounds[0]), " ", at(bounds[1]), " ", len(pairs)))
 		}
 		pairs := p.join(master.Stream, detail.Stream, "match: {s: s}, within: 4s, type: master_outer")
-		p.check(random, then[operators.Aggregator](p, pairs, "{window: {tumbling: 5s}, emit: final, ports: {n: COUNT(*)}}"), true, want, master, detail)
+		p.check(random, then[operators.Aggregator](p, pairs, "{window: {tumbling: 5s}, emit: final, ports: {n: COUNT(*)}}"),
+			true, want, master, detail)
 	})
 }
 

@@ -12,7 +12,8 @@ import (
 // refuseFlagged keeps deletes that have no key out of a step that would have to retract them.
 func (p *Planner) refuseFlagged(in Stream) error {
 	if in.Flagged && !in.Changes {
-		return p.Step.Errorf("step %q reads an update strategy whose deletes have no key; give the source a `key`, or read from the step before the update strategy", p.Step.Value)
+		return p.Step.Errorf("step %q reads an update strategy whose deletes have no key; "+
+			"give the source a `key`, or read from the step before the update strategy", p.Step.Value)
 	}
 	return nil
 }

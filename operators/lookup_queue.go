@@ -21,7 +21,8 @@ func planQueue(p *Planner, plan *lookupPlan, in Stream, wait time.Duration) Stre
 	node.OwnsKeys, node.Settles = origin.OwnsKeys, origin.Settles
 	node.New = func(rt *Runtime) (Operator, error) {
 		finder, err := plan.newFinder(rt)
-		q := &lookupQueue{lookupFinder: finder, wait: wait, queued: rt.State.Table(node.Name, "queue"), rows: batch.New(in.Ports), ports: ports, watermark: batch.NoTime}
+		q := &lookupQueue{lookupFinder: finder, wait: wait, queued: rt.State.Table(node.Name, "queue"),
+			rows: batch.New(in.Ports), ports: ports, watermark: batch.NoTime}
 		if q.queued.Len() > 0 {
 			q.first = math.MaxUint64
 		}

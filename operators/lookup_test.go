@@ -136,7 +136,8 @@ func TestLookupPassesDeletesAtOnce(t *testing.T) {
 	for i := range in.Meta {
 		in.Meta[i].Change = batch.Delete
 	}
-	r.expect("ports: [name]\non_miss: error\nwait: 1h", in, `{"id":null,"n":1,"name":null}`, `{"id":"x","n":2,"name":null}`, `{"id":"2","n":3,"name":null}`)
+	r.expect("ports: [name]\non_miss: error\nwait: 1h", in, `{"id":null,"n":1,"name":null}`,
+		`{"id":"x","n":2,"name":null}`, `{"id":"2","n":3,"name":null}`)
 }
 
 func TestLookupWaits(t *testing.T) {

@@ -62,7 +62,8 @@ func timedSource(t testing.TB, ports string, changes bool) operators.Stream {
 func drawFeed(t *testing.T, random *rand.Rand, changes bool) *feed {
 	f := &feed{Stream: timedSource(t, recordPorts, changes)}
 	for i := range random.IntN(70) {
-		r := record{id: i, g: random.IntN(4) - 1, v: random.IntN(7) - 1, s: string(rune('a' + random.IntN(4))), second: i + random.IntN(12), version: i + 1}
+		r := record{id: i, g: random.IntN(4) - 1, v: random.IntN(7) - 1,
+			s: string(rune('a' + random.IntN(4))), second: i + random.IntN(12), version: i + 1}
 		if changes {
 			r.id, r.deleted = random.IntN(16), random.IntN(4) == 0
 		}

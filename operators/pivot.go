@@ -41,7 +41,8 @@ func (c *Pivot) Plan(p *Planner, in Stream) (Stream, error) {
 			{Kind: expr.PortNode, Name: in.Ports[value].Name},
 			{Kind: expr.OperatorNode, Name: "=", Args: []*expr.Node{{Kind: expr.PortNode, Name: in.Ports[name].Name}, literal}},
 		}}
-		aggregator.Ports = append(aggregator.Ports, spec.Entry[Computed]{Key: text, Value: Computed{Value: spec.Text{Pos: c.ValuePort.Pos, Value: call.String()}}})
+		aggregator.Ports = append(aggregator.Ports,
+			spec.Entry[Computed]{Key: text, Value: Computed{Value: spec.Text{Pos: c.ValuePort.Pos, Value: call.String()}}})
 	}
 	if err := checkNewPorts(aggregator.Ports); err != nil {
 		return Stream{}, err

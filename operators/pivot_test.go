@@ -6,7 +6,8 @@ import (
 	"streamer/internal/engine"
 )
 
-const pivotTopic = "topic: t, format: json, event_time: at, lateness: 1h, ports: {id: bigint, shop: string, kind: string, month: integer, day: date, open: boolean, v: integer, at: timestamp}"
+const pivotTopic = "topic: t, format: json, event_time: at, lateness: 1h, ports: {id: bigint, shop: string, kind: string, month: integer, " +
+	"day: date, open: boolean, v: integer, at: timestamp}"
 
 func TestPivot(t *testing.T) {
 	rows := [][]string{{

@@ -96,7 +96,8 @@ func Locate(text spec.Text, err error) error {
 	var mistake *expr.Error
 	switch {
 	case errors.As(err, &mistake) && text.Quoted() && !strings.ContainsAny(text.Value, `'"()=<>|+*\`):
-		return text.At(mistake.Offset).Errorf(`%s (YAML removes the quotes around a value; for the text, write "'%s'")`, mistake.Message, text.Written())
+		return text.At(mistake.Offset).Errorf(`%s (YAML removes the quotes around a value; for the text, write "'%s'")`,
+			mistake.Message, text.Written())
 	case errors.As(err, &mistake):
 		return text.At(mistake.Offset).Errorf("%s", mistake.Message)
 	case err != nil:

@@ -35,7 +35,8 @@ func TestRankGivesTheBatchAnswer(t *testing.T) {
 		{"{top: 3, by: v, group_by: [g]}", 3, byG, func(a, b record) int { return cmp.Compare(b.v, a.v) }},
 		{"{top: 2, by: v, group_by: [g], ties: keep}", 2, byG, func(a, b record) int { return cmp.Compare(b.v, a.v) }},
 		{"{bottom: 1, by: s, ties: keep}", 1, func(record) int { return 0 }, func(a, b record) int { return cmp.Compare(a.s, b.s) }},
-		{"{top: 1, by: s, then_by: [v], group_by: [g]}", 1, byG, func(a, b record) int { return cmp.Or(cmp.Compare(b.s, a.s), cmp.Compare(nullLast(a), nullLast(b))) }},
+		{"{top: 1, by: s, then_by: [v], group_by: [g]}", 1, byG,
+			func(a, b record) int { return cmp.Or(cmp.Compare(b.s, a.s), cmp.Compare(nullLast(a), nullLast(b))) }},
 		{"{bottom: 9, by: v, then_by: [s desc]}", 9, func(record) int { return 0 }, func(a, b record) int {
 			return cmp.Or(cmp.Compare(nullLast(a), nullLast(b)), cmp.Compare(b.s, a.s))
 		}},
@@ -98,7 +99,8 @@ func TestRankOfWindows(t *testing.T) {
 		forSeeds(t, emit, 40, func(t *testing.T, random *rand.Rand, p *pipeline) {
 			in, want := drawFeed(t, random, false), []string(nil)
 			for bounds, rows := range hopping(10, 10)(in.live()) {
-				want = append(want, ranked(countsIn(bounds, rows), 2, false, func(a, b windowCount) int { return cmp.Or(cmp.Compare(b.n, a.n), cmp.Compare(a.s, b.s)) })...)
+				want = append(want, ranked(countsIn(bounds, rows), 2, false,
+					func(a, b windowCount) int { return cmp.Or(cmp.Compare(b.n, a.n), cmp.Compare(a.s, b.s)) })...)
 			}
 			counts := then[operators.Aggregator](p, in.Stream, "{group_by: [s], window: {tumbling: 10s}, ports: {n: COUNT(*)}, emit: "+emit+"}")
 			top := then[operators.Rank](p, counts, "{top: 2, by: n, then_by: [s], group_by: [window_start]}")
@@ -114,7 +116,8 @@ func TestRankKeepsTiesOfWindows(t *testing.T) {
 			for bounds, rows := range hopping(10, 5)(in.live()) {
 				want = append(want, ranked(countsIn(bounds, rows), 1, true, func(a, b windowCount) int { return cmp.Compare(b.n, a.n) })...)
 			}
-			counts := then[operators.Aggregator](p, in.Stream, "{group_by: [s], window: {hopping: 10s, every: 5s}, ports: {n: COUNT(*)}, emit: "+emit+"}")
+			counts := then[operators.Aggregator](p, in.Stream,
+				"{group_by: [s], window: {hopping: 10s, every: 5s}, ports: {n: COUNT(*)}, emit: "+emit+"}")
 			p.check(random, then[operators.Rank](p, counts, "{top: 1, by: n, group_by: [window_start], ties: keep}"), true, want, in)
 		})
 	}

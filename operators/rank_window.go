@@ -11,7 +11,8 @@ func (c *Rank) planWindow(p *Planner, r *ranking) (err error) {
 	in := r.in
 	switch {
 	case in.Changes:
-		return c.Window.Pos.Errorf("a rank's `window` needs an input that only grows; to rank an aggregator's windows, put window_start in `group_by` instead")
+		return c.Window.Pos.Errorf("a rank's `window` needs an input that only grows; " +
+			"to rank an aggregator's windows, put window_start in `group_by` instead")
 	case c.Window.Session.Set():
 		return c.Window.Session.Errorf("a rank's window is tumbling or hopping")
 	}

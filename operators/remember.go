@@ -47,7 +47,8 @@ type memory struct {
 
 // planRemembering plans a step that depends on earlier rows, first at the given place.
 func (c *Expression) planRemembering(p *Planner, in Stream, group []int, at spec.Pos) (Stream, error) {
-	if err := refuseChanging(at, in, "this depends on earlier rows, which cannot be taken back", "use an aggregator, or a source with no `key`"); err != nil {
+	if err := refuseChanging(at, in, "this depends on earlier rows, which cannot be taken back",
+		"use an aggregator, or a source with no `key`"); err != nil {
 		return Stream{}, err
 	}
 	r, err := c.compileVars(p, in.Ports)
@@ -108,7 +109,8 @@ func (c *Expression) compileVars(p *Planner, in batch.Schema) (*remembering, err
 			return r, first
 		case round > 2*len(c.Vars)+2:
 			name := c.Vars[widened].Key
-			return nil, name.Errorf("%s needs more decimal places with every row; state its type, as in {value: …, type: \"decimal(38,6)\"}", name.Value)
+			return nil, name.Errorf("%s needs more decimal places with every row; state its type, as in {value: …, type: \"decimal(38,6)\"}",
+				name.Value)
 		}
 	}
 }

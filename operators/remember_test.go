@@ -48,7 +48,8 @@ func lastSum(values []maybe, n, multiple int) (sum maybe, count int) {
 
 func TestRememberingAgainstModel(t *testing.T) {
 	for groupBy, groups := range map[string]int{"[]": 1, "[g]": 9} {
-		c := trial{source: valueTopic, steps: []string{"{name: it, expression: {group_by: " + groupBy + ", " + rememberedFields + "}}"}, rows: make([][]string, 3)}
+		c := trial{source: valueTopic, steps: []string{"{name: it, expression: {group_by: " + groupBy + ", " + rememberedFields + "}}"},
+			rows: make([][]string, 3)}
 		random, passed := rand.New(rand.NewPCG(5, 6)), map[int][]maybe{}
 		var want, rejected []string
 		for id := range 400 {
@@ -71,7 +72,8 @@ func TestRememberingAgainstModel(t *testing.T) {
 				evens, _ := lastSum(passed[g], 0, 2)
 				sum3, count := lastSum(passed[g], 3, 1)
 				sum5, _ := lastSum(passed[g], 5, 1)
-				want = append(want, fmt.Sprintf("%d %d %s %s %s %s %s %s", id, len(passed[g]), change, total, evens, sum3, maybe{sum3.n * 6 / max(count, 1), sum3.set}, sum5))
+				want = append(want, fmt.Sprintf("%d %d %s %s %s %s %s %s", id, len(passed[g]),
+					change, total, evens, sum3, maybe{sum3.n * 6 / max(count, 1), sum3.set}, sum5))
 			}
 		}
 		c.each(t, func(t *testing.T, r *engine.Results) {
@@ -83,7 +85,8 @@ func TestRememberingAgainstModel(t *testing.T) {
 
 func TestRememberedValues(t *testing.T) {
 	rows := [][]string{{
-		`{"id":9223372036854775807,"s":"a","d":"2026-01-01","f":1e30,"m":1.25}`, `{"id":1,"s":"b","d":"2026-01-02","f":1,"m":9999.99}`, `{"id":-1,"s":"b","f":2,"m":0.01}`,
+		`{"id":9223372036854775807,"s":"a","d":"2026-01-01","f":1e30,"m":1.25}`,
+		`{"id":1,"s":"b","d":"2026-01-02","f":1,"m":9999.99}`, `{"id":-1,"s":"b","f":2,"m":0.01}`,
 	}}
 	for fields, want := range map[string][]string{
 		`vars: {a: b, b: s}, ports: {x: a}`:                                                {"", "a", "b"},
@@ -152,7 +155,8 @@ func BenchmarkRemembering(b *testing.B) {
 		b.Run(fmt.Sprint(groups, " groups"), func(b *testing.B) {
 			operator, rows := trial{
 				source: "topic: t, format: json, ports: {g: integer, v: integer}",
-				steps:  []string{"{name: it, expression: {group_by: [g], vars: {a: v - b, b: v, n: n + 1}, ports: {change: a, row: n, total: CUME(v)}}}"},
+				steps: []string{"{name: it, expression: {group_by: [g], vars: {a: v - b, b: v, n: n + 1}, ports: {change: a, " +
+					"row: n, total: CUME(v)}}}"},
 			}.startAlone(b, state.NewStore())
 			rows.Meta = make([]batch.Meta, batch.Size)
 			for row := range int64(batch.Size) {

@@ -15,7 +15,8 @@ func TestRouter(t *testing.T) {
 	}{
 		"a row takes every route that it meets, and a failed row none": {
 			ot.Growing(t, "n integer", `{"n":2}`, `{"n":3}`, `{"n":7}`, `{"n":12}`, `{"n":13}`, `{}`),
-			ot.Result{Routes: [][]string{{`{"n":2}`, `{"n":3}`}, {`{"n":2}`, `{"n":12}`}, {`{"n":13}`, `{"n":null}`}}, Rejected: []string{"2 error: seven"}},
+			ot.Result{Routes: [][]string{{`{"n":2}`, `{"n":3}`}, {`{"n":2}`, `{"n":12}`}, {`{"n":13}`, `{"n":null}`}},
+				Rejected: []string{"2 error: seven"}},
 		},
 		"a change is a delete on the other routes": {
 			ot.Changing(t, "n integer", `{"n":3}`, `{"n":13}`, `-{"n":7}`, `{"n":7}`),

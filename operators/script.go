@@ -145,7 +145,8 @@ func (s *scripted) transform(in *batch.Batch, row int, out Output) *batch.RowErr
 	case failure != nil:
 		return failure
 	case len(rows) > 1 && s.out.Changes:
-		return &batch.RowError{Code: batch.CodeScript, Message: fmt.Sprintf("transform returned %d rows, but a changing stream has one row a key", len(rows))}
+		return &batch.RowError{Code: batch.CodeScript,
+			Message: fmt.Sprintf("transform returned %d rows, but a changing stream has one row a key", len(rows))}
 	case len(rows) == 0:
 		out.Count(Filtered, 1)
 		if s.out.Changes {
@@ -180,7 +181,8 @@ func (s *scripted) appendRow(in *batch.Batch, row int, values *starlark.Dict) *b
 		name, _ := starlark.AsString(key)
 		i := ports.Index(name)
 		if i < 0 || ports[i].Hidden {
-			return &batch.RowError{Code: batch.CodeScript, Message: fmt.Sprintf("transform returned %s, which is not declared under ports%s", batch.Quote([]byte(name)), suggest.Hint(name, ports.Names()))}
+			return &batch.RowError{Code: batch.CodeScript, Message: fmt.Sprintf("transform returned %s, which is not declared under ports%s",
+				batch.Quote([]byte(name)), suggest.Hint(name, ports.Names()))}
 		}
 		s.returned[i] = value
 	}

@@ -23,7 +23,8 @@ func TestScript(t *testing.T) {
 		},
 		{
 			Name: "every type passes unharmed", Config: transforming("", "return row"), Want: []string{everyType},
-			In: ot.Growing(t, "b boolean, i bigint, d decimal(30,2), w decimal(30,0), f double, s string, y binary, day date, at timestamp, u uuid, a array<integer>, m map<array<string>>", everyType),
+			In: ot.Growing(t, "b boolean, i bigint, d decimal(30,2), w decimal(30,0), f double, s string, y binary, day date, at timestamp, "+
+				"u uuid, a array<integer>, m map<array<string>>", everyType),
 		},
 		{
 			Name: "results convert to their ports' types", In: ot.Growing(t, "n integer, a array<integer>", `{"n":1,"a":[1]}`),
@@ -46,7 +47,8 @@ func TestScript(t *testing.T) {
 			},
 		},
 		{
-			Name: "a changing stream", Config: transforming("x: integer not null", `return [{"x": 1}, None, [row, row], {"id": 9}][row["id"]]`), Key: "id",
+			Name: "a changing stream", Config: transforming("x: integer not null", `return [{"x": 1}, None, [row, row], {"id": 9}][row["id"]]`),
+			Key:  "id",
 			In:   ot.Changing(t, "id integer", `{"id":0}`, `{"id":1}`, `{"id":2}`, `{"id":3}`, `-{"id":4}`),
 			Want: []string{`{"id":0,"x":1}`, `-{"id":1,"x":null}`, `-{"id":4,"x":null}`}, Filtered: 1,
 			Rejected: []string{
@@ -54,7 +56,8 @@ func TestScript(t *testing.T) {
 				"3 script: port id: it is part of the stream's key, so to change it, declare it under ports",
 			},
 		},
-		{Name: "a mistake points into the YAML", Config: transforming("", `return {"é": roww}`), In: numbers, Problem: "step.yaml:4:18: undefined: roww (did you mean row?)"},
+		{Name: "a mistake points into the YAML", Config: transforming("", `return {"é": roww}`),
+			In: numbers, Problem: "step.yaml:4:18: undefined: roww (did you mean row?)"},
 		{Name: "no code", Config: "ports: {}", In: numbers, Problem: "give either file or code"},
 	})
 }

@@ -49,7 +49,8 @@ func TestUnion(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := ot.Planner()
-			out, err := operators.Union(p, []operators.Branch{{Name: spec.Text{Value: "left"}, Stream: c.left.Stream}, {Name: spec.Text{Value: "right"}, Stream: c.right.Stream}})
+			out, err := operators.Union(p, []operators.Branch{{Name: spec.Text{Value: "left"}, Stream: c.left.Stream},
+				{Name: spec.Text{Value: "right"}, Stream: c.right.Stream}})
 			if err != nil {
 				if err.Error() != c.problem {
 					t.Fatal(err)

@@ -21,7 +21,8 @@ func (c *Sequence) Plan(p *Planner, in Stream) (Stream, error) {
 	if c.Step.Value == 0 {
 		return Stream{}, c.Step.Errorf("a step of 0 would repeat one number; use 1, or any other")
 	}
-	if err := refuseChanging(p.Step.Pos, in, "a sequence would number every change", "for one number a key, use a dimension with a `surrogate`"); err != nil {
+	if err := refuseChanging(p.Step.Pos, in, "a sequence would number every change",
+		"for one number a key, use a dimension with a `surrogate`"); err != nil {
 		return Stream{}, err
 	}
 	out, layout := Reshape(in, nil, batch.Schema{{Name: c.Port.Value, Type: batch.Of(batch.Bigint).Required()}})

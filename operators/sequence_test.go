@@ -11,7 +11,8 @@ import (
 const idTopic = "topic: t, format: json, ports: {id: bigint}"
 
 func TestSequenceHasNoRepeatsAndNoGaps(t *testing.T) {
-	for fields, numbers := range map[string][2]int{"port: n": {1, 1}, "port: n, start: 100, step: 5": {100, 5}, "port: n, start: 0, step: -2": {0, -2}} {
+	for fields, numbers := range map[string][2]int{"port: n": {1, 1},
+		"port: n, start: 100, step: 5": {100, 5}, "port: n, start: 0, step: -2": {0, -2}} {
 		c := trial{source: idTopic, steps: []string{"{name: it, sequence: {" + fields + "}}"}, rows: make([][]string, 3)}
 		var ids, want []string
 		for id := range 200 {

@@ -76,7 +76,8 @@ func TestSorterOrdersEachWindow(t *testing.T) {
 		}
 		sessions[len(sessions)-1][1] = r.at + 2
 	}
-	for window, spans := range map[string][][2]int{"tumbling: 20s": fixed(20, 20), "hopping: 30s, every: 10s": fixed(30, 10), "session: 2s": sessions} {
+	for window, spans := range map[string][][2]int{"tumbling: 20s": fixed(20, 20),
+		"hopping: 30s, every: 10s": fixed(30, 10), "session: 2s": sessions} {
 		var want []string
 		for _, span := range spans {
 			for _, r := range byKeyDescAndName(rows) {
@@ -114,9 +115,11 @@ func TestSorterWaitsForChangingRowsToSettle(t *testing.T) {
 
 	changes := [][]string{{
 		`{"id":1,"k":5,"at":"2026-01-01T00:00:01Z"}`, `{"id":2,"k":4,"at":"2026-01-01T00:00:02Z"}`, `{"id":3,"k":3,"at":"2026-01-01T00:00:03Z"}`,
-		`{"id":1,"k":1,"at":"2026-01-01T00:00:04Z"}`, `-{"id":3}`, `{"id":4,"k":0,"at":"2026-01-01T00:05:00Z"}`, `{"id":2,"k":9,"at":"2026-01-01T00:00:05Z"}`,
+		`{"id":1,"k":1,"at":"2026-01-01T00:00:04Z"}`, `-{"id":3}`, `{"id":4,"k":0,"at":"2026-01-01T00:05:00Z"}`,
+		`{"id":2,"k":9,"at":"2026-01-01T00:00:05Z"}`,
 	}}
-	trial{timedTopic + ", key: [id]", []string{"{name: it, sorter: {by: [k], window: {tumbling: 1m}}}"}, changes}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{timedTopic + ", key: [id]", []string{"{name: it, sorter: {by: [k], window: {tumbling: 1m}}}"},
+		changes}.each(t, func(t *testing.T, r *engine.Results) {
 		sameOrder(t, valuesOf(r.Rows["it"], "id", "k"), "1 1", "2 4", "4 0")
 		sameLines(t, rejectedOf(r), "6 late")
 	})

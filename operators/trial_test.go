@@ -174,7 +174,8 @@ func (c trial) startAlone(t testing.TB, store *state.Store) (operators.Operator,
 	t.Helper()
 	plan := c.plan(t)
 	node := plan.Nodes[slices.IndexFunc(plan.Nodes, func(n *operators.Node) bool { return n.Name == "it" })]
-	operator, err := node.New(&operators.Runtime{Context: t.Context(), State: store, Expr: &expr.Runtime{Start: time.Now()}, NextVersion: func() batch.Int128 { return batch.Int128{} }})
+	operator, err := node.New(&operators.Runtime{Context: t.Context(), State: store,
+		Expr: &expr.Runtime{Start: time.Now()}, NextVersion: func() batch.Int128 { return batch.Int128{} }})
 	if err != nil {
 		t.Fatal(err)
 	}

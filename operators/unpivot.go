@@ -95,7 +95,8 @@ func (c *Unpivot) planItems(p *Planner, in Stream, name, value *batch.Port) ([]i
 	case port.Type.Elem == nil:
 		return nil, c.Array.Errorf("port %q is %s, not an array or a map", port.Name, port.Type.Nullable())
 	case in.Changes:
-		return nil, c.Array.Errorf("the input %s, and an update does not say which items it has lost; unpivot a stream that only grows", in.describeKey())
+		return nil, c.Array.Errorf("the input %s, and an update does not say which items it has lost; unpivot a stream that only grows",
+			in.describeKey())
 	case port.Type.Kind == batch.Array:
 		*name, value.Name = batch.Port{Type: batch.Of(batch.Integer).Required()}, port.Name
 	}

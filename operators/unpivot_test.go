@@ -31,7 +31,8 @@ func TestUnpivot(t *testing.T) {
 		},
 		{
 			Name: "an array", Config: "{array: tags, name_port: at, value_port: tag}", Filtered: 2,
-			In:   ot.Growing(t, "id integer, tags array<string>", `{"id":1,"tags":["a",null]}`, `{"id":2,"tags":[]}`, `{"id":3}`, `{"id":4,"tags":["b"]}`),
+			In: ot.Growing(t, "id integer, tags array<string>", `{"id":1,"tags":["a",null]}`,
+				`{"id":2,"tags":[]}`, `{"id":3}`, `{"id":4,"tags":["b"]}`),
 			Want: []string{`{"id":1,"at":1,"tag":"a"}`, `{"id":1,"at":2,"tag":null}`, `{"id":4,"at":1,"tag":"b"}`},
 		},
 		{

@@ -35,7 +35,8 @@ func (o *orders) now() int64 { return o.next * 1000 }
 func (o *orders) batch(delay int64) *batch.Batch {
 	o.rows.Reset()
 	for c := o.rows.Columns; o.rows.Len() < batch.Size; o.next++ {
-		id, m := o.next, batch.Meta{Version: batch.Wide(o.next), Position: batch.Position{Source: 1, Offset: o.next}, Time: o.now() + o.random.Int64N(delay+1)}
+		id, m := o.next, batch.Meta{Version: batch.Wide(o.next), Position: batch.Position{Source: 1, Offset: o.next},
+			Time: o.now() + o.random.Int64N(delay+1)}
 		if o.Changes {
 			if id = o.random.Int64N(1_000_000); o.next%10 == 0 {
 				m.Change = batch.Delete

@@ -147,7 +147,8 @@ func TestAvroAgreesWithGoavro(t *testing.T) {
 			reader := must(schemas.AvroReaderFromFile(avsc))
 			all := batch.New(reader.Ports())
 			some := batch.New(slices.DeleteFunc(reader.Ports(), func(batch.Port) bool { return g.IntN(2) == 0 }))
-			decoders := map[*batch.Batch]schemas.Decoder{all: reader.NewDecoder(r.Registry, all.Ports), some: reader.NewDecoder(r.Registry, some.Ports)}
+			decoders := map[*batch.Batch]schemas.Decoder{all: reader.NewDecoder(r.Registry, all.Ports),
+				some: reader.NewDecoder(r.Registry, some.Ports)}
 			encoder := must(must(schemas.AvroWriterFromFile(avsc)).NewEncoder(id, all.Ports))
 			for row := range 10 {
 				value := record.value()

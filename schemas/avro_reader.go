@@ -77,7 +77,8 @@ func (r *Registry) readerOf(ctx context.Context, subject string, registered []sr
 	}
 	var err error
 	if reader.layout, err = avro.LayoutOfVersions(versions); err != nil {
-		return nil, retry.Permanent(fmt.Errorf("subject %s: %w; to read the versions that fit one schema, name its .avsc file in schema", subject, err))
+		return nil, retry.Permanent(fmt.Errorf("subject %s: %w; to read the versions that fit one schema, name its .avsc file in schema",
+			subject, err))
 	}
 	return reader, nil
 }
@@ -101,7 +102,8 @@ type avroDecoder struct {
 
 func (d *avroDecoder) Decode(ctx context.Context, value []byte, into []*batch.Column) error {
 	if !IsFramed(value) {
-		return rowError(batch.CodeDecode, "%s is not registry-framed Avro, which begins with a zero byte and a schema id; if the topic holds JSON, say format: json", batch.Quote(value))
+		return rowError(batch.CodeDecode, "%s is not registry-framed Avro, which begins with a zero byte and a schema id; "+
+			"if the topic holds JSON, say format: json", batch.Quote(value))
 	}
 	if id := int32(binary.BigEndian.Uint32(value[1:])); id != d.lastID || d.last == nil {
 		if err := d.switchTo(ctx, id); err != nil {
@@ -114,7 +116,8 @@ func (d *avroDecoder) Decode(ctx context.Context, value []byte, into []*batch.Co
 		return dropRow(into, row, err)
 	}
 	if size < len(body) {
-		return dropRow(into, row, rowError(batch.CodeDecode, "%d bytes are left after the last field, so the record was not written with schema id %d", len(body)-size, d.lastID))
+		return dropRow(into, row, rowError(batch.CodeDecode,
+			"%d bytes are left after the last field, so the record was not written with schema id %d", len(body)-size, d.lastID))
 	}
 	return nil
 }

@@ -97,13 +97,15 @@ func TestAvroResolution(t *testing.T) {
 		{`v:"int"`, `v:["string","int"]`, []any{4}, `{"v":"4"}`},
 		{`old:"int"`, `v:"int","aliases":["old"]`, []any{4}, `{"v":4}`},
 		{`v:` + colours, `v:{"type":"enum","name":"E","symbols":["RED","OTHER"],"default":"OTHER"}`, []any{1}, `{"v":"OTHER"}`},
-		{`v:` + colours, `v:{"type":"enum","name":"E","symbols":["RED"]}`, []any{1}, `decode: field "v": the reader's enum has neither the symbol "BLUE"`},
+		{`v:` + colours, `v:{"type":"enum","name":"E","symbols":["RED"]}`, []any{1},
+			`decode: field "v": the reader's enum has neither the symbol "BLUE"`},
 		{`x:"int"`, `v:["null","int"]`, []any{4}, `decode: it is a record R, which has no field in common`},
 		{`k:"int" x:"string"`, `k:"int" v:"int"`, []any{4, "x"}, `null: field "v": the writer's schema lacks it`},
 		{`k:"int"`, `k:"int" v:"int","default":"wrong"`, []any{4}, `null: field "v"`},
 		{`k:"int"`, `k:"int" v:` + decimal(4, 2) + `,"default":"\u00ff\u009c"`, []any{4}, `{"k":4,"v":-1.00}`},
 		{`k:"int"`, `k:"int" v:` + address + `,"default":{"city":"x","zip":1}`, []any{4}, `{"k":4,"v.city":"x","v.zip":1}`},
-		{`k:"int"`, `k:"int" v:{"type":"map","values":{"type":"array","items":["double","null"]}},"default":{"a":[1.5,null]}`, []any{4}, `{"k":4,"v":{"a":[1.5,null]}}`},
+		{`k:"int"`, `k:"int" v:{"type":"map","values":{"type":"array","items":["double","null"]}},"default":{"a":[1.5,null]}`,
+			[]any{4}, `{"k":4,"v":{"a":[1.5,null]}}`},
 	} {
 		reader := must(schemas.AvroReaderFromFile([]byte(record(strings.Fields(c.reader)...))))
 		id := r.add("s", record(strings.Fields(c.writer)...))
@@ -193,7 +195,8 @@ func TestIncompatibleVersionStopsTheRun(t *testing.T) {
 func TestReferences(t *testing.T) {
 	r := newRegistry(t)
 	r.add("colour", `{"type":"enum","name":"Colour","namespace":"a.b","symbols":["RED"]}`)
-	r.add("car", `{"type":"record","name":"a.b.Car","fields":[{"name":"colour","type":"Colour"}]}`, sr.SchemaReference{Name: "a.b.Colour", Subject: "colour", Version: 1})
+	r.add("car", `{"type":"record","name":"a.b.Car","fields":[{"name":"colour","type":"Colour"}]}`,
+		sr.SchemaReference{Name: "a.b.Colour", Subject: "colour", Version: 1})
 	id := r.add("s", record(`car:"a.b.Car"`), sr.SchemaReference{Name: "a.b.Car", Subject: "car", Version: 1})
 	reader := must(r.Reader(t.Context(), "s"))
 	wantPrefix(t, outcome(t, reader.NewDecoder(r.Registry, reader.Ports()), reader.Ports(), frame(id, 0)), `{"car.colour":"RED"}`)

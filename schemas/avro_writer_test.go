@@ -21,7 +21,8 @@ func TestDerivedSchemaRoundTrip(t *testing.T) {
 		reader := must(schemas.AvroReaderFromFile(writer.Schema))
 		decoder := reader.NewDecoder(r.Registry, reader.Ports())
 		for row, want := range batchtest.JSON(rows) {
-			if got := outcome(t, decoder, reader.Ports(), must(encoder.Encode(nil, rows, row))); !same(parseJSON([]byte(got)), parseJSON([]byte(want))) {
+			if got := outcome(t, decoder, reader.Ports(), must(encoder.Encode(nil, rows, row))); !same(parseJSON([]byte(got)),
+				parseJSON([]byte(want))) {
 				rt.Fatalf("got %s, want %s", got, want)
 			}
 		}

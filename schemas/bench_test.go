@@ -13,7 +13,8 @@ import (
 func BenchmarkOrders(b *testing.B) {
 	r := newRegistry(b)
 	avsc := record(`order_id:"long"`, `customer_id:"long"`, `product_id:"int"`, `quantity:"int"`, "unit_price:"+decimal(12, 2),
-		`status:"string"`, `country:"string"`, `city:"string"`, `email:"string"`, `note:["null","string"]`, "ordered_at:"+logical("long", "timestamp-millis"))
+		`status:"string"`, `country:"string"`, `city:"string"`, `email:"string"`,
+		`note:["null","string"]`, "ordered_at:"+logical("long", "timestamp-millis"))
 	id, reader := r.add("orders", avsc), must(schemas.AvroReaderFromFile([]byte(avsc)))
 	ports, random := reader.Ports(), rand.New(rand.NewPCG(1, 2))
 	rows, pick := batch.New(ports), func(texts ...string) string { return texts[random.IntN(len(texts))] }
@@ -21,8 +22,10 @@ func BenchmarkOrders(b *testing.B) {
 	records := map[string][][]byte{}
 	for i := range batch.Size {
 		customer, note := random.IntN(1e6), pick("null", "null", "null", `"leave at the door"`)
-		text := fmt.Appendf(nil, `{"order_id":%d,"customer_id":%d,"product_id":%d,"quantity":%d,"unit_price":%.2f,"status":%q,"country":%q,"city":%q,"email":"customer%[2]d@example.com","note":%[9]s,"ordered_at":%d}`,
-			5_000_000+i, customer, random.IntN(1e4), 1+random.IntN(9), random.Float64()*500, pick("NEW", "SHIPPED", "CANCELLED"), pick(" de ", "us"), pick("Berlin", "San Francisco", "Oslo"), note, 1_767_225_600_000+i)
+		text := fmt.Appendf(nil,
+			`{"order_id":%d,"customer_id":%d,"product_id":%d,"quantity":%d,"unit_price":%.2f,"status":%q,"country":%q,"city":%q,"email":"customer%[2]d@example.com","note":%[9]s,"ordered_at":%d}`,
+			5_000_000+i, customer, random.IntN(1e4), 1+random.IntN(9), random.Float64()*500, pick("NEW", "SHIPPED", "CANCELLED"),
+			pick(" de ", "us"), pick("Berlin", "San Francisco", "Oslo"), note, 1_767_225_600_000+i)
 		records["json"] = append(records["json"], text)
 		_ = must(0, decoders["json"].Decode(b.Context(), text, rows.Columns))
 	}

@@ -12,7 +12,8 @@ import (
 
 func TestCSVRecords(t *testing.T) {
 	ports := batchtest.Ports(t, "id bigint not null, name string, day date")
-	d := schemas.NewCSVDecoder(ports, schemas.ByPosition(3, 3), schemas.Dialect{Delimiter: ",", Quote: `"`}, schemas.TextOptions{Nulls: []string{"NA"}})
+	d := schemas.NewCSVDecoder(ports, schemas.ByPosition(3, 3),
+		schemas.Dialect{Delimiter: ",", Quote: `"`}, schemas.TextOptions{Nulls: []string{"NA"}})
 	for record, want := range map[string]string{
 		"1,\"a,\n\"\"b\",2020-01-02\r\n": `{"id":1,"name":"a,\n\"b","day":"2020-01-02"}`,
 		"1,,":                            `{"id":1,"name":"","day":null}`,

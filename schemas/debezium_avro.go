@@ -82,7 +82,8 @@ func (a *connectAvro) Fill(payload []byte, into []*batch.Column) (first *batch.R
 	size, err := a.decoder.Decode(payload, a.columns)
 	// A record that was saved to a file and sent again may have gained a line end.
 	if err == nil && size < len(payload) && string(payload[size:]) != "\n" {
-		err = rowError(batch.CodeDecode, "%d bytes are left after the last field, so the record was not written with the schema that it names", len(payload)-size)
+		err = rowError(batch.CodeDecode, "%d bytes are left after the last field, so the record was not written with the schema that it names",
+			len(payload)-size)
 	}
 	if err != nil {
 		NullRow(into, row)

@@ -132,7 +132,8 @@ func (j *convertedJSON) quoted(text []byte, c *batch.Column) *batch.RowError {
 	case !isBase64:
 		return rowError(batch.CodeConversion, "%s is not base64", batch.Quote(text))
 	case j.conversion.Unsure && isNumber(text):
-		return rowError(batch.CodeConversion, "with no schema, %s may be a decimal's digits or its bytes in base64; state which under encodings, as text or base64", batch.Quote(text))
+		return rowError(batch.CodeConversion,
+			"with no schema, %s may be a decimal's digits or its bytes in base64; state which under encodings, as text or base64", batch.Quote(text))
 	}
 	return j.conversion.AppendBytes(c, j.decoded, int64(j.conversion.Scale))
 }

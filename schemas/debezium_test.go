@@ -74,7 +74,8 @@ func TestNamedTypesInJSONAndAvro(t *testing.T) {
 		t.Run(fmt.Sprint(c.name, c.count), func(t *testing.T) {
 			avsc := fmt.Sprintf(`{"type":"record","name":"r","fields":[{"name":"v","type":{"type":"long","connect.name":%q}}]}`, c.name)
 			for _, record := range [][]byte{
-				fmt.Appendf(nil, `{"schema":{"type":"struct","fields":[{"field":"v","type":"int64","name":%q}]},"payload":{"v":%d}}`, c.name, c.count),
+				fmt.Appendf(nil, `{"schema":{"type":"struct","fields":[{"field":"v","type":"int64","name":%q}]},"payload":{"v":%d}}`,
+					c.name, c.count),
 				frame(must(registry.Register(t.Context(), t.Name()[len("TestNamedTypesInJSONAndAvro/"):], []byte(avsc))), c.count),
 			} {
 				wantValue(t, connectValue(t, registry.Registry, portOf(t, registry.Registry, record, c.declared), record), c.want)
@@ -148,7 +149,8 @@ func TestValuesWithAnAvroSchema(t *testing.T) {
 		{`"long"`, []any{1, 1}, "", "error: bytes are left"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
-			id := must(registry.Register(t.Context(), fmt.Sprint("s", i), []byte(`{"type":"record","name":"r","fields":[{"name":"v","type":`+c.schema+`}]}`)))
+			id := must(registry.Register(t.Context(), fmt.Sprint("s", i),
+				[]byte(`{"type":"record","name":"r","fields":[{"name":"v","type":`+c.schema+`}]}`)))
 			record := frame(id, c.values...)
 			wantValue(t, connectValue(t, registry.Registry, portOf(t, registry.Registry, record, c.declared), record), c.want)
 		})

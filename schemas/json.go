@@ -208,7 +208,8 @@ func appendEpochMillis(c *batch.Column, text []byte) *batch.RowError {
 	wide, _, err := batch.ParseDecimal(text, microsScale)
 	micros, fits := wide.Int64()
 	if err != nil || !fits || micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
-		return rowError(batch.CodeOverflow, "%s, as milliseconds since 1970, is outside the years 1 to 9999; read other units as a bigint", batch.Quote(text))
+		return rowError(batch.CodeOverflow, "%s, as milliseconds since 1970, is outside the years 1 to 9999; read other units as a bigint",
+			batch.Quote(text))
 	}
 	c.Ints = append(c.Ints, micros)
 	return nil
@@ -218,7 +219,8 @@ func (d *JSONDecoder) item(pos int, c *batch.Column) (int, *batch.RowError) {
 	return d.value(pos, c, &c.Type)
 }
 
-func (d *JSONDecoder) items(pos int, c *batch.Column, closing byte, item func(int, *batch.Column) (int, *batch.RowError)) (end int, first *batch.RowError) {
+func (d *JSONDecoder) items(pos int, c *batch.Column, closing byte,
+	item func(int, *batch.Column) (int, *batch.RowError)) (end int, first *batch.RowError) {
 	start := c.Items.Len()
 	pos, more := d.enter(pos, closing)
 	for ; more; pos, more = d.advance(pos, closing) {

@@ -16,7 +16,8 @@ func TestJSON(t *testing.T) {
 		{"a bigint, b string", ` { "b" : "x" , "c":[{"a":1}], "a":-9223372036854775808 } `, `{"a":-9223372036854775808,"b":"x"}`},
 		{"a integer, b decimal(5,2), c boolean, d double", `{"a":"12","b":"1.5","c":"true","d":1e-2}`, `{"a":12,"b":1.50,"c":true,"d":0.01}`},
 		{"a integer, b string, c string", `{"a":"NA","b":"NA"}`, `{"a":null,"b":null,"c":null}`},
-		{"a timestamp, b timestamp, c timestamp", `{"a":1000,"b":"1970-01-01 01:00:00","c":1.5}`, `{"a":"1970-01-01T00:00:01Z","b":"1970-01-01T00:00:00Z","c":"1970-01-01T00:00:00.0015Z"}`},
+		{"a timestamp, b timestamp, c timestamp", `{"a":1000,"b":"1970-01-01 01:00:00","c":1.5}`,
+			`{"a":"1970-01-01T00:00:01Z","b":"1970-01-01T00:00:00Z","c":"1970-01-01T00:00:00.0015Z"}`},
 		{"a timestamp", `{"a":1700000000000000}`, `overflow: field "a": "1700000000000000", as milliseconds`},
 		{"ts timestamp", `{"ts":"soon"}`, `conversion: field "ts": "soon" is not a timestamp`},
 		{"a integer", `{"a":2147483648}`, `overflow: field "a"`},
@@ -54,7 +55,8 @@ func TestJSON(t *testing.T) {
 
 // The decoder takes what encoding/json takes, and reads the same string.
 func FuzzJSON(f *testing.F) {
-	for _, seed := range []string{`{"s":"a\u00e9\"b","n":-1.5e3}`, `{"o":{"s":"x"},"l":[{"k":1},{}],"s":null}`, `{"x":[true,false,null],"s":"0123456789é"}`, `{"s":"a",}`} {
+	for _, seed := range []string{`{"s":"a\u00e9\"b","n":-1.5e3}`, `{"o":{"s":"x"},"l":[{"k":1},{}],"s":null}`,
+		`{"x":[true,false,null],"s":"0123456789é"}`, `{"s":"a",}`} {
 		f.Add([]byte(seed))
 	}
 	ports := batchtest.Ports(f, "s string, n double, o.s string, l array<map<bigint>>")

@@ -53,7 +53,8 @@ func NewRegistry(address string, tlsConfig *tls.Config) (*Registry, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		// The parser's own error would show the password.
-		return nil, errors.New("the schema registry's address is not a URL such as http://user:password@localhost:8081; percent-encode special characters in a password")
+		return nil, errors.New("the schema registry's address is not a URL such as http://user:password@localhost:8081; " +
+			"percent-encode special characters in a password")
 	}
 	user := u.User
 	u.User = nil
@@ -80,16 +81,19 @@ func call[T any](ctx context.Context, r *Registry, request func() (T, error)) (a
 		}
 		response, answered := errors.AsType[*sr.ResponseError](err)
 		if _, distrusted := errors.AsType[*tls.CertificateVerificationError](err); distrusted {
-			return retry.Permanent(fmt.Errorf("the schema registry at %s: %w; name its certificate authority in the connection's TLS settings", r.address, err))
+			return retry.Permanent(fmt.Errorf("the schema registry at %s: %w; name its certificate authority in the connection's TLS settings",
+				r.address, err))
 		} else if !answered {
 			if request, ok := errors.AsType[*url.Error](err); ok {
 				err = request.Err // without the request, which it quotes twice
 			}
-			return fmt.Errorf("cannot reach the schema registry at %s: %w; start it, or correct connections.registry or STREAMER_REGISTRY", r.address, err)
+			return fmt.Errorf("cannot reach the schema registry at %s: %w; start it, or correct connections.registry or STREAMER_REGISTRY",
+				r.address, err)
 		}
 		status := response.StatusCode
 		if status == http.StatusUnauthorized {
-			return retry.Permanent(fmt.Errorf("the schema registry at %s answered 401: it refused the login; check the user and password in its URL", r.address))
+			return retry.Permanent(fmt.Errorf("the schema registry at %s answered 401: it refused the login; check the user and password in its URL",
+				r.address))
 		}
 		if response.ErrorCode == 0 { // a page from a proxy or some other server
 			err = errors.New(http.StatusText(status) + "; check that connections.registry or STREAMER_REGISTRY names a registry")
@@ -123,7 +127,8 @@ func (r *Registry) Register(ctx context.Context, subject string, avsc []byte) (i
 func (r *Registry) versions(ctx context.Context, subject string) ([]sr.SubjectSchema, error) {
 	versions, err := call(ctx, r, func() ([]sr.SubjectSchema, error) { return r.client.Schemas(ctx, subject) })
 	if hasCode(err, sr.ErrSubjectNotFound) || err == nil && len(versions) == 0 {
-		return nil, retry.Permanent(fmt.Errorf("%w in the schema registry at %s: %s; produce a record first, name an .avsc file in schema, or declare ports if the topic holds JSON",
+		return nil, retry.Permanent(fmt.Errorf("%w in the schema registry at %s: %s; "+
+			"produce a record first, name an .avsc file in schema, or declare ports if the topic holds JSON",
 			ErrNoSubject, r.address, subject))
 	}
 	return versions, err
@@ -177,7 +182,8 @@ type invalidSchema struct{ error }
 
 func (r *Registry) parse(ctx context.Context, registered sr.Schema) (*avro.Schema, error) {
 	if registered.Type != sr.TypeAvro {
-		return nil, retry.Permanent(invalidSchema{fmt.Errorf("it is a %s schema, not Avro; JSON records are read with format: json and ports", registered.Type)})
+		return nil, retry.Permanent(invalidSchema{fmt.Errorf("it is a %s schema, not Avro; JSON records are read with format: json and ports",
+			registered.Type)})
 	}
 	references, err := r.appendReferences(ctx, nil, registered, map[sr.SchemaReference]bool{})
 	if err != nil {

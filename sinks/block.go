@@ -78,7 +78,8 @@ func OpenBlock(sealed []byte) (*Block, error) {
 		return nil, errDamagedBlock
 	}
 	if sealed[versionAt] != blockMagic[versionAt] {
-		return nil, fmt.Errorf("a stored block is in format %d, and this streamer knows format %d; use a newer streamer", sealed[versionAt], blockMagic[versionAt])
+		return nil, fmt.Errorf("a stored block is in format %d, and this streamer knows format %d; use a newer streamer",
+			sealed[versionAt], blockMagic[versionAt])
 	}
 	b := &Block{data: sealed, framesEnd: footerAt - int(binary.LittleEndian.Uint32(sealed[footerAt:]))}
 	if b.framesEnd < len(blockMagic) || crc32.Checksum(sealed[:footerAt+4], castagnoli) != binary.LittleEndian.Uint32(sealed[footerAt+4:]) ||

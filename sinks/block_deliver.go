@@ -119,19 +119,20 @@ func (b *Block) send(ctx context.Context, c *clickhouse.Client, queryID string, 
 	}
 	body := &loan{reader: reader}
 	defer body.end()
-	return c.Insert(ctx, clickhouse.Insert{Statement: b.statement(how.lacking, deadline), QueryID: queryID, Block: body, Settings: clickhouse.Settings{
-		"insert_deduplication_token":                         how.token,
-		"insert_deduplicate":                                 "1",
-		"deduplicate_blocks_in_dependent_materialized_views": "1",
-		"materialized_views_ignore_errors":                   "0",
-		"async_insert":                                       "0",
-		"max_insert_threads":                                 "1",
-		"max_threads":                                        "1",
-		"max_partitions_per_insert_block":                    "0",
-		"insert_allow_materialized_columns":                  "1",
-		"input_format_native_allow_types_conversion":         "0",
-		"input_format_skip_unknown_fields":                   "0",
-	}})
+	return c.Insert(ctx,
+		clickhouse.Insert{Statement: b.statement(how.lacking, deadline), QueryID: queryID, Block: body, Settings: clickhouse.Settings{
+			"insert_deduplication_token":                         how.token,
+			"insert_deduplicate":                                 "1",
+			"deduplicate_blocks_in_dependent_materialized_views": "1",
+			"materialized_views_ignore_errors":                   "0",
+			"async_insert":                                       "0",
+			"max_insert_threads":                                 "1",
+			"max_threads":                                        "1",
+			"max_partitions_per_insert_block":                    "0",
+			"insert_allow_materialized_columns":                  "1",
+			"input_format_native_allow_types_conversion":         "0",
+			"input_format_skip_unknown_fields":                   "0",
+		}})
 }
 
 func (b *Block) statement(lacking *clickhouse.Table, deadline time.Time) string {

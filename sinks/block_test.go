@@ -112,7 +112,8 @@ func TestAttemptsThatRace(t *testing.T) {
 			attempts.Go(func() {
 				block, err := sinks.OpenBlock(sealed)
 				if err == nil {
-					err = retry.Do(retry.Watch(t.Context(), func(string, error) error { return nil }), "clickhouse", func() error { return f.deliver(block, i > 0) })
+					err = retry.Do(retry.Watch(t.Context(), func(string, error) error { return nil }),
+						"clickhouse", func() error { return f.deliver(block, i > 0) })
 				}
 				if err != nil {
 					t.Error(err)

@@ -27,7 +27,8 @@ type ShownLetter struct {
 
 // Shown returns the letter in that form. It shares no memory with the record.
 func (l *Letter) Shown() ShownLetter {
-	s := ShownLetter{Step: l.Step, Code: l.Code, Error: l.Error, FailedAt: time.UnixMilli(l.Time).UTC(), Topic: l.Source, Delete: l.Meta.Change == batch.Delete}
+	s := ShownLetter{Step: l.Step, Code: l.Code, Error: l.Error, FailedAt: time.UnixMilli(l.Time).UTC(),
+		Topic: l.Source, Delete: l.Meta.Change == batch.Delete}
 	if l.Source != "" {
 		s.Partition, s.Offset = new(l.Meta.Partition), new(l.Meta.Offset)
 	}

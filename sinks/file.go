@@ -38,7 +38,8 @@ func PlanFile(path, format spec.Text, dir string, in TableInput) (*File, error) 
 
 // Fingerprint describes all that the rows in a spool depend on.
 func (f *File) Fingerprint() string {
-	return strings.Join([]string{filepath.Base(f.Path), string(f.header()), f.in.Ports.Pick(f.in.Write).String(), f.in.Ports.Pick(f.in.Key).String()}, "\n")
+	return strings.Join([]string{filepath.Base(f.Path), string(f.header()), f.in.Ports.Pick(f.in.Write).String(), f.in.Ports.Pick(f.in.Key).String()},
+		"\n")
 }
 
 func (f *File) header() (line []byte) {

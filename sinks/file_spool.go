@@ -70,7 +70,8 @@ func (s *Spool) resume() (err error) {
 	magic := make([]byte, len(spoolMagic))
 	_, _ = s.file.ReadAt(magic, 0)
 	if info, err := s.file.Stat(); err != nil || info.Size() < s.size || string(magic) != spoolMagic {
-		return fmt.Errorf("the rows so far were in %s, which is gone or cut short; run where it is, or start again with streamer reset", s.file.Name())
+		return fmt.Errorf("the rows so far were in %s, which is gone or cut short; run where it is, or start again with streamer reset",
+			s.file.Name())
 	}
 	return s.file.Truncate(s.size)
 }

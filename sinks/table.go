@@ -206,14 +206,16 @@ func (p *tablePlanner) checkConfig() {
 	case p.name.Table == "":
 		p.problems = append(p.problems, p.Pos.Errorf("the target needs the name of a table"))
 	case mode.Value == "replace" && !p.in.Bounded:
-		p.fail(mode.Pos, "mode: replace needs sources that end, and a topic does not; remove mode, and use streamer replay --rebuild to fill the table anew")
+		p.fail(mode.Pos, "mode: replace needs sources that end, and a topic does not; "+
+			"remove mode, and use streamer replay --rebuild to fill the table anew")
 	case mode.Value == "replace":
 	case mode.Value != "" && mode.Value != "append":
 		p.fail(mode.Pos, "there is no mode %q; use append or replace", mode.Value)
 	case mode.Value != "" && p.in.Keyed:
 		p.fail(mode.Pos, "mode: append is for a table without a key, and this one has a key; remove mode")
 	case mode.Value == "" && p.in.Bounded && !p.in.Keyed:
-		p.refuse("every run reads its bounded source again, and the table has no key; say mode: append to add the rows each time, or mode: replace, or give the target a key")
+		p.refuse("every run reads its bounded source again, and the table has no key; " +
+			"say mode: append to add the rows each time, or mode: replace, or give the target a key")
 	}
 	if p.Version.Value == "" {
 		return
@@ -224,7 +226,8 @@ func (p *tablePlanner) checkConfig() {
 	case !p.in.Keyed:
 		p.fail(p.Version.Pos, "version decides between the changes of one key, so the target needs a key")
 	case versionUnit(p.in.Ports[p.version].Type) == "":
-		p.fail(p.Version.Pos, "version: port %q is a %s; use an integer, bigint, decimal, date or timestamp", p.Version.Value, p.in.Ports[p.version].Type.Nullable())
+		p.fail(p.Version.Pos, "version: port %q is a %s; use an integer, bigint, decimal, date or timestamp",
+			p.Version.Value, p.in.Ports[p.version].Type.Nullable())
 	}
 }
 

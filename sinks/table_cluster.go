@@ -28,7 +28,8 @@ func (p *tablePlanner) everywhere(name clickhouse.Name) string {
 func checkReplicas(placement clickhouse.Placement, table *clickhouse.Table, changesLayout bool) error {
 	switch {
 	case placement.Replicated && storesParts(table) && !table.Replicated():
-		return fmt.Errorf("it has the engine %s, so only one replica would get the rows; use a Replicated table, or a new name for streamer to create", table.Engine)
+		return fmt.Errorf("it has the engine %s, so only one replica would get the rows; "+
+			"use a Replicated table, or a new name for streamer to create", table.Engine)
 	case changesLayout && table.Replicated() && !placement.Shared && placement.Cluster == "":
 		return errors.New("it is replicated, and would change on this replica alone; name its cluster in the ClickHouse connection")
 	}
@@ -42,7 +43,8 @@ func checkReplaceable(ctx context.Context, c *clickhouse.Client, table *clickhou
 		return err
 	}
 	err = checkReplicas(placement, table, true)
-	if err == nil && table.Replicated() && len(table.EngineArgs) > 0 && strings.HasPrefix(table.EngineArgs[0], "'") && !strings.Contains(table.EngineArgs[0], "{uuid}") {
+	if err == nil && table.Replicated() && len(table.EngineArgs) > 0 &&
+		strings.HasPrefix(table.EngineArgs[0], "'") && !strings.Contains(table.EngineArgs[0], "{uuid}") {
 		err = errors.New("its path in Keeper has no {uuid}, so a table like it would only be another replica; use a new name for streamer to create")
 	}
 	if err != nil {

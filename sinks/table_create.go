@@ -163,7 +163,8 @@ func (p *tablePlanner) create(layout tableLayout) *clickhouse.Table {
 	if !p.in.Keyed && len(p.OrderBy) > 0 {
 		lines = append(lines, fmt.Sprintf("INDEX %[1]s %[1]s TYPE minmax GRANULARITY 4", blockColumn))
 	}
-	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n  %s\n)\nENGINE = %s\n", p.everywhere(p.stored), strings.Join(lines, ",\n  "), table.Engine)
+	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n  %s\n)\nENGINE = %s\n",
+		p.everywhere(p.stored), strings.Join(lines, ",\n  "), table.Engine)
 	if layout.partitionBy != "" {
 		statement += "PARTITION BY " + layout.partitionBy + "\n"
 	}
@@ -231,7 +232,8 @@ func (p *tablePlanner) planView(view, stored *clickhouse.Table) {
 	for _, c := range visible {
 		names = append(names, c.Name)
 	}
-	p.ddl = append(p.ddl, fmt.Sprintf("%s %s AS (\n%s\n)\nCOMMENT %s", verb, p.everywhere(p.name), p.viewQuery(names), clickhouse.QuoteString(viewComment)))
+	p.ddl = append(p.ddl,
+		fmt.Sprintf("%s %s AS (\n%s\n)\nCOMMENT %s", verb, p.everywhere(p.name), p.viewQuery(names), clickhouse.QuoteString(viewComment)))
 }
 
 // viewQuery selects each key's current row.

@@ -131,7 +131,8 @@ func (p *tablePlanner) widen(table *clickhouse.Table, c *clickhouse.Column, port
 	}
 	want, ok := wider(have, port.Type)
 	if !ok {
-		p.refuse("column %q is a %s, and its port is now a %s, which it cannot become without loss; convert the port, give it another name, or run streamer replay --rebuild",
+		p.refuse("column %q is a %s, and its port is now a %s, which it cannot become without loss; "+
+			"convert the port, give it another name, or run streamer replay --rebuild",
 			c.Name, c.Declared, port.Type.Nullable())
 		return nil
 	}
@@ -146,7 +147,8 @@ func (p *tablePlanner) widen(table *clickhouse.Table, c *clickhouse.Column, port
 	switch declared := clickhouse.TypeOf(want); {
 	case declared == c.Declared:
 	case fixed(table, c):
-		p.refuse("column %q would have to grow from %s to %s, but the table is laid out by it; convert the port, %s", c.Name, c.Declared, declared, rebuildHint)
+		p.refuse("column %q would have to grow from %s to %s, but the table is laid out by it; convert the port, %s",
+			c.Name, c.Declared, declared, rebuildHint)
 	default:
 		return modify(c, declared)
 	}

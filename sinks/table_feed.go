@@ -56,7 +56,8 @@ func (p *tablePlanner) newFeed(table *clickhouse.Table) *feed {
 		if f.assigned(column.Name) {
 			p.refuse("two ports would fill column %q; rename or drop one", column.Name)
 		} else if !f.addPort(port, column) {
-			p.refuse("column %q is a %s, which cannot take its port's %s; convert the port, or drop it", column.Name, column.Declared, port.Type.Nullable())
+			p.refuse("column %q is a %s, which cannot take its port's %s; convert the port, or drop it",
+				column.Name, column.Declared, port.Type.Nullable())
 		}
 	}
 	has := func(name, declared string) bool {
@@ -131,7 +132,8 @@ func (f *feed) pairNested(table *clickhouse.Table, ports []portColumn) {
 	first := map[string]portColumn{}
 	for _, port := range ports {
 		prefix, _, dotted := strings.Cut(port.Name, ".")
-		if !dotted || port.Type.Kind != batch.Array || table.Column(port.Name).Type.Family != clickhouse.Array || table.Settings[sharedOffsets] == "0" {
+		if !dotted || port.Type.Kind != batch.Array || table.Column(port.Name).Type.Family != clickhouse.Array ||
+			table.Settings[sharedOffsets] == "0" {
 			continue
 		}
 		if other, seen := first[prefix]; seen {
@@ -187,7 +189,8 @@ func (f *feed) addVersion(column string) { f.assign(column, f.addDerived("UInt12
 // addPortVersion puts a port's value, shifted to be unsigned, above the source order.
 func (f *feed) addPortVersion(port int) {
 	value := f.add(input{
-		label: "the version port", from: batch.DecimalOf(batch.MaxPrecision, 0), wire: clickhouse.ParseType("Nullable(Int128)"), ignoredByDelete: true,
+		label: "the version port", from: batch.DecimalOf(batch.MaxPrecision, 0),
+		wire: clickhouse.ParseType("Nullable(Int128)"), ignoredByDelete: true,
 		derive: func(in *batch.Batch, into *batch.Column) {
 			src := in.Columns[port]
 			for row := range into.Wides {

@@ -42,14 +42,16 @@ type Offsets struct {
 func AtOffsets(ranges []Offsets) string {
 	terms := []string{"0"}
 	for _, r := range ranges {
-		terms = append(terms, fmt.Sprintf("%s = %d AND %s = %d AND %s BETWEEN %d AND %d", sourceColumn, r.Source, partitionColumn, r.Partition, offsetColumn, r.From, r.To-1))
+		terms = append(terms, fmt.Sprintf("%s = %d AND %s = %d AND %s BETWEEN %d AND %d",
+			sourceColumn, r.Source, partitionColumn, r.Partition, offsetColumn, r.From, r.To-1))
 	}
 	return strings.Join(terms, " OR ")
 }
 
 // AtTimes returns the condition that a column is in a half-open range of µs.
 func AtTimes(column string, from, to int64) string {
-	return fmt.Sprintf("%[1]s >= fromUnixTimestamp64Micro(toInt64(%d)) AND %[1]s < fromUnixTimestamp64Micro(toInt64(%[3]d))", clickhouse.QuoteName(column), from, to)
+	return fmt.Sprintf("%[1]s >= fromUnixTimestamp64Micro(toInt64(%d)) AND %[1]s < fromUnixTimestamp64Micro(toInt64(%[3]d))",
+		clickhouse.QuoteName(column), from, to)
 }
 
 // Column returns the name of the column that a written port fills.
@@ -114,7 +116,8 @@ func (p *Part) Rows(ctx context.Context, c *clickhouse.Client) (own, others int6
 
 // FindMillis sets Millis past the versions that a keyed table of windows has in the part.
 func (p *Part) FindMillis(ctx context.Context, c *clickhouse.Client) error {
-	high, err := clickhouse.Value[int64](ctx, c, fmt.Sprintf("SELECT toInt64(bitShiftRight(max(toUInt128(%s)), 64)) FROM %s WHERE %s", versionColumn, p.table(), p.where()))
+	high, err := clickhouse.Value[int64](ctx, c,
+		fmt.Sprintf("SELECT toInt64(bitShiftRight(max(toUInt128(%s)), 64)) FROM %s WHERE %s", versionColumn, p.table(), p.where()))
 	newest, _ := (&batch.Meta{Version: batch.Int128{Hi: high}}).RecordTime()
 	p.Millis = newest.UnixMilli() + 1
 	return err
@@ -146,7 +149,8 @@ func (p *Part) Replace(ctx context.Context, c *clickhouse.Client) error {
 	raised := fmt.Sprintf("%[1]s - toUInt16(%[1]s) + %d", versionColumn, batch.Replayed(p.Stamp)-1)
 	if p.Millis > 0 {
 		floor := "toUInt128('" + batch.DerivedVersion(p.Millis, 0, 0).Big().String() + "')"
-		old, raised = fmt.Sprintf("%s AND toUInt128(%s) < %s", p.where(), versionColumn, floor), fmt.Sprintf("%[1]s - toUInt128(%[1]s) + %s", versionColumn, floor)
+		old, raised = fmt.Sprintf("%s AND toUInt128(%s) < %s", p.where(), versionColumn,
+			floor), fmt.Sprintf("%[1]s - toUInt128(%[1]s) + %s", versionColumn, floor)
 	}
 	var names, keys []string
 	for _, column := range staged.Columns {
@@ -158,13 +162,15 @@ func (p *Part) Replace(ctx context.Context, c *clickhouse.Client) error {
 		}
 	}
 	columns, key := quoteNames(names), "tuple("+quoteNames(keys)+")"
-	insert := fmt.Sprintf("INSERT INTO %s (%s, %s, %s) SETTINGS insert_allow_materialized_columns = 1, insert_deduplicate = 0, async_insert = 0, max_partitions_per_insert_block = 0 ",
+	insert := fmt.Sprintf("INSERT INTO %s (%s, %s, %s) SETTINGS insert_allow_materialized_columns = 1, insert_deduplicate = 0, "+
+		"async_insert = 0, max_partitions_per_insert_block = 0 ",
 		p.table(), columns, versionColumn, deletedColumn)
 	// FINAL leaves out the keys whose last change is a delete, so the old tombstones are looked for apart.
 	lift := insert + fmt.Sprintf(`SELECT %[1]s, _raised, 0 FROM %[2]s FINAL INNER JOIN (
 			SELECT %[3]s AS _old_key, %[4]s AS _raised FROM %[5]s FINAL WHERE %[6]s
 			UNION ALL SELECT %[3]s, %[4]s FROM %[5]s WHERE %[7]s AND %[6]s
-		) AS old ON %[3]s = _old_key WHERE NOT %[7]s AND %[8]s < _raised`, columns, p.staging().SQL(), key, raised, p.table(), old, deletedColumn, versionColumn)
+		) AS old ON %[3]s = _old_key WHERE NOT %[7]s AND %[8]s < _raised`, columns,
+		p.staging().SQL(), key, raised, p.table(), old, deletedColumn, versionColumn)
 	bury := insert + fmt.Sprintf("SELECT %s, %s, 1 FROM %s FINAL WHERE NOT %s AND %s", columns, raised, p.table(), deletedColumn, old)
 	if err := attachAll(ctx, c, clickhouse.ParseName(p.Table), staged.Name); err != nil {
 		return err
@@ -180,7 +186,8 @@ func (p *Part) Clean(ctx context.Context, c *clickhouse.Client, cancelled bool) 
 	if !cancelled {
 		return nil
 	}
-	if err := c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s = %d AND %s", p.table(), runColumn, p.Run, p.own())); !clickhouse.Is(err, "UNKNOWN_TABLE") {
+	if err := c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s = %d AND %s", p.table(), runColumn, p.Run, p.own())); !clickhouse.Is(err,
+		"UNKNOWN_TABLE") {
 		return err
 	}
 	return nil

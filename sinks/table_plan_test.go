@@ -51,7 +51,8 @@ func TestRefusals(t *testing.T) {
 		{want: "newer streamer", earlier: &target{}, statements: []string{`ALTER TABLE t MODIFY COMMENT 'streamer {"format":2}'`}},
 
 		{want: "`t` MODIFY SETTING non_replicated_deduplication_window", statements: []string{plain}},
-		{want: "`sums` MODIFY SETTING", statements: []string{plain + window, "CREATE TABLE sums (id Int64) ENGINE MergeTree ORDER BY id", "CREATE MATERIALIZED VIEW m TO sums AS SELECT id FROM t"}},
+		{want: "`sums` MODIFY SETTING", statements: []string{plain + window, "CREATE TABLE sums (id Int64) ENGINE MergeTree ORDER BY id",
+			"CREATE MATERIALIZED VIEW m TO sums AS SELECT id FROM t"}},
 		{want: ".inner_id.", earlier: &target{}, statements: []string{"CREATE MATERIALIZED VIEW m ENGINE MergeTree ORDER BY id AS SELECT id FROM t"}},
 		{want: "engine Memory", statements: []string{columns + ") ENGINE Memory"}},
 		{want: "DROP CONSTRAINT `c`", statements: []string{columns + ", CONSTRAINT c CHECK id > 0) ENGINE MergeTree ORDER BY id" + window}},
@@ -59,11 +60,15 @@ func TestRefusals(t *testing.T) {
 		{want: "ADD COLUMN `city` Nullable(String)", statements: []string{plain + window}, target: target{ports: "city string"}},
 		{want: "cannot take its port's date", statements: []string{plain + window}, target: target{ports: "id date"}},
 		{want: "two ports", statements: []string{plain + window}, target: target{ports: "id bigint, ID bigint"}},
-		{want: "computes it", statements: []string{columns + ", m Int8 MATERIALIZED 1) ENGINE MergeTree ORDER BY id" + window}, target: target{ports: "m integer"}},
+		{want: "computes it", statements: []string{columns + ", m Int8 MATERIALIZED 1) ENGINE MergeTree ORDER BY id" + window},
+			target: target{ports: "m integer"}},
 		{want: "must be a ReplacingMergeTree", statements: []string{plain + window}, target: target{key: "id"}},
-		{want: `by "account", which is not in the key`, statements: []string{replacing + "(v, d) ORDER BY (account, id)" + window}, target: target{key: "id"}},
-		{want: `by "updated_at", which is not in the key`, statements: []string{replacing + "(v, d) PARTITION BY toYYYYMM(updated_at) ORDER BY id" + window}, target: target{key: "id"}},
-		{want: "its TTL reads", statements: []string{replacing + "(v, d) ORDER BY id TTL updated_at + INTERVAL 1 DAY" + window}, target: target{key: "id"}},
+		{want: `by "account", which is not in the key`, statements: []string{replacing + "(v, d) ORDER BY (account, id)" + window},
+			target: target{key: "id"}},
+		{want: `by "updated_at", which is not in the key`,
+			statements: []string{replacing + "(v, d) PARTITION BY toYYYYMM(updated_at) ORDER BY id" + window}, target: target{key: "id"}},
+		{want: "its TTL reads", statements: []string{replacing + "(v, d) ORDER BY id TTL updated_at + INTERVAL 1 DAY" + window},
+			target: target{key: "id"}},
 		{want: `lacks the key column "account"`, statements: []string{replacing + "(v, d) ORDER BY id" + window}, target: target{key: "id account"}},
 		{want: "say version: updated_at", statements: []string{replacing + "(updated_at, d) ORDER BY id" + window}, target: target{key: "id"}},
 		{want: "MODIFY COLUMN `d` UInt128", statements: []string{replacing + "(d) ORDER BY id" + window}, target: target{key: "id"}},
@@ -120,7 +125,8 @@ func TestUsersReplacingTable(t *testing.T) {
 func TestTablesGrowWithTheirPorts(t *testing.T) {
 	for _, key := range []string{"", "id"} {
 		w := newWarehouse(t)
-		first := target{key: key, ports: "id bigint not null, n integer not null, price decimal(9,2), gone date not null, list array<integer not null> not null"}
+		first := target{key: key,
+			ports: "id bigint not null, n integer not null, price decimal(9,2), gone date not null, list array<integer not null> not null"}
 		w.feed(first).insert(`{"id":1,"n":1,"price":1.25,"gone":"2026-01-31","list":[1]}`)
 		second := target{key: key, ports: "id integer not null, N bigint, price decimal(30,4), list array<bigint>, added string not null"}
 		w.feed(second).insert(`{"id":2,"price":0.0001,"added":"x"}`, `{"id":3,"N":5000000000,"list":[null],"added":"y"}`)
@@ -139,7 +145,8 @@ func TestLayout(t *testing.T) {
 	w.feed(to).insert(`{"id":1,"at":"2001-01-01T00:00:00Z"}`, `{"id":2,"at":"2100-01-01T00:00:00Z"}`, `{"id":3}`)
 	w.query("OPTIMIZE TABLE t FINAL")
 	w.expect("SELECT id FROM t ORDER BY id", "2|3")
-	const layout = "SELECT sorting_key, partition_key, extract(engine_full, 'toIntervalDay.(\\\\d+)') FROM system.tables WHERE database = currentDatabase() AND name = "
+	const layout = "SELECT sorting_key, partition_key, extract(engine_full, " +
+		"'toIntervalDay.(\\\\d+)') FROM system.tables WHERE database = currentDatabase() AND name = "
 	for _, days := range []string{"7", ""} {
 		if to.ttl = ""; days != "" {
 			to.ttl = "at + INTERVAL " + days + " DAY"
@@ -147,7 +154,8 @@ func TestLayout(t *testing.T) {
 		w.feed(to)
 		w.expect(layout+"'t'", "id, toDate(at) toYYYYMM(at) "+days)
 	}
-	w.feed(target{table: "k", ports: "id bigint, day date not null", key: "id day", orderBy: "day", partitionBy: "toYear(day)", ttl: "day + INTERVAL 2 DAY"})
+	w.feed(target{table: "k", ports: "id bigint, day date not null", key: "id day",
+		orderBy: "day", partitionBy: "toYear(day)", ttl: "day + INTERVAL 2 DAY"})
 	w.expect(layout+"'k__versions'", "day, id toYear(day) 2")
 }
 
@@ -157,7 +165,8 @@ func TestOddNamesStayText(t *testing.T) {
 	for i, name := range []string{"it's", "a`b\\", "address.city", "売上", `"--`, "{p:String}?"} {
 		for _, key := range []string{"", name} {
 			table := clickhouse.Name{Database: database, Table: fmt.Sprint(name, i, key != "")}
-			block := w.feed(target{table: table.String(), ports: name + " string, x.a array<integer>, x.b array<integer>", key: key}).block(fmt.Sprintf(`{%q:"v","x.a":[1]}`, name))
+			block := w.feed(target{table: table.String(), ports: name + " string, x.a array<integer>, x.b array<integer>",
+				key: key}).block(fmt.Sprintf(`{%q:"v","x.a":[1]}`, name))
 			w.must(w.deliver(block, true))
 			w.expect(fmt.Sprintf("SELECT %s, `x.a`, `x.b` FROM %s", clickhouse.QuoteName(name), table.SQL()), "v [1] []")
 		}
@@ -175,7 +184,8 @@ func TestManyProcessesPrepareAtOnce(t *testing.T) {
 		}
 		w.must(processes.Wait())
 	}
-	w.expect("SELECT name, type FROM system.columns WHERE database = currentDatabase() AND table = 't'", "id Nullable(Int64)|n Nullable(Int64)|added Nullable(String)")
+	w.expect("SELECT name, type FROM system.columns WHERE database = currentDatabase() AND table = 't'",
+		"id Nullable(Int64)|n Nullable(Int64)|added Nullable(String)")
 }
 
 func TestMissingHalfOfAKeyedTable(t *testing.T) {

@@ -111,7 +111,8 @@ func (s *Shadow) show(ctx context.Context, c *clickhouse.Client, query string) e
 	if err := drop(ctx, c, view); err != nil {
 		return err
 	}
-	if err := c.Exec(ctx, fmt.Sprintf("CREATE VIEW %s AS (%s) COMMENT %s", view.SQL()+c.OnCluster(), query, clickhouse.QuoteString(viewComment))); err != nil {
+	if err := c.Exec(ctx,
+		fmt.Sprintf("CREATE VIEW %s AS (%s) COMMENT %s", view.SQL()+c.OnCluster(), query, clickhouse.QuoteString(viewComment))); err != nil {
 		return err
 	}
 	return exchange(ctx, c, view, withSuffix(s.Table, ""))

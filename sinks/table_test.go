@@ -76,7 +76,8 @@ func (w *warehouse) plan(to target) (*sinks.Table, error) {
 	if to.table == "" {
 		to.table = "t"
 	}
-	config := sinks.TableConfig{Table: text(to.table), PartitionBy: text(to.partitionBy), TTL: text(to.ttl), Version: text(to.version), Mode: text(to.mode)}
+	config := sinks.TableConfig{Table: text(to.table), PartitionBy: text(to.partitionBy),
+		TTL: text(to.ttl), Version: text(to.version), Mode: text(to.mode)}
 	for _, item := range clickhouse.SplitList(to.orderBy) {
 		config.OrderBy = append(config.OrderBy, text(item))
 	}
@@ -167,7 +168,8 @@ func TestAppendTable(t *testing.T) {
 	f.flush()
 	w.expect("SELECT * FROM t ORDER BY id", `1 a ['x',NULL]|2 \N []`)
 	w.expect("SELECT _source, _source_partition, _source_offset, _run, _block > 0 FROM t ORDER BY id", "1 0 0 0 1|1 0 3 0 1")
-	if got, want := strings.Join(failed, "|"), `1 rejected a delete cannot go into table t, which has no key|2 null column "id": NULL is not allowed`; got != want {
+	if got, want := strings.Join(failed,
+		"|"), `1 rejected a delete cannot go into table t, which has no key|2 null column "id": NULL is not allowed`; got != want {
 		t.Errorf("got %s", got)
 	}
 }

@@ -48,13 +48,15 @@ func (p *tablePlanner) checkDelivery(table *clickhouse.Table) {
 		switch {
 		case fed.Engine == "Null":
 		case !storesParts(fed):
-			p.refuse("%s has the engine %s, and so cannot tell a repeated insert from a new one; use a table of the MergeTree family", subject, fed.Engine)
+			p.refuse("%s has the engine %s, and so cannot tell a repeated insert from a new one; use a table of the MergeTree family",
+				subject, fed.Engine)
 		case fed.Window() == 0:
 			p.refuse("%s has no deduplication window, so a repeated insert would double its rows; run: ALTER TABLE %s MODIFY SETTING %s = %d",
 				subject, fed.Name.SQL(), fed.WindowSetting(), deduplicationWindow)
 		}
 		for _, name := range fed.Checks {
-			p.refuse("%s has a CHECK constraint, by which one row would hold up all others for good; test that with an update_strategy (DD_REJECT), and run: ALTER TABLE %s DROP CONSTRAINT %s",
+			p.refuse("%s has a CHECK constraint, by which one row would hold up all others for good; "+
+				"test that with an update_strategy (DD_REJECT), and run: ALTER TABLE %s DROP CONSTRAINT %s",
 				subject, fed.Name.SQL(), clickhouse.QuoteName(name))
 		}
 	}
@@ -64,7 +66,8 @@ func (p *tablePlanner) matchColumn(table *clickhouse.Table, port *portColumn) {
 	switch column := findColumn(table, port.Name); {
 	case column == nil:
 		p.refuse("there is no column for port %q%s; else drop the port, or run: ALTER TABLE %s ADD COLUMN %s",
-			port.Name, strings.TrimSuffix(suggest.Hint(port.Name, table.Ports().Names()), "?"), table.Name.SQL(), definition(newColumn(port.Name, port.Type.Nullable(), true)))
+			port.Name, strings.TrimSuffix(suggest.Hint(port.Name, table.Ports().Names()), "?"),
+			table.Name.SQL(), definition(newColumn(port.Name, port.Type.Nullable(), true)))
 	case column.DefaultKind == "MATERIALIZED" || column.DefaultKind == "ALIAS":
 		p.refuse("column %q is %s, so the table computes it; drop the port", column.Name, column.DefaultKind)
 	default:
@@ -79,7 +82,8 @@ func (p *tablePlanner) planReplacing(table *clickhouse.Table) {
 		args = args[min(2, len(args)):] // after the path in Keeper and the replica's name
 	}
 	if !strings.HasSuffix(table.Engine, "ReplacingMergeTree") || len(args) == 0 {
-		p.refuse("the target has a key, so the table must be a ReplacingMergeTree(_version, _deleted) with _version UInt128 and _deleted UInt8, but it is a %s(%s); or name a new table for streamer to create",
+		p.refuse("the target has a key, so the table must be a ReplacingMergeTree(_version, _deleted) with _version UInt128 and _deleted UInt8, "+
+			"but it is a %s(%s); or name a new table for streamer to create",
 			table.Engine, strings.Join(args, ", "))
 		return
 	}
@@ -112,7 +116,8 @@ func (p *tablePlanner) checkReplacingLayout(table *clickhouse.Table) {
 		switch {
 		case slices.Contains(key, c.Name):
 		case (c.InSortingKey || c.InPartitionKey) && !computedFrom(table, c, key):
-			p.refuse("it is sorted or partitioned by %q, which is not in the key, so %s; add it to the target's key, or use another table", c.Name, whyOnlyKeys["order_by"])
+			p.refuse("it is sorted or partitioned by %q, which is not in the key, so %s; add it to the target's key, or use another table",
+				c.Name, whyOnlyKeys["order_by"])
 		case slices.Contains(expiresBy, c.Name) && !computedFrom(table, c, key):
 			p.refuse("its TTL reads %q, which is not in the key, so %s", c.Name, whyOnlyKeys["ttl"])
 		}
@@ -135,7 +140,8 @@ func (p *tablePlanner) planReplacingVersion(table *clickhouse.Table, column *cli
 	case written >= 0:
 		p.refuse("its engine decides by column %[1]q, and not by source order; if that is meant, say version: %[1]s", column.Name)
 	case column.Type.Family != clickhouse.UInt || column.Type.Size < 16:
-		p.refuse("its version column %q is a %s, too narrow for source order; fill it from a port and name that in version, or run: ALTER TABLE %s MODIFY COLUMN %s UInt128",
+		p.refuse("its version column %q is a %s, too narrow for source order; "+
+			"fill it from a port and name that in version, or run: ALTER TABLE %s MODIFY COLUMN %s UInt128",
 			column.Name, column.Declared, table.Name.SQL(), clickhouse.QuoteName(column.Name))
 	default:
 		p.feed.addVersion(column.Name)

@@ -53,7 +53,8 @@ func TestValuesInUsersColumns(t *testing.T) {
 		{"Date", "date", `"2149-06-06"`, "2149-06-06", `"2149-06-07"`, "!1970-01-01 to 2149-06-06", `"1969-12-31"`, "!range"},
 		{"Date32", "timestamp", epoch1900, "1900-01-01", `"2026-01-01T10:00:00Z"`, "!time of day"},
 		{"Date32", "date", `"2299-12-31"`, "2299-12-31", `"9999-12-31"`, "!range"},
-		{"DateTime('Asia/Tokyo')", "timestamp", `"2026-01-01T00:00:00Z"`, "2026-01-01 09:00:00", epoch1900, "!range", `"2026-01-01T00:00:00.5Z"`, "!use TRUNC"},
+		{"DateTime('Asia/Tokyo')", "timestamp", `"2026-01-01T00:00:00Z"`, "2026-01-01 09:00:00",
+			epoch1900, "!range", `"2026-01-01T00:00:00.5Z"`, "!use TRUNC"},
 		{"DateTime('UTC')", "string", `"2106-02-07 06:28:15"`, "2106-02-07 06:28:15", `"soon"`, `!column "v": "soon"`},
 		{"DateTime64(3, 'UTC')", "timestamp", `"1969-12-31T23:59:59.999Z"`, "1969-12-31 23:59:59.999", last, "9999-12-31 23:59:59.000"},
 		{"DateTime64(9, 'UTC')", "timestamp", `"2026-01-01T00:00:00.000001Z"`, "2026-01-01 00:00:00.000001000", last, "!range"},
@@ -62,7 +63,8 @@ func TestValuesInUsersColumns(t *testing.T) {
 		{"IPv4", "string", `"10.1.2.3"`, "10.1.2.3", `"::1"`, "!not an IPv4 address"},
 		{"Nullable(IPv6)", "string", `"2001:db8::1"`, "2001:db8::1", `"10.1.2.3"`, "::ffff:10.1.2.3", "null", `\N`, `""`, "!address"},
 		{"Array(UInt8)", "array<bigint>", "[1,2]", "[1,2]", "[1,300]", "!300 is outside", "[null]", "!NULL", "null", "!NULL", "[3]", "[3]"},
-		{"Array(Array(LowCardinality(Nullable(String)))) DEFAULT [['d']]", "array<array<string>>", `[["a",null],[]]`, "[['a',NULL],[]]", "null", "[['d']]"},
+		{"Array(Array(LowCardinality(Nullable(String)))) DEFAULT [['d']]", "array<array<string>>",
+			`[["a",null],[]]`, "[['a',NULL],[]]", "null", "[['d']]"},
 		{"Map(UInt8, Date)", "map<string>", `{"1":"2026-01-31"}`, "{1:'2026-01-31'}", `{"x":"2026-01-31"}`, "!not a number", "{}", "{}"},
 		{"SimpleAggregateFunction(sum, Int64)", "integer", "4", "4"},
 		{"Int32 DEFAULT 7", "integer", "1", "1", "null", "7"},
@@ -71,7 +73,8 @@ func TestValuesInUsersColumns(t *testing.T) {
 		{"Nullable(Int32) DEFAULT 7", "integer", "null", `\N`},
 	} {
 		name := fmt.Sprint("t", i)
-		w.query(fmt.Sprintf("CREATE TABLE %s (row Int32, twice Int32 MATERIALIZED 2 * row, v %s) ENGINE MergeTree ORDER BY row", name, test[0]) + window)
+		w.query(fmt.Sprintf("CREATE TABLE %s (row Int32, twice Int32 MATERIALIZED 2 * row, v %s) ENGINE MergeTree ORDER BY row",
+			name, test[0]) + window)
 		f := w.feed(target{table: name, ports: "ROW integer not null, v " + test[1]})
 		var rows, shown, errors []string
 		for pair := range slices.Chunk(test[2:], 2) {
@@ -143,10 +146,11 @@ func TestRowsComeBackAsWritten(t *testing.T) {
 			want = append(want, batchtest.JSON(b)...)
 		}
 		f.flush()
-		w.must(w.client.Select(t.Context(), "SELECT * FROM "+clickhouse.QuoteTable(table.Name())+" ORDER BY _source_offset", ports, nil, func(b *batch.Batch) error {
-			got = append(got, batchtest.JSON(b)...)
-			return nil
-		}))
+		w.must(w.client.Select(t.Context(), "SELECT * FROM "+clickhouse.QuoteTable(table.Name())+" ORDER BY _source_offset",
+			ports, nil, func(b *batch.Batch) error {
+				got = append(got, batchtest.JSON(b)...)
+				return nil
+			}))
 		if !slices.Equal(got, want) {
 			rt.Fatalf("got  %s\nwant %s", got, want)
 		}
@@ -214,6 +218,7 @@ func TestColumnsWithoutPortsAreLeftToTheTable(t *testing.T) {
 
 func TestLongValues(t *testing.T) {
 	w := newWarehouse(t)
-	w.feed(target{ports: "s string, list array<bigint>"}).insert(`{"s":"` + strings.Repeat("é", 1_500_000) + `","list":[` + strings.Repeat("3,", 200_000) + `1]}`)
+	w.feed(target{ports: "s string, list array<bigint>"}).insert(`{"s":"` +
+		strings.Repeat("é", 1_500_000) + `","list":[` + strings.Repeat("3,", 200_000) + `1]}`)
 	w.expect("SELECT lengthUTF8(s), arraySum(x -> assumeNotNull(x), list) FROM t", "1500000 600001")
 }

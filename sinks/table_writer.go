@@ -95,7 +95,8 @@ func (f *feed) checkRows(in *batch.Batch, failures *batch.Failures) {
 	for _, pair := range f.nested {
 		for row := range in.Meta {
 			if a, b := length(pair[0], row), length(pair[1], row); a != b {
-				failures.Add(row, batch.CodeOverflow, fmt.Sprintf("columns %q and %q are Nested, so they cannot have %d and %d items", pair[0].Name, pair[1].Name, a, b))
+				failures.Add(row, batch.CodeOverflow,
+					fmt.Sprintf("columns %q and %q are Nested, so they cannot have %d and %d items", pair[0].Name, pair[1].Name, a, b))
 			}
 		}
 	}

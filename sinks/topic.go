@@ -32,7 +32,8 @@ func PlanTopic(name, format spec.Text, in TableInput) (*Topic, error) {
 	if format.Value == "csv" {
 		return nil, format.Errorf("a topic is written as json or avro")
 	}
-	t := &Topic{Name: name.Value, value: topicPart{subject: name.Value + "-value", picked: in.Write}, key: topicPart{subject: name.Value + "-key", picked: in.Key}}
+	t := &Topic{Name: name.Value, value: topicPart{subject: name.Value + "-value", picked: in.Write},
+		key: topicPart{subject: name.Value + "-key", picked: in.Key}}
 	for _, part := range []*topicPart{&t.value, &t.key} {
 		part.ports = shown(in.Ports.Pick(part.picked))
 		if format.Value != "avro" || len(part.ports) == 0 {
@@ -115,7 +116,8 @@ func (w *TopicWriter) Write(in *batch.Batch, maxBytes int, failures *batch.Failu
 		case err != nil:
 			return err
 		case size > maxBytes:
-			failures.Add(row, batch.CodeLimit, fmt.Sprintf("the record has %d bytes, and the topic takes %d; raise its max.message.bytes", size, maxBytes))
+			failures.Add(row, batch.CodeLimit,
+				fmt.Sprintf("the record has %d bytes, and the topic takes %d; raise its max.message.bytes", size, maxBytes))
 		default:
 			emit(row, record)
 		}

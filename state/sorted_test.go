@@ -74,7 +74,8 @@ func checkSet(t *testing.T, sorted *Sorted, set Set, counts map[string]int64, pr
 	if below, found, above := set.Around([]byte(probe)); [3]Ref{below, found, above} != want {
 		t.Fatalf("wrong neighbours of %s", probe)
 	}
-	if set.Total() != total || set.First() != at(0) || set.Last() != at(len(refs)-1) || !slices.Equal(slices.Collect(set.From([]byte(probe))), refs[place:]) {
+	if set.Total() != total || set.First() != at(0) || set.Last() != at(len(refs)-1) ||
+		!slices.Equal(slices.Collect(set.From([]byte(probe))), refs[place:]) {
 		t.Fatal("wrong total, ends or range")
 	}
 }

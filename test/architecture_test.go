@@ -46,7 +46,8 @@ func ownImports(t *testing.T) map[string][]string {
 		}
 		own := imports[filepath.Dir(path)]
 		for _, spec := range file.Imports {
-			if name, ok := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), "streamer/"); ok && !strings.HasSuffix(path, "_test.go") && !slices.Contains(own, name) {
+			if name, ok := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), "streamer/"); ok &&
+				!strings.HasSuffix(path, "_test.go") && !slices.Contains(own, name) {
 				own = append(own, name)
 			}
 		}

@@ -27,7 +27,8 @@ type DimensionTable struct {
 }
 
 // dimension plans the step's operator, and a keyed target for the rows that it writes.
-func (p *planning) dimension(planner *operators.Planner, config *operators.Dimension, in operators.Stream, drop []spec.Text) (operators.Stream, error) {
+func (p *planning) dimension(planner *operators.Planner, config *operators.Dimension,
+	in operators.Stream, drop []spec.Text) (operators.Stream, error) {
 	table := &DimensionTable{}
 	if p.catalog.Rebuild > 0 {
 		table.SurrogatesFrom = config.Table.Value
@@ -41,7 +42,8 @@ func (p *planning) dimension(planner *operators.Planner, config *operators.Dimen
 		return operators.Stream{}, err
 	}
 	rows := plan.Rows
-	if existing != nil && slices.ContainsFunc(existing.SortingKey, func(item string) bool { return clickhouse.Unquote(item) == config.Surrogate.Value }) {
+	if existing != nil &&
+		slices.ContainsFunc(existing.SortingKey, func(item string) bool { return clickhouse.Unquote(item) == config.Surrogate.Value }) {
 		rows.Key = []int{plan.Surrogate}
 	}
 	target := &Target{
@@ -63,7 +65,8 @@ func (p *planning) dimension(planner *operators.Planner, config *operators.Dimen
 		table.client = p.catalog.Services.ClickHouse
 	}
 	if plan.ByRunStart && !in.Bounded {
-		p.Notes = append(p.Notes, fmt.Sprintf("dimension %s has no `effective` and its rows have no event time, so a key gains at most one version a run", planner.Step.Value))
+		p.Notes = append(p.Notes, fmt.Sprintf("dimension %s has no `effective` and its rows have no event time, "+
+			"so a key gains at most one version a run", planner.Step.Value))
 	}
 	p.Targets = append(p.Targets, target)
 	return plan.Out, nil

@@ -154,14 +154,16 @@ const historyOfCity = ", history: [city], effective: at"
 
 func TestDimensionStartsFromItsTable(t *testing.T) {
 	w := newWarehouse(t)
-	const fields, query = "table: d" + historyOfCity, "SELECT sk, k, city, size, version, is_current, toYear(valid_from), toYear(valid_to) FROM d ORDER BY sk"
+	const fields, query = "table: d" +
+		historyOfCity, "SELECT sk, k, city, size, version, is_current, toYear(valid_from), toYear(valid_to) FROM d ORDER BY sk"
 	w.load(fields, "2 inserted, 1 updated, 0 unchanged, 0 rejected", "1,a,1,2020-01-01", "2,b,1,2020-01-01", "1,c,1,2021-01-01")
 	w.load(fields, "0 inserted, 0 updated, 2 unchanged, 1 rejected", "1,a,1,2020-01-01", "2,b,1,2020-01-01", "1,c,1,2021-01-01")
 	w.load(fields, "1 inserted, 2 updated, 0 unchanged, 0 rejected", "2,B,1,2020-01-01", "1,d,5,2022-01-01", "3,e,,2020-01-01", "3,,,2023-01-01")
 	w.load(fields, "1 inserted, 0 updated, 0 unchanged, 1 rejected", "3,e,,2022-01-01", "3,e,,2024-01-01")
 	w.shows(query, `1 1 a 5 1 false 1900 2021, 2 2 B 1 1 true 1900 2299, 3 1 c 5 2 false 2021 2022, 4 1 d 5 3 true 2022 2299, `+
 		`5 3 e \N 1 false 1900 2023, 6 3 e \N 2 true 2024 2299`)
-	w.shows("SELECT name FROM system.columns WHERE database = currentDatabase() AND table = 'd'", "sk, k, city, size, at, valid_from, valid_to, is_current, version")
+	w.shows("SELECT name FROM system.columns WHERE database = currentDatabase() AND table = 'd'",
+		"sk, k, city, size, at, valid_from, valid_to, is_current, version")
 
 	w.surrogatesFrom = "d"
 	w.load("table: shadow"+historyOfCity, "3 inserted, 2 updated, 0 unchanged, 0 rejected",
@@ -185,7 +187,8 @@ func TestDimensionInAUsersTable(t *testing.T) {
 	const fields, query = "table: d" + historyOfCity, "SELECT sk, k, city, size, version, is_current FROM d FINAL ORDER BY sk"
 
 	// Had the rows with size 300 reached the state, the first would have spent a surrogate, and the others closed a version.
-	w.load(fields, "1 inserted, 1 updated, 0 unchanged, 2 rejected", "2,b,300,2021-01-01", "1,x,300,2021-01-01", "1,c,2,2022-01-01", "2,b,3,2021-01-01")
+	w.load(fields, "1 inserted, 1 updated, 0 unchanged, 2 rejected", "2,b,300,2021-01-01",
+		"1,x,300,2021-01-01", "1,c,2,2022-01-01", "2,b,3,2021-01-01")
 	w.shows(query, "253 1 a 2 7 0, 254 1 c 2 8 1, 255 2 b 3 1 1")
 	if _, err := w.try(fields, "3,c,1,2021-01-01"); err == nil || !strings.Contains(err.Error(), `column "sk"`) {
 		t.Errorf("a surrogate past its column gave %v", err)

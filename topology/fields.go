@@ -52,8 +52,9 @@ func (p *planning) leaveOutNewFields(planner *operators.Planner, step *Step) (er
 		if step.Inputs[i], err = operators.Drop(planner, fmt.Sprint("new fields ", i), step.Inputs[i], dropped); err != nil {
 			return err
 		}
-		p.LeftOut = append(p.LeftOut, fmt.Sprintf("step %s leaves out %s, which its source has gained and its state lacks; to take that in, run: streamer replay %s --rebuild",
-			step.Name, strings.Join(names, ", "), p.Path))
+		p.LeftOut = append(p.LeftOut,
+			fmt.Sprintf("step %s leaves out %s, which its source has gained and its state lacks; to take that in, run: streamer replay %s --rebuild",
+				step.Name, strings.Join(names, ", "), p.Path))
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ func (t *Topology) PlanExpression(ctx context.Context, catalog Catalog, text str
 				called = append(called, name)
 			}
 		}
-		if routine := t.doc.Library.Routines.Find(n.Name); routine != nil && !visited[routine] && (n.Kind == expr.CallNode || n.Kind == expr.RoutineNode) {
+		if routine := t.doc.Library.Routines.Find(n.Name); routine != nil &&
+			!visited[routine] && (n.Kind == expr.CallNode || n.Kind == expr.RoutineNode) {
 			visited[routine] = true
 			if body, err := expr.Parse(routine.Value.Value); err == nil {
 				visit(body)

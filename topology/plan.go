@@ -246,11 +246,13 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config, dr
 		return operators.Stream{}, nil, err
 	}
 	if source.Topic == p.DeadLetters {
-		return operators.Stream{}, nil, config.Topic.Errorf("this is the topology's own dead-letter topic, so failed rows would circle for ever; set dead_letters to another")
+		return operators.Stream{}, nil,
+			config.Topic.Errorf("this is the topology's own dead-letter topic, so failed rows would circle for ever; set dead_letters to another")
 	}
 	for _, target := range p.Targets {
 		if source.File != nil && target.File != nil && source.File.Includes(target.File.Path) {
-			return operators.Stream{}, nil, planner.Step.Errorf("step %s writes a file that this reads, which would be overwritten; write to another", target.Node.Step)
+			return operators.Stream{}, nil, planner.Step.Errorf("step %s writes a file that this reads, which would be overwritten; write to another",
+				target.Node.Step)
 		}
 	}
 	out := operators.Stream{

@@ -137,7 +137,8 @@ func TestBadSteps(t *testing.T) {
 	}{
 		{[]string{"{name: A, filtre: x}"}, `4:15: unknown field "filtre"; did you mean "filter"?`},
 		{[]string{"{filter: x}"}, `4:5: an item of steps needs the field "name"`},
-		{[]string{"{name: A, filter: x, update_strategy: 1}"}, `4:12: step "A": a step has one operator, but this has filter and update_strategy; make each a step of its own`},
+		{[]string{"{name: A, filter: x, update_strategy: 1}"},
+			`4:12: step "A": a step has one operator, but this has filter and update_strategy; make each a step of its own`},
 		{[]string{"{name: A, use: trim}"}, `4:20: step "A": no reusable step "trim"`},
 		{[]string{"{name: sq, filter: id}"}, `4:12: there is already a step named "sq", on line 3`},
 		{[]string{"{name: a.b, filter: id}"}, `4:12: "a.b" cannot name a step; use up to 128 letters, digits, "_" and "-", starting with a letter`},
@@ -147,25 +148,33 @@ func TestBadSteps(t *testing.T) {
 		{[]string{"{name: A, from: SQ, source: {topic: b}}"}, `4:21: source "A": a source reads no other step; remove from`},
 		{[]string{"{name: A, from: B, filter: id}", "{name: B, filter: id}"}, `5:12: filter "B": the links form a loop: B reads A reads B`},
 		{[]string{"{name: A, from: [SQ, A.errors], filter: id}"}, `4:26: filter "A": the links form a loop: A reads A`},
-		{[]string{target, "{name: A, filter: id}"}, `5:12: filter "A": the step above is a target, which passes no rows on; add from, such as "from: SQ"`},
+		{[]string{target, "{name: A, filter: id}"},
+			`5:12: filter "A": the step above is a target, which passes no rows on; add from, such as "from: SQ"`},
 		{[]string{target, "{name: A, from: T, filter: id}"}, `5:21: filter "A": T is a target, which passes no rows on; read the step that feeds it`},
 		{[]string{router, target}, `5:12: target "T": the step above is a router; name one of its routes, such as "from: R.big"`},
 		{[]string{router, "{name: A, from: R, filter: id}"}, `5:21: filter "A": R is a router; name one of its routes, such as "R.big"`},
 		{[]string{"{name: R, router: {errors: id}}"}, `4:24: router "R": the name "errors" is taken; give this route another`},
-		{[]string{"{name: A, filter: id, on_error: fail}", "{name: B, from: A.errors, filter: id}"}, `5:21: filter "B": A has "on_error: fail", so no row takes its red link; remove one of the two`},
+		{[]string{"{name: A, filter: id, on_error: fail}", "{name: B, from: A.errors, filter: id}"},
+			`5:21: filter "B": A has "on_error: fail", so no row takes its red link; remove one of the two`},
 		{
 			[]string{"{name: A, filter: 1 + amout}", "{name: B, filter: follows_on}", "{name: C, from: SQ, filter: id, drop: [knd]}"},
 			`4:27: filter "A": no port "amout"; did you mean "amount"?` + "\nt.yaml:" + `6:44: filter "C": no port "knd"; did you mean "kind"?`,
 		},
 		{[]string{"name: A\n    filter: |\n      id > 0\n        AND amout > 0"}, `7:13: filter "A": no port "amout"; did you mean "amount"?`},
-		{[]string{"{name: A, expression: {ports: {kind: 'active'}}}"}, `4:42: expression "A": YAML removes these quotes; for the text write "'active'", and otherwise leave them out`},
-		{[]string{`{name: A, expression: {ports: {kind: "amounts"}}}`}, `4:43: expression "A": no port "amounts"; did you mean "amount"? (YAML removes the quotes around a value; for the text, write "'amounts'")`},
+		{[]string{"{name: A, expression: {ports: {kind: 'active'}}}"},
+			`4:42: expression "A": YAML removes these quotes; for the text write "'active'", and otherwise leave them out`},
+		{[]string{`{name: A, expression: {ports: {kind: "amounts"}}}`},
+			`4:43: expression "A": no port "amounts"; did you mean "amount"? (YAML removes the quotes around a value; for the text, write "'amounts'")`},
 		{[]string{"{name: A, filter: id, drop: [id, amount, kind]}"}, `4:34: filter "A": drop leaves no ports`},
 		{[]string{"{name: T, target: {table: t, key: [id, ID]}}"}, `4:44: target "T": port "ID" is listed twice`},
-		{[]string{"{name: T, target: {table: t, key: id, ports: kind}}"}, `4:12: target "T": port "id" is part of the key, so it must be written; add it to ports, or give another key`},
-		{[]string{"{name: U, update_strategy: amount}", target}, `5:12: target "T": an update_strategy upstream may give DD_DELETE, and a table with no key cannot tell which row to delete; add key: [PORT, …]`},
-		{[]string{target, "{name: A, from: SQ, target: {table: t}}"}, `5:41: target "A": step T writes this table too; use one target, with both inputs in its from`},
-		{[]string{"{name: A, source: {topic: t.dead-letters, ports: {a: string}}}"}, `4:31: source "A": this is the topology's own dead-letter topic, so failed rows would circle for ever; set dead_letters to another`},
+		{[]string{"{name: T, target: {table: t, key: id, ports: kind}}"},
+			`4:12: target "T": port "id" is part of the key, so it must be written; add it to ports, or give another key`},
+		{[]string{"{name: U, update_strategy: amount}", target},
+			`5:12: target "T": an update_strategy upstream may give DD_DELETE, and a table with no key cannot tell which row to delete; add key: [PORT, …]`},
+		{[]string{target, "{name: A, from: SQ, target: {table: t}}"},
+			`5:41: target "A": step T writes this table too; use one target, with both inputs in its from`},
+		{[]string{"{name: A, source: {topic: t.dead-letters, ports: {a: string}}}"},
+			`4:31: source "A": this is the topology's own dead-letter topic, so failed rows would circle for ever; set dead_letters to another`},
 		{[]string{"{name: A, filter: F(id)}\nroutines: {F: {args: {n: bigint}, value: n + m}}"}, `5:46: routine "F": no port "m"; did you mean "n"?`},
 	} {
 		_, err := planFiles(t, oneSource+"  - "+strings.Join(c.steps, "\n  - ")+"\n")
@@ -184,7 +193,8 @@ func TestScriptFile(t *testing.T) {
 
 func TestUnknownInput(t *testing.T) {
 	_, err := must(loadFiles(t, Options{}, oneSource))(t).Plan(t.Context(), Catalog{Inputs: map[string]string{"SQ_": "rows.csv"}})
-	if want := `input "SQ_": t.yaml has no source or lookup of this name; did you mean "SQ"?`; fmt.Sprint(err) != want || !errors.As(err, new(*spec.Problem)) {
+	if want := `input "SQ_": t.yaml has no source or lookup of this name; did you mean "SQ"?`; fmt.Sprint(err) != want ||
+		!errors.As(err, new(*spec.Problem)) {
 		t.Errorf("got %v, want the problem %s", err, want)
 	}
 }
@@ -217,7 +227,8 @@ func TestFlightsJobPlans(t *testing.T) {
 			keys[step.Table] = strings.Join(slices.Sorted(slices.Values(step.Key)), " ")
 		}
 	}
-	want := map[string]string{"fact_flights": "carrier day flight month origin year", "airport_hourly_delay": "origin window_start", "flight_errors": ""}
+	want := map[string]string{"fact_flights": "carrier day flight month origin year",
+		"airport_hourly_delay": "origin window_start", "flight_errors": ""}
 	if diff := cmp.Diff(want, keys); diff != "" {
 		t.Error(diff)
 	}

@@ -29,11 +29,13 @@ steps:
 		}
 	}
 	env := map[string]string{"IN_INCLUDE": "long and odd", "TOPIC": "orders-of-today", "STREAMER_REDIS": "redis://:p%40ss@cache"}
-	loaded, err := Load(filepath.Join(dir, "feed.yaml"), Options{Params: map[string]string{"given": "on the command line"}, Getenv: func(name string) string { return env[name] }})
+	loaded, err := Load(filepath.Join(dir, "feed.yaml"),
+		Options{Params: map[string]string{"given": "on the command line"}, Getenv: func(name string) string { return env[name] }})
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := map[string]string{"abc": "", "in query": "", "p@ss": "", "1234": "$$pin_key", "on the command line": "$$given", "long and odd": "${IN_INCLUDE}"}
+	want := map[string]string{"abc": "", "in query": "", "p@ss": "", "1234": "$$pin_key",
+		"on the command line": "$$given", "long and odd": "${IN_INCLUDE}"}
 	if diff := cmp.Diff(want, loaded.Secrets()); diff != "" {
 		t.Error(diff)
 	}

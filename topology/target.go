@@ -88,7 +88,8 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 	}
 	keyed := len(key) > 0 || in.Changes
 	if in.Flagged && !keyed {
-		return planner.Step.Errorf("an update_strategy upstream may give DD_DELETE, and a table with no key cannot tell which row to delete; add key: [PORT, …]")
+		return planner.Step.Errorf("an update_strategy upstream may give DD_DELETE, and a table with no key cannot tell which row to delete; " +
+			"add key: [PORT, …]")
 	}
 	if keyed {
 		var err error

@@ -133,7 +133,8 @@ func (t *Topology) include(options Options) error {
 		all.Lookups = append(all.Lookups, more.Lookups...)
 		all.Reusable = append(all.Reusable, more.Reusable...)
 	}
-	return errors.Join(append(problems, checkNames("routine", keys(all.Routines)), checkNames("lookup", keys(all.Lookups)), checkNames("reusable step", keys(all.Reusable)))...)
+	return errors.Join(append(problems, checkNames("routine", keys(all.Routines)),
+		checkNames("lookup", keys(all.Lookups)), checkNames("reusable step", keys(all.Reusable)))...)
 }
 
 func (t *Topology) settings() error {
@@ -157,7 +158,8 @@ func (t *Topology) settings() error {
 		}
 		require(trace.Sample.Pos, 0 <= t.Trace.Sample && t.Trace.Sample <= 1, "sample is a share of the rows, from 0 to 1")
 	}
-	require(doc.Name.Pos, validTopic(t.Name) && len(t.Name) <= maxName, "name starts the names of topics, so it is 1 to %d %s", maxName, topicCharacters)
+	require(doc.Name.Pos, validTopic(t.Name) && len(t.Name) <= maxName,
+		"name starts the names of topics, so it is 1 to %d %s", maxName, topicCharacters)
 	require(doc.Shards.Pos, 1 <= t.Shards && t.Shards <= maxShards, "shards is from 1 to %d", maxShards)
 	require(doc.CommitEvery.Pos, time.Millisecond <= t.CommitEvery && t.CommitEvery <= time.Hour, "commit_every is from 1ms to 1h")
 	require(doc.CommitRows.Pos, t.CommitRows >= 1, "commit_rows is at least 1")
@@ -194,7 +196,8 @@ func checkNames(kind string, names []spec.Text) error {
 			}
 			problems = append(problems, name.Errorf("there is already a %s named %q, on %s", kind, name.Value, where))
 		} else if seen[folded] = name.Pos; !namePattern.MatchString(name.Value) {
-			problems = append(problems, name.Errorf(`%q cannot name a %s; use up to 128 letters, digits, "_" and "-", starting with a letter`, name.Value, kind))
+			problems = append(problems,
+				name.Errorf(`%q cannot name a %s; use up to 128 letters, digits, "_" and "-", starting with a letter`, name.Value, kind))
 		}
 	}
 	return errors.Join(problems...)

@@ -111,8 +111,10 @@ func TestEverySetting(t *testing.T) {
 	}
 	loaded := must(loadFiles(t, options, wholeTopology, "lib/shared.yaml", sharedLibrary))(t)
 	want := []any{
-		"Asia/Shanghai", 4, 250 * time.Millisecond, 1000, "7.errors", int64(10), int64(512 << 20), Trace{Values: true}, map[string]string{"last_id": "5"},
-		[]string{"a:9093", "b:9093", "c:9093"}, "http://localhost:8081", "rediss://cache:6380", "http://warehouse:8123/sales", "http://localhost:4318",
+		"Asia/Shanghai", 4, 250 * time.Millisecond, 1000, "7.errors", int64(10),
+		int64(512 << 20), Trace{Values: true}, map[string]string{"last_id": "5"},
+		[]string{"a:9093", "b:9093", "c:9093"}, "http://localhost:8081", "rediss://cache:6380",
+		"http://warehouse:8123/sales", "http://localhost:4318",
 	}
 	if diff := cmp.Diff(want, settingsOf(loaded)); diff != "" {
 		t.Error(diff)
@@ -122,7 +124,8 @@ func TestEverySetting(t *testing.T) {
 	}
 	plan := must(loaded.Plan(t.Context(), Catalog{}))(t)
 	reused := plan.Steps[1]
-	got := fmt.Sprint(plan.Sources[0].Topic, " ", plan.Targets[0].Table.Name(), " ", reused.Description, reused.FailOnError, reused.Outputs[0].Ports.Names())
+	got := fmt.Sprint(plan.Sources[0].Topic, " ", plan.Targets[0].Table.Name(), " ",
+		reused.Description, reused.FailOnError, reused.Outputs[0].Ports.Names())
 	if want := "orders-7 orders_7 Upper case.true [kind big]"; got != want {
 		t.Errorf("planned %s, want %s", got, want)
 	}
@@ -142,12 +145,17 @@ t.yaml:8:17: sample is a share of the rows, from 0 to 1`},
 		{"params: {a: 1}\nvariables: {A: bigint}", `t.yaml:5:13: there is already a param or variable named "A", on line 4`},
 		{"variables: {a: {type: bigint, initial: x}}", `t.yaml:4:40: variable "a": "x" is not a whole number; expected digits, as in -42`},
 		{"include: missing.yaml", "t.yaml:4:10: there is no file missing.yaml; choose from lib.yaml, t.yaml"},
-		{"include: t.yaml", "t.yaml:1:1: unknown field \"name\"; choose from routines, lookups, reusable\nt.yaml:2:1: unknown field \"steps\"; choose from routines, lookups, reusable\nt.yaml:4:1: unknown field \"include\"; choose from routines, lookups, reusable"},
+		{"include: t.yaml", "t.yaml:1:1: unknown field \"name\"; choose from routines, lookups, reusable\n" +
+			"t.yaml:2:1: unknown field \"steps\"; choose from routines, lookups, reusable\n" +
+			"t.yaml:4:1: unknown field \"include\"; choose from routines, lookups, reusable"},
 		{"include: lib.yaml\nroutines: {clean: {value: 1}}", `lib.yaml:2:3: there is already a routine named "CLEAN", on line 5 of t.yaml`},
-		{"connections: {kafak: a:9092}", `t.yaml:4:15: "kafak" is not a postgres://, mysql://, sqlserver:// or http:// URL of an SQL database, nor a service; did you mean "kafka"?`},
+		{"connections: {kafak: a:9092}",
+			`t.yaml:4:15: "kafak" is not a postgres://, mysql://, sqlserver:// or http:// URL of an SQL database, nor a service; did you mean "kafka"?`},
 		{"connections: {kafka: kafka://u:hunter2@a:9092}", "t.yaml:4:22: kafka must be brokers as host:port, such as localhost:9092"},
-		{"connections: {clickhouse: http://u:hunter2%@a}", "t.yaml:4:27: clickhouse must be a URL such as http://localhost:8123/default, with any special character of a password percent-encoded"},
-		{"connections: {registry: {url: http://a, tls: {cert: c.pem}}}", "t.yaml:4:46: tls has no effect unless the address starts with https://\nt.yaml:4:46: tls needs both cert and key, or neither"},
+		{"connections: {clickhouse: http://u:hunter2%@a}",
+			"t.yaml:4:27: clickhouse must be a URL such as http://localhost:8123/default, with any special character of a password percent-encoded"},
+		{"connections: {registry: {url: http://a, tls: {cert: c.pem}}}",
+			"t.yaml:4:46: tls has no effect unless the address starts with https://\nt.yaml:4:46: tls needs both cert and key, or neither"},
 		{"connections: {kafka: {sasl: {mechanism: PLAIN, user: u}}}", "t.yaml:4:29: PLAIN needs a user and a password"},
 	} {
 		if _, err := loadFiles(t, Options{}, oneSource+c.more+"\n", "lib.yaml", sharedLibrary); fmt.Sprint(err) != c.want {

@@ -21,8 +21,9 @@ func (a *app) check() *cobra.Command {
 		Short: "Check a topology, and show its ports and tables",
 		Long: `Check every name, type and link. Print each step's ports and key, the DDL that a run would
 apply, and whether the file, as it is now, keeps the deployed state. Nothing is changed.`,
-		Example: "  streamer check sales.yaml\n  streamer check sales.yaml --json\n  streamer check sales.yaml --lineage\n  streamer check sales.yaml --graph svg > sales.svg",
-		Args:    takes(aTopology),
+		Example: "  streamer check sales.yaml\n  streamer check sales.yaml --json\n  streamer check sales.yaml --lineage\n" +
+			"  streamer check sales.yaml --graph svg > sales.svg",
+		Args: takes(aTopology),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.connected(args[0], func(t *topology.Topology, services *connect.Services) error {
 				plan, err := t.Plan(cmd.Context(), topology.Catalog{Services: services, Lenient: true})

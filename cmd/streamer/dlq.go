@@ -23,10 +23,11 @@ import (
 
 func (a *app) dlq() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "dlq",
-		Short:   "Count, show and redrive dead letters",
-		Example: "  streamer dlq list sales.yaml\n  streamer dlq show sales.yaml --step LKP_product\n  streamer dlq redrive sales.yaml --code lookup_miss",
-		Args:    cobra.NoArgs,
+		Use:   "dlq",
+		Short: "Count, show and redrive dead letters",
+		Example: "  streamer dlq list sales.yaml\n  streamer dlq show sales.yaml --step LKP_product\n" +
+			"  streamer dlq redrive sales.yaml --code lookup_miss",
+		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return wrongCall{errors.New("dlq needs one of list, show and redrive")}
 		},
@@ -214,13 +215,15 @@ It works beside the live feed or without it, and may be repeated or interrupted.
 		case options.DryRun:
 			_, err = fmt.Fprintln(out, counted(done.Rows, "row"), "would be redriven")
 		default:
-			_, err = english.Fprintf(out, "%s redriven: %d passed, %d failed again\n", counted(done.Rows, "row"), done.Rows-done.FailedAgain, done.FailedAgain)
+			_, err = english.Fprintf(out, "%s redriven: %d passed, %d failed again\n",
+				counted(done.Rows, "row"), done.Rows-done.FailedAgain, done.FailedAgain)
 			if done.FailedAgain > 0 {
 				a.say("They may have failed at a later step; to see where, run: streamer dlq list " + c.t.Path)
 			}
 		}
 		for _, unfit := range done.Unfit {
-			err = errors.Join(err, fmt.Errorf("%s of step %s cannot be redriven: %s", deadLetters(unfit.Count), printable(unfit.Step), printable(unfit.Reason)))
+			err = errors.Join(err,
+				fmt.Errorf("%s of step %s cannot be redriven: %s", deadLetters(unfit.Count), printable(unfit.Step), printable(unfit.Reason)))
 		}
 		if len(done.Unfit) > 0 {
 			return fmt.Errorf("%w\nTo run their records again from the source, use streamer replay", err)

@@ -52,7 +52,8 @@ schema, or from a sample of the topic's JSON, Debezium or CSV records. The servi
 					*starter.Draft
 				}{output, draft})
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %[1]s, which copies %s records into the table %s. Next:\n\n  streamer check %[1]s\n  streamer run %[1]s\n",
+			_, err = fmt.Fprintf(cmd.OutOrStdout(),
+				"Wrote %[1]s, which copies %s records into the table %s. Next:\n\n  streamer check %[1]s\n  streamer run %[1]s\n",
 				output, draft.Format, draft.Name)
 			return err
 		},

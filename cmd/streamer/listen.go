@@ -56,7 +56,8 @@ func (o *observers) start(a *app, t *topology.Topology, services *connect.Servic
 	}
 	token := strings.TrimSpace(os.Getenv(console.TokenVariable))
 	if token != "" && !goodToken.MatchString(token) {
-		return wrongCall{fmt.Errorf("%s must be at least 16 ASCII characters, with no spaces; make one with: openssl rand -hex 16", console.TokenVariable)}
+		return wrongCall{fmt.Errorf("%s must be at least 16 ASCII characters, with no spaces; make one with: openssl rand -hex 16",
+			console.TokenVariable)}
 	}
 	listener, err := listen(o.address)
 	if err != nil {

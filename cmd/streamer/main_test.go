@@ -49,7 +49,8 @@ func TestScripts(t *testing.T) {
 			env.Setenv("STREAMER_OTLP", "off")
 			// The copy of ClickHouse in the user's cache folder is needed, and npm if there is none yet.
 			for _, line := range os.Environ() {
-				if name, value, _ := strings.Cut(line, "="); name == "HOME" || name == "XDG_CACHE_HOME" || strings.HasPrefix(strings.ToLower(name), "npm_") {
+				if name, value, _ := strings.Cut(line, "="); name == "HOME" ||
+					name == "XDG_CACHE_HOME" || strings.HasPrefix(strings.ToLower(name), "npm_") {
 					env.Setenv(name, value)
 				}
 			}

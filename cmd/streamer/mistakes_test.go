@@ -62,17 +62,22 @@ func TestUsualMistakes(t *testing.T) {
 	shared.succeeds(t, "produce avro_"+shared.name+" orders.csv --schema order.avsc")
 	shared.succeeds(t, "check feed.yaml")
 	for name, m := range map[string]mistake{
-		"Kafka is down":      {env: "STREAMER_KAFKA=" + closed, status: 1, message: `^streamer: cannot connect to Kafka broker .*refused; start it, or correct .*STREAMER_KAFKA$`},
-		"ClickHouse is down": {env: "STREAMER_CLICKHOUSE=" + closed, status: 1, message: `cannot reach ClickHouse .*; start it, or correct .*STREAMER_CLICKHOUSE$`},
-		"Redis is down":      {env: "STREAMER_REDIS=" + closed, status: 1, message: `"LKP_status": cannot reach Redis .*; start it, or correct .*STREAMER_REDIS$`},
+		"Kafka is down": {env: "STREAMER_KAFKA=" + closed, status: 1,
+			message: `^streamer: cannot connect to Kafka broker .*refused; start it, or correct .*STREAMER_KAFKA$`},
+		"ClickHouse is down": {env: "STREAMER_CLICKHOUSE=" + closed, status: 1,
+			message: `cannot reach ClickHouse .*; start it, or correct .*STREAMER_CLICKHOUSE$`},
+		"Redis is down": {env: "STREAMER_REDIS=" + closed, status: 1,
+			message: `"LKP_status": cannot reach Redis .*; start it, or correct .*STREAMER_REDIS$`},
 		"the registry is down": {
 			old: ports, new: "      format: avro", env: "STREAMER_REGISTRY=" + closed,
 			status: 1, message: `cannot reach the schema registry at \S+ dial .*; start it, or correct .*STREAMER_REGISTRY$`,
 		},
 		"another service's port": {env: "STREAMER_CLICKHOUSE=" + notThere, status: 2, message: `the URL must name its HTTP port, usually 8123`},
 		"a URL for a broker":     {env: "STREAMER_KAFKA=http://" + closed, status: 2, message: `STREAMER_KAFKA must be brokers as host:port`},
-		"a wrong database":       {env: "STREAMER_CLICKHOUSE=" + shared.clickHouse + "x", status: 2, message: `check the database's name, or run CREATE DATABASE$`},
-		"ClickHouse's password":  {env: "STREAMER_CLICKHOUSE=" + wrongLogin, status: 1, message: `refused user "ann"; check the user and password in its URL$`},
+		"a wrong database": {env: "STREAMER_CLICKHOUSE=" + shared.clickHouse + "x",
+			status: 2, message: `check the database's name, or run CREATE DATABASE$`},
+		"ClickHouse's password": {env: "STREAMER_CLICKHOUSE=" + wrongLogin, status: 1,
+			message: `refused user "ann"; check the user and password in its URL$`},
 		"Kafka's password": {
 			old: "steps:", new: connections("{brokers: [" + login + "], sasl: {mechanism: PLAIN, user: ann, password: hunter2}}"),
 			status: 1, message: `check the user name and the password`,
@@ -80,16 +85,20 @@ func TestUsualMistakes(t *testing.T) {
 		"no login": {env: "STREAMER_KAFKA=" + login, status: 1, message: `^streamer: the Kafka broker \S+ wants a login by PLAIN.*; add sasl: `},
 		"no TLS":   {env: "STREAMER_KAFKA=" + secured, status: 1, message: `^streamer: the Kafka broker \S+ wants TLS; add tls: `},
 
-		"a wrong topic": {old: "topic: ${NAME}", new: "topic: ${NAME}s", status: 2, message: `^feed.yaml:5:14: .*there is no topic "\w+s"; did you mean "` + shared.name},
+		"a wrong topic": {old: "topic: ${NAME}", new: "topic: ${NAME}s", status: 2,
+			message: `^feed.yaml:5:14: .*there is no topic "\w+s"; did you mean "` + shared.name},
 		"a wrong Avro topic": {
 			old: "${NAME}\n" + ports, new: "avro_${NAME}s", status: 2, message: `^feed.yaml:5:14: .*there is no topic "\w+s"; did you mean "avro_`,
 		},
-		"JSON read as Avro":    {old: ports, new: "      format: avro", status: 2, message: `declare ports if the topic holds JSON$`},
-		"JSON written to Avro": {call: "produce avro_" + shared.name + " orders.csv", status: 2, message: `holds Avro, and this would write JSON; add --schema`},
-		"Avro written to JSON": {call: "produce " + shared.name + " orders.csv --schema order.avsc", status: 2, message: `holds JSON, .*; remove --schema`},
-		"a wrong file":         {call: "run feed", status: 2, message: `^streamer: there is no file feed; did you mean "feed.yaml"\?$`},
+		"JSON read as Avro": {old: ports, new: "      format: avro", status: 2, message: `declare ports if the topic holds JSON$`},
+		"JSON written to Avro": {call: "produce avro_" + shared.name + " orders.csv",
+			status: 2, message: `holds Avro, and this would write JSON; add --schema`},
+		"Avro written to JSON": {call: "produce " + shared.name + " orders.csv --schema order.avsc",
+			status: 2, message: `holds JSON, .*; remove --schema`},
+		"a wrong file": {call: "run feed", status: 2, message: `^streamer: there is no file feed; did you mean "feed.yaml"\?$`},
 
-		"a wrong indent":    {old: "      topic", new: "       topic", status: 2, message: `^feed.yaml:6:7: this line does not fit here; indent it, or the line above`},
+		"a wrong indent": {old: "      topic", new: "       topic", status: 2,
+			message: `^feed.yaml:6:7: this line does not fit here; indent it, or the line above`},
 		"a tab":             {old: "    filter", new: "\tfilter", status: 2, message: `^feed.yaml:8:1: .*indent with spaces$`},
 		"no dash":           {old: "- name: FIL", new: "  name: FIL", status: 2, message: `^feed.yaml:7:5: .*put "- " before it$`},
 		"an open bracket":   {old: "[stage]", new: "[stage", status: 2, message: `^feed.yaml:13:14: this \[ is never closed$`},
@@ -97,7 +106,8 @@ func TestUsualMistakes(t *testing.T) {
 		"a comma in braces": {old: `"decimal(8,2)"`, new: "decimal(8,2)", status: 2, message: `^feed.yaml:6:36: .*; write "decimal\(8,2\)"$`},
 		"a wrong field":     {old: "filter:", new: "filtre:", status: 2, message: `^feed.yaml:8:5: .*did you mean "filter"\?$`},
 		"a wrong port":      {old: "amount >", new: "amout >", status: 2, message: `^feed.yaml:8:13: .*did you mean "amount"\?$`},
-		"an SQL type":       {old: "id: integer", new: "id: int", status: 2, message: `^feed.yaml:6:19: .*"int" is not a type; use boolean, integer,`},
+		"an SQL type": {old: "id: integer", new: "id: int", status: 2,
+			message: `^feed.yaml:6:19: .*"int" is not a type; use boolean, integer,`},
 		"text for a number": {old: "amount > 10", new: "status * 2 > 10", status: 2, message: `^feed.yaml:8:13: .*convert it with TO_DECIMAL`},
 		"SQL's IS NULL":     {old: "amount > 10", new: "amount IS NULL", status: 2, message: `^feed.yaml:8:20: .*write ISNULL\(x\)`},
 		"an unset variable": {old: "table: orders", new: `table: "${NO_TABLE}"`, status: 2, message: `NO_TABLE is not set; set it`},
@@ -113,7 +123,8 @@ func TestUsualMistakes(t *testing.T) {
 				m.call = "run feed.yaml --until-end"
 			}
 			status, printed := d.call(m.call, m.env)
-			if status != m.status || strings.Contains(printed, "\n") || strings.Contains(printed, "hunter2") || !regexp.MustCompile(m.message).MatchString(printed) {
+			if status != m.status || strings.Contains(printed, "\n") || strings.Contains(printed, "hunter2") ||
+				!regexp.MustCompile(m.message).MatchString(printed) {
 				t.Errorf("got status %d and:\n%s\nwant status %d and one line that matches:\n%s", status, printed, m.status, m.message)
 			}
 		})

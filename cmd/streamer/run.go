@@ -36,7 +36,8 @@ Start it again, on any machine, to share the work. A topology that reads only fi
 	flags.add(cmd)
 	observed.add(cmd)
 	cmd.Flags().BoolVar(&options.UntilEnd, "until-end", false, "stop at the offsets that are last now, once all results are delivered")
-	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on although records were removed before they were read, or lie in a batch that cannot be read")
+	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false,
+		"go on although records were removed before they were read, or lie in a batch that cannot be read")
 	cmd.Flags().BoolVar(&options.Restart, "restart", false, "read files and queries from their start, although the last run was interrupted")
 	return cmd
 }

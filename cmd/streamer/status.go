@@ -159,7 +159,8 @@ func writeShards(w io.Writer, status engine.Status) error {
 		if s.Undelivered {
 			outbox = "has rows"
 		}
-		_, _ = english.Fprintf(table, "%d\t%s\t%d\t%.1f MB\t%s\n", s.Shard, printable(cmp.Or(s.Owner, "-")), s.Commit, float64(s.StateBytes)/(1<<20), outbox)
+		_, _ = english.Fprintf(table, "%d\t%s\t%d\t%.1f MB\t%s\n", s.Shard,
+			printable(cmp.Or(s.Owner, "-")), s.Commit, float64(s.StateBytes)/(1<<20), outbox)
 	}
 	for _, process := range status.Idle {
 		fmt.Fprintf(table, "-\t%s\t-\t-\t-\n", printable(process))

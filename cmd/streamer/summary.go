@@ -128,7 +128,8 @@ func (a *app) writeCounts(w io.Writer, steps []*topology.Step, counts flow.Count
 		for _, outcome := range slices.Sorted(maps.Keys(c.Other)) {
 			other = append(other, english.Sprintf(" %s %d", outcome, c.Other[outcome]))
 		}
-		_, _ = english.Fprintf(table, "%s\t  %d\t  %d\t  %d\t  %d\t%s\n", fmt.Sprintf("%-*s", width, c.Step), c.Read, c.Written, c.Filtered, c.Rejected, strings.TrimRight(" "+strings.Join(other, ","), " "))
+		_, _ = english.Fprintf(table, "%s\t  %d\t  %d\t  %d\t  %d\t%s\n", fmt.Sprintf("%-*s", width, c.Step),
+			c.Read, c.Written, c.Filtered, c.Rejected, strings.TrimRight(" "+strings.Join(other, ","), " "))
 	}
 	return table.Flush()
 }

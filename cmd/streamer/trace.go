@@ -108,7 +108,8 @@ func (a *app) findTraces(ctx context.Context, runner *rerun.Runner, flags *trace
 	}
 	rows, more, err := runner.Find(ctx, flags.table, flags.where, flags.rows)
 	if len(rows) == 0 {
-		return nil, cmp.Or(err, fmt.Errorf("no row of %s meets the condition; to see why a record did not arrive, use --at TOPIC:PARTITION:OFFSET", flags.table))
+		return nil, cmp.Or(err,
+			fmt.Errorf("no row of %s meets the condition; to see why a record did not arrive, use --at TOPIC:PARTITION:OFFSET", flags.table))
 	}
 	if more {
 		a.say(fmt.Sprintf("More rows meet the condition than --rows, which is %d.", flags.rows))

@@ -42,7 +42,8 @@ func printSpans(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	var spans []collector.Span
 	await(ts, "spans of "+args[0], func() bool {
-		spans = c.(*collector.Collector).Find(ts.Getenv("NAME"), map[string]string{"streamer.topic": place[0], "streamer.partition": place[1], "streamer.offset": place[2]})
+		spans = c.(*collector.Collector).Find(ts.Getenv("NAME"),
+			map[string]string{"streamer.topic": place[0], "streamer.partition": place[1], "streamer.offset": place[2]})
 		return len(spans) >= count
 	})
 	names := map[string]string{"": "none"}

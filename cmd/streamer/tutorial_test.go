@@ -157,7 +157,8 @@ func (r *reader) converse(text string) (whole string) {
 		case matches() || waits && !*update && eventually(matches):
 			printed = shown
 		case !*update:
-			r.Fatalf("%s printed:\n%s\nbut the page shows:\n%s\nIf it is right, run: go test ./cmd/streamer -run Tutorial -update", line, printed, shown)
+			r.Fatalf("%s printed:\n%s\nbut the page shows:\n%s\nIf it is right, run: go test ./cmd/streamer -run Tutorial -update",
+				line, printed, shown)
 		}
 		whole += "$ " + line + "\n" + printed
 	}

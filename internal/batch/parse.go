@@ -83,7 +83,8 @@ func CheckString(text []byte, limit int) *RowError {
 	}
 	if limit > 0 && len(text) > limit {
 		if n := utf8.RuneCount(text); n > limit {
-			return &RowError{CodeOverflow, fmt.Sprintf("%s has %d characters, too many for string(%d); widen the type, or cut it with SUBSTR", Quote(text), n, limit)}
+			return &RowError{CodeOverflow,
+				fmt.Sprintf("%s has %d characters, too many for string(%d); widen the type, or cut it with SUBSTR", Quote(text), n, limit)}
 		}
 	}
 	return nil
@@ -135,7 +136,8 @@ func (r TextReader) appendNumber(c *Column, text []byte) *RowError {
 	number := text
 	if r.DecimalComma {
 		if bytes.IndexByte(text, '.') >= 0 {
-			return unreadable(text, "a number with a decimal comma", "if its points separate thousands, read it as a string and remove them with REPLACECHR")
+			return unreadable(text, "a number with a decimal comma",
+				"if its points separate thousands, read it as a string and remove them with REPLACECHR")
 		}
 		if comma := bytes.IndexByte(text, ','); comma >= 0 {
 			var buffer [48]byte
@@ -158,7 +160,8 @@ func (r TextReader) appendNumber(c *Column, text []byte) *RowError {
 	case !exact && c.Type.Scale == 0:
 		return unreadable(text, "a whole number", "use a decimal or a double, and ROUND or TRUNC it")
 	case !exact:
-		return &RowError{CodeOverflow, fmt.Sprintf("%s has more decimal places than %s holds; use a larger scale, and ROUND it if need be", Quote(text), c.Type.Nullable())}
+		return &RowError{CodeOverflow,
+			fmt.Sprintf("%s has more decimal places than %s holds; use a larger scale, and ROUND it if need be", Quote(text), c.Type.Nullable())}
 	case !c.Type.Holds(v):
 		return outOfRange(text, c.Type)
 	}
@@ -183,7 +186,8 @@ func numberError(text []byte, t Type, err error) *RowError {
 	case errors.Is(err, ErrTooLarge):
 		return outOfRange(text, t)
 	case bytes.IndexByte(text, ',') >= 0 && len(bytes.Trim(text, "0123456789+-,. ")) == 0:
-		return unreadable(text, "a number", "its comma may separate thousands or decimals: read it as a string, and remove the comma or make it a point with REPLACECHR")
+		return unreadable(text, "a number",
+			"its comma may separate thousands or decimals: read it as a string, and remove the comma or make it a point with REPLACECHR")
 	case t.Kind != Double && t.Scale == 0:
 		return unreadable(text, "a whole number", "expected digits, as in -42")
 	}

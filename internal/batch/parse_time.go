@@ -6,8 +6,10 @@ import (
 )
 
 var (
-	errTimeForm   = errors.New("expected a form such as 2022-03-05 or 2022-03-05 14:30:00; for another, read it as a string and use TO_DATE with a format")
-	errDateOrder  = errors.New("either the day or the month may come first: read it as a string and use TO_DATE with a format such as 'DD/MM/YYYY' or 'MM/DD/YYYY'")
+	errTimeForm = errors.New("expected a form such as 2022-03-05 or 2022-03-05 14:30:00; " +
+		"for another, read it as a string and use TO_DATE with a format")
+	errDateOrder = errors.New("either the day or the month may come first: read it as a string and use TO_DATE with a format such as " +
+		"'DD/MM/YYYY' or 'MM/DD/YYYY'")
 	errShortYear  = errors.New("its year needs four digits: read it as a string and use TO_DATE with a format that has YY or RR")
 	errNoSuchDay  = errors.New("the calendar has no such day")
 	errNoSuchTime = errors.New("the clock has no such time")

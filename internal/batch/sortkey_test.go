@@ -17,7 +17,8 @@ func TestSortKeysOrderAndReadBack(t *testing.T) {
 		if rest, err := batch.NewColumn(c.Type).ReadSortKey(nil); err == nil {
 			t.Fatalf("read a value and %v from nothing", rest)
 		}
-		if rest, err := back.ReadSortKey(append(c.AppendSortKey(nil, 0, false), 7)); err != nil || len(rest) != 1 || batch.Compare(c, 0, back, 0) != 0 {
+		if rest, err := back.ReadSortKey(append(c.AppendSortKey(nil, 0, false), 7)); err != nil ||
+			len(rest) != 1 || batch.Compare(c, 0, back, 0) != 0 {
 			t.Fatalf("read back %s, leaving %v: %v", batchtest.Values(back), rest, err)
 		}
 		for descending, sign := range map[bool]int{false: 1, true: -1} {

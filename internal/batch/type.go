@@ -29,7 +29,8 @@ const (
 	Map
 )
 
-var kindNames = [...]string{"null", "boolean", "integer", "bigint", "decimal", "double", "string", "binary", "date", "timestamp", "uuid", "array", "map"}
+var kindNames = [...]string{"null", "boolean", "integer", "bigint", "decimal",
+	"double", "string", "binary", "date", "timestamp", "uuid", "array", "map"}
 
 func (k Kind) String() string { return kindNames[k] }
 
@@ -148,7 +149,8 @@ var typePattern = regexp.MustCompile(`^\s*([a-z]+)\s*(?:\(\s*(\d{1,9})\s*(?:,\s*
 
 const (
 	maxTypeText = 400
-	typeHelp    = "use boolean, integer, bigint, decimal(p,s), double, string, string(n), binary, date, timestamp, uuid, array<T> or map<T>, optionally followed by \"not null\""
+	typeHelp    = "use boolean, integer, bigint, decimal(p,s), double, string, string(n), binary, date, timestamp, uuid, array<T> or map<T>, " +
+		"optionally followed by \"not null\""
 )
 
 // ParseType reads a type such as "decimal(12,2) not null", in any letter case.

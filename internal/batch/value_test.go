@@ -81,7 +81,8 @@ func TestEqualNumbersAreOneKey(t *testing.T) {
 		{batchtest.Column(t, batch.Of(batch.Integer), "-7"), batchtest.Column(t, batch.Of(batch.Bigint), "-7", "null")},
 		{batchtest.Column(t, batch.DecimalOf(5, 1), "-7"), batchtest.Column(t, batch.DecimalOf(30, 1), "-7")},
 	} {
-		if !bytes.Equal(pair[0].AppendValue(nil, 0), pair[1].AppendValue(nil, 0)) || batch.Hash(nil, pair[:1], 1)[0] != batch.Hash(nil, pair[1:], 1)[0] {
+		if !bytes.Equal(pair[0].AppendValue(nil, 0), pair[1].AppendValue(nil, 0)) ||
+			batch.Hash(nil, pair[:1], 1)[0] != batch.Hash(nil, pair[1:], 1)[0] {
 			t.Errorf("%s and %s differ as keys", batchtest.Values(pair[0]), batchtest.Values(pair[1]))
 		}
 	}
@@ -98,7 +99,8 @@ func TestStoredFormsNeverChange(t *testing.T) {
 	if got, want := batch.Hash(nil, b.Columns, 2), []uint64{0x712cbac2e69e388a, 0x2217c0a3640f61fb}; !slices.Equal(got, want) {
 		t.Errorf("hashes are %#v, want %#v", got, want)
 	}
-	if got, want := string(batch.AppendValues(nil, b.Columns, 0)), "\x03W\x02\x11\x00\x00\x00@\xea\xedtF\xd0\x9c,\x9f\f\x00\x00\x00\x03?\xf8\x03é\x02\x02k\x03\x02a\x00"; got != want {
+	if got, want := string(batch.AppendValues(nil, b.Columns, 0)),
+		"\x03W\x02\x11\x00\x00\x00@\xea\xedtF\xd0\x9c,\x9f\f\x00\x00\x00\x03?\xf8\x03é\x02\x02k\x03\x02a\x00"; got != want {
 		t.Errorf("bytes are %+q, want %+q", got, want)
 	}
 }

@@ -102,7 +102,8 @@ func TestSelectManyRows(t *testing.T) {
 		t.Errorf("%d rows", next)
 	}
 	enough := errors.New("enough")
-	if err := c.Select(t.Context(), "SELECT number, '' FROM system.numbers", ports, nil, func(*batch.Batch) error { return enough }); err != enough { //nolint:errorlint // it must come back unwrapped
+	if err := c.Select(t.Context(), "SELECT number, '' FROM system.numbers", ports, nil,
+		func(*batch.Batch) error { return enough }); err != enough { //nolint:errorlint // it must come back unwrapped
 		t.Errorf("got %v", err)
 	}
 }
@@ -111,13 +112,16 @@ func TestTextStaysText(t *testing.T) {
 	c := open(t, services.ClickHouse(t))
 	for _, text := range []string{"it's", "a`b", `back\slash\`, "a.b", "売上 ?$1 @x {p:String}", "line\nend\t", `\N`, `"; DROP TABLE x; --`} {
 		name := clickhouse.Name{Table: text}.String()
-		must(t, c.Exec(t.Context(), fmt.Sprintf("CREATE TABLE %s (%s String DEFAULT %s) ENGINE Memory", clickhouse.QuoteTable(name), clickhouse.QuoteName(text), clickhouse.QuoteString(text))))
+		must(t, c.Exec(t.Context(), fmt.Sprintf("CREATE TABLE %s (%s String DEFAULT %s) ENGINE Memory",
+			clickhouse.QuoteTable(name), clickhouse.QuoteName(text), clickhouse.QuoteString(text))))
 		table, err := c.Table(t.Context(), name)
 		must(t, err)
-		if table.Name.Table != text || table.Columns[0].Name != text || clickhouse.Unquote(table.Columns[0].Default) != text || clickhouse.ParseName(table.Name.String()) != table.Name {
+		if table.Name.Table != text || table.Columns[0].Name != text || clickhouse.Unquote(table.Columns[0].Default) != text ||
+			clickhouse.ParseName(table.Name.String()) != table.Name {
 			t.Errorf("%q became %+v", text, table)
 		}
-		got, err := selectJSON(t, c, "SELECT {p:String} = "+clickhouse.QuoteString(text), batchtest.Ports(t, "same integer"), clickhouse.Params{"p": text})
+		got, err := selectJSON(t, c, "SELECT {p:String} = "+clickhouse.QuoteString(text),
+			batchtest.Ports(t, "same integer"), clickhouse.Params{"p": text})
 		if got != `{"same":1}` {
 			t.Errorf("%q as a parameter: %s, %v", text, got, err)
 		}
@@ -126,7 +130,8 @@ func TestTextStaysText(t *testing.T) {
 
 func TestLongQuery(t *testing.T) {
 	c := open(t, services.ClickHouse(t))
-	got, err := clickhouse.Value[int](t.Context(), c, "SELECT count() FROM numbers(9) WHERE toString(number) IN ("+strings.Repeat("'some long key', ", 30000)+"'3')")
+	got, err := clickhouse.Value[int](t.Context(), c,
+		"SELECT count() FROM numbers(9) WHERE toString(number) IN ("+strings.Repeat("'some long key', ", 30000)+"'3')")
 	if got != 1 {
 		t.Errorf("got %d, %v", got, err)
 	}
@@ -196,7 +201,8 @@ func TestErrors(t *testing.T) {
 		{database, "SELECT throwIf(number = 900000, 'late') FROM numbers(1000000) SETTINGS max_block_size = 1000", "late", true},
 		{database, "SELECT length(groupArray(number)) FROM numbers(10000000) SETTINGS max_memory_usage = 1000000", "short of memory", false},
 		{database, "SELECT count() FROM system.numbers SETTINGS max_execution_time = 0.01", "timed out", false},
-		{answering(403, "Code: 516. DB::Exception: ann: Authentication failed. (AUTHENTICATION_FAILED) (version 26.7)"), "SELECT 1", `refused user "ann"`, true},
+		{answering(403, "Code: 516. DB::Exception: ann: Authentication failed. (AUTHENTICATION_FAILED) (version 26.7)"),
+			"SELECT 1", `refused user "ann"`, true},
 		{answering(500, "Code: 497. DB::Exception: ann: Not enough privileges. (ACCESS_DENIED) (version 26.7)"), "SELECT 1", "GRANT", true},
 		{answering(500, "Code: 242. DB::Exception: Table is in readonly mode. (TABLE_IS_READ_ONLY) (version 26.7)"), "SELECT 1", "read-only", false},
 		{answering(502, "proxy"), "SELECT 1", "502 Bad Gateway", false},
@@ -204,14 +210,16 @@ func TestErrors(t *testing.T) {
 		{strings.Replace(answering(200, ""), "http", "https", 1), "SELECT 1", "does not speak TLS", true},
 	} {
 		_, err := selectJSON(t, open(t, test.url), test.query, batchtest.Ports(t, "v integer"), nil)
-		if err == nil || !strings.Contains(err.Error(), test.want) || retry.IsPermanent(err) != test.permanent || strings.Contains(err.Error(), "hunter2") {
+		if err == nil || !strings.Contains(err.Error(), test.want) ||
+			retry.IsPermanent(err) != test.permanent || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v (permanent: %t), want %q", test.query, err, retry.IsPermanent(err), test.want)
 		}
 	}
 }
 
 func TestBadURLs(t *testing.T) {
-	for _, url := range []string{"", "host:8123", "tcp://ann:hunter2@host", "http://ann:hunter2%@host", "http://ann:12/hunter2@host", "http://ann:1#hunter2@host", "http://host?password=hunter2"} {
+	for _, url := range []string{"", "host:8123", "tcp://ann:hunter2@host", "http://ann:hunter2%@host",
+		"http://ann:12/hunter2@host", "http://ann:1#hunter2@host", "http://host?password=hunter2"} {
 		if _, err := clickhouse.Open(url, nil); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", url, err)
 		}
@@ -271,11 +279,13 @@ func TestInsertSelectsFromItsBlock(t *testing.T) {
 }
 
 func FuzzParsers(f *testing.F) {
-	for _, seed := range []string{"Map(LowCardinality(String), Array(Nullable(Decimal(9, 2))))", `Enum8('a\'' = 1)`, "db.`a.b`", "Nullable(", "db.``"} {
+	for _, seed := range []string{"Map(LowCardinality(String), Array(Nullable(Decimal(9, 2))))",
+		`Enum8('a\'' = 1)`, "db.`a.b`", "Nullable(", "db.``"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if parsed := clickhouse.ParseType(text); parsed.Family != clickhouse.Unsupported && parsed.Elem == nil && parsed.Family != clickhouse.String && parsed.Size == 0 {
+		if parsed := clickhouse.ParseType(text); parsed.Family != clickhouse.Unsupported &&
+			parsed.Elem == nil && parsed.Family != clickhouse.String && parsed.Size == 0 {
 			t.Errorf("%q has no size", text)
 		}
 		if name := clickhouse.ParseName(text); clickhouse.ParseName(name.String()) != name {

@@ -47,9 +47,11 @@ func (c *Client) Placement(ctx context.Context, database string) (Placement, err
 	case err != nil:
 		return p, err
 	case p.Shared && c.Cluster != "":
-		err = fmt.Errorf("database %s has the engine %s, which passes tables to its replicas by itself; remove cluster from the connection", database, engine)
+		err = fmt.Errorf("database %s has the engine %s, which passes tables to its replicas by itself; remove cluster from the connection",
+			database, engine)
 	case found.Shards > 1:
-		err = fmt.Errorf("cluster %q has %d shards, and every row would go to the one at %s; use the replicas of one shard", cluster, found.Shards, c.address)
+		err = fmt.Errorf("cluster %q has %d shards, and every row would go to the one at %s; use the replicas of one shard",
+			cluster, found.Shards, c.address)
 	case p.Shared:
 	case found.Shards == 0:
 		err = fmt.Errorf("ClickHouse at %s has no cluster %q; name one that system.clusters lists", c.address, cluster)

@@ -15,8 +15,9 @@ const (
 
 var (
 	engineArgsPattern = regexp.MustCompile(`^\w+\(((?:` + quoted + "|[^)'`])*)\\)")
-	targetPattern     = regexp.MustCompile(`^CREATE MATERIALIZED VIEW ` + identifier + `\.` + identifier + ` TO (` + identifier + `)\.(` + identifier + `)`)
-	ttlPattern        = regexp.MustCompile(` TTL (.+) SETTINGS `)
+	targetPattern     = regexp.MustCompile(`^CREATE MATERIALIZED VIEW ` + identifier +
+		`\.` + identifier + ` TO (` + identifier + `)\.(` + identifier + `)`)
+	ttlPattern = regexp.MustCompile(` TTL (.+) SETTINGS `)
 	// Quoted text is matched first, so that nothing inside it is taken for a constraint.
 	checkPattern = regexp.MustCompile(quoted + `|\bCONSTRAINT (` + identifier + `) CHECK `)
 )

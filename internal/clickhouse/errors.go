@@ -112,7 +112,8 @@ func (c *Client) classify(err error) error {
 }
 
 func (c *Client) refusedLogin() error {
-	return retry.Permanent(&Error{"AUTHENTICATION_FAILED", fmt.Sprintf("ClickHouse at %s refused user %q; check the user and password in its URL", c.address, c.user)})
+	return retry.Permanent(&Error{"AUTHENTICATION_FAILED",
+		fmt.Sprintf("ClickHouse at %s refused user %q; check the user and password in its URL", c.address, c.user)})
 }
 
 const longestMessage = 600

@@ -79,7 +79,8 @@ func ParseType(text string) Type {
 			t = Type{Name: "Array(" + elem.String() + ")", Family: Array, Elem: &elem}
 		}
 	case "Map":
-		if key, elem := ParseType(args[0]), ParseType(last); len(args) == 2 && key.Family != Unsupported && key.Elem == nil && elem.Family != Unsupported {
+		if key, elem := ParseType(args[0]), ParseType(last); len(args) == 2 &&
+			key.Family != Unsupported && key.Elem == nil && elem.Family != Unsupported {
 			t = Type{Name: "Map(" + key.String() + ", " + elem.String() + ")", Family: Map, Key: &key, Elem: &elem}
 		}
 	case "FixedString":

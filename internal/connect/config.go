@@ -89,7 +89,8 @@ func (c *Config) Complete(dir string, getenv func(string) string) error {
 		}
 		switch scheme := schemeOf(address.Value); {
 		case !slices.Contains(service.schemes, scheme):
-			problems = append(problems, address.Errorf("%s must be a URL such as %s, with any special character of a password percent-encoded", origin, service.usual))
+			problems = append(problems,
+				address.Errorf("%s must be a URL such as %s, with any special character of a password percent-encoded", origin, service.usual))
 		case scheme == plain && service.TLS != nil:
 			problems = append(problems, service.TLS.Pos.Errorf("tls has no effect unless the address starts with %s://", secure))
 		}
@@ -97,8 +98,9 @@ func (c *Config) Complete(dir string, getenv func(string) string) error {
 	}
 	for _, database := range c.Databases {
 		if name := database.Key; !slices.Contains(databaseSchemes, schemeOf(database.Value.Value)) {
-			problems = append(problems, name.Errorf("%q is not a postgres://, mysql://, sqlserver:// or http:// URL of an SQL database, nor a service%s",
-				name.Value, suggest.Hint(name.Value, []string{"kafka", "registry", "redis", "clickhouse", "otlp"})))
+			problems = append(problems,
+				name.Errorf("%q is not a postgres://, mysql://, sqlserver:// or http:// URL of an SQL database, nor a service%s",
+					name.Value, suggest.Hint(name.Value, []string{"kafka", "registry", "redis", "clickhouse", "otlp"})))
 		}
 	}
 	return errors.Join(problems...)

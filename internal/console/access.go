@@ -36,11 +36,14 @@ func (o *Options) admit(r *http.Request, needed access) (access, error) {
 	case local && needed == counts:
 		return counts, nil
 	case o.Token != "":
-		return counts, refuse(http.StatusUnauthorized, "To see rows, errors and expressions, enter the token that the process has in "+TokenVariable+".")
+		return counts, refuse(http.StatusUnauthorized,
+			"To see rows, errors and expressions, enter the token that the process has in "+TokenVariable+".")
 	case local:
-		return counts, refuse(http.StatusForbidden, "Other machines can reach this console, so it shows no rows or expressions without a token. Start the process with one in "+TokenVariable+".")
+		return counts, refuse(http.StatusForbidden, "Other machines can reach this console, "+
+			"so it shows no rows or expressions without a token. Start the process with one in "+TokenVariable+".")
 	}
-	return counts, refuse(http.StatusForbidden, "Open the console by its IP address or as localhost. To use another name, start the process with a token in "+TokenVariable+".")
+	return counts, refuse(http.StatusForbidden,
+		"Open the console by its IP address or as localhost. To use another name, start the process with a token in "+TokenVariable+".")
 }
 
 // unforgeable reports whether a Host header is one that no stranger's page can have.

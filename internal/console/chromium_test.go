@@ -38,7 +38,8 @@ func startChromium(t *testing.T) *chromium {
 		t.Skip("the page is tested in chromium, which is not in PATH")
 	}
 	cmd := exec.Command(path, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--remote-debugging-pipe", "--window-size=1280,900", "--user-data-dir="+t.TempDir(), "about:blank")
+		"--disable-component-update", "--disable-sync", "--remote-debugging-pipe",
+		"--window-size=1280,900", "--user-data-dir="+t.TempDir(), "about:blank")
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox") // root cannot have one
 	}
@@ -126,7 +127,8 @@ func (c *chromium) Press(selector string, keys ...string) {
 			continue
 		}
 		for _, kind := range []string{"keyDown", "keyUp"} {
-			c.call("Input.dispatchKeyEvent", params{"type": kind, "key": key, "windowsVirtualKeyCode": keyCodes[key], "text": map[string]string{"Enter": "\r"}[key]})
+			c.call("Input.dispatchKeyEvent",
+				params{"type": kind, "key": key, "windowsVirtualKeyCode": keyCodes[key], "text": map[string]string{"Enter": "\r"}[key]})
 		}
 	}
 }

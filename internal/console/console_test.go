@@ -43,7 +43,8 @@ func TestAPI(t *testing.T) {
 				t.Errorf("%s shows a secret: %s", path, body)
 			}
 		}
-		for _, mark := range []string{"[hidden ${API_KEY}]", "[hidden ${SALT}]…", "[hidden ${UNSET}]", "it's [hidden]", "UPPER('${API_KEY}') || $$seasoning || '${UNSET}'", "https://jaeger.invalid/trace/"} {
+		for _, mark := range []string{"[hidden ${API_KEY}]", "[hidden ${SALT}]…", "[hidden ${UNSET}]", "it's [hidden]",
+			"UPPER('${API_KEY}') || $$seasoning || '${UNSET}'", "https://jaeger.invalid/trace/"} {
 			if !strings.Contains(all, mark) {
 				t.Errorf("no reply has %q:\n%s", mark, all)
 			}
@@ -100,7 +101,8 @@ func TestAPI(t *testing.T) {
 func TestTheCauseOfAWaitNeedsTheToken(t *testing.T) {
 	v := &view{secrets: newSecrets(map[string]string{password: ""})}
 	const cause = "clickhouse: cannot parse 'Ada', as user with " + password + " at http://me:other@host/"
-	for access, want := range map[access]string{counts: "clickhouse", everything: "clickhouse: cannot parse 'Ada', as user with [hidden] at http://me:[hidden]@host/"} {
+	for access, want := range map[access]string{counts: "clickhouse",
+		everything: "clickhouse: cannot parse 'Ada', as user with [hidden] at http://me:[hidden]@host/"} {
 		if got := (request{view: v, access: access}).cause(cause); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}

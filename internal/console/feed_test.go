@@ -78,7 +78,8 @@ func startShop(t *testing.T) *running {
 		f.Must(err)
 		return string(text)
 	}
-	r.orders.Send(order(9007199254740993, markup, 50), order(2, "it's "+password, 20), order(3, "", 5), order(4, markup, -1), order(9007199254740995, password, 0), markup)
+	r.orders.Send(order(9007199254740993, markup, 50), order(2, "it's "+password, 20),
+		order(3, "", 5), order(4, markup, -1), order(9007199254740995, password, 0), markup)
 
 	topology, connected := f.Open()
 	r.console = New(topology, connected, Options{Loopback: true, SendTrace: func([]lineage.Span) (string, error) {

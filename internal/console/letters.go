@@ -71,7 +71,8 @@ func (c *Console) letters(r request) (reply lettersReply, err error) {
 	var newest []sinks.ShownLetter
 	reply.Partial, err = c.scan(r, func(ctx context.Context) error {
 		return replay.Letters(ctx, r.plan.Topology, c.services, filter, func(l *sinks.Letter) error {
-			at, _ := slices.BinarySearchFunc(newest, l.Time, func(kept sinks.ShownLetter, ms int64) int { return int(ms - kept.FailedAt.UnixMilli()) })
+			at, _ := slices.BinarySearchFunc(newest, l.Time,
+				func(kept sinks.ShownLetter, ms int64) int { return int(ms - kept.FailedAt.UnixMilli()) })
 			if at < lettersShown {
 				newest = slices.Insert(newest[:min(len(newest), lettersShown-1)], at, l.Shown())
 			}

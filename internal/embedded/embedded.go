@@ -110,7 +110,8 @@ func (o Options) listen(service string, usualPort int) (net.Listener, error) {
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("port %d, the usual one for %s, is taken: stop what listens there, or add --env-file FILE to use free ports", port, service)
+		return nil, fmt.Errorf("port %d, the usual one for %s, is taken: stop what listens there, or add --env-file FILE to use free ports",
+			port, service)
 	}
 	return listener, err
 }

@@ -64,7 +64,8 @@ func (p npmPackage) install(ctx context.Context, dir string, progress io.Writer)
 		return library, nil
 	}
 	if _, err := exec.LookPath("npm"); err != nil {
-		return "", fmt.Errorf("the embedded ClickHouse is fetched with npm, which is not on PATH: install Node.js, or unpack %s from the npm package %s@%s into %s. %s",
+		return "", fmt.Errorf("the embedded ClickHouse is fetched with npm, which is not on PATH: install Node.js, "+
+			"or unpack %s from the npm package %s@%s into %s. %s",
 			libraryFile, p.name, libraryVersion, dir, ownServerHint)
 	}
 	fmt.Fprintf(progress, "Fetching ClickHouse %s with npm into %s (about 180 MB, only this once)\n", libraryVersion, dir)

@@ -70,7 +70,8 @@ func (b *boundedInput) feed(ctx context.Context, _ int) (int, error) {
 
 func (b *boundedInput) read(ctx context.Context) (failures *batch.Failures, err error) {
 	if b.reader == nil {
-		reader, err := b.source.Rows().OpenAfter(ctx, batch.Position{Partition: b.place.Part, Offset: b.place.Offset}, b.place.Bookmark, b.shard.variables.Start)
+		reader, err := b.source.Rows().OpenAfter(ctx, batch.Position{Partition: b.place.Part, Offset: b.place.Offset},
+			b.place.Bookmark, b.shard.variables.Start)
 		if err != nil {
 			return nil, err
 		}

@@ -31,7 +31,8 @@ func capturing(fields string) string {
 
 func load(f *enginetest.Feed, path string, key ...string) {
 	_, connected := f.Open()
-	_, err := produce.Run(f.T.Context(), connected.Kafka, connected.Registry, produce.Options{Topic: f.Name + "-items", File: path, Key: key, Partitions: 2})
+	_, err := produce.Run(f.T.Context(), connected.Kafka, connected.Registry,
+		produce.Options{Topic: f.Name + "-items", File: path, Key: key, Partitions: 2})
 	f.Must(err)
 }
 
@@ -48,12 +49,14 @@ func TestProductsJob(t *testing.T) {
 		t.Run(file, func(t *testing.T) {
 			t.Parallel()
 			f, path := enginetest.New(t, ""), testenv.Shared(t, "data/debezium/flink/"+file+".txt")
-			f.Edit(strings.NewReplacer("name: products_cdc\n", "", "inventory.products", "${NAME}-items").Replace(readShared(f, "jobs/products_cdc.yaml")))
+			f.Edit(strings.NewReplacer("name: products_cdc\n", "", "inventory.products",
+				"${NAME}-items").Replace(readShared(f, "jobs/products_cdc.yaml")))
 			load(f, path, "id")
 			letters := f.Run().Counts.Total("dead_letters")
 			f.Expect(fmt.Sprintf("SELECT products, total_weight, %d FROM product_totals", letters), want)
 			f.Expect("SELECT count(), sum(weight), max(id) - 110 FROM products", want)
-			f.Expect("SELECT name, products, total_weight FROM heavy_by_name WHERE name != 'scooter' ORDER BY name", "car battery\t1\t8.1\nrocks\t1\t5.1\nspare tire\t1\t22.2")
+			f.Expect("SELECT name, products, total_weight FROM heavy_by_name WHERE name != 'scooter' ORDER BY name",
+				"car battery\t1\t8.1\nrocks\t1\t5.1\nspare tire\t1\t22.2")
 			f.Expect("SELECT count() FROM heavy_by_name WHERE name = 'scooter'", fmt.Sprint(letters))
 
 			loaded, _ := f.Open()
@@ -76,8 +79,11 @@ func TestPortsAndKeyFromASampledEvent(t *testing.T) {
 	load(f, testenv.Shared(t, "data/debezium/seatunnel/debezium_data.txt"), "id")
 	f.Run()
 	f.Expect("SELECT count() FROM items", "3")
-	f.Expect("SELECT f_blob, f_longblob, f_bigint_unsigned, toTypeName(f_numeric), f_date, f_datetime, f_timestamp, f_bit1, hex(f_bit64), f_time, f_tinyint, f_json, f_year FROM items WHERE id = 1",
-		"hello\t\\N\t987654321\tNullable(Decimal(10, 0))\t2022-04-27\t2022-04-27 14:30:00.000000\t2023-04-27 03:08:40.000000\ttrue\t5555555555555555\t14:30:00\t-128\t{\"key\": \"value\"}\t2022")
+	f.Expect("SELECT f_blob, f_longblob, f_bigint_unsigned, toTypeName(f_numeric), f_date, f_datetime, f_timestamp, f_bit1, hex(f_bit64), "+
+		"f_time, f_tinyint, f_json, f_year FROM items WHERE id = 1",
+		"hello\t\\N\t987654321\tNullable(Decimal(10, "+
+			"0))\t2022-04-27\t2022-04-27 14:30:00.000000\t2023-04-27 "+
+			"03:08:40.000000\ttrue\t5555555555555555\t14:30:00\t-128\t{\"key\": \"value\"}\t2022")
 }
 
 func TestEveryMySQLType(t *testing.T) {
@@ -96,8 +102,10 @@ func TestEveryMySQLType(t *testing.T) {
 			for _, event := range [][2]string{{"expected_snapshot", "18:00:22"}, {"expected_binlog", "18:33:22"}} {
 				topic.Send(string(events[event[0]]))
 				f.Run()
-				f.Expect("SELECT decimal_c, numeric_c, date_c, time_c, datetime3_c, datetime6_c, timestamp_c, hex(bit_c), `point_c.x`, big_c FROM items",
-					"123.4567\t346\t2020-07-17\t18:00:22\t2020-07-17 18:00:22.123000\t2020-07-17 18:00:22.123456\t2020-07-17 "+event[1]+".000000\t0404040404040404\t1\t9223372036854775807")
+				f.Expect("SELECT decimal_c, numeric_c, date_c, time_c, datetime3_c, datetime6_c, timestamp_c, hex(bit_c), "+
+					"`point_c.x`, big_c FROM items",
+					"123.4567\t346\t2020-07-17\t18:00:22\t2020-07-17 18:00:22.123000\t2020-07-17 18:00:22.123456\t2020-07-17 "+
+						event[1]+".000000\t0404040404040404\t1\t9223372036854775807")
 			}
 			if more != "" {
 				f.Expect("SELECT id, big_un_z_c, big_decimal_c FROM items", "1\t18446744073709551615\t34567892.1")

@@ -38,7 +38,8 @@ func change(op string, lsn, id, n int, body string) *kgo.Record {
 	if op == "d" || op == "t" {
 		after = "null"
 	}
-	r := &kgo.Record{Value: fmt.Appendf(nil, `{"before":null,"after":%s,"source":{"connector":"postgresql","ts_ms":1700000000000,"lsn":%d},"op":%q}`, after, lsn, op)}
+	r := &kgo.Record{Value: fmt.Appendf(nil, `{"before":null,"after":%s,"source":{"connector":"postgresql","ts_ms":1700000000000,"lsn":%d},"op":%q}`,
+		after, lsn, op)}
 	if op != "t" {
 		r.Key = tombstone(id).Key
 	}
@@ -82,7 +83,8 @@ func TestTombstonesAndDeletesWithOnlyAKey(t *testing.T) {
 	}
 	letters := f.DeadLetters()
 	if len(letters) != 2 || string(letters[0].Value) != string(keyless.Value) ||
-		!strings.Contains(enginetest.Header(letters[0], "streamer.error"), "names no row") || !strings.Contains(enginetest.Header(letters[1], "streamer.error"), "format: json") {
+		!strings.Contains(enginetest.Header(letters[0], "streamer.error"), "names no row") ||
+		!strings.Contains(enginetest.Header(letters[1], "streamer.error"), "format: json") {
 		t.Errorf("got the dead letters %v", letters)
 	}
 }
@@ -107,7 +109,8 @@ func TestUnchangedLargeValuesKeepTheirLastValue(t *testing.T) {
 	topic.SendRecords(change("u", 20, 3, 3, unchanged), change("u", 21, 1, 3, unchanged), change("u", 22, 2, 4, "new"))
 	f.Run()
 	f.Expect(allItems, "1\t3\tlong\n2\t4\tnew")
-	if letters := f.DeadLetters(); len(letters) != 1 || !strings.Contains(enginetest.Header(letters[0], "streamer.error"), "unchanged large value of body") {
+	if letters := f.DeadLetters(); len(letters) != 1 ||
+		!strings.Contains(enginetest.Header(letters[0], "streamer.error"), "unchanged large value of body") {
 		t.Errorf("got the dead letters %v", letters)
 	}
 }
@@ -129,7 +132,8 @@ func TestTruncateReachesEveryPartition(t *testing.T) {
 func TestUpdateOfADeclaredKeyMovesTheRow(t *testing.T) {
 	t.Parallel()
 	f := enginetest.New(t, strings.Replace(changeFeed, "format: debezium", "format: debezium, key: [body]", 1))
-	f.Topic("items", 1).Send(`{"after":{"id":1,"n":1,"body":"a"},"op":"c"}`, `{"before":{"id":1,"n":1,"body":"a"},"after":{"id":1,"n":2,"body":"b"},"op":"u"}`)
+	f.Topic("items", 1).Send(`{"after":{"id":1,"n":1,"body":"a"},"op":"c"}`,
+		`{"before":{"id":1,"n":1,"body":"a"},"after":{"id":1,"n":2,"body":"b"},"op":"u"}`)
 	expectCount(t, f.Run(), flow.In, 2)
 	f.Expect(allItems, "1\t2\tb")
 }
@@ -139,8 +143,9 @@ func TestCapturedTableGainsAColumn(t *testing.T) {
 	f := enginetest.New(t, "steps:\n  - {name: SQ, source: {topic: '${NAME}-items', format: debezium}}\n  - {name: items, target: {table: items}}\n")
 	event := func(id int, fields, values string) *kgo.Record {
 		return on(int32(id%2), &kgo.Record{
-			Key:   fmt.Appendf(nil, `{"schema":{"fields":[{"field":"id","type":"int32"}]},"payload":{"id":%d}}`, id),
-			Value: fmt.Appendf(nil, `{"schema":{"fields":[{"field":"after","type":"struct","fields":[{"field":"id","type":"int32"}%s]}]},"payload":{"after":{"id":%d%s},"op":"c"}}`, fields, id, values),
+			Key: fmt.Appendf(nil, `{"schema":{"fields":[{"field":"id","type":"int32"}]},"payload":{"id":%d}}`, id),
+			Value: fmt.Appendf(nil,
+				`{"schema":{"fields":[{"field":"after","type":"struct","fields":[{"field":"id","type":"int32"}%s]}]},"payload":{"after":{"id":%d%s},"op":"c"}}`, fields, id, values),
 		})
 	}
 	const price = `,{"field":"price","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"%d"}}`

@@ -133,9 +133,11 @@ func (d *Deployment) readCheckpoint(ctx context.Context, shard int, owner bool) 
 func (d *Deployment) parseCheckpoint(value []byte) (*Checkpoint, error) {
 	var checkpoint Checkpoint
 	if err := json.Unmarshal(value, &checkpoint); checkpoint.Format > checkpointFormat {
-		return nil, retry.Permanent(fmt.Errorf("%s was last run by a newer streamer (checkpoint format %d); upgrade this one", d.Name, checkpoint.Format))
+		return nil, retry.Permanent(fmt.Errorf("%s was last run by a newer streamer (checkpoint format %d); upgrade this one",
+			d.Name, checkpoint.Format))
 	} else if err != nil || checkpoint.Format < 1 {
-		return nil, retry.Permanent(fmt.Errorf("topic %s holds a record that is no checkpoint; give the topology another name", d.topic(checkpointTopic)))
+		return nil, retry.Permanent(fmt.Errorf("topic %s holds a record that is no checkpoint; give the topology another name",
+			d.topic(checkpointTopic)))
 	}
 	return &checkpoint, nil
 }

@@ -40,7 +40,8 @@ func (d *Deployment) scanChunks(ctx context.Context, from kafka.Destination, vis
 			return nil
 		}
 		if len(r.Key) != chunkKeySize || r.Key[0] != chunkFormat {
-			return retry.Permanent(fmt.Errorf("%s:%d:%d is not in a format that this streamer reads; upgrade it", from.Topic, from.Partition, r.Offset))
+			return retry.Permanent(fmt.Errorf("%s:%d:%d is not in a format that this streamer reads; upgrade it",
+				from.Topic, from.Partition, r.Offset))
 		}
 		if payload = append(payload, r.Value...); r.Key[1] == 1 {
 			return nil

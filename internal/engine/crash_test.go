@@ -59,7 +59,8 @@ func expectEverything(f *enginetest.Feed, records int) {
 	good := fmt.Sprintf("(SELECT number AS id, id %% 7 AS bucket, id * 2 AS twice FROM numbers(%d) WHERE id %% 50 != 3 AND id %% 100 != 99)", records)
 	f.Expect("SELECT count(), uniqExact(id), sum(twice) FROM all_orders", f.Query("SELECT count(), count(), sum(twice) FROM "+good))
 	f.Expect("SELECT bucket, id FROM last_in_bucket ORDER BY 1", f.Query("SELECT bucket, max(id) FROM "+good+" GROUP BY 1 ORDER BY 1"))
-	f.Expect("SELECT bucket, orders, total FROM bucket_totals ORDER BY 1", f.Query("SELECT bucket, count(), sum(twice) FROM "+good+" GROUP BY 1 ORDER BY 1"))
+	f.Expect("SELECT bucket, orders, total FROM bucket_totals ORDER BY 1",
+		f.Query("SELECT bucket, count(), sum(twice) FROM "+good+" GROUP BY 1 ORDER BY 1"))
 	var got, want []string
 	for _, letter := range f.DeadLetters() {
 		got = append(got, enginetest.Header(letter, "streamer.step")+" "+string(letter.Value))
@@ -87,7 +88,8 @@ func TestKillAtEveryPoint(t *testing.T) {
 		f.Run()
 		expectEverything(f, records)
 	}}
-	for point, nth := range map[string]int64{"fenced": 2, "prepared": 6, "enlisted": 6, "produced": 6, "ended": 6, "inserting": 4, "inserted": 4, "trimmed": 1} {
+	for point, nth := range map[string]int64{"fenced": 2, "prepared": 6, "enlisted": 6,
+		"produced": 6, "ended": 6, "inserting": 4, "inserted": 4, "trimmed": 1} {
 		tests[point] = func(t *testing.T) {
 			f := enginetest.New(t, everything)
 			topic := f.Topic("orders", 2)

@@ -112,7 +112,8 @@ func TestMistakesInAnSQLSource(t *testing.T) {
 		"table: itemz":                           "itemz",
 		"query: 'SELECT $$typo AS n FROM items'": "$$typo has no value",
 	} {
-		f.Edit(fmt.Sprintf("connections: {shop: '${STREAMER_CLICKHOUSE}'}\nsteps:\n  - {name: SQ, source: {%s}}\n  - {name: out, target: {table: out, mode: append}}\n", source))
+		f.Edit(fmt.Sprintf("connections: {shop: '${STREAMER_CLICKHOUSE}'}\nsteps:\n  - {name: SQ, source: {%s}}\n"+
+			"  - {name: out, target: {table: out, mode: append}}\n", source))
 		f.Fails("topology.yaml:4:", want)
 	}
 }

@@ -108,5 +108,6 @@ type outputTopic struct {
 }
 
 func (t outputTopic) destination(number int) kafka.Destination {
-	return kafka.Destination{Topic: t.name, Partition: int32(number % t.partitions), MaxBatchBytes: min(t.maxBytes-recordOverhead, chunkBytes), Compress: true}
+	return kafka.Destination{Topic: t.name, Partition: int32(number % t.partitions),
+		MaxBatchBytes: min(t.maxBytes-recordOverhead, chunkBytes), Compress: true}
 }

@@ -19,7 +19,8 @@ import (
 func requireOutcomes(t *testing.T, report engine.Report, step, want string) {
 	t.Helper()
 	counts := report.Counts[step]
-	if got := fmt.Sprintf("%d inserted, %d updated, %d unchanged", counts[operators.Inserted], counts[operators.Updated], counts[operators.Unchanged]); got != want {
+	if got := fmt.Sprintf("%d inserted, %d updated, %d unchanged", counts[operators.Inserted],
+		counts[operators.Updated], counts[operators.Unchanged]); got != want {
 		t.Fatalf("%s counted %s, want %s", step, got, want)
 	}
 }
@@ -49,7 +50,8 @@ func TestSuppliersJob(t *testing.T) {
 	}
 	const city, postalCode, modified = 3, 5, 8
 	const firstVersions = "SELECT supplier_sk, vendor_id FROM dim_supplier WHERE version = 1 ORDER BY supplier_sk"
-	const versions = "SELECT version, is_current, city, postal_code, toYear(valid_from), toYear(valid_to) FROM dim_supplier WHERE vendor_id = 1492 ORDER BY version"
+	const versions = "SELECT version, is_current, city, postal_code, toYear(valid_from), " +
+		"toYear(valid_to) FROM dim_supplier WHERE vendor_id = 1492 ORDER BY version"
 
 	f.WriteFile("addresses.csv", string(addresses))
 	requireOutcomes(t, f.Run(), "dim_supplier", "104 inserted, 0 updated, 0 unchanged")

@@ -144,11 +144,13 @@ func (d *Deployment) Admit(plan *topology.Plan, warehouse string, deployed *Chec
 		}
 	}
 	if dropped != "" && deployed.Queued {
-		return refuse("rows are still waiting for a lookup table; run the topology as it was until they have passed, before step %s loses its state", dropped)
+		return refuse("rows are still waiting for a lookup table; run the topology as it was until they have passed, before step %s loses its state",
+			dropped)
 	}
 	// A step that lost its state to a new name would write totals that start again from nothing.
 	if started != "" && dropped != "" {
-		return refuse("step %s is gone and %s is new, and state goes by a step's name; keep the old name, make the two edits one at a time, or run: %s",
+		return refuse("step %s is gone and %s is new, and state goes by a step's name; "+
+			"keep the old name, make the two edits one at a time, or run: %s",
 			dropped, started, rebuild)
 	}
 	return nil

@@ -88,7 +88,8 @@ func (p *process) findGeneration(ctx context.Context, t *topology.Topology) (*De
 		return nil, nil, err
 	}
 	if t.Digest != d.Ledger.Logic {
-		return nil, nil, fmt.Errorf("%s %w: it has been rebuilt from another version of %s, or with other params; start this process again with those",
+		return nil, nil, fmt.Errorf("%s %w: it has been rebuilt from another version of %s, or with other params; "+
+			"start this process again with those",
 			d.Name, ErrRefused, t.Path)
 	}
 	p.options.Log.Info("going on from a rebuild", "generation", d.Generation)

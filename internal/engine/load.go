@@ -74,10 +74,12 @@ func (s *shard) chooseLoad(stored *Checkpoint) (fresh bool, err error) {
 	case load.Millis == 0:
 		return true, nil
 	case step != "" && (changed || restart) && !load.Done:
-		return false, fmt.Errorf("%s %w: its bounded sources have changed, and step %s holds some of their old rows; run: streamer replay %s --rebuild", s.Name, ErrRefused, step, s.plan.Path)
+		return false, fmt.Errorf("%s %w: its bounded sources have changed, and step %s holds some of their old rows; "+
+			"run: streamer replay %s --rebuild", s.Name, ErrRefused, step, s.plan.Path)
 	case step != "":
 		if changed {
-			s.options.Log.Warn("bounded sources have changed, but are read only once, as a step keeps their rows; give them a key, or rebuild", "step", step)
+			s.options.Log.Warn("bounded sources have changed, but are read only once, as a step keeps their rows; give them a key, or rebuild",
+				"step", step)
 		}
 		return false, nil
 	case load.Done:
@@ -167,7 +169,8 @@ func (s *shard) publishLoad(ctx context.Context) error {
 		s.changes.add(t.table.Name())
 	}
 	if tooMany {
-		s.stop(fmt.Errorf("the load made %d dead letters, and max_errors is %d; they are in %s", rows.DeadLetters, s.plan.MaxErrors, s.plan.DeadLetters))
+		s.stop(fmt.Errorf("the load made %d dead letters, and max_errors is %d; they are in %s",
+			rows.DeadLetters, s.plan.MaxErrors, s.plan.DeadLetters))
 	}
 	if failed {
 		s.options.Log.Warn("too many rows of the load have failed, so no table or file is replaced")

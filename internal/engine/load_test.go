@@ -61,7 +61,8 @@ func TestEachRunReadsItsFileAgain(t *testing.T) {
 	f.Must(err)
 	expectLoaded(f, 10)
 	letters := f.DeadLetters()
-	if len(letters) != 1 || string(letters[0].Value) != "eleven" || !strings.Contains(enginetest.Header(letters[0], "streamer.error"), "orders.csv:12") {
+	if len(letters) != 1 || string(letters[0].Value) != "eleven" ||
+		!strings.Contains(enginetest.Header(letters[0], "streamer.error"), "orders.csv:12") {
 		t.Errorf("got the dead letters %v", letters)
 	}
 	f.WriteFile("orders.csv", ids(3))

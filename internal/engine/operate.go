@@ -36,7 +36,8 @@ func (d *Deployment) Beside(ctx context.Context, job *ledger.Job) (other *Deploy
 	if job.Range == nil {
 		other, err = d.OfGeneration(ctx, job.Number)
 	} else {
-		other = &Deployment{Name: d.Name, Generation: d.Generation, Ledger: d.Ledger, prefix: fmt.Sprintf("%s.replay-%d", d.Name, job.Number), kafka: d.kafka}
+		other = &Deployment{Name: d.Name, Generation: d.Generation, Ledger: d.Ledger,
+			prefix: fmt.Sprintf("%s.replay-%d", d.Name, job.Number), kafka: d.kafka}
 		err = other.countShards(ctx)
 	}
 	other.group = other.prefix

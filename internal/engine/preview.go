@@ -90,7 +90,8 @@ type previewMessage struct {
 // Preview runs a plan over files or given rows, with no service, and writes nothing.
 func Preview(ctx context.Context, plan *topology.Plan, options PreviewOptions) (*Results, error) {
 	options.Shards, options.BatchSize = max(options.Shards, 1), cmp.Or(options.BatchSize, batch.Size)
-	p := &preview{ctx: ctx, plan: plan, options: options, started: cmp.Or(options.Now, time.Now()), results: &Results{Rows: map[string]*batch.Batch{}, Counts: flow.Counts{}}}
+	p := &preview{ctx: ctx, plan: plan, options: options, started: cmp.Or(options.Now, time.Now()),
+		results: &Results{Rows: map[string]*batch.Batch{}, Counts: flow.Counts{}}}
 	for _, name := range options.Show {
 		shown, err := show(plan, name)
 		if err != nil {

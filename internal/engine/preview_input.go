@@ -33,7 +33,8 @@ func (p *preview) load() error {
 			partition := &previewPartition{rows: batch.New(source.Ports)}
 			appendAll(partition.rows, rows)
 			for row := range partition.rows.Meta {
-				partition.rows.Meta[row] = batch.Meta{Change: rows.Meta[row].Change, Position: batch.Position{Partition: int32(number), Offset: int64(row)}}
+				partition.rows.Meta[row] = batch.Meta{Change: rows.Meta[row].Change,
+					Position: batch.Position{Partition: int32(number), Offset: int64(row)}}
 			}
 			partitions = append(partitions, partition)
 		}

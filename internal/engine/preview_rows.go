@@ -46,7 +46,8 @@ func show(plan *topology.Plan, name string) (*shownRows, error) {
 	for _, target := range plan.Targets {
 		in := target.Input
 		// A dimension's own name shows the rows that it passes on, and STEP.table its table.
-		offer(strings.ReplaceAll(target.Node.Name, "/", "."), &shownRows{target: target, stream: operators.Stream{Ports: in.Ports, Changes: in.Keyed, Key: in.Key}})
+		offer(strings.ReplaceAll(target.Node.Name, "/", "."),
+			&shownRows{target: target, stream: operators.Stream{Ports: in.Ports, Changes: in.Keyed, Key: in.Key}})
 	}
 	if len(found) == 0 {
 		return nil, fmt.Errorf("%w: %q%s", ErrNoStep, name, suggest.Hint(name, names))

@@ -159,7 +159,8 @@ func (r *redriver) work(ctx context.Context) (worked bool, err error) {
 	}
 	request, stretch := r.ledger.Redrive, &r.left[0]
 	if r.tail == nil {
-		r.tail = s.kafka.Tail(ctx, kafka.FetchRequest{Topic: request.Topic, Partition: stretch.Partition, Offset: stretch.From, MaxBytes: largestFetch}, stretch.To, s.wake)
+		r.tail = s.kafka.Tail(ctx,
+			kafka.FetchRequest{Topic: request.Topic, Partition: stretch.Partition, Offset: stretch.From, MaxBytes: largestFetch}, stretch.To, s.wake)
 	}
 	r.records, err = r.tail.Read(r.records, s.batchLimit())
 	next := r.tail.Position()

@@ -201,7 +201,8 @@ func (s *shard) lacking(ctx context.Context, stored *Checkpoint, suffix string) 
 	case now != nil && (now.Commit != stored.Commit || now.Delivered != stored.Delivered):
 		return fmt.Errorf("%w: another process has committed meanwhile", errLost)
 	}
-	return fmt.Errorf("%s %w: partition %d of %s does not hold what its checkpoint needs, so the topic was deleted or has expired; run: streamer replay %s --rebuild",
+	return fmt.Errorf("%s %w: partition %d of %s does not hold what its checkpoint needs, so the topic was deleted or has expired; "+
+		"run: streamer replay %s --rebuild",
 		s.Name, ErrRefused, s.number, s.topic(suffix), s.plan.Path)
 }
 

@@ -152,7 +152,8 @@ func TestEditsAndDeployments(t *testing.T) {
 		{"shards: 3" + everything, "it has 2 shards"},
 	} {
 		f.Edit(refused.yaml)
-		if _, err := f.Try(); !errors.Is(err, engine.ErrRefused) || !strings.Contains(err.Error(), refused.want) || !strings.Contains(err.Error(), "--rebuild") {
+		if _, err := f.Try(); !errors.Is(err, engine.ErrRefused) || !strings.Contains(err.Error(), refused.want) ||
+			!strings.Contains(err.Error(), "--rebuild") {
 			t.Errorf("got %v, want a refusal with %q", err, refused.want)
 		}
 	}

@@ -24,7 +24,8 @@ func (v *versions) next() batch.Int128 {
 }
 
 // newRuntime returns what one shard's operators share.
-func newRuntime(ctx context.Context, plan *topology.Plan, store *state.Store, v *versions, variables *expr.VariableStore, started time.Time) *operators.Runtime {
+func newRuntime(ctx context.Context, plan *topology.Plan, store *state.Store, v *versions,
+	variables *expr.VariableStore, started time.Time) *operators.Runtime {
 	rt := &operators.Runtime{
 		Context: ctx, State: store, Expr: &expr.Runtime{Start: started, Variables: variables},
 		NextVersion: v.next, Commit: func() int64 { return v.commit },

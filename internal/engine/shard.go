@@ -286,7 +286,8 @@ func (s *shard) checkStateSize() error {
 			largest = step.Name
 		}
 	}
-	return fmt.Errorf("state takes %d MB, which is past state_limit, and step %s holds the most; raise state_limit, start more processes, or bound the step with lateness, a window or within",
+	return fmt.Errorf("state takes %d MB, which is past state_limit, and step %s holds the most; "+
+		"raise state_limit, start more processes, or bound the step with lateness, a window or within",
 		total>>20, largest)
 }
 

@@ -124,9 +124,11 @@ steps:
 	at := time.Date(2025, 3, 4, 5, 6, 7, 0, time.UTC)
 	f.Topic("orders", 2).SendRecords(
 		&kgo.Record{Partition: 1, Value: []byte(`{"id":1}`), Timestamp: at},
-		&kgo.Record{Partition: 1, Key: []byte("k2"), Value: []byte(`{"id":2}`), Timestamp: at, Headers: []kgo.RecordHeader{{Key: "from", Value: []byte("shop")}}})
+		&kgo.Record{Partition: 1, Key: []byte("k2"), Value: []byte(`{"id":2}`), Timestamp: at,
+			Headers: []kgo.RecordHeader{{Key: "from", Value: []byte("shop")}}})
 	f.Run()
-	f.Expect("SELECT id, k, p, o, toUnixTimestamp(at), h FROM all_orders ORDER BY id", fmt.Sprintf("1\t\\N\t1\t0\t%d\t{}\n2\tk2\t1\t1\t%[1]d\t{'from':'shop'}", at.Unix()))
+	f.Expect("SELECT id, k, p, o, toUnixTimestamp(at), h FROM all_orders ORDER BY id",
+		fmt.Sprintf("1\t\\N\t1\t0\t%d\t{}\n2\tk2\t1\t1\t%[1]d\t{'from':'shop'}", at.Unix()))
 }
 
 func TestTombstones(t *testing.T) {
@@ -205,7 +207,8 @@ func TestAvroTombstoneKey(t *testing.T) {
 	t.Parallel()
 	f := enginetest.New(t, strings.Replace(avroFeed, "format: avro", "format: avro, key: [id]", 1))
 	topic := f.Topic("orders", 1)
-	value, key := avroWriter(f, topic.Name+"-value", `{"name":"id","type":"long"},{"name":"n","type":"int"}`), avroWriter(f, topic.Name+"-key", `{"name":"id","type":"int"}`)
+	value, key := avroWriter(f, topic.Name+"-value", `{"name":"id","type":"long"},{"name":"n","type":"int"}`), avroWriter(f,
+		topic.Name+"-key", `{"name":"id","type":"int"}`)
 	for id := range 2 {
 		topic.SendRecords(&kgo.Record{Key: key(map[string]any{"id": id}), Value: value(map[string]any{"id": id, "n": 7})})
 	}
@@ -235,7 +238,8 @@ func TestNewFieldBecomesAColumnWhileRunning(t *testing.T) {
 	live := f.Start(engine.Options{})
 	f.AwaitRows("all_orders", allIDs, "[1]")
 	second := avroWriter(f, topic.Name+"-value", `{"name":"id","type":"long"},{"name":"city","type":["null","string"],"default":null}`)
-	topic.SendRecords(&kgo.Record{Value: first(map[string]any{"id": 2})}, &kgo.Record{Value: second(map[string]any{"id": 3, "city": goavro.Union("string", "Porto")})})
+	topic.SendRecords(&kgo.Record{Value: first(map[string]any{"id": 2})},
+		&kgo.Record{Value: second(map[string]any{"id": 3, "city": goavro.Union("string", "Porto")})})
 	f.AwaitRows("all_orders", allIDs, "[1,2,3]")
 	f.Expect("SELECT id FROM all_orders WHERE city = 'Porto'", "3")
 	if report, err := live.Stop(); err != nil || report.Read() != 3 {
@@ -297,11 +301,14 @@ func TestOneBadRowAmongAThousand(t *testing.T) {
 
 func TestValuesThatDoNotFitTheirColumns(t *testing.T) {
 	t.Parallel()
-	f := enginetest.New(t, strings.Replace(plainFeed, "id: bigint not null", `id: bigint, at: timestamp, narrow: "decimal(12,2)", wide: "decimal(38,0)"`, 1))
-	f.Query("CREATE TABLE all_orders (id Int64, at DateTime('UTC'), narrow Decimal(9,2), wide Decimal(38,0)) ENGINE MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000")
+	f := enginetest.New(t,
+		strings.Replace(plainFeed, "id: bigint not null", `id: bigint, at: timestamp, narrow: "decimal(12,2)", wide: "decimal(38,0)"`, 1))
+	f.Query("CREATE TABLE all_orders (id Int64, at DateTime('UTC'), narrow Decimal(9,2), " +
+		"wide Decimal(38,0)) ENGINE MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000")
 	row := `{"id":%d,"at":"%s-01-01T00:00:00Z","narrow":%s,"wide":%s}`
 	f.Topic("orders", 1).Send(fmt.Sprintf(row, 0, "2020", "1.5", "1"), fmt.Sprintf(row, 1, "1900", "1.5", "1"),
-		fmt.Sprintf(row, 2, "2020", "50000000.00", "1"), fmt.Sprintf(row, 3, "2020", "1.5", "1"+strings.Repeat("0", 40)), fmt.Sprintf(row, 4, "2020", "1.5", "1"))
+		fmt.Sprintf(row, 2, "2020", "50000000.00", "1"), fmt.Sprintf(row, 3, "2020", "1.5", "1"+strings.Repeat("0", 40)),
+		fmt.Sprintf(row, 4, "2020", "1.5", "1"))
 	f.Run()
 	f.Expect(allIDs, "[0,4]")
 	letters := f.DeadLetters()
@@ -339,7 +346,8 @@ steps:
 	f.Topic("orders", 1).Send(values...)
 	f.Run()
 	f.Expect("SELECT id, length(text) FROM all_orders ORDER BY id", fmt.Sprintf("0\t%d\n2\t%[1]d", noise.Len()))
-	if letters := f.DeadLetters(); len(letters) != 1 || string(letters[0].Value) != values[1] || len(enginetest.Header(letters[0], "streamer.row")) < noise.Len() {
+	if letters := f.DeadLetters(); len(letters) != 1 || string(letters[0].Value) != values[1] ||
+		len(enginetest.Header(letters[0], "streamer.row")) < noise.Len() {
 		t.Errorf("the dead letter is not whole")
 	}
 }

@@ -107,7 +107,8 @@ func (t *topicInput) checkOffset(ctx context.Context) error {
 	}
 	loss := fmt.Sprintf("offsets %d-%d of %s partition %d were deleted before they were read", offset, start-1, t.source.Topic, t.partition)
 	if offset > end {
-		loss = fmt.Sprintf("%s partition %d was read up to offset %d but now ends at %d, so it was cut or made anew", t.source.Topic, t.partition, offset, end)
+		loss = fmt.Sprintf("%s partition %d was read up to offset %d but now ends at %d, so it was cut or made anew",
+			t.source.Topic, t.partition, offset, end)
 	}
 	if !t.shard.options.AcceptLoss {
 		return fmt.Errorf("%s; to go on from offset %d, run again with --accept-loss", loss, start)

@@ -35,13 +35,15 @@ func benchmarkProgram(b *testing.B, program *Program, in *batch.Batch) {
 
 // BenchmarkOrders times common expressions on rows that differ. An operation is one batch.
 func BenchmarkOrders(b *testing.B) {
-	ports := batchtest.Ports(b, "id bigint, quantity integer, unit_price decimal(12,2), total decimal(22,2), weight double, status string, country string, day string, at timestamp")
+	ports := batchtest.Ports(b, "id bigint, quantity integer, unit_price decimal(12,2), total decimal(22,2), weight double, status string, "+
+		"country string, day string, at timestamp")
 	g := &generator{Rand: rand.New(rand.NewPCG(1, 1))}
 	rows := make([]string, batch.Size)
 	for i := range rows {
 		day := fmt.Sprintf("2026-%02d-%02d", 1+g.IntN(12), 1+g.IntN(28))
 		rows[i] = fmt.Sprintf(`{"id":%d,"quantity":%d,"unit_price":%.2f,"total":%.2[3]f,"weight":%g,"status":%q,"country":%q,"day":%q,"at":"%[7]sT10:20:30Z"}`,
-			g.IntN(1e9), 1+g.IntN(9), 500*g.Float64(), g.Float64(), pick(g, []string{"NEW", "PAID", "SHIPPED", "TEST"}), pick(g, []string{" de", "us ", "fr", " gb "}), day)
+			g.IntN(1e9), 1+g.IntN(9), 500*g.Float64(), g.Float64(), pick(g, []string{"NEW", "PAID", "SHIPPED", "TEST"}),
+			pick(g, []string{" de", "us ", "fr", " gb "}), day)
 	}
 	in := batchtest.Rows(b, ports, rows...)
 	for _, text := range []string{

@@ -7,16 +7,19 @@ import (
 )
 
 var choiceFunctions = []function{
-	{"IIF", "condition flag, a any, [b any]", "`a` when the condition is true, else `b`; a NULL condition takes `b`. Without `b`: 0, `''` or NULL, by the type of `a`. Only the chosen branch runs.",
+	{"IIF", "condition flag, a any, [b any]", "`a` when the condition is true, else `b`; " +
+		"a NULL condition takes `b`. Without `b`: 0, `''` or NULL, by the type of `a`. Only the chosen branch runs.",
 		`IIF(3 > 2, 'yes', 'no') → "yes"`, func(c *call) *term {
 			args := append(slices.Clone(c.args), zeroOf(c.args[1].typ))
 			return c.choose(args[0], args[2], args[1])
 		}},
-	{"DECODE", "value any, search any, result any...", "The result after the first `search` that equals the value, else a last, unpaired default, else NULL. NULL matches NULL. `DECODE(TRUE, condition, result, …)` takes the first true condition.",
+	{"DECODE", "value any, search any, result any...", "The result after the first `search` that equals the value, else a last, " +
+		"unpaired default, else NULL. NULL matches NULL. `DECODE(TRUE, condition, result, …)` takes the first true condition.",
 		`DECODE(2, 1, 'road', 2, 'rail', 'other') → "rail"`, decode},
 	{"CHOOSE", "i int, value any...", "The `i`-th value, or NULL when there is none.",
 		`CHOOSE(3, 'S', 'M', 'L') → "L"`, func(c *call) *term { return c.choose(c.args[0], nullTerm(batch.Type{}), c.args[1:]...) }},
-	{"IN", "value any, item any...", "Whether the value is among the items. After text, a last 0 or NULL ignores letter case, and another number respects it.",
+	{"IN", "value any, item any...",
+		"Whether the value is among the items. After text, a last 0 or NULL ignores letter case, and another number respects it.",
 		`IN('eu', 'US', 'EU', 0) → true`, func(c *call) *term { return c.condition(indexOf(c), c.name) }},
 	{"INDEXOF", "value any, item any...", "The position of the value among the items, or 0. Takes the same last flag as `IN`.",
 		`INDEXOF('M', 'S', 'M', 'L') → 2`, indexOf},

@@ -90,7 +90,8 @@ func (c *compiler) fail(offset int, format string, args ...any) *term {
 
 func (c *compiler) compile(n *Node) *term {
 	if c.terms++; c.terms > maxTerms || c.err != nil {
-		return c.fail(n.Offset, "an expression has at most %d parts, with its routines expanded; split it into vars, or move a long list into a lookup", maxTerms)
+		return c.fail(n.Offset,
+			"an expression has at most %d parts, with its routines expanded; split it into vars, or move a long list into a lookup", maxTerms)
 	}
 	t := *c.fold(c.compileKind(n))
 	t.offset = n.Offset
@@ -144,7 +145,8 @@ func hint(name string, valid []string, section string) string {
 func (c *compiler) compileNumber(text string, offset int) *term {
 	value, err := parseNumber(text)
 	if err != nil {
-		return c.fail(offset, "this number is too large; an exact one has at most %d digits, and a double, such as 1.5e40, is below 1.8e308", batch.MaxPrecision)
+		return c.fail(offset, "this number is too large; an exact one has at most %d digits, and a double, such as 1.5e40, is below 1.8e308",
+			batch.MaxPrecision)
 	}
 	return constantTerm(value)
 }

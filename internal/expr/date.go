@@ -8,14 +8,16 @@ import (
 )
 
 var dateFunctions = []function{
-	{"ADD_TO_DATE", "d date, unit unit, n int", "Adds `n` units. Days, months and years keep the time of day, and a day that the month lacks becomes its last.",
+	{"ADD_TO_DATE", "d date, unit unit, n int",
+		"Adds `n` units. Days, months and years keep the time of day, and a day that the month lacks becomes its last.",
 		`ADD_TO_DATE(StringToDate('2026-01-31'), 'MM', 1) → "2026-02-28"`, byUnit(func(s *site, u unit) int64 {
 			if u < days {
 				return u.add(s.instant(0), s.int(2))
 			}
 			return s.fromWall(u.add(s.wall(0), s.int(2)))
 		})},
-	{"DATE_DIFF", "a timestamp, b timestamp, unit unit", "`a` − `b` in units, as a double with its fraction. A part of a month is a share of that month's length.",
+	{"DATE_DIFF", "a timestamp, b timestamp, unit unit",
+		"`a` − `b` in units, as a double with its fraction. A part of a month is a share of that month's length.",
 		`DATE_DIFF('2026-01-02 12:00:00', '2026-01-01', 'DD') → 1.5`, doubles(dateDiff)},
 	{"DATE_COMPARE", "a timestamp, b timestamp", "-1, 0 or 1 as `a` is earlier, the same or later.", `DATE_COMPARE('2026-01-01', '2026-06-01') → -1`,
 		integers(func(s *site) int { return cmp.Compare(s.instant(0), s.instant(1)) })},
@@ -23,17 +25,19 @@ var dateFunctions = []function{
 		`GET_DATE_PART('2026-01-31 14:30:00', 'HH') → 14`, integers(func(s *site) int { return datePart(s.wall(0), prepared[unit](s, 1)) })},
 	{"SET_DATE_PART", "d date, unit unit, n int", "Changes one part. A date that does not exist is a row error.",
 		`SET_DATE_PART(StringToDate('2026-01-31'), 'DD', 1) → "2026-01-01"`, byUnit(setDatePart)},
-	{"MAKE_DATE_TIME", "year int, month int, day int, [hour int = 0], [minute int = 0], [second int = 0], [nanosecond int = 0]", "The timestamp with these parts.",
+	{"MAKE_DATE_TIME", "year int, month int, day int, [hour int = 0], [minute int = 0], [second int = 0], [nanosecond int = 0]",
+		"The timestamp with these parts.",
 		`MAKE_DATE_TIME(2026, 1, 31, 14, 30) → "2026-01-31T14:30:00Z"`, times(batch.Timestamp, func(s *site) int64 {
 			date, dateExists := dateOf(s.int(0), s.int(1), s.int(2))
 			clock, clockExists := clockOf(s.int(3), s.int(4), s.int(5))
 			return s.existing(date*batch.Day+clock+int64(s.int(6)/1000), dateExists && clockExists && uint(s.int(6)) < 1e9)
 		})},
-	{"LAST_DAY", "d date", "The month's last day, at the same time.", `LAST_DAY(StringToDate('2028-02-10')) → "2028-02-29"`, sameKind(func(s *site) int64 {
-		t := civilOf(s.wall(0))
-		t.day = batch.DaysIn(t.year, t.month)
-		return s.fromWall(t.wall())
-	})},
+	{"LAST_DAY", "d date", "The month's last day, at the same time.",
+		`LAST_DAY(StringToDate('2028-02-10')) → "2028-02-29"`, sameKind(func(s *site) int64 {
+			t := civilOf(s.wall(0))
+			t.day = batch.DaysIn(t.year, t.month)
+			return s.fromWall(t.wall())
+		})},
 	{"TRUNC", "d date, [unit unit = 'DD']", "The start of the unit.", `TRUNC(StringToDate('2026-08-19'), 'MM') → "2026-08-01"`, roundDate(false)},
 	{"ROUND", "d date, [unit unit = 'DD']", "The nearest start of a unit: up from July, day 16, noon, minute 30 and second 30.",
 		`ROUND(StringToDate('2026-08-19'), 'MM') → "2026-09-01"`, roundDate(true)},
@@ -41,7 +45,8 @@ var dateFunctions = []function{
 		times(batch.Date, func(s *site) int64 { return s.fromWall(days.add(s.wall(1), s.int(0))) })},
 	{"DaysSinceFromDate", "a date, b date", "`a` − `b` in calendar days.", `DaysSinceFromDate('2026-03-02', '2026-01-31') → 30`,
 		integers(func(s *site) int { return int(s.date(0) - s.date(1)) })},
-	{"SecondsSinceFromTimestamp", "a timestamp, b timestamp", "`a` − `b` in seconds, as a double.", `SecondsSinceFromTimestamp('2026-01-01 00:01:30', '2026-01-01 00:00:00') → 90`,
+	{"SecondsSinceFromTimestamp", "a timestamp, b timestamp", "`a` − `b` in seconds, as a double.",
+		`SecondsSinceFromTimestamp('2026-01-01 00:01:30', '2026-01-01 00:00:00') → 90`,
 		doubles(func(s *site) float64 { return float64(s.instant(0)-s.instant(1)) / float64(batch.Second) })},
 	{"DateOffsetByComponents", "d date, years int, months int, days int", "Adds the years and months, as `ADD_TO_DATE` does, then the days.",
 		`DateOffsetByComponents('2026-01-31', 1, 1, 1) → "2027-03-01"`, times(batch.Date, func(s *site) int64 {
@@ -50,9 +55,12 @@ var dateFunctions = []function{
 			return s.fromWall(days.add(months.add(s.wall(0), offset), s.int(3)))
 		})},
 	{"YearFromDate", "d date", "The year.", `YearFromDate('2026-01-31') → 2026`, integers(func(s *site) int { return civilOf(s.wall(0)).year })},
-	{"MonthFromDate", "d date", "The month, from 1.", `MonthFromDate('2026-01-31') → 1`, integers(func(s *site) int { return civilOf(s.wall(0)).month })},
-	{"MonthDayFromDate", "d date", "The day of the month.", `MonthDayFromDate('2026-01-31') → 31`, integers(func(s *site) int { return civilOf(s.wall(0)).day })},
-	{"WeekdayFromDate", "d date", "The day of the week, from Sunday as 0.", `WeekdayFromDate('2026-01-31') → 6`, integers(func(s *site) int { return weekday(s.date(0)) })},
+	{"MonthFromDate", "d date", "The month, from 1.", `MonthFromDate('2026-01-31') → 1`,
+		integers(func(s *site) int { return civilOf(s.wall(0)).month })},
+	{"MonthDayFromDate", "d date", "The day of the month.", `MonthDayFromDate('2026-01-31') → 31`,
+		integers(func(s *site) int { return civilOf(s.wall(0)).day })},
+	{"WeekdayFromDate", "d date", "The day of the week, from Sunday as 0.", `WeekdayFromDate('2026-01-31') → 6`,
+		integers(func(s *site) int { return weekday(s.date(0)) })},
 }
 
 var clockFunctions = []function{
@@ -60,18 +68,19 @@ var clockFunctions = []function{
 	{"CurrentTimestamp", "", "The same as `SYSDATE`.", `CurrentTimestamp()`, now},
 	{"CurrentDate", "", "The date of `SYSDATE`.", `CurrentDate()`, func(c *call) *term { return c.convert(now(c), batch.Of(batch.Date)) }},
 	{"SESSSTARTTIME DSJobStartTimestamp", "", "The time at which the run started.", `SESSSTARTTIME`, runStart},
-	{"SYSTIMESTAMP", "[unit precision]", "`SYSDATE`, cut to a unit. With a constant unit it is evaluated once, and so is the run's start.", `SYSTIMESTAMP()`, func(c *call) *term {
-		if len(c.args) == 0 {
-			return now(c)
-		}
-		clock := now
-		if c.args[0].constant != nil {
-			clock = runStart
-		}
-		cut := c.with(clock(c.with()), c.args[0])
-		cut.prepared = []preparedArg{{}, c.prepared[0]}
-		return roundDate(false)(cut)
-	}},
+	{"SYSTIMESTAMP", "[unit precision]", "`SYSDATE`, cut to a unit. With a constant unit it is evaluated once, and so is the run's start.",
+		`SYSTIMESTAMP()`, func(c *call) *term {
+			if len(c.args) == 0 {
+				return now(c)
+			}
+			clock := now
+			if c.args[0].constant != nil {
+				clock = runStart
+			}
+			cut := c.with(clock(c.with()), c.args[0])
+			cut.prepared = []preparedArg{{}, c.prepared[0]}
+			return roundDate(false)(cut)
+		}},
 }
 
 var (

@@ -24,7 +24,8 @@ var encodingFunctions = []function{
 		ints(batch.Bigint, func(s *site) int64 { return int64(crc32.ChecksumIEEE(s.text(0))) })},
 	{"ENC_BASE64", "value bytes", "Standard base64.", `ENC_BASE64('hi') → "aGk="`,
 		texts(func(s *site, dst []byte) []byte { return base64.StdEncoding.AppendEncode(dst, s.text(0)) })},
-	{"DEC_BASE64", "s text", "The binary value that base64 spells.", `TO_CHAR(DEC_BASE64('aGk=')) → "hi"`, decoding("base64", base64.StdEncoding.AppendDecode)},
+	{"DEC_BASE64", "s text", "The binary value that base64 spells.", `TO_CHAR(DEC_BASE64('aGk=')) → "hi"`,
+		decoding("base64", base64.StdEncoding.AppendDecode)},
 	{"ENC_HEX", "value bytes", "Lower-case hex digits.", `ENC_HEX('hi') → "6869"`,
 		texts(func(s *site, dst []byte) []byte { return hex.AppendEncode(dst, s.text(0)) })},
 	{"DEC_HEX", "s text", "The binary value that hex digits spell.", `TO_CHAR(DEC_HEX('6869')) → "hi"`, decoding("hex", hex.AppendDecode)},
@@ -32,7 +33,8 @@ var encodingFunctions = []function{
 		rand.Read(id[:])
 		return id
 	}))},
-	{"UUID5", "name bytes, [namespace uuid = '6ba7b811-9dad-11d1-80b4-00c04fd430c8']", "The uuid (version 5) of a name, the same in every run. The default namespace is that of URLs.",
+	{"UUID5", "name bytes, [namespace uuid = '6ba7b811-9dad-11d1-80b4-00c04fd430c8']",
+		"The uuid (version 5) of a name, the same in every run. The default namespace is that of URLs.",
 		`UUID5('python.org', '6ba7b810-9dad-11d1-80b4-00c04fd430c8') → "886313e1-3b8a-5372-9b90-0c9aee199e5d"`, uuids(5, func(s *site) [16]byte {
 			namespace, message := s.decimal(1).BigEndian(), stateOf[[]byte](s)
 			*message = append(append((*message)[:0], namespace[:]...), s.text(0)...)

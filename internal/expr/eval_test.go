@@ -73,7 +73,8 @@ func TestAs(t *testing.T) {
 		text, as string
 		want     []string
 	}{
-		{"price * quantity", "decimal(18,2)", []string{"40.00", "0.00", "!overflow *: the result for (9999999999.99, 2000000000) does not fit decimal(18,2)"}},
+		{"price * quantity", "decimal(18,2)",
+			[]string{"40.00", "0.00", "!overflow *: the result for (9999999999.99, 2000000000) does not fit decimal(18,2)"}},
 		{"price / 4", "integer", []string{"3", "1", "!overflow"}},
 		{"status", "integer not null", []string{"7", "!conversion", "!null"}},
 		{"status", "string(1)", []string{`"7"`, "!overflow", "null"}},

@@ -126,7 +126,8 @@ func parsePercentFormat(text string) (*format, error) {
 		return 1, nil
 	})
 	if err == nil && !strings.Contains(text, "%") {
-		return nil, fmt.Errorf("the format %s has no part such as %%yyyy; formats like 'YYYY-MM-DD' go with TO_CHAR and TO_DATE", batch.Quote([]byte(text)))
+		return nil, fmt.Errorf("the format %s has no part such as %%yyyy; formats like 'YYYY-MM-DD' go with TO_CHAR and TO_DATE",
+			batch.Quote([]byte(text)))
 	}
 	return f, err
 }
@@ -168,7 +169,8 @@ func (f *format) append(dst []byte, wall int64) []byte {
 	t := civilOf(wall)
 	// The usual fields are worked out at once, which costs less than choosing among them.
 	second := uint32(t.clock / batch.Second)
-	usual := [...]int{yearField: t.year, monthField: t.month, dayField: t.day, hourField: int(second / 3600), minuteField: int(second / 60 % 60), secondField: int(second % 60)}
+	usual := [...]int{yearField: t.year, monthField: t.month, dayField: t.day, hourField: int(second / 3600),
+		minuteField: int(second / 60 % 60), secondField: int(second % 60)}
 	for i := range f.items {
 		item, v := &f.items[i], 0
 		if int(item.field) < len(usual) {

@@ -176,7 +176,8 @@ func (s *site) full(dst []byte) bool {
 }
 
 func (s *site) tooLong() {
-	s.fail(batch.CodeLimit, "the result for %s is too long; the limits are %d MiB a value and %d MiB a batch", s.show(0), maxValueBytes>>20, maxColumnBytes>>20)
+	s.fail(batch.CodeLimit, "the result for %s is too long; the limits are %d MiB a value and %d MiB a batch",
+		s.show(0), maxValueBytes>>20, maxColumnBytes>>20)
 }
 
 // parts makes text that is a part of the first argument, and moves no bytes. f returns byte offsets.

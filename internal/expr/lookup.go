@@ -19,7 +19,8 @@ func (c *compiler) compileLookup(n *Node) *term {
 		return c.fail(n.Offset, "no lookup %q%s", n.Name, hint(n.Name, namesOf(c.Env.Lookups), "lookups"))
 	}
 	signature := c.Env.Lookups[name]
-	return &term{name: name, typ: signature.Result.Nullable(), args: c.declaredArgs(n, name, signature.Args), run: callLookup, varies: true, volatile: true}
+	return &term{name: name, typ: signature.Result.Nullable(), args: c.declaredArgs(n, name, signature.Args),
+		run: callLookup, varies: true, volatile: true}
 }
 
 func callLookup(s *site) *batch.Column {

@@ -31,7 +31,8 @@ var nestedFunctions = []function{
 	{"LENGTH", "array array", "The number of items.", `LENGTH(SPLIT('a,b', ',')) → 2`, itemCount},
 	{"LENGTH", "map map", "The number of keys.", `LENGTH(JSON_MAP('{"a": 1}')) → 1`, itemCount},
 	{"CONTAINS", "array array, value any", "Whether an item equals the value.", `CONTAINS(SPLIT('a,b', ','), 'b') → true`, containsItem},
-	{"CONTAINS", "map map, key text", "Whether the map has the key.", `CONTAINS(JSON_MAP('{"a": 1}'), 'b') → false`, booleans(func(s *site) bool { return findKey(s) >= 0 })},
+	{"CONTAINS", "map map, key text", "Whether the map has the key.", `CONTAINS(JSON_MAP('{"a": 1}'), 'b') → false`,
+		booleans(func(s *site) bool { return findKey(s) >= 0 })},
 	{"MAP_KEYS", "map map", "An array of the keys.", `MAP_KEYS(JSON_MAP('{"a": 1, "b": 2}')) → ["a","b"]`, func(c *call) *term {
 		return mapPart(c, batch.Of(batch.String).Required(), func(m *batch.Column) *batch.Column { return m.Keys })
 	}},
@@ -39,12 +40,16 @@ var nestedFunctions = []function{
 		return mapPart(c, *c.args[0].typ.Elem, func(m *batch.Column) *batch.Column { return m.Items })
 	}},
 	{"SPLIT", "s text, delimiter text", "An array of the parts between delimiters; empty for `''`.", `SPLIT('a,,b', ',') → ["a","","b"]`, split},
-	{"ARRAY_JOIN", "array array, delimiter text", "The items that are not NULL as text, with the delimiter between.", `ARRAY_JOIN(SPLIT('a b', ' '), '+') → "a+b"`, texts(joinItems)},
-	{"JSON_VALUE JSON_EXTRACT", "json text, path path", "The value at a path such as `$.items[0].sku` or `$[\"odd key\"]`, as text; an object or array stays JSON. NULL if it is missing or null. Indexes count from 0.",
+	{"ARRAY_JOIN", "array array, delimiter text", "The items that are not NULL as text, with the delimiter between.",
+		`ARRAY_JOIN(SPLIT('a b', ' '), '+') → "a+b"`, texts(joinItems)},
+	{"JSON_VALUE JSON_EXTRACT", "json text, path path", "The value at a path such as `$.items[0].sku` or `$[\"odd key\"]`, as text; " +
+		"an object or array stays JSON. NULL if it is missing or null. Indexes count from 0.",
 		`JSON_VALUE('{"a": [{"n": 1.50}]}', '$.a[0].n') → "1.50"`, orNull(texts(jsonValue))},
-	{"JSON_ARRAY", "json text", "A JSON array as an `array<string>`, whose items are as `JSON_VALUE` gives them.", `JSON_ARRAY('[1, "b", null]') → ["1","b",null]`,
+	{"JSON_ARRAY", "json text", "A JSON array as an `array<string>`, whose items are as `JSON_VALUE` gives them.",
+		`JSON_ARRAY('[1, "b", null]') → ["1","b",null]`,
 		fromJSON(batch.ArrayOf(batch.Of(batch.String)))},
-	{"JSON_MAP", "json text", "A JSON object as a `map<string>`, likewise.", `JSON_MAP('{"a": 1}') → {"a":"1"}`, fromJSON(batch.MapOf(batch.Of(batch.String)))},
+	{"JSON_MAP", "json text", "A JSON object as a `map<string>`, likewise.",
+		`JSON_MAP('{"a": 1}') → {"a":"1"}`, fromJSON(batch.MapOf(batch.Of(batch.String)))},
 	{"IS_JSON", "s text", "Whether it is valid JSON.", `IS_JSON('{"a": }') → false`, booleans(func(s *site) bool { return json.Valid(s.text(0)) })},
 	{"TO_JSON", "value any", "Any value as JSON text.", `TO_JSON(SPLIT('a,b', ',')) → "[\"a\",\"b\"]"`,
 		texts(func(s *site, dst []byte) []byte { return s.args[0].AppendJSON(dst, s.row) })},

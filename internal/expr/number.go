@@ -8,7 +8,8 @@ import (
 )
 
 var numberFunctions = []function{
-	{"ROUND", "n number, [places int = 0]", "Rounds half away from zero. Negative places are left of the point.", `ROUND(2.675, 2) → 2.68`, rounding(nearest)},
+	{"ROUND", "n number, [places int = 0]", "Rounds half away from zero. Negative places are left of the point.",
+		`ROUND(2.675, 2) → 2.68`, rounding(nearest)},
 	{"TRUNC", "n number, [places int = 0]", "Drops the further digits.", `TRUNC(-1999, -2) → -1900`, rounding(towardsZero)},
 	{"CEIL", "n number", "The least whole number that is not below it.", `CEIL(-1.5) → -1`, rounding(upwards)},
 	{"FLOOR", "n number", "The greatest whole number that is not above it.", `FLOOR(-1.5) → -2`, rounding(downwards)},
@@ -29,7 +30,8 @@ var numberFunctions = []function{
 		return s.decimal(0).Sign()
 	})},
 	{"MOD", "a number, b number", "The remainder, with the sign of `a`; the same as `a % b`.", `MOD(-7, 3) → -1`, arithmetic('%')},
-	{"POWER", "base double, exponent double", "The power, as a double. With a negative base, the exponent is rounded.", `POWER(2, 10) → 1024`, doubles(power)},
+	{"POWER", "base double, exponent double", "The power, as a double. With a negative base, the exponent is rounded.",
+		`POWER(2, 10) → 1024`, doubles(power)},
 	{"SQRT", "n double", "The square root, as a double.", `SQRT(6.25) → 2.5`, doubles(func(s *site) float64 {
 		s.require(s.float(0) >= 0, 0, "0 or more")
 		return math.Sqrt(s.float(0))

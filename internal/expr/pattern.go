@@ -15,7 +15,8 @@ var patternFunctions = []function{
 		booleans(func(s *site) bool { return prepared[*regexp.Regexp](s, 1).Match(s.text(0)) })},
 	{"REG_EXTRACT", "s text, pattern whole, [group int = 1]", "A group of a match of the whole text, or NULL. Group 0 is all of it.",
 		`REG_EXTRACT('AB-12', '.*-(\d+)') → "12"`, orNull(parts(extract))},
-	{"REG_REPLACE", "s text, pattern regexp, new text, [n int = 0]", "Replaces all matches, or the first `n`. In `new`, `$1` to `$9` are groups, `$0` is the match and `\\$` is a dollar sign.",
+	{"REG_REPLACE", "s text, pattern regexp, new text, [n int = 0]",
+		"Replaces all matches, or the first `n`. In `new`, `$1` to `$9` are groups, `$0` is the match and `\\$` is a dollar sign.",
 		`REG_REPLACE('Doe, Jo', '(\w+), (\w+)', '$2 $1') → "Jo Doe"`, texts(replaceMatches)},
 }
 
@@ -25,7 +26,8 @@ func compilePattern(pattern string) (*regexp.Regexp, error) {
 	}
 	compiled, err := regexp.Compile(pattern)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a pattern (%w); the syntax is RE2, without lookaround or back references", batch.Quote([]byte(pattern)), err)
+		return nil, fmt.Errorf("%s is not a pattern (%w); the syntax is RE2, without lookaround or back references",
+			batch.Quote([]byte(pattern)), err)
 	}
 	return compiled, nil
 }

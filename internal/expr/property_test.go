@@ -61,7 +61,8 @@ func (g *generator) expression(kind string, depth int) string {
 	}
 	for range 10 * depth * g.IntN(2) {
 		text := g.compound(depth)
-		if program, err := Compile(text, g.scope); err == nil && (suits(kind, program.Type().Kind) || kind == "flag" && program.Type().Kind.Countable()) {
+		if program, err := Compile(text, g.scope); err == nil &&
+			(suits(kind, program.Type().Kind) || kind == "flag" && program.Type().Kind.Countable()) {
 			return text
 		}
 	}

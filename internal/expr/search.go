@@ -8,7 +8,8 @@ import (
 )
 
 var searchFunctions = []function{
-	{"INSTR", "s text, search text, [start int = 1], [occurrence int = 1], [comparison int]", "The position of a match, or 0. A negative start counts from the end and searches backwards. Either comparison type compares code points.",
+	{"INSTR", "s text, search text, [start int = 1], [occurrence int = 1], [comparison int]",
+		"The position of a match, or 0. A negative start counts from the end and searches backwards. Either comparison type compares code points.",
 		`INSTR('a-b-c', '-', -1) → 4`, integers(func(s *site) int { return s.position(s.int(2), 3) })},
 	{"Index", "s text, search text, occurrence int", "The position of that occurrence, or 0.", `Index('a-b-c', '-', 2) → 4`,
 		integers(func(s *site) int { return s.position(1, 2) })},
@@ -18,7 +19,8 @@ var searchFunctions = []function{
 		booleans(func(s *site) bool { return bytes.HasPrefix(s.text(0), s.text(1)) })},
 	{"ENDS_WITH", "s text, suffix text", "Whether the text ends so.", `ENDS_WITH('a.csv', '.tsv') → false`,
 		booleans(func(s *site) bool { return bytes.HasSuffix(s.text(0), s.text(1)) })},
-	{"Count", "s text, search text, [no_overlap flag = 0]", "Outside an aggregator, the number of matches.", `Count('aaaa', 'aa') → 3`, integers(countMatches)},
+	{"Count", "s text, search text, [no_overlap flag = 0]", "Outside an aggregator, the number of matches.",
+		`Count('aaaa', 'aa') → 3`, integers(countMatches)},
 	{"Field", "s text, delimiter text, first int, [n int = 1]", "`n` fields from the `first`, with the delimiters between them; `''` past the last.",
 		`Field('a,b,c', ',', 2) → "b"`, parts(field)},
 	{"Dcount", "s text, delimiter text", "The number of fields; 0 for `''`.", `Dcount('a,b,c', ',') → 3`, integers(func(s *site) int {
@@ -27,11 +29,14 @@ var searchFunctions = []function{
 		}
 		return min(len(s.text(0)), 1)
 	})},
-	{"REPLACECHR", "case_matters flag?, s text, set set?, c text?", "Each character of the set becomes the first of `c`, or goes if that is NULL or `''`.",
+	{"REPLACECHR", "case_matters flag?, s text, set set?, c text?",
+		"Each character of the set becomes the first of `c`, or goes if that is NULL or `''`.",
 		`REPLACECHR(1, '(555) 01', '() ', NULL) → "55501"`, texts(replaceCharacters)},
-	{"REPLACESTR", "case_matters flag?, s text, old text?..., new text?", "Replaces each `old` by `new`, or removes it if that is NULL or `''`. It goes left to right, and at each place tries the `old`s in order.",
+	{"REPLACESTR", "case_matters flag?, s text, old text?..., new text?",
+		"Replaces each `old` by `new`, or removes it if that is NULL or `''`. It goes left to right, and at each place tries the `old`s in order.",
 		`REPLACESTR(0, '1 Main ST', 'st', 'Street') → "1 Main Street"`, texts(replaceStrings)},
-	{"Change", "s text, old text, new text", "Replaces all matches. An empty `old` changes nothing.", `Change('a::b', '::', '/') → "a/b"`, texts(change)},
+	{"Change", "s text, old text, new text", "Replaces all matches. An empty `old` changes nothing.",
+		`Change('a::b', '::', '/') → "a/b"`, texts(change)},
 	{"Ereplace", "s text, old text, new text", "As `Change`, but an empty `old` puts `new` in front.", `Ereplace('b', '', 'a') → "ab"`,
 		texts(func(s *site, dst []byte) []byte {
 			if len(s.text(1)) == 0 {

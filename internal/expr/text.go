@@ -23,14 +23,16 @@ var textFunctions = []function{
 		return dst
 	})},
 	{"CONCAT", "a text, b text...", "Joins text, and skips NULL unless all are.", `CONCAT('No. ', 7) → "No. 7"`, concat},
-	{"SUBSTR", "s text, start int, [length int]", "The characters from `start`, where 0 is 1 and a negative one counts from the end. A length of 0 or less gives `''`.",
+	{"SUBSTR", "s text, start int, [length int]",
+		"The characters from `start`, where 0 is 1 and a negative one counts from the end. A length of 0 or less gives `''`.",
 		`SUBSTR('warehouse', -5, 3) → "hou"`, parts(func(s *site, text []byte) (int, int) {
 			if start := s.int(1); start < 0 {
 				return s.limited(text, beforeLast(text, -start))
 			}
 			return substring(s, text)
 		})},
-	{"Substrings", "s text, start int, length int", "The same as `s[start, length]`. A start below 1 is 1.", `Substrings('warehouse', 5, 3) → "hou"`, parts(substring)},
+	{"Substrings", "s text, start int, length int", "The same as `s[start, length]`. A start below 1 is 1.",
+		`Substrings('warehouse', 5, 3) → "hou"`, parts(substring)},
 	{"Left", "s text, n int", "The first `n` characters.", `Left('warehouse', 4) → "ware"`,
 		parts(func(s *site, text []byte) (int, int) { return 0, after(text, s.int(1)) })},
 	{"Right", "s text, n int", "The last `n` characters; the same as `s[n]`.", `Right('warehouse', 5) → "house"`,
@@ -41,17 +43,20 @@ var textFunctions = []function{
 		}
 		return utf8.AppendRune(dst, rune(s.int(0)))
 	})},
-	{"ASCII CHRCODE Seq", "s text", "The Unicode code point of the first character; NULL for `''`.", `ASCII('A') → 65`, orNull(integers(func(s *site) int {
-		r, size := utf8.DecodeRune(s.text(0))
-		if size == 0 {
-			s.setNull()
-		}
-		return int(r)
-	}))},
-	{"IS_SPACES", "s text", "Whether it is only blanks, tabs, CR, LF, FF and VT, and not empty.", `IS_SPACES('  ') → true`, consistsOf(whiteSpace.has)},
+	{"ASCII CHRCODE Seq", "s text", "The Unicode code point of the first character; NULL for `''`.",
+		`ASCII('A') → 65`, orNull(integers(func(s *site) int {
+			r, size := utf8.DecodeRune(s.text(0))
+			if size == 0 {
+				s.setNull()
+			}
+			return int(r)
+		}))},
+	{"IS_SPACES", "s text", "Whether it is only blanks, tabs, CR, LF, FF and VT, and not empty.",
+		`IS_SPACES('  ') → true`, consistsOf(whiteSpace.has)},
 	{"Alpha", "s text", "Whether it is only letters, and not empty.", `Alpha('dock7') → false`, consistsOf(unicode.IsLetter)},
 	{"AlNum", "s text", "Whether it is only letters and digits, and not empty.", `AlNum('dock7') → true`, consistsOf(isAlphanumeric)},
-	{"SOUNDEX", "s text", "The American Soundex code of the letters A to Z in it; NULL without any.", `SOUNDEX('Ashcraft') → "A261"`, orNull(texts(soundex))},
+	{"SOUNDEX", "s text", "The American Soundex code of the letters A to Z in it; NULL without any.",
+		`SOUNDEX('Ashcraft') → "A261"`, orNull(texts(soundex))},
 }
 
 func substring(s *site, text []byte) (start, end int) {

@@ -14,7 +14,9 @@ const maxPadding = 1_000_000
 var trimFunctions = []function{
 	{"LTRIM", "s text, [set set = ' ']", "Removes leading characters that are in the set.", `LTRIM('007', '0') → "7"`, trimEnd(true)},
 	{"RTRIM", "s text, [set set = ' ']", "Removes trailing characters that are in the set.", `RTRIM('1.500', '0') → "1.5"`, trimEnd(false)},
-	{"Trim", "s text, [c set], [option option = 'R']", "Removes `c`, or blanks and tabs, from both ends, **and squeezes each inner run to one**. Options: `A` all, `B` both ends, `L` leading, `T` trailing, `R` the default; for white space, `D` as `R`, `E` trailing, `F` leading.",
+	{"Trim", "s text, [c set], [option option = 'R']", "Removes `c`, or blanks and tabs, from both ends, " +
+		"**and squeezes each inner run to one**. Options: `A` all, `B` both ends, `L` leading, `T` trailing, `R` the default; " +
+		"for white space, `D` as `R`, `E` trailing, `F` leading.",
 		`Trim('  New   York ') → "New York"`, trim},
 	{"TrimF", "s text", "Removes leading blanks and tabs.", `TrimF('  a ') → "a "`,
 		parts(func(_ *site, text []byte) (int, int) { return blanksAndTabs.leading(text), len(text) })},
@@ -26,8 +28,10 @@ var trimFunctions = []function{
 		texts(func(s *site, dst []byte) []byte { return appendWithout(dst, s.text(0), whiteSpace) })},
 	{"CompactWhiteSpace", "s text", "Makes each run of white space one blank.", `CompactWhiteSpace('a   b') → "a b"`,
 		texts(func(s *site, dst []byte) []byte { return appendSqueezed(dst, s.text(0), whiteSpace) })},
-	{"LPAD", "s text, width int, [pad text = ' ']", "Pads on the left to `width` characters. Longer text keeps its first `width`.", `LPAD(42, 5, '0') → "00042"`, pad(true)},
-	{"RPAD", "s text, width int, [pad text = ' ']", "Pads on the right to `width` characters. Longer text keeps its first `width`.", `RPAD('ab', 5, '.-') → "ab.-."`, pad(false)},
+	{"LPAD", "s text, width int, [pad text = ' ']", "Pads on the left to `width` characters. Longer text keeps its first `width`.",
+		`LPAD(42, 5, '0') → "00042"`, pad(true)},
+	{"RPAD", "s text, width int, [pad text = ' ']", "Pads on the right to `width` characters. Longer text keeps its first `width`.",
+		`RPAD('ab', 5, '.-') → "ab.-."`, pad(false)},
 	{"PadString", "s text, c text, n int", "Appends `n` times the first character of `c`.", `PadString('ab', '*', 3) → "ab***"`,
 		texts(func(s *site, dst []byte) []byte {
 			return s.appendTimes(append(dst, s.text(0)...), firstCharacter(s.text(1)), s.int(2))

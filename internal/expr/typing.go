@@ -179,7 +179,8 @@ func (c *call) commonType(terms []*term) batch.Type {
 		}
 		next, ok := batch.Common(common, typ)
 		if !ok {
-			c.fail(t.offset, "%s mixes the types %s and %s; convert one with TO_CHAR, TO_DECIMAL, TO_INTEGER or TO_DATE", c.name, common.Kind, typ.Kind)
+			c.fail(t.offset, "%s mixes the types %s and %s; convert one with TO_CHAR, TO_DECIMAL, TO_INTEGER or TO_DATE",
+				c.name, common.Kind, typ.Kind)
 			break
 		}
 		common = next
@@ -202,7 +203,8 @@ func (c *call) unify(terms []*term) ([]*term, batch.Type) {
 	for i, t := range terms {
 		unified[i] = c.convert(t, common)
 		if t.constant != nil && t.typ.Kind == batch.String && unified[i].constant == nil {
-			c.fail(t.offset, "%s is not a %s; write a time as '2026-01-31 14:30:00', or use TO_DATE with a format", batch.Quote(t.constant.Bytes(0)), common)
+			c.fail(t.offset, "%s is not a %s; write a time as '2026-01-31 14:30:00', or use TO_DATE with a format",
+				batch.Quote(t.constant.Bytes(0)), common)
 		}
 	}
 	return unified, common

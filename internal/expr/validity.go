@@ -42,7 +42,8 @@ func parseDataType(name string) (validator, error) {
 		greatest, _ := batch.Pow10(t.Precision).Sub(batch.Wide(1))
 		return exactValidator(greatest.Neg(), greatest, t.Scale), nil
 	}
-	return nil, fmt.Errorf("%s is not a type of IsValid; use one such as int32, uint8, dfloat, decimal[10,2], date or timestamp", batch.Quote([]byte(name)))
+	return nil, fmt.Errorf("%s is not a type of IsValid; use one such as int32, uint8, dfloat, decimal[10,2], date or timestamp",
+		batch.Quote([]byte(name)))
 }
 
 func exactValidator(least, greatest batch.Int128, scale int) validator {

@@ -101,9 +101,10 @@ var advice = map[kafkago.Error]string{
 	kafkago.InvalidTopic:                       "a topic's name is up to 249 letters, digits, '.', '_' and '-'",
 	kafkago.InvalidTransactionTimeout:          "raise the broker's transaction.max.timeout.ms",
 	kafkago.InvalidSessionTimeout:              "keep the session between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
-	kafkago.InconsistentGroupProtocol:          "its members run with another number of shards, or are other programs: stop them, or use their number",
-	kafkago.NonEmptyGroup:                      "stop the processes that are in it first",
-	kafkago.UnsupportedVersion:                 "Kafka 2.4 or later is needed",
+	kafkago.InconsistentGroupProtocol: "its members run with another number of shards, or are other programs: stop them, " +
+		"or use their number",
+	kafkago.NonEmptyGroup:      "stop the processes that are in it first",
+	kafkago.UnsupportedVersion: "Kafka 2.4 or later is needed",
 	kafkago.GroupCoordinatorNotAvailable: "if this lasts, check that there are as many brokers as " +
 		"offsets.topic.replication.factor and transaction.state.log.replication.factor ask for",
 }

@@ -50,7 +50,8 @@ func TestFetchReadsEveryCodec(t *testing.T) {
 		records := []*kgo.Record{
 			{Timestamp: now},
 			{Timestamp: now.Add(-time.Minute), Key: []byte{}, Value: []byte{}},
-			{Timestamp: now, Key: []byte("k"), Value: bytes.Repeat([]byte("value "), 200), Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "null"}}},
+			{Timestamp: now, Key: []byte("k"), Value: bytes.Repeat([]byte("value "), 200),
+				Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "null"}}},
 		}
 		check(t, r.witness(kgo.ProducerBatchCompression(codec)).ProduceSync(r.ctx, records...).FirstErr())
 		sent = append(sent, records...)

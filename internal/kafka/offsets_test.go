@@ -15,7 +15,8 @@ func TestTrimDoesNotWaitForFollowers(t *testing.T) {
 			t.Errorf("the broker may hold the request for %d ms", wait)
 		}
 		reply := request.ResponseKind().(*kmsg.DeleteRecordsResponse)
-		reply.Topics = []kmsg.DeleteRecordsResponseTopic{{Topic: r.name, Partitions: []kmsg.DeleteRecordsResponseTopicPartition{{ErrorCode: kerr.RequestTimedOut.Code}}}}
+		reply.Topics = []kmsg.DeleteRecordsResponseTopic{{Topic: r.name,
+			Partitions: []kmsg.DeleteRecordsResponseTopicPartition{{ErrorCode: kerr.RequestTimedOut.Code}}}}
 		return reply, nil, true
 	})
 	check(t, r.client.Trim(r.ctx, r.name, 0, 1))

@@ -50,7 +50,8 @@ func BenchmarkFlow(b *testing.B) {
 	must(err)
 	source, values := plan.Sources[0], make([]string, batch.Size)
 	for i := range values {
-		values[i] = fmt.Sprintf(`{"id":%d, "unit_price":12.50, "quantity":3, "country":" de", "status":%q}`, i, []string{"TEST", "PAID"}[min(i%50, 1)])
+		values[i] = fmt.Sprintf(`{"id":%d, "unit_price":12.50, "quantity":3, "country":" de", "status":%q}`,
+			i, []string{"TEST", "PAID"}[min(i%50, 1)])
 	}
 	rows := batchtest.Rows(b, source.Ports, values...)
 

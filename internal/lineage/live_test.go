@@ -95,7 +95,8 @@ func TestOutcomesAndTheProducersTrace(t *testing.T) {
 					given = []byte(producer)
 				}
 				parent := lineage.Parent(in.Name, 0, span.Record.Offset, given)
-				if span.TraceID != parent.TraceID().String() || span.Step == "SQ" && span.SpanID != parent.SpanID().String() && span.ParentID != parent.SpanID().String() {
+				if span.TraceID != parent.TraceID().String() || span.Step == "SQ" &&
+					span.SpanID != parent.SpanID().String() && span.ParentID != parent.SpanID().String() {
 					t.Errorf("%+v does not continue %s", span, lineage.Traceparent(parent))
 				}
 				if span.Error != "" || span.Rows != nil {
@@ -150,7 +151,8 @@ steps:
 		}) {
 			t.Errorf("%+v and its other side do not link to each other", span)
 		}
-		if id := span.Record.Offset*3 + int64(span.Record.Partition); span.Step == "counts" && span.Rows[0].String() != fmt.Sprintf("id=%d, n=1", id) {
+		if id := span.Record.Offset*3 + int64(span.Record.Partition); span.Step == "counts" &&
+			span.Rows[0].String() != fmt.Sprintf("id=%d, n=1", id) {
 			t.Errorf("the trace of id %d ends in the row %s", id, span.Rows[0])
 		}
 	}

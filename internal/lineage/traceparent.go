@@ -21,7 +21,8 @@ func Parent(source string, partition int32, offset int64, traceparent []byte) tr
 		return parent
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s:%d:%d", source, partition, offset))
-	return trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID(sum[:16]), SpanID: trace.SpanID(sum[16:24]), TraceFlags: trace.FlagsSampled})
+	return trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID(sum[:16]),
+		SpanID: trace.SpanID(sum[16:24]), TraceFlags: trace.FlagsSampled})
 }
 
 // Traceparent returns the value of Header for a span.

@@ -37,9 +37,10 @@ func meter(file *syntax.File) starlark.StringDict {
 	for name, f := range map[string]func(*budget, *starlark.Thread, starlark.Tuple, []starlark.Tuple) (starlark.Value, error){
 		callName: (*budget).call, operateName: (*budget).operate, operandName: (*budget).operand, copiedName: (*budget).copied,
 	} {
-		builtins[name] = starlark.NewBuiltin(name, func(thread *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
-			return f(thread.Local(budgetKey).(*budget), thread, args, kwargs)
-		})
+		builtins[name] = starlark.NewBuiltin(name,
+			func(thread *starlark.Thread, _ *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
+				return f(thread.Local(budgetKey).(*budget), thread, args, kwargs)
+			})
 	}
 	return builtins
 }
@@ -221,7 +222,8 @@ func (b *budget) copied(_ *starlark.Thread, args starlark.Tuple, _ []starlark.Tu
 
 var (
 	// These builtins make nothing large.
-	cheap = []string{"append", "bool", "count", "endswith", "find", "get", "hasattr", "index", "len", "pop", "range", "setdefault", "startswith", "type"}
+	cheap = []string{"append", "bool", "count", "endswith", "find", "get", "hasattr",
+		"index", "len", "pop", "range", "setdefault", "startswith", "type"}
 	// These print their arguments with all their items.
 	printing = []string{"fail", "json.encode", "json.encode_indent", "json.indent", "print", "repr", "str"}
 )

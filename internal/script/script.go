@@ -130,7 +130,8 @@ func (r *Runner) Transform(row *starlark.Dict) ([]*starlark.Dict, *batch.RowErro
 	for item := range list.Elements() {
 		dict, ok := item.(*starlark.Dict)
 		if !ok {
-			return nil, &batch.RowError{Code: batch.CodeScript, Message: "transform must return None, a dict or a list of dicts, but gave a row of type " + item.Type()}
+			return nil, &batch.RowError{Code: batch.CodeScript,
+				Message: "transform must return None, a dict or a list of dicts, but gave a row of type " + item.Type()}
 		}
 		rows = append(rows, dict)
 	}

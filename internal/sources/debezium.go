@@ -113,9 +113,11 @@ func (s *Source) planEncodings(stated spec.Map[spec.Text]) error {
 		}
 		encoding, possible := debezium.Encoding(entry.Value.Value), debezium.Encodings(s.Ports[i].Type)
 		if len(possible) == 0 {
-			problems = append(problems, entry.Key.Errorf("%s is %s; only a decimal, a timestamp or a string that holds a time of day has an encoding", entry.Key.Value, s.Ports[i].Type))
+			problems = append(problems, entry.Key.Errorf("%s is %s; only a decimal, a timestamp or a string that holds a time of day has an encoding",
+				entry.Key.Value, s.Ports[i].Type))
 		} else if !slices.Contains(possible, encoding) {
-			problems = append(problems, entry.Value.Errorf("the encoding of a %s is one of %s", s.Ports[i].Type.Nullable(), strings.Trim(fmt.Sprint(possible), "[]")))
+			problems = append(problems,
+				entry.Value.Errorf("the encoding of a %s is one of %s", s.Ports[i].Type.Nullable(), strings.Trim(fmt.Sprint(possible), "[]")))
 		}
 		s.Changes.encodings[i] = encoding
 	}
@@ -158,7 +160,8 @@ func (t *tableSchema) columns() (ports batch.Schema, err error) {
 			} else if common, ok := batch.Common(ports[i].Type, typ); ok {
 				ports[i].Type = common
 			} else {
-				return nil, fmt.Errorf("the column %s has been both %s and %s; list the columns under ports, and this one with a type that holds both", field.Name, typ, ports[i].Type)
+				return nil, fmt.Errorf("the column %s has been both %s and %s; "+
+					"list the columns under ports, and this one with a type that holds both", field.Name, typ, ports[i].Type)
 			}
 		}
 	}
@@ -181,7 +184,8 @@ func (c capturedTable) ports(found tableSchema) (batch.Schema, error) {
 	case err != nil:
 		return nil, c.cfg.Topic.Errorf("%v", err)
 	case len(ports) == 0:
-		return nil, c.cfg.Topic.Errorf("%s has no change event with a schema, so its columns are unknown; list them, as in ports: {id: bigint, name: string}", c.source.Topic)
+		return nil, c.cfg.Topic.Errorf("%s has no change event with a schema, so its columns are unknown; "+
+			"list them, as in ports: {id: bigint, name: string}", c.source.Topic)
 	}
 	return ports, nil
 }

@@ -35,7 +35,8 @@ type changeDecoder struct {
 	recordTime int64
 }
 
-var opPort, sourceTimePort, snapshotPort, timestampPort = eventPorts.Index("op"), eventPorts.Index("source.ts_ms"), eventPorts.Index("source.snapshot"), eventPorts.Index("timestamp")
+var opPort, sourceTimePort, snapshotPort, timestampPort = eventPorts.Index("op"),
+	eventPorts.Index("source.ts_ms"), eventPorts.Index("source.snapshot"), eventPorts.Index("timestamp")
 
 func (s *Source) newChangeDecoder() *changeDecoder {
 	d := &changeDecoder{source: s, rows: batch.New(s.Ports), event: make([]*batch.Column, len(eventPorts))}
@@ -43,7 +44,8 @@ func (s *Source) newChangeDecoder() *changeDecoder {
 	d.decoded = slices.Clone(d.columns)
 	var values, keys []schemas.ConnectPort
 	column := func(prefix string, i int) schemas.ConnectPort {
-		return schemas.ConnectPort{Port: batch.Port{Name: prefix + s.Ports[i].Name, Type: s.Ports[i].Type.Nullable()}, Encoding: s.Changes.encodings[i]}
+		return schemas.ConnectPort{Port: batch.Port{Name: prefix + s.Ports[i].Name, Type: s.Ports[i].Type.Nullable()},
+			Encoding: s.Changes.encodings[i]}
 	}
 	aside := func(port schemas.ConnectPort) *batch.Column {
 		port.Lenient = true
@@ -65,7 +67,8 @@ func (s *Source) newChangeDecoder() *changeDecoder {
 		}
 	}
 	d.op = d.event[opPort]
-	d.values, d.keys = schemas.NewConnectDecoder(values, s.format.registry, s.format.text), schemas.NewConnectDecoder(keys, s.format.registry, s.format.text)
+	d.values, d.keys = schemas.NewConnectDecoder(values, s.format.registry,
+		s.format.text), schemas.NewConnectDecoder(keys, s.format.registry, s.format.text)
 	d.values.Inspect = s.Changes.inspect
 	return d
 }
@@ -132,7 +135,8 @@ func (d *changeDecoder) write(bad *batch.RowError) {
 		}
 	default:
 		if bad == nil {
-			bad = &batch.RowError{Code: batch.CodeDecode, Message: fmt.Sprintf("the op is %s, where a change event has c, r, u, d or t; if the connector flattens events, use format: json or avro", batch.Quote(d.op.Bytes(0)))}
+			bad = &batch.RowError{Code: batch.CodeDecode, Message: fmt.Sprintf("the op is %s, where a change event has c, r, u, d or t; "+
+				"if the connector flattens events, use format: json or avro", batch.Quote(d.op.Bytes(0)))}
 		}
 	}
 	if bad != nil {
@@ -178,7 +182,8 @@ func (d *changeDecoder) delete(ctx context.Context, traits debezium.Trait) error
 			return err
 		}
 		if anyNull(key) {
-			d.failures.Add(row, batch.CodeNull, fmt.Sprintf("the delete names no row, as neither its before nor its record key has %v; give the table a primary key, or in PostgreSQL a replica identity",
+			d.failures.Add(row, batch.CodeNull, fmt.Sprintf("the delete names no row, as neither its before nor its record key has %v; "+
+				"give the table a primary key, or in PostgreSQL a replica identity",
 				d.source.Ports.Pick(d.source.Key).Names()))
 		}
 	}
@@ -221,5 +226,6 @@ func (d *changeDecoder) endRow(change batch.Change, traits debezium.Trait) {
 	if stamp := debezium.Stamp(stamps.Data[start:]); stamp.Placed() {
 		version = stamp.Version()
 	}
-	rows.Meta = append(rows.Meta, batch.Meta{Version: version, Position: batch.Position{Source: s.ID, Partition: d.partition, Offset: r.Offset}, Change: change})
+	rows.Meta = append(rows.Meta,
+		batch.Meta{Version: version, Position: batch.Position{Source: s.ID, Partition: d.partition, Offset: r.Offset}, Change: change})
 }

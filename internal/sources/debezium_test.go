@@ -41,8 +41,9 @@ func TestDebeziumMistakes(t *testing.T) {
 }
 
 func productEvent(id int) []byte {
-	return fmt.Appendf(nil, `{"before":null,"after":{"id":%d,"name":"scooter","price":"BAg="},"source":{"version":"2.7.0.Final","connector":"postgresql","name":"shop",`+
-		`"ts_ms":1596001099434,"snapshot":"false","db":"postgres","schema":"inventory","table":"products","txId":601,"lsn":%[1]d,"xmin":null},"op":"c","ts_ms":1596001099500,"transaction":null}`, id)
+	return fmt.Appendf(nil,
+		`{"before":null,"after":{"id":%d,"name":"scooter","price":"BAg="},"source":{"version":"2.7.0.Final","connector":"postgresql","name":"shop",`+
+			`"ts_ms":1596001099434,"snapshot":"false","db":"postgres","schema":"inventory","table":"products","txId":601,"lsn":%[1]d,"xmin":null},"op":"c","ts_ms":1596001099500,"transaction":null}`, id)
 }
 
 func productDecoder(t testing.TB, mentioned string) *RecordDecoder {

@@ -95,7 +95,8 @@ func (c *FileConfig) encoding() (encoding.Encoding, error) {
 	found, err := htmlindex.Get(c.Encoding.Value)
 	switch {
 	case err != nil || found == encoding.Replacement:
-		return nil, c.Encoding.Errorf("%q is not a known encoding; use a name such as utf-8, utf-16le, windows-1252, iso-8859-2, shift_jis or gbk", c.Encoding.Value)
+		return nil, c.Encoding.Errorf("%q is not a known encoding; use a name such as utf-8, utf-16le, windows-1252, iso-8859-2, shift_jis or gbk",
+			c.Encoding.Value)
 	case found == unicode.UTF8:
 		return encoding.Nop, nil // its decoder would replace bad bytes, which are to fail their row
 	}

@@ -38,7 +38,8 @@ func (f *File) planCSV(path string, w *textWindow) error {
 		}
 		for _, name := range columnNames(names, f.cfg.hasHeader()) {
 			if !utf8.ValidString(name) || strings.ContainsRune(name, 0) {
-				return fmt.Errorf("%s: the column name %s is not UTF-8 text; state the file's encoding, such as windows-1252 or utf-16le", path, batch.Quote([]byte(name)))
+				return fmt.Errorf("%s: the column name %s is not UTF-8 text; state the file's encoding, such as windows-1252 or utf-16le",
+					path, batch.Quote([]byte(name)))
 			}
 			f.ports = append(f.ports, batch.Port{Name: name, Type: batch.Of(batch.String)})
 		}
@@ -97,11 +98,13 @@ func (f *File) columnsByName(path string, header sampleRow) (schemas.CSVColumns,
 		}
 		switch found := index.find(port.Name); {
 		case len(found) > 1:
-			return columns, at.Errorf("%s: columns %d and %d are both named %q; rename one, or say header: false to go by position", place, found[0]+1, found[1]+1, port.Name)
+			return columns, at.Errorf("%s: columns %d and %d are both named %q; rename one, or say header: false to go by position",
+				place, found[0]+1, found[1]+1, port.Name)
 		case len(found) == 1:
 			columns.Cells = append(columns.Cells, found[0])
 		case index.count(f.ports) == 0:
-			return columns, at.Errorf("%s: the header %s names none of the ports; check delimiter and encoding, or say header: false if the file has no header", place, batch.Quote(header.text))
+			return columns, at.Errorf("%s: the header %s names none of the ports; "+
+				"check delimiter and encoding, or say header: false if the file has no header", place, batch.Quote(header.text))
 		default:
 			return columns, at.Errorf("%s: the header has no column %q%s", place, port.Name, suggest.Hint(port.Name, names))
 		}

@@ -129,7 +129,8 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := folderOf(t, "a.csv", text)
 			wantFileLines(t, fileLines(t, dir, "file: a.csv"), `{"id":"1","full_name":"Zoë"}`, `{"id":"2","full_name":"a,b;c"}`)
-			wantFileLines(t, fileLines(t, dir, "file: a.csv, ports: {Full_Name: string, id: integer}"), `{"Full_Name":"Zoë","id":1}`, `{"Full_Name":"a,b;c","id":2}`)
+			wantFileLines(t, fileLines(t, dir, "file: a.csv, ports: {Full_Name: string, id: integer}"),
+				`{"Full_Name":"Zoë","id":1}`, `{"Full_Name":"a,b;c","id":2}`)
 		})
 	}
 }
@@ -141,8 +142,10 @@ func TestTextFiles(t *testing.T) {
 		files, want  []string
 	}{
 		{"bad lines", "file: a.csv" + typed, []string{"a.csv", "id,name\n1,\"two\nlines\"\nx,b\n3\n4,\"open\n5,\xff\n6,f\n"}, []string{
-			`{"id":1,"name":"two\nlines"}`, `{"id":null,"name":"b"} a.csv:4: column "id": "x"`, "a.csv:5: the row has 1 of 2", "a.csv:6: a quoted cell", "a.csv:7: column \"name\": \"\\xff\" is not UTF-8", `{"id":6,"name":"f"}`}},
-		{"long separators", `file: a.csv, header: false, quote: none, delimiter: "+|", line_end: "&|\n", nulls: [""]` + typed, []string{"a.csv", "1+|\"a\nb+|x&|\r\n2+|+|y&|\r\n"},
+			`{"id":1,"name":"two\nlines"}`, `{"id":null,"name":"b"} a.csv:4: column "id": "x"`, "a.csv:5: the row has 1 of 2",
+			"a.csv:6: a quoted cell", "a.csv:7: column \"name\": \"\\xff\" is not UTF-8", `{"id":6,"name":"f"}`}},
+		{"long separators", `file: a.csv, header: false, quote: none, delimiter: "+|", line_end: "&|\n", nulls: [""]` + typed,
+			[]string{"a.csv", "1+|\"a\nb+|x&|\r\n2+|+|y&|\r\n"},
 			[]string{`{"id":1,"name":"\"a\nb"}`, `{"id":2,"name":null}`}},
 		{"no header or ports", "file: a.csv, header: false", []string{"a.csv", "1|a\n2|b\n"}, []string{`{"column_1":"1","column_2":"a"}`, `"b"`}},
 		{"one column", "file: a.csv", []string{"a.csv", "name\na\nb;c\nd\n\"\"\n"}, []string{`{"name":"a"}`, `{"name":"b;c"}`, `"d"`, `""`}},
@@ -150,20 +153,26 @@ func TestTextFiles(t *testing.T) {
 		{"words for a name", "file: a.csv, ports: {unit_price: double}", []string{"a.csv", "Unit Price\n1.5\n"}, []string{`{"unit_price":1.5}`}},
 		{"European", "file: a.csv, encoding: windows-1252, date_order: dmy, decimal_comma: true, ports: {d: date, n: double, s: string}",
 			[]string{"a.csv", "d;n;s\n03.05.2026;1,5;\x80\n"}, []string{`{"d":"2026-05-03","n":1.5,"s":"€"}`}},
-		{"ambiguous values", "file: a.csv, ports: {d: date, n: double}", []string{"a.csv", "d;n\n03/05/2026;1\n;1,5\n;NULL\n"}, []string{"date_order", "decimal_comma", "list it in nulls"}},
+		{"ambiguous values", "file: a.csv, ports: {d: date, n: double}", []string{"a.csv", "d;n\n03/05/2026;1\n;1,5\n;NULL\n"},
+			[]string{"date_order", "decimal_comma", "list it in nulls"}},
 		{"ambiguous delimiter", "file: a.csv", []string{"a.csv", "a;b,c\n1;2,3\n"}, []string{"state the delimiter"}},
-		{"misspelled port", "file: a.csv" + typed, []string{"a.csv", "id,nme\n"}, []string{`t.yaml:1:36: a.csv:1: the header has no column "name"; did you mean "nme"?`}},
+		{"misspelled port", "file: a.csv" + typed, []string{"a.csv", "id,nme\n"},
+			[]string{`t.yaml:1:36: a.csv:1: the header has no column "name"; did you mean "nme"?`}},
 		{"header is missing", "file: a.csv" + typed, []string{"a.csv", "1,a\n"}, []string{"header: false"}},
 		{"column twice", "file: a.csv", []string{"a.csv", "a,a\n1,2\n"}, []string{`columns 1 and 2 are both named "a"`}},
-		{"glob", `file: "*.csv*"` + typed, []string{"b.csv.gz", gzipped("name;id\nb;2\n"), "a.csv", "id,name\n1,a\n", "c.csv", "", ".a.csv.swp", "\x00"}, []string{`{"id":1,"name":"a"}`, `{"id":2,"name":"b"}`}},
-		{"later file has more", `file: "*.csv"`, []string{"a.csv", "a,b\n", "b.csv", "a,b,c\n"}, []string{`b.csv:1: the first file has no column "c"`}},
+		{"glob", `file: "*.csv*"` + typed, []string{"b.csv.gz", gzipped("name;id\nb;2\n"), "a.csv", "id,name\n1,a\n",
+			"c.csv", "", ".a.csv.swp", "\x00"}, []string{`{"id":1,"name":"a"}`, `{"id":2,"name":"b"}`}},
+		{"later file has more", `file: "*.csv"`, []string{"a.csv", "a,b\n", "b.csv", "a,b,c\n"},
+			[]string{`b.csv:1: the first file has no column "c"`}},
 		{"no match", `file: "*.csv"`, nil, []string{"no file matches"}},
 		{"cut gzip", "file: a.csv.gz", []string{"a.csv.gz", gzipped("a,b\n1,2\n")[:25]}, []string{"cut short"}},
 		{"spreadsheet", "file: a.xlsx", []string{"a.xlsx", "PK"}, []string{"save it as CSV"}},
 		{"JSON Lines", "file: a.jsonl" + typed, []string{"a.jsonl", "{\"id\":1}\r\n\n{\"id\":\"x\",\"name\":\"b\"}\n{\n{\"id\":4}"},
 			[]string{`{"id":1,"name":null}`, `{"id":null,"name":"b"} a.jsonl:3: field "id"`, "a.jsonl:4: the JSON ends", `{"id":4,`}},
-		{"JSON keys", "file: a.jsonl", []string{"a.jsonl", "{\"a\":1}\n{\"b\":[2]}\n" + strings.Repeat("\n", windowBytes) + `{"c":3}`}, []string{`{"a":"1","b":null}`, `{"a":null,"b":"[2]"}`, `field "c": the first lines lack it`}},
-		{"JSON array", "file: a.json" + typed, []string{"a.json", "[\n {\"id\": 1,\n  \"name\": \"}\\\"\"},\n {\"id\": x}, {\"id\": 3}\n]\n"}, []string{`{"id":1,"name":"}\""}`, "a.json:4: invalid JSON", `{"id":3,`}},
+		{"JSON keys", "file: a.jsonl", []string{"a.jsonl", "{\"a\":1}\n{\"b\":[2]}\n" + strings.Repeat("\n", windowBytes) + `{"c":3}`},
+			[]string{`{"a":"1","b":null}`, `{"a":null,"b":"[2]"}`, `field "c": the first lines lack it`}},
+		{"JSON array", "file: a.json" + typed, []string{"a.json", "[\n {\"id\": 1,\n  \"name\": \"}\\\"\"},\n {\"id\": x}, {\"id\": 3}\n]\n"},
+			[]string{`{"id":1,"name":"}\""}`, "a.json:4: invalid JSON", `{"id":3,`}},
 	} {
 		t.Run(c.name, func(t *testing.T) { wantFileLines(t, fileLines(t, folderOf(t, c.files...), c.fields), c.want...) })
 	}
@@ -172,7 +181,8 @@ func TestTextFiles(t *testing.T) {
 func TestLinesPastTheLimit(t *testing.T) {
 	long := strings.Repeat("x", MaxLineBytes+windowBytes)
 	dir := folderOf(t, "a.csv", "a,b\n1,\"open\n2,"+long+"\n3,c\n4\n")
-	wantFileLines(t, fileLines(t, dir, "file: a.csv"), "a.csv:2: a quoted cell", "a.csv:3: the line is longer than the limit of 16 MiB", `{"a":"3","b":"c"}`, "a.csv:5")
+	wantFileLines(t, fileLines(t, dir, "file: a.csv"), "a.csv:2: a quoted cell",
+		"a.csv:3: the line is longer than the limit of 16 MiB", `{"a":"3","b":"c"}`, "a.csv:5")
 }
 
 // Rows with quotes and line breaks fall across the edges of the buffer, and reading resumes behind any of them.
@@ -196,7 +206,8 @@ func TestLargeCSVAndResume(t *testing.T) {
 	for _, skipped := range []int{0, 12_345, 30_000, 44_444, 60_000} {
 		var got [][]string
 		err := eachFileRow(t, f, positions[skipped], func(r *FileReader, b *batch.Batch, row int, failure string) {
-			got, positions = append(got, []string{string(b.Columns[0].Bytes(row)), string(b.Columns[1].Bytes(row))}), append(positions, b.Meta[row].Position)
+			got, positions = append(got, []string{string(b.Columns[0].Bytes(row)), string(b.Columns[1].Bytes(row))}), append(positions,
+				b.Meta[row].Position)
 			if failure != "" || !bytes.HasPrefix(r.Raw(row), b.Columns[0].Bytes(row)) {
 				t.Fatalf("the line %q: %s", r.Raw(row), failure)
 			}
@@ -210,14 +221,16 @@ func TestLargeCSVAndResume(t *testing.T) {
 	if err := os.Chtimes(f.Path(1), time.Time{}, time.Unix(1, 0)); err != nil {
 		t.Fatal(err)
 	}
-	if touched, _ := planFileText(dir, `file: "*", header: false`); same.Fingerprint() != f.Fingerprint() || touched.Fingerprint() == f.Fingerprint() {
+	if touched, _ := planFileText(dir, `file: "*", header: false`); same.Fingerprint() != f.Fingerprint() ||
+		touched.Fingerprint() == f.Fingerprint() {
 		t.Error("the fingerprint should change with a file's time, and only then")
 	}
 }
 
 func avroFile(t *testing.T, fields string, records ...any) string {
 	var file bytes.Buffer
-	w, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &file, CompressionName: "snappy", Schema: `{"type":"record","name":"R","fields":[` + fields + `]}`})
+	w, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &file, CompressionName: "snappy",
+		Schema: `{"type":"record","name":"R","fields":[` + fields + `]}`})
 	if err != nil || w.Append(records) != nil {
 		t.Fatal("goavro refused the file", err)
 	}
@@ -236,7 +249,8 @@ func TestAvroFiles(t *testing.T) {
 
 	f, _ := planFileText(dir, "file: 1.avro")
 	var offsets []int64
-	err := eachFileRow(t, f, batch.Position{Offset: 1}, func(_ *FileReader, b *batch.Batch, row int, _ string) { offsets = append(offsets, b.Meta[row].Offset) })
+	err := eachFileRow(t, f, batch.Position{Offset: 1},
+		func(_ *FileReader, b *batch.Batch, row int, _ string) { offsets = append(offsets, b.Meta[row].Offset) })
 	if err != nil || !slices.Equal(offsets, []int64{2}) {
 		t.Errorf("resumed with the records %v, %v", offsets, err)
 	}
@@ -252,7 +266,8 @@ func TestPublicCSVCases(t *testing.T) {
 		lines := fileLines(t, dir, "file: csvs/"+strings.TrimSuffix(filepath.Base(path), "json")+"csv")
 		var got, want []map[string]string
 		expected, err := os.ReadFile(path)
-		if err = errors.Join(err, json.Unmarshal(expected, &want), json.Unmarshal([]byte("["+strings.Join(lines, ",")+"]"), &got)); err != nil || !reflect.DeepEqual(got, want) {
+		if err = errors.Join(err, json.Unmarshal(expected, &want), json.Unmarshal([]byte("["+strings.Join(lines, ",")+"]"), &got)); err != nil ||
+			!reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v, %v", path, lines, err)
 		}
 	}
@@ -303,7 +318,8 @@ func BenchmarkCSVFile(b *testing.B) {
 		random := rand.New(rand.NewPCG(1, 2))
 		text := []byte("id,customer,quantity,price,status,city,email,at\n")
 		for i := range 100_000 {
-			text = fmt.Appendf(text, "%d,%d,%d,%.2f,SHIPPED,%s,customer%[2]d@example.com,2026-01-%02[6]d 10:30:00\n", i, random.IntN(1e6), random.IntN(20), random.Float64()*500, city, 1+i%28)
+			text = fmt.Appendf(text, "%d,%d,%d,%.2f,SHIPPED,%s,customer%[2]d@example.com,2026-01-%02[6]d 10:30:00\n",
+				i, random.IntN(1e6), random.IntN(20), random.Float64()*500, city, 1+i%28)
 		}
 		f, err := planFileText(folderOf(b, "a.csv", string(text)),
 			`file: a.csv, ports: {id: bigint, customer: bigint, quantity: integer, price: "decimal(12,2)", status: string, city: string, email: string, at: timestamp}`)

@@ -24,7 +24,8 @@ const (
 	keptOfLongLine = 1 << 10
 )
 
-var errLongLine = &batch.RowError{Code: batch.CodeLimit, Message: fmt.Sprintf("the line is longer than the limit of %d MiB; check line_end", MaxLineBytes>>20)}
+var errLongLine = &batch.RowError{Code: batch.CodeLimit,
+	Message: fmt.Sprintf("the line is longer than the limit of %d MiB; check line_end", MaxLineBytes>>20)}
 
 // A textWindow is the part of a file's text that is in memory.
 type textWindow struct {

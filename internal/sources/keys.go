@@ -70,7 +70,8 @@ func (k *keyDecoder) decodeKey(ctx context.Context, key []byte) error {
 		}
 	}
 	if len(k.key) > 1 {
-		return &batch.RowError{Code: batch.CodeDecode, Message: fmt.Sprintf("it needs the ports %v, as a JSON object or an Avro record", k.ports.Names())}
+		return &batch.RowError{Code: batch.CodeDecode,
+			Message: fmt.Sprintf("it needs the ports %v, as a JSON object or an Avro record", k.ports.Names())}
 	}
 	return k.decodeSingle(key)
 }

@@ -170,7 +170,8 @@ func (s *Source) planEventTime(cfg *Config) (err error) {
 		return err
 	}
 	if t := s.Ports[s.eventTime].Type; !t.Kind.Temporal() {
-		return cfg.EventTime.Errorf("event_time needs a timestamp or a date, but %s is %s; declare it as a timestamp under ports", cfg.EventTime.Value, t)
+		return cfg.EventTime.Errorf("event_time needs a timestamp or a date, but %s is %s; declare it as a timestamp under ports",
+			cfg.EventTime.Value, t)
 	}
 	s.Timed = true
 	return nil

@@ -82,7 +82,8 @@ func (s *Source) planAvro(ctx context.Context, cfg *Config, env Env) (err error)
 			return err
 		}
 	case env.Input == "":
-		return cfg.Topic.Errorf("with no registry, the ports of %s are unknown; give --input %s=FILE, or name an .avsc file in schema", s.Topic, s.Step)
+		return cfg.Topic.Errorf("with no registry, the ports of %s are unknown; give --input %s=FILE, or name an .avsc file in schema",
+			s.Topic, s.Step)
 	default:
 		return nil // the stand-in has the ports
 	}

@@ -79,7 +79,8 @@ func TestValues(t *testing.T) {
 		{"ports: {a: x}", func(s sample) any { return s.Ports[0].Value.Value.Value }, "x"},
 		{"text: x", func(s sample) any { return s.Every }, Value[time.Duration]{Value: time.Second}},
 		{"every: 1d12h", func(s sample) any { return s.Every }, Value[time.Duration]{Pos{"f", 1, 8}, 36 * time.Hour}},
-		{"{mode: append, count: 1_000, on: True, share: 1e-3, size: 1.5GB}", func(s sample) any { return s.Inner }, sampleInline{"append", 1000, true, 0.001, 3 << 29}},
+		{"{mode: append, count: 1_000, on: True, share: 1e-3, size: 1.5GB}",
+			func(s sample) any { return s.Inner }, sampleInline{"append", 1000, true, 0.001, 3 << 29}},
 		{"size: 512", func(s sample) any { return s.Inner.Size }, Size(512)},
 		{"list: ['a', \"b\", c]", func(s sample) any { return []byte{s.List[0].Quote, s.List[1].Quote, s.List[2].Quote} }, []byte{'\'', '"', 0}},
 	} {
@@ -131,7 +132,8 @@ f:5:8: share: ".nan" is not a number
 f:6:7: size: "4X" is not a size; write one such as 512MB or 4GB
 f:7:8: every: "-1s" is not a duration; write one such as 500ms, 30s, 5m, 1h30m or 7d`},
 		{"ports:\n  a: {type: x}\n  b: {valeu: x}", "f:2:6: a needs the field \"value\"\nf:3:7: unknown field \"valeu\"; did you mean \"value\"?"},
-		{"text: [a]\nmap: a\nlist:\n", "f:1:7: text takes a single value, but this is a list\nf:2:6: map takes a map of name: value, but this is a single value\nf:3:1: list has no value"},
+		{"text: [a]\nmap: a\nlist:\n", "f:1:7: text takes a single value, but this is a list\n" +
+			"f:2:6: map takes a map of name: value, but this is a single value\nf:3:1: list has no value"},
 		{"- a", "f:1:1: the file takes a map of name: value, but this is a list"},
 		{"text: a\nlist: b\ntext: c", `f:3:1: "text" is given twice; the first is on line 1`},
 		{"map:\n\ta: b", "f:2:1: YAML does not allow tabs here; indent with spaces"},
@@ -151,9 +153,11 @@ f:7:8: every: "-1s" is not a duration; write one such as 500ms, 30s, 5m, 1h30m o
 		{"text: a || ': ' || b", `f:1:7: YAML takes ": " for the end of a field's name; write "a || ': ' || b"`},
 		{"text: `a b` + 1", "f:1:7: a YAML value cannot start with `; write \"`a b` + 1\""},
 		{"text: !ISNULL(a)\n", `f:1:7: a YAML value cannot start with !; write "!ISNULL(a)"`},
-		{"map: {password: 'hunter2' x}", "f:1:17: YAML ends a value that starts with a quote at the closing quote; put the whole value in double quotes"},
+		{"map: {password: 'hunter2' x}",
+			"f:1:17: YAML ends a value that starts with a quote at the closing quote; put the whole value in double quotes"},
 		{"text: a ${NONE}", "f:1:9: the environment variable NONE is not set; set it, or write ${NONE:-default}"},
-		{"count: ${SECRET}\nmode: ${SECRET}", "f:1:8: count: the value of ${SECRET} is not valid here\nf:2:7: mode cannot be \"${SECRET}\"; choose from append, replace"},
+		{"count: ${SECRET}\nmode: ${SECRET}",
+			"f:1:8: count: the value of ${SECRET} is not valid here\nf:2:7: mode cannot be \"${SECRET}\"; choose from append, replace"},
 		{"list: &a [*a]", "f:1:11: no anchor of this name stands above; define it with &, or put the value in double quotes"},
 		{"map: {<<: a}", "f:1:11: << merges maps, but this is a single value"},
 		{"text: a\n---\ntext: b", "f:2:1: a file holds one YAML document; remove this line, or move what follows it"},
@@ -171,7 +175,8 @@ f:7:8: every: "-1s" is not a duration; write one such as 500ms, 30s, 5m, 1h30m o
 }
 
 func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{"text: |\n  a\nlist: [a, 'b', \"c\\n\"]", "map: &m {a: f(b, c)}\neither: {<<: *m}", "? a\n: !!str ${HOST}\n---\n- >-\n  x"} {
+	for _, seed := range []string{"text: |\n  a\nlist: [a, 'b', \"c\\n\"]",
+		"map: &m {a: f(b, c)}\neither: {<<: *m}", "? a\n: !!str ${HOST}\n---\n- >-\n  x"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -190,7 +195,8 @@ func FuzzDecode(f *testing.F) {
 }
 
 func TestAManglingShowsNoSecret(t *testing.T) {
-	for _, text := range []string{"password: !hunter2", "client_secret: !hunter2", `"token": !hunter2`, "password:\n  @hunter2", "url: !http://me:hunter2@host"} {
+	for _, text := range []string{"password: !hunter2", "client_secret: !hunter2",
+		`"token": !hunter2`, "password:\n  @hunter2", "url: !http://me:hunter2@host"} {
 		err := Decode("f.yaml", []byte(text+"\n"), &struct{}{}, nil)
 		if err == nil || !strings.Contains(err.Error(), "put the whole value in double quotes") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v", text, err)

@@ -45,7 +45,8 @@ var dialects = map[string]*dialect{"postgres": postgres, "postgresql": postgres,
 // Open reads a connection's URL.
 func Open(name, address string) (*DB, error) {
 	// A parser's own message may quote the URL, and with it the password.
-	malformed := fmt.Errorf("%s must be a URL such as postgres://user:password@host:5432/database, with options that its driver knows, and any special character of a password percent-encoded", name)
+	malformed := fmt.Errorf("%s must be a URL such as postgres://user:password@host:5432/database, with options that its driver knows, "+
+		"and any special character of a password percent-encoded", name)
 	u, err := url.Parse(address)
 	if err != nil || u.Fragment != "" {
 		return nil, malformed
@@ -133,7 +134,8 @@ func (db *DB) explain(ctx context.Context, err error) error {
 	case passing:
 		return fmt.Errorf("%s is not available: %w", where, cause)
 	case badLogin:
-		return retry.Permanent(fmt.Errorf("%s refused the login of %q; check the user and the password in its URL, and that the user may connect from here", where, db.user))
+		return retry.Permanent(fmt.Errorf("%s refused the login of %q; check the user and the password in its URL, "+
+			"and that the user may connect from here", where, db.user))
 	}
 	return retry.Permanent(fmt.Errorf("%s: %w", where, cause))
 }

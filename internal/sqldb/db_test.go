@@ -52,7 +52,8 @@ func onPostgres(t *testing.T) *server {
 func onMySQL(t *testing.T) *server {
 	d := services.MySQL(t)
 	return &server{d, t, opened(t, d.URL), d.Name, "(SELECT CAST(seq AS SIGNED) AS n FROM seq_1_to_%d) AS s",
-		"BEGIN NOT ATOMIC FOR p IN (SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()) DO KILL p.id; END FOR; END"}
+		"BEGIN NOT ATOMIC FOR p IN (SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()) DO " +
+			"KILL p.id; END FOR; END"}
 }
 
 func onBoth(t *testing.T, test func(*server)) {
@@ -106,7 +107,8 @@ func (s *server) checkTypes(cases []typeCase) {
 		s.Exec(fmt.Sprintf("CREATE TABLE %s (v %s NULL); INSERT INTO %[1]s VALUES (%[3]s), (NULL)", table, c.sqlType, c.literal))
 		ports, lines := readAll(s.T, s.db, table, nil)
 		fails := strings.HasPrefix(c.want, "column")
-		if ports[0].Type.String() != c.port || lines[1] != `{"v":null}` || !fails && lines[0] != `{"v":`+c.want+`}` || fails && !strings.HasPrefix(lines[0], c.want) {
+		if ports[0].Type.String() != c.port || lines[1] != `{"v":null}` ||
+			!fails && lines[0] != `{"v":`+c.want+`}` || fails && !strings.HasPrefix(lines[0], c.want) {
 			s.Errorf("%s: got %s as %s, want %s as %s", c.sqlType, lines, ports[0].Type, c.want, c.port)
 		} else if !fails {
 			match := Match{Relation: must(describe(s.Context(), s.db, table, nil)), Columns: []int{0, 0}, Keys: 1, Only: -1}
@@ -187,12 +189,14 @@ func TestValuesAreBound(t *testing.T) {
 		fmt.Sprintf(`{"s":%q,"n":2,"d":1234567890123456789012.34,"at":"2020-07-17T16:00:22.5Z","day":"2020-07-17","yes":true}`, hostile))
 	values := func(name string) *batch.Column { return given.Columns[given.Ports.Index(name)] }
 	check := func(t *testing.T, db *DB) {
-		_, lines := readAll(t, db, "SELECT CONCAT(name, $$s) AS v FROM t WHERE n = $$n AND d = $$d AND at = $$at AND day = $$day AND $$yes AND name <> '$$s'; -- $$s", values)
+		_, lines := readAll(t, db, "SELECT CONCAT(name, $$s) AS v FROM t WHERE n = $$n AND d = $$d AND at = $$at AND day = $$day AND $$yes AND "+
+			"name <> '$$s'; -- $$s", values)
 		if want := fmt.Sprintf(`{"v":%q}`, "a"+hostile); len(lines) != 1 || lines[0] != want {
 			t.Errorf("got %s, want %s", lines, want)
 		}
 	}
-	const rows = "INSERT INTO t VALUES ('a', 2, '1234567890123456789012.34', '2020-07-17 18:00:22.5', '2020-07-17'), ('b', 2, '1234567890123456789012.35', '2020-07-17 18:00:22.5', '2020-07-17')"
+	const rows = "INSERT INTO t VALUES ('a', 2, '1234567890123456789012.34', '2020-07-17 18:00:22.5', '2020-07-17'), ('b', 2, " +
+		"'1234567890123456789012.35', '2020-07-17 18:00:22.5', '2020-07-17')"
 	const table = "CREATE TABLE t (name text, n integer, d decimal(30,2), at %s, day date)"
 	onBoth(t, func(s *server) {
 		s.Exec(fmt.Sprintf(table, map[*dialect]string{postgres: "timestamp", mySQL: "datetime(6)"}[s.db.dialect]) + ";" + rows)
@@ -209,7 +213,8 @@ func TestValuesAreBound(t *testing.T) {
 func TestNamesAreQuoted(t *testing.T) {
 	onBoth(t, func(s *server) {
 		q, name := s.db.dialect.quote, "Odd \"`; name"
-		s.Exec("CREATE TABLE " + q(name) + " (" + q("select") + " integer PRIMARY KEY, " + q("a\"`b") + " integer); INSERT INTO " + q(name) + " VALUES (1, 2)")
+		s.Exec("CREATE TABLE " + q(name) + " (" + q("select") + " integer PRIMARY KEY, " +
+			q("a\"`b") + " integer); INSERT INTO " + q(name) + " VALUES (1, 2)")
 		if _, lines := readAll(s.T, s.db, s.schema+"."+name, nil); fmt.Sprint(lines) != "[{\"select\":1,\"a\\\"`b\":2}]" {
 			s.Errorf("got %s", lines)
 		}
@@ -223,7 +228,8 @@ func TestMatchOrdersAndSurvivesOddKeys(t *testing.T) {
 	onBoth(t, func(s *server) {
 		latin := map[*dialect]string{mySQL: "CHARACTER SET latin1"}[s.db.dialect]
 		s.Exec("CREATE TABLE t (a integer, b varchar(9) " + latin + ", v integer, live boolean);" +
-			"INSERT INTO t VALUES (1, 'x', NULL, true), (1, 'x', 5, true), (1, 'x', 9, false), (1, 'x', 7, true), (1, 'y', 1, true), (2, 'x', 2, true)")
+			"INSERT INTO t VALUES (1, 'x', NULL, true), (1, 'x', 5, true), (1, 'x', 9, false), (1, 'x', 7, true), (1, 'y', 1, " +
+			"true), (2, 'x', 2, true)")
 		m := Match{Relation: must(describe(s.Context(), s.db, "t", nil)), Columns: []int{0, 1, 2}, Keys: 2, Order: []SortColumn{{2, true}}, Only: 3}
 		keys := batchtest.Rows(s.T, m.Ports[:2], `{"a":1,"b":"x"}`, `{"a":2,"b":"y"}`, `{"a":3,"b":"😀"}`, `{"a":3,"b":"\u0000"}`)
 		for n := range batch.Size {
@@ -330,7 +336,8 @@ func TestRefusalsAreClearAndHoldNoSecret(t *testing.T) {
 			{s.db, "SELECT 1 AS twice, 2 AS twice", "column"},
 		} {
 			_, err := describe(ctx, c.db, c.what, nil)
-			if _, placed := errors.AsType[*spec.Problem](err); !placed || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+			if _, placed := errors.AsType[*spec.Problem](err); !placed ||
+				!strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 				s.Errorf("%s: got %v, want %q", c.what, err, c.want)
 			}
 		}

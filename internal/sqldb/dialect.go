@@ -46,7 +46,8 @@ type syntax struct {
 	dollarQuotes    bool
 }
 
-var clickHouse = &dialect{name: "ClickHouse", syntax: syntax{nameQuotes: "``", backslashEscape: true, escapesInNames: true, hashComments: true, nestedComments: true}}
+var clickHouse = &dialect{name: "ClickHouse",
+	syntax: syntax{nameQuotes: "``", backslashEscape: true, escapesInNames: true, hashComments: true, nestedComments: true}}
 
 type trait uint8
 

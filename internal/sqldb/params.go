@@ -103,7 +103,8 @@ func (s *syntax) dollarSize(text string, afterWord bool) int {
 	param := paramName.FindString(text)
 	if tag := dollarQuote.FindString(text); tag != "" && s.dollarQuotes {
 		if closing := strings.Index(text[len(tag):], tag); closing >= 0 {
-			if after := text[len(tag)+closing:]; param == "" || !paramName.MatchString(after) && !strings.ContainsAny(text[:len(tag)+closing], "'\n") {
+			if after := text[len(tag)+closing:]; param == "" || !paramName.MatchString(after) &&
+				!strings.ContainsAny(text[:len(tag)+closing], "'\n") {
 				return closing + 2*len(tag)
 			}
 		}

@@ -76,7 +76,8 @@ func TestSQLServerValues(t *testing.T) {
 		if err := cells[0].(*cell).Scan(values[name]); err != nil {
 			t.Fatal(err)
 		}
-		want := map[string]string{"UNIQUEIDENTIFIER": `"01234567-89ab-cdef-0123-456789abcdef"`, "MONEY": "-1.2500", "BIT": "true", "TIME": `"08:30:00.5"`, "DATETIMEOFFSET": `"2026-01-31T07:30:00.5Z"`}
+		want := map[string]string{"UNIQUEIDENTIFIER": `"01234567-89ab-cdef-0123-456789abcdef"`, "MONEY": "-1.2500",
+			"BIT": "true", "TIME": `"08:30:00.5"`, "DATETIMEOFFSET": `"2026-01-31T07:30:00.5Z"`}
 		if got := batchtest.Values(r.rows.Columns[0])[0]; got != want[name] {
 			t.Errorf("%s: got %s, want %s", name, got, want[name])
 		}

@@ -47,7 +47,8 @@ var postgres = &dialect{
 		case strings.HasPrefix(server.Code, "28"):
 			return badLogin, server
 		// Lost connections, conflicts, a lack of resources, and a server that is stopping or starting.
-		case slices.ContainsFunc([]string{"0800", "40", "53", "55P03", "57P0"}, func(class string) bool { return strings.HasPrefix(server.Code, class) }):
+		case slices.ContainsFunc([]string{"0800", "40", "53", "55P03", "57P0"},
+			func(class string) bool { return strings.HasPrefix(server.Code, class) }):
 			return passing, server
 		}
 		return refused, server
@@ -68,7 +69,8 @@ var postgres = &dialect{
 	primaryKey: func(s *statement, table []string) {
 		s.add(`SELECT a.attname FROM pg_index i CROSS JOIN unnest(i.indkey) WITH ORDINALITY AS k(attnum, place)
 			JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
-			WHERE i.indrelid = `, s.bindText(s.dialect.quoteTable(table)), `::text::regclass AND i.indisprimary AND k.place <= i.indnkeyatts ORDER BY k.place`)
+			WHERE i.indrelid = `, s.bindText(s.dialect.quoteTable(table)),
+			`::text::regclass AND i.indisprimary AND k.place <= i.indnkeyatts ORDER BY k.place`)
 	},
 	mostParams: 30_000,
 }

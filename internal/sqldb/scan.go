@@ -49,14 +49,16 @@ func (r *Relation) visitRows(ctx context.Context, rows *sql.Rows, fields []field
 	cells := result.start(fields)
 	for rows.Next() {
 		if result.rows.Len() == 0 {
-			if names, _ := rows.Columns(); !slices.EqualFunc(names, fields, func(name string, f field) bool { return f.name == "" || f.name == name }) {
+			if names, _ := rows.Columns(); !slices.EqualFunc(names, fields,
+				func(name string, f field) bool { return f.name == "" || f.name == name }) {
 				return retry.Permanent(errors.New("the query's columns have changed since the run began; run it again"))
 			}
 		}
 		if err := rows.Scan(cells...); err != nil {
 			return r.DB.explain(ctx, err)
 		}
-		if result.rows.Meta = append(result.rows.Meta, batch.Meta{Time: batch.NoTime}); result.rows.Len() == batch.Size || result.bytes >= batchBytes {
+		if result.rows.Meta = append(result.rows.Meta, batch.Meta{Time: batch.NoTime}); result.rows.Len() == batch.Size ||
+			result.bytes >= batchBytes {
 			if err := result.flush(visit); err != nil {
 				return err
 			}

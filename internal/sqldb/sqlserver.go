@@ -24,7 +24,8 @@ var sqlServer = &dialect{
 	judge: func(err error) (verdict, error) {
 		server, answered := errors.AsType[mssql.Error](err)
 		switch {
-		case errors.As(err, new(mssql.StreamError)), errors.As(err, new(mssql.ServerError)), answered && slices.Contains(sqlServerPassing, server.Number):
+		case errors.As(err, new(mssql.StreamError)), errors.As(err, new(mssql.ServerError)), answered &&
+			slices.Contains(sqlServerPassing, server.Number):
 			return passing, err
 		case answered && server.Number == sqlServerBadLogin:
 			return badLogin, err
@@ -37,7 +38,8 @@ var sqlServer = &dialect{
 		"INT": typed(batch.Integer, sorts), "BIGINT": typed(batch.Bigint, sorts), "DECIMAL": typed(batch.Decimal, sorts),
 		"MONEY": {batch.DecimalOf(19, 4), 0}, "SMALLMONEY": {batch.DecimalOf(10, 4), 0},
 		"REAL": typed(batch.Double, 0), "FLOAT": typed(batch.Double, 0),
-		"CHAR": typed(batch.String, 0), "VARCHAR": typed(batch.String, 0), "NCHAR": typed(batch.String, sorts), "NVARCHAR": typed(batch.String, sorts),
+		"CHAR": typed(batch.String, 0), "VARCHAR": typed(batch.String, 0),
+		"NCHAR": typed(batch.String, sorts), "NVARCHAR": typed(batch.String, sorts),
 		"BINARY": typed(batch.Binary, sorts), "VARBINARY": typed(batch.Binary, sorts), "IMAGE": typed(batch.Binary, 0),
 		"GEOGRAPHY": typed(batch.Binary, 0), "GEOMETRY": typed(batch.Binary, 0), "HIERARCHYID": typed(batch.Binary, 0),
 		"UNIQUEIDENTIFIER": typed(batch.UUID, sorts|guid), "DATE": typed(batch.Date, sorts), "TIME": typed(batch.String, timeOfDay|opaque),

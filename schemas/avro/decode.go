@@ -23,7 +23,8 @@ var (
 	errBranch   = bad("the data names a branch that its union does not have")
 	errUTF8     = bad("the string is not valid UTF-8")
 	errTooDeep  = &batch.RowError{Code: batch.CodeLimit, Message: fmt.Sprintf("it nests deeper than the limit of %d", MaxDepth)}
-	errTooMany  = &batch.RowError{Code: batch.CodeLimit, Message: fmt.Sprintf("it claims more items than the limit of %d, plus %d for each byte of the record", spareValues, valuesPerByte)}
+	errTooMany  = &batch.RowError{Code: batch.CodeLimit,
+		Message: fmt.Sprintf("it claims more items than the limit of %d, plus %d for each byte of the record", spareValues, valuesPerByte)}
 )
 
 func bad(format string, args ...any) *batch.RowError {

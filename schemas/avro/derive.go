@@ -44,7 +44,8 @@ func Derive(name string, ports batch.Schema) ([]byte, error) {
 
 func (r *derivedRecord) add(path []string, port batch.Port) error {
 	if !validName.MatchString(path[0]) {
-		return fmt.Errorf("the port %q cannot be an Avro field, whose name has only letters, digits and underscores, and no digit first; rename it", port.Name)
+		return fmt.Errorf("the port %q cannot be an Avro field, whose name has only letters, digits and underscores, and no digit first; rename it",
+			port.Name)
 	}
 	at := slices.IndexFunc(r.Fields, func(f *derivedField) bool { return f.Name == path[0] })
 	if at < 0 {

@@ -93,7 +93,8 @@ func (h *shaper) shape(s *Schema, path string, inItems bool) (*shape, error) {
 	default:
 		out.scalar = s.scalarType()
 		if out.scalar.Precision > batch.MaxPrecision {
-			err = fmt.Errorf("field %q is a %s, and a decimal holds at most %d digits; write it with fewer, or read a topic with a schema that leaves the field out",
+			err = fmt.Errorf("field %q is a %s, and a decimal holds at most %d digits; "+
+				"write it with fewer, or read a topic with a schema that leaves the field out",
 				portName(path), s, batch.MaxPrecision)
 		}
 	}

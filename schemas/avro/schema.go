@@ -27,7 +27,8 @@ const (
 	kindUnion
 )
 
-var kindNames = [...]string{"null", "boolean", "int", "long", "float", "double", "bytes", "string", "record", "enum", "array", "map", "fixed", "union"}
+var kindNames = [...]string{"null", "boolean", "int", "long", "float", "double",
+	"bytes", "string", "record", "enum", "array", "map", "fixed", "union"}
 
 const (
 	durationSize = 12

@@ -32,7 +32,8 @@ type Field struct {
 // Type returns the nullable type that holds the field.
 func (f *Field) Type() (batch.Type, error) {
 	if f.Semantic == Decimal && (f.Precision > batch.MaxPrecision || f.Scale > batch.MaxPrecision) {
-		return batch.Type{}, fmt.Errorf("the column %s is a decimal(%d,%d), and a decimal holds at most %d digits; list the columns under ports, and this one as a string or a smaller decimal",
+		return batch.Type{}, fmt.Errorf("the column %s is a decimal(%d,%d), and a decimal holds at most %d digits; "+
+			"list the columns under ports, and this one as a string or a smaller decimal",
 			f.Name, f.Precision, f.Scale, batch.MaxPrecision)
 	}
 	return f.typeOf(f.Wire), nil

@@ -130,7 +130,8 @@ func (s Stamp) Version() batch.Int128 {
 	place, be := s[placeAt:], binary.BigEndian
 	if len(place) == binlogSize {
 		// Only events of one second need telling apart, so the lowest bits of the file's number do.
-		return batch.LogVersion(s.Millis(), uint64(be.Uint32(place))<<52|be.Uint64(place[4:])<<16&(1<<52-1)|uint64(min(be.Uint32(place[binlogRowAt:]), 1<<16-1)))
+		return batch.LogVersion(s.Millis(),
+			uint64(be.Uint32(place))<<52|be.Uint64(place[4:])<<16&(1<<52-1)|uint64(min(be.Uint32(place[binlogRowAt:]), 1<<16-1)))
 	}
 	var head [10]byte
 	if copy(head[:], place); len(place) >= len(head) {

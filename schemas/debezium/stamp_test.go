@@ -14,7 +14,8 @@ func stampOf(t *testing.T, traits Trait, produced int64, source string) Stamp {
 func TestPlacesGiveOrderAndVersions(t *testing.T) {
 	for connector, sources := range map[string][]string{
 		"postgresql": {`"lsn":255`, `"lsn":256`, `"lsn":9223372036854775807`},
-		"mysql":      {`"file":"bin.000009","pos":900,"row":3`, `"file":"bin.000009","pos":4294967296,"row":0`, `"file":"bin.000010","pos":4,"row":0`},
+		"mysql": {`"file":"bin.000009","pos":900,"row":3`, `"file":"bin.000009","pos":4294967296,"row":0`,
+			`"file":"bin.000010","pos":4,"row":0`},
 		"sqlserver": {
 			`"commit_lsn":"00000027:00000758:0005"`,
 			`"commit_lsn":"00000027:00000ac0:0007","change_lsn":"00000027:00000100:0002","event_serial_no":2`,
@@ -28,7 +29,8 @@ func TestPlacesGiveOrderAndVersions(t *testing.T) {
 				t.Errorf("%s: %s is not before %s", connector, sources[i-1], sources[i])
 			}
 			meta := batch.Meta{Version: newer.Version()}
-			if at, _ := meta.RecordTime(); !older.Version().Less(meta.Version) || meta.Derived() || at.UnixMilli() != 5 || uint16(meta.Version.Lo) != 0 {
+			if at, _ := meta.RecordTime(); !older.Version().Less(meta.Version) ||
+				meta.Derived() || at.UnixMilli() != 5 || uint16(meta.Version.Lo) != 0 {
 				t.Errorf("%s: %s has the version %v, after %v", connector, sources[i], meta.Version, older.Version())
 			}
 		}

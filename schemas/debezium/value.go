@@ -173,8 +173,9 @@ func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
 	}
 	// A count's size does not tell its unit: 1970-01-01 08:00 in microseconds is a day in November in milliseconds.
 	if v.perSecond == 0 {
-		return &batch.RowError{Code: batch.CodeConversion, Message: fmt.Sprintf("with no schema, the unit of the time %d is not known; state it under the source's encodings: "+
-			"millis for a column with up to 3 decimal places, micros for 4 to 6 (PostgreSQL's default), or nanos", n)}
+		return &batch.RowError{Code: batch.CodeConversion,
+			Message: fmt.Sprintf("with no schema, the unit of the time %d is not known; state it under the source's encodings: "+
+				"millis for a column with up to 3 decimal places, micros for 4 to 6 (PostgreSQL's default), or nanos", n)}
 	}
 	micros, ok := batch.ToMicros(n, v.perSecond)
 	if !ok || micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
@@ -246,7 +247,8 @@ func (v *Conversion) AppendBytes(c *batch.Column, value []byte, scale int64) *ba
 		return overflow("a decimal needs 1 to %d bytes and a scale within ±%[1]d", maxDecimal)
 	}
 	if v.port == batch.Decimal && scale > batch.MaxPrecision && c.Type.Kind == batch.Decimal {
-		return overflow("its schema gives it %d decimal places, and a decimal holds at most %d digits; declare the port as a string", scale, batch.MaxPrecision)
+		return overflow("its schema gives it %d decimal places, and a decimal holds at most %d digits; declare the port as a string",
+			scale, batch.MaxPrecision)
 	}
 	var wide [16]byte
 	if len(value) > len(wide) || scale < 0 || scale > batch.MaxPrecision {

@@ -64,7 +64,8 @@ func (c *testCase) sessions(w *window, rows, at string, group []column) {
 	gap, opens, session := c.ticks(pick(c, 1, 2, 3, 5, 8)), c.name("c"), c.name("c")
 	keys := each(group, sqlName)
 	inOrder, ofSession := prefixed("PARTITION BY", keys...)+" ORDER BY "+at, prefixed("PARTITION BY", append(keys, session)...)
-	marked := c.with("SELECT *, ifNull(%[1]s - lagInFrame(%[1]s) OVER (%[2]s ROWS 1 PRECEDING) >= %[3]d, 1) AS %[4]s FROM %[5]s", at, inOrder, gap.Microseconds(), opens, rows)
+	marked := c.with("SELECT *, ifNull(%[1]s - lagInFrame(%[1]s) OVER (%[2]s ROWS 1 PRECEDING) >= %[3]d, 1) AS %[4]s FROM %[5]s",
+		at, inOrder, gap.Microseconds(), opens, rows)
 	numbered := c.with("SELECT *, sum(%s) OVER (%s RANGE UNBOUNDED PRECEDING) AS %s FROM %s", opens, inOrder, session, marked)
 	w.yaml = fmt.Sprintf("{session: %s}", gap)
 	w.table = c.with("SELECT *, min(%[1]s) OVER (%[2]s) AS %[3]s, max(%[1]s) OVER (%[2]s) + %[4]d AS %[5]s FROM %[6]s",
@@ -95,7 +96,8 @@ func (c *testCase) aggregate(in relation) (formula, kind) {
 		sql, result = function+value+")", x.kind
 	case "min_by", "max_by":
 		more, result = ", "+by.formula().ours, x.kind
-		sql = fmt.Sprintf("%s(if(%s IS NULL, NULL, %s), (assumeNotNull(%[2]s), assumeNotNull(%[4]s)))", map[string]string{"min_by": "argMin", "max_by": "argMax"}[name], by.sql, value, x.sql)
+		sql = fmt.Sprintf("%s(if(%s IS NULL, NULL, %s), (assumeNotNull(%[2]s), assumeNotNull(%[4]s)))",
+			map[string]string{"min_by": "argMin", "max_by": "argMax"}[name], by.sql, value, x.sql)
 	case "first", "last":
 		if in.arrival == "" {
 			return c.aggregate(in)
@@ -111,7 +113,8 @@ func (c *testCase) aggregate(in relation) (formula, kind) {
 		}
 		sql = fmt.Sprintf("quantileExactInclusive(%d / 100)(toFloat64(%s))", percent, value)
 	case "variance", "stddev":
-		sql = fmt.Sprintf("if(count(%s) < 2, NULL, %s(toFloat64(%[1]s)))", value, map[string]string{"variance": "varSampStable", "stddev": "stddevSampStable"}[name])
+		sql = fmt.Sprintf("if(count(%s) < 2, NULL, %s(toFloat64(%[1]s)))", value,
+			map[string]string{"variance": "varSampStable", "stddev": "stddevSampStable"}[name])
 	}
 	return formula{function + x.formula().ours + more + condition + ")", sql}, result
 }
@@ -143,7 +146,8 @@ func (c *testCase) pivot(in relation) (relation, bool) {
 		}
 		return fmt.Sprintf("%sIf(%s, %s = '%s')", function, value.sql, name.sql, port.port)
 	})
-	return c.grouped(in, "pivot", fmt.Sprintf("name_port: %s, value_port: %s, names: %s, aggregate: %s", name.port, value.port, portList(ports), function), ports, sql)
+	return c.grouped(in, "pivot",
+		fmt.Sprintf("name_port: %s, value_port: %s, names: %s, aggregate: %s", name.port, value.port, portList(ports), function), ports, sql)
 }
 
 // grouped draws the groups and the window of a step whose ports are these SQL aggregates.
@@ -170,7 +174,8 @@ func (c *testCase) grouped(in relation, operator, config string, ports []column,
 		items = append(items, cast(aggregates[i], port.kind)+" AS "+port.sql)
 	}
 	out.columns, out.step = slices.Concat(keys, ports), c.step([]relation{in}, operator, "{"+config+"}")
-	out.table = c.with("%s FROM %s %s", prefixed("SELECT", append(each(keys, sqlName), items...)...), table, prefixed("GROUP BY", each(keys, sqlName)...))
+	out.table = c.with("%s FROM %s %s", prefixed("SELECT", append(each(keys, sqlName), items...)...),
+		table, prefixed("GROUP BY", each(keys, sqlName)...))
 	return c.offer(out)
 }
 

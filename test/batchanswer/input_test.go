@@ -31,7 +31,8 @@ func (c *testCase) source() {
 	for i, k := range []kind{whole, whole, text, whole, decimal, double, instant} {
 		in.columns = append(in.columns, column{[]string{"id", "g", "s", "v", "d", "x", "at"}[i], c.name("c"), k})
 	}
-	r := relation{columns: in.columns, changes: c.IntN(5) < 2, time: in.columns[6].sql, arrival: c.name("c"), cutsTies: true, serial: in.partitions == 1}
+	r := relation{columns: in.columns, changes: c.IntN(5) < 2, time: in.columns[6].sql,
+		arrival: c.name("c"), cutsTies: true, serial: in.partitions == 1}
 	r.keyedRecords, r.rows = r.changes, pick(c, 0, 3, 20, 40, 40, 60, 60, 100, 100, 150)
 	disorder, lateness, key := pick(c, 0, 2, 5, 40), "none", ""
 	if c.IntN(4) > 0 {

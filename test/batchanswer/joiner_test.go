@@ -35,7 +35,8 @@ func (c *testCase) joiner(detail relation) (relation, bool) {
 	if c.oneIn(2) {
 		master, detail = detail, master
 	}
-	out := relation{rows: (master.rows + 4) * (detail.rows + 4) / 4, clauses: master.clauses + detail.clauses + 2, revises: master.revises || detail.revises}
+	out := relation{rows: (master.rows + 4) * (detail.rows + 4) / 4,
+		clauses: master.clauses + detail.clauses + 2, revises: master.revises || detail.revises}
 	match, on := c.drawMatch(master, detail)
 	if out.rows > mostRows || out.clauses > mostClauses || len(match) == 0 {
 		return detail, false
@@ -78,7 +79,8 @@ func (c *testCase) joiner(detail relation) (relation, bool) {
 	}
 	c.read[master.step], c.read[detail.step], out.step = true, true, c.step(nil, "joiner", "{"+config+"}")
 	out.table = c.with("%s FROM %s %s JOIN %s ON %s", prefixed("SELECT", items...), detail.table,
-		map[string]string{"normal": "INNER", "master_outer": "LEFT", "detail_outer": "RIGHT", "full_outer": "FULL"}[joinType], master.table, strings.Join(conditions, " AND "))
+		map[string]string{"normal": "INNER", "master_outer": "LEFT", "detail_outer": "RIGHT", "full_outer": "FULL"}[joinType],
+		master.table, strings.Join(conditions, " AND "))
 	return c.offer(out)
 }
 

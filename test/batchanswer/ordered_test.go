@@ -33,7 +33,8 @@ func (c *testCase) rank(in relation) (relation, bool) {
 		return port.port + direction
 	})
 	index, place := column{"RANKINDEX", c.name("c"), whole}, c.name("c")
-	out.step = c.step([]relation{in}, "rank", fmt.Sprintf("{%s: %d, by: %s, then_by: [%s], group_by: %s}", end, limit, by.port, yaml, portList(group)), drop...)
+	out.step = c.step([]relation{in}, "rank",
+		fmt.Sprintf("{%s: %d, by: %s, then_by: [%s], group_by: %s}", end, limit, by.port, yaml, portList(group)), drop...)
 	out.table = c.with("SELECT *, %s AS %s, row_number() OVER (%s) AS %s FROM %s QUALIFY %[4]s <= %[6]d",
 		cast("rank() OVER ("+over(group, order)+")", whole), index.sql, over(group, append(order, cut...)), place, in.table, limit)
 	out.columns = append(without(in.columns, append(drop, index)...), index)
@@ -100,7 +101,8 @@ func (c *testCase) sorter(in relation) (relation, bool) {
 		return in, false
 	}
 	w := c.window(in, nil, true)
-	step := c.step([]relation{in}, "sorter", fmt.Sprintf("{by: %s, distinct: %t, window: %s}", portList(c.some(in.of(exactKinds...), 1, 2)), distinct, w.yaml))
+	step := c.step([]relation{in}, "sorter",
+		fmt.Sprintf("{by: %s, distinct: %t, window: %s}", portList(c.some(in.of(exactKinds...), 1, 2)), distinct, w.yaml))
 	out := relation{columns: in.columns, time: in.time, identity: in.identity, table: w.table, rows: in.rows, clauses: in.clauses + 1}
 	if distinct {
 		out = c.only(out, in.columns, w.start)

@@ -159,7 +159,8 @@ func (c *testCase) unionWithAny(in relation) (relation, bool) {
 }
 
 func (c *testCase) union(a, b relation) (relation, bool) {
-	out := relation{changes: a.changes, keyedRecords: a.keyedRecords, revises: a.revises || b.revises, rows: a.rows + b.rows, clauses: a.clauses + b.clauses}
+	out := relation{changes: a.changes, keyedRecords: a.keyedRecords, revises: a.revises ||
+		b.revises, rows: a.rows + b.rows, clauses: a.clauses + b.clauses}
 	for _, port := range slices.Concat(a.columns, b.columns) {
 		if i := named(out.columns, port.port); i < 0 {
 			out.columns = append(out.columns, column{port.port, c.name("c"), port.kind})

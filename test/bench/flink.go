@@ -64,7 +64,8 @@ func buildFlink(ctx context.Context, classes string) (string, error) {
 	if _, err := os.Stat(jars); err != nil {
 		log.Printf("Fetching Flink into %s (once)", jars)
 		partial := jars + ".partial"
-		if err := command(exec.CommandContext(ctx, "mvn", "-q", "-B", "-f", pomFile, "dependency:copy-dependencies", "-DoutputDirectory="+partial)); err != nil {
+		if err := command(exec.CommandContext(ctx, "mvn", "-q", "-B", "-f", pomFile,
+			"dependency:copy-dependencies", "-DoutputDirectory="+partial)); err != nil {
 			return "", err
 		}
 		if err := os.Rename(partial, jars); err != nil {

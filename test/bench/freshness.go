@@ -99,7 +99,8 @@ func (s *stack) measureFreshness(ctx context.Context, binary, setting string, db
 	}
 	const columns = "order_id, toInt64(total * 100), country, email"
 	if err := db.agree(ctx, "SELECT "+columns+" FROM feed",
-		"SELECT "+columns+" FROM (SELECT * REPLACE (upper(trimBoth(country)) AS country), unit_price * quantity AS total FROM "+live.view+")"); err != nil {
+		"SELECT "+columns+" FROM (SELECT * REPLACE (upper(trimBoth(country)) AS country), unit_price * quantity AS total FROM "+
+			live.view+")"); err != nil {
 		return f, err
 	}
 	slices.Sort(delays)
@@ -162,7 +163,8 @@ func watch(ctx context.Context, db clickHouse, records int, deadline time.Time) 
 			continue
 		}
 		settled := slices.Min(last.rows[:])
-		counts, err := db.query(ctx, fmt.Sprintf("SELECT order_id %% %d AS p, count() FROM feed WHERE order_id >= %d GROUP BY p", partitions, settled*partitions))
+		counts, err := db.query(ctx,
+			fmt.Sprintf("SELECT order_id %% %d AS p, count() FROM feed WHERE order_id >= %d GROUP BY p", partitions, settled*partitions))
 		if err != nil {
 			return nil, err
 		}

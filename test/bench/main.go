@@ -83,7 +83,8 @@ func parseFlags(args []string) (opts options, err error) {
 	flags.IntVar(&opts.orders, "orders", 10_000_000, "records in each topic")
 	flags.IntVar(&opts.events, "events", defaultEvents, "compare: records in the topic of Nexmark")
 	flags.IntVar(&opts.runs, "runs", 0, "timed runs of each figure (default 3 for compare, 1 for wide)")
-	names := flags.String("workloads", "*", "compare: the workloads to run, as names or patterns with *; * leaves out nexmark, which is all its queries")
+	names := flags.String("workloads", "*",
+		"compare: the workloads to run, as names or patterns with *; * leaves out nexmark, which is all its queries")
 	peerNames := flags.String("peers", flinkName+","+kafkaEngineName, "compare: the peers to run, or none")
 	flags.StringVar(&opts.binary, "streamer", "bin/streamer", "the binary to time, or none")
 	flags.StringVar(&opts.dir, "keep", "", "keep the topics and logs in this `folder`, and use them again")

@@ -67,7 +67,8 @@ func TestCheckFindsWrongTables(t *testing.T) {
 		right      bool
 	}{
 		{"the answer", "SELECT * FROM answer", true},
-		{"other column types", "SELECT * REPLACE (toNullable(city) AS city, toDecimal128(total, 4) AS total, toDateTime64(ordered_at, 6) AS ordered_at) FROM answer", true},
+		{"other column types", "SELECT * REPLACE (toNullable(city) AS city, toDecimal128(total, 4) AS total, toDateTime64(ordered_at, " +
+			"6) AS ordered_at) FROM answer", true},
 		{"a row lost", "SELECT * FROM answer LIMIT 1, 1000", false},
 		{"a row doubled", "SELECT * FROM answer UNION ALL SELECT * FROM answer LIMIT 1", false},
 		{"a value changed", "SELECT * REPLACE (total + (order_id < 10) AS total) FROM answer", false},

@@ -13,13 +13,14 @@ const (
 	defaultEvents = 3_000_000
 )
 
-var nexmarkEvents = topic{name: "nexmark", view: "nexmark", partition: "rowNumberInAllBlocks()", schema: "schemas/nexmark.avsc", fields: slices.Concat(
-	[]field{long, long, long},
-	[]field{text, text, text, text, text},             // a person's
-	[]field{text, text, long, long, long, long, long}, // an auction's
-	[]field{long, long, long, text, text},             // a bid's
-	[]field{text},
-)}
+var nexmarkEvents = topic{name: "nexmark", view: "nexmark", partition: "rowNumberInAllBlocks()",
+	schema: "schemas/nexmark.avsc", fields: slices.Concat(
+		[]field{long, long, long},
+		[]field{text, text, text, text, text},             // a person's
+		[]field{text, text, long, long, long, long, long}, // an auction's
+		[]field{long, long, long, text, text},             // a bid's
+		[]field{text},
+	)}
 
 const (
 	bidTime     = "toUnixTimestamp64Milli(date_time)"
@@ -61,7 +62,8 @@ var nexmarkQueries = []workload{
 		FROM (SELECT bidder, arraySort(groupArray(date_time)) AS all_times FROM default.bids GROUP BY bidder)
 		ARRAY JOIN arraySplit((t, pause) -> pause >= 10000, all_times, arrayDifference(arrayMap(toUnixTimestamp64Milli, all_times))) AS times`),
 	nexmarkQuery("q13", "auction, bidder, price, "+bidTime+", value", "SELECT *, toString(auction % 10000) AS value FROM default.bids").
-		after("CREATE TABLE side_input ENGINE = MergeTree ORDER BY key AS SELECT toInt64(number) AS key, toString(number) AS value FROM numbers(10000)"),
+		after("CREATE TABLE side_input ENGINE = MergeTree ORDER BY key AS SELECT toInt64(number) AS key, " +
+			"toString(number) AS value FROM numbers(10000)"),
 	nexmarkQuery("q18", "auction, bidder, "+bidTime+", "+knownBid,
 		"SELECT * FROM default.bids ORDER BY date_time DESC LIMIT 1 BY auction, bidder"),
 	nexmarkQuery("q19", "auction, _place, price, "+knownBid,

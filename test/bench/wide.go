@@ -125,7 +125,8 @@ func (w wide) measure(ctx context.Context, g group, c chain, b *book) error {
 	}
 	for i, r := range c.rows() {
 		result := wideResult{g.key(r), small[i], large[i]}
-		log.Printf("%s, %s rows: %.2f s, %.2f s of CPU, %.0f MB", result.Row, count(large[i].Records), large[i].Seconds, large[i].CPU, large[i].PeakMB)
+		log.Printf("%s, %s rows: %.2f s, %.2f s of CPU, %.0f MB", result.Row,
+			count(large[i].Records), large[i].Seconds, large[i].CPU, large[i].PeakMB)
 		if err := b.record(func(r *results) { r.addWide(result) }); err != nil {
 			return err
 		}

@@ -89,7 +89,8 @@ func clickHouseOrders(ctx context.Context, z *wideSize, name string) (prepared, 
 
 // valueBytes stands for the size of a table of orders, which each database stores in its own way.
 func (z *wideSize) valueBytes(ctx context.Context) (bytes int64, err error) {
-	sum, err := z.views.query(ctx, "SELECT sum(40 + length(status) + length(country) + length(city) + length(email) + length(ifNull(note, ''))) FROM orders")
+	sum, err := z.views.query(ctx,
+		"SELECT sum(40 + length(status) + length(country) + length(city) + length(email) + length(ifNull(note, ''))) FROM orders")
 	if err == nil {
 		_, err = fmt.Sscan(sum, &bytes)
 	}

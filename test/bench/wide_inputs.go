@@ -180,7 +180,8 @@ func (s *stack) evict(topic string) error {
 		return fmt.Errorf("the topic %s has no files in %s", topic, s.path("kafka"))
 	}
 	for _, segment := range segments {
-		if err := command(exec.Command("dd", "of="+segment, "oflag=nocache", "conv=notrunc,nocreat,fdatasync", "count=0", "status=none")); err != nil {
+		if err := command(exec.Command("dd", "of="+segment, "oflag=nocache",
+			"conv=notrunc,nocreat,fdatasync", "count=0", "status=none")); err != nil {
 			return err
 		}
 	}

@@ -109,7 +109,8 @@ func (f *feed) copyTopics(ctx context.Context, suffixes []string) error {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", f.topic(suffix), err)
 		}
-		for _, statement := range []string{"ALTER TABLE records DROP PARTITION '" + suffix + "'", "INSERT INTO records FORMAT JSONCompactEachRow\n" + rows.String()} {
+		for _, statement := range []string{"ALTER TABLE records DROP PARTITION '" + suffix + "'",
+			"INSERT INTO records FORMAT JSONCompactEachRow\n" + rows.String()} {
 			if _, err := f.query(ctx, statement); err != nil {
 				return err
 			}
@@ -133,7 +134,8 @@ func (c *cluster) readTopic(ctx context.Context, topic string, visit func(*kgo.R
 		}
 	}
 	// A partition may end in a transaction's marker.
-	client, err := c.client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(250*time.Millisecond))
+	client, err := c.client(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(), kgo.FetchMaxWait(250*time.Millisecond))
 	if err != nil {
 		return err
 	}
@@ -159,7 +161,8 @@ func (c *cluster) readTopic(ctx context.Context, topic string, visit func(*kgo.R
 }
 
 // offsets waits until every partition of a topic answers.
-func offsets(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error), topic string) (map[int32]kadm.ListedOffset, error) {
+func offsets(ctx context.Context, list func(context.Context, ...string) (kadm.ListedOffsets, error),
+	topic string) (map[int32]kadm.ListedOffset, error) {
 	var listed kadm.ListedOffsets
 	err := eventually(ctx, time.Second, func() (err error) {
 		listed, err = list(ctx, topic)

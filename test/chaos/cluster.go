@@ -91,7 +91,8 @@ func (c *cluster) client(options ...kgo.Opt) (*kgo.Client, error) {
 	for _, broker := range c.brokers {
 		addresses = append(addresses, broker.address)
 	}
-	return kgo.NewClient(append(options, kgo.SeedBrokers(addresses...), kgo.MetadataMinAge(500*time.Millisecond), kgo.MetadataMaxAge(5*time.Second))...)
+	return kgo.NewClient(append(options, kgo.SeedBrokers(addresses...),
+		kgo.MetadataMinAge(500*time.Millisecond), kgo.MetadataMaxAge(5*time.Second))...)
 }
 
 func (c *cluster) close() {

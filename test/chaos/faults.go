@@ -27,7 +27,8 @@ func (f *feed) faults() []func(*rand.Rand) fault {
 	add := func(kind, part string, least, most time.Duration, do nodeFault) {
 		deck = append(deck, func(r *rand.Rand) fault {
 			n, d := f.nodes[r.IntN(len(f.nodes))], between(r, least, most)
-			return fault{kind, fmt.Sprintf(" (%v) %s", d, n.name), n.name + part, func(ctx context.Context) (bool, error) { return do(ctx, n, d), nil }}
+			return fault{kind, fmt.Sprintf(" (%v) %s", d, n.name), n.name + part,
+				func(ctx context.Context) (bool, error) { return do(ctx, n, d), nil }}
 		})
 	}
 	add("kill -9", "", 0, pastSession, restartAfter((*node).kill))
@@ -142,7 +143,8 @@ func (c *cluster) faults() []func(*rand.Rand) fault {
 	}
 	return []func(*rand.Rand) fault{
 		ofBroker("kill -9 a broker", (*server).kill, (*server).start),
-		ofBroker("freeze a broker", func(b *server) { b.signal(syscall.SIGSTOP) }, func(b *server, _ context.Context) error { return b.Signal(syscall.SIGCONT) }),
+		ofBroker("freeze a broker", func(b *server) { b.signal(syscall.SIGSTOP) },
+			func(b *server, _ context.Context) error { return b.Signal(syscall.SIGCONT) }),
 		func(r *rand.Rand) fault {
 			return outage(r, "kill -9 Redis", c.redis.name, func() { c.redis.kill() }, c.redis.start)
 		},

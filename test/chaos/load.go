@@ -74,7 +74,8 @@ func (l *load) produce(ticks int, now time.Time) {
 	}
 	if ticks%5 == 0 {
 		customer := l.IntN(30)
-		l.send("customers", customer, fmt.Appendf(nil, `{"customer":%d,"name":"name %d","city":"city %d","happened_at":%q}`, customer, l.IntN(3), l.IntN(2), at))
+		l.send("customers", customer,
+			fmt.Appendf(nil, `{"customer":%d,"name":"name %d","city":"city %d","happened_at":%q}`, customer, l.IntN(3), l.IntN(2), at))
 	}
 }
 
@@ -91,7 +92,8 @@ func (l *load) order(at string) []byte {
 	case 3:
 		product += 100
 	}
-	return fmt.Appendf(nil, `{"id":%d,"product":%d,"quantity":%d,"price":"%d.%02d","happened_at":%q}`, l.orders, product, quantity, l.IntN(500), l.IntN(100), at)
+	return fmt.Appendf(nil, `{"id":%d,"product":%d,"quantity":%d,"price":"%d.%02d","happened_at":%q}`,
+		l.orders, product, quantity, l.IntN(500), l.IntN(100), at)
 }
 
 // stock is a tombstone one time in ten.

@@ -13,7 +13,8 @@ import (
 // Client returns a franz-go client that writes to the partition which a record names.
 func (f *Feed) Client(options ...kgo.Opt) *kgo.Client {
 	f.T.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(services.Kafka(f.T)), kgo.RecordPartitioner(kgo.ManualPartitioner())}, options...)...)
+	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(services.Kafka(f.T)), kgo.RecordPartitioner(kgo.ManualPartitioner())},
+		options...)...)
 	f.Must(err)
 	f.T.Cleanup(client.Close)
 	return client

@@ -79,7 +79,8 @@ func (s *sales) binding(user string, a acl) *kadm.ACLBuilder {
 	if a.suffix == "." {
 		b.ResourcePatternType(kadm.ACLPatternPrefixed)
 	}
-	return map[string]func(...string) *kadm.ACLBuilder{"topic": b.Topics, "group": b.Groups, "transaction": b.TransactionalIDs}[a.kind](s.Name + a.suffix)
+	return map[string]func(...string) *kadm.ACLBuilder{"topic": b.Topics, "group": b.Groups,
+		"transaction": b.TransactionalIDs}[a.kind](s.Name + a.suffix)
 }
 
 func (s *sales) allow(user string, acls []acl) {
@@ -96,7 +97,8 @@ func (s *sales) allow(user string, acls []acl) {
 }
 
 func (s *sales) setPassword(user string, mechanism kadm.ScramMechanism, password string) {
-	results, err := s.Admin().AlterUserSCRAMs(s.T.Context(), nil, []kadm.UpsertSCRAM{{User: user, Mechanism: mechanism, Iterations: 4096, Password: password}})
+	results, err := s.Admin().AlterUserSCRAMs(s.T.Context(), nil,
+		[]kadm.UpsertSCRAM{{User: user, Mechanism: mechanism, Iterations: 4096, Password: password}})
 	s.Must(err)
 	s.Must(results.Error())
 }
@@ -114,7 +116,8 @@ const tokenLifetime = 2 * loginLifetime
 func token(user string, lifetime time.Duration) string {
 	part := base64.RawURLEncoding.EncodeToString
 	now := time.Now()
-	return part([]byte(`{"alg":"none"}`)) + "." + part(fmt.Appendf(nil, `{"sub":%q,"iat":%d,"exp":%d}`, user, now.Add(-time.Hour).Unix(), now.Add(lifetime).Unix())) + "."
+	return part([]byte(`{"alg":"none"}`)) + "." +
+		part(fmt.Appendf(nil, `{"sub":%q,"iat":%d,"exp":%d}`, user, now.Add(-time.Hour).Unix(), now.Add(lifetime).Unix())) + "."
 }
 
 func (s *sales) useTokenFile() (user string) {
@@ -139,10 +142,12 @@ func (s *sales) useTokenFile() (user string) {
 func (s *sales) useOAuth(clientSecret string) (user string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		if id, given, _ := r.BasicAuth(); given != "client"+secret || r.FormValue("grant_type") != "client_credentials" || r.FormValue("scope") != "kafka" {
+		if id, given, _ := r.BasicAuth(); given != "client"+secret ||
+			r.FormValue("grant_type") != "client_credentials" || r.FormValue("scope") != "kafka" {
 			http.Error(w, `{"error":"invalid_client","error_description":"`+clientSecret+`"}`, http.StatusUnauthorized)
 		} else {
-			_ = json.NewEncoder(w).Encode(map[string]any{"access_token": token(id, tokenLifetime), "token_type": "Bearer", "expires_in": tokenLifetime.Seconds()})
+			_ = json.NewEncoder(w).Encode(map[string]any{"access_token": token(id, tokenLifetime),
+				"token_type": "Bearer", "expires_in": tokenLifetime.Seconds()})
 		}
 	}))
 	s.T.Cleanup(server.Close)
@@ -178,7 +183,8 @@ func TestLogins(t *testing.T) {
 			s.send()
 		}
 		s.flows(p)
-		if output := p.stop(); strings.Contains(output, "goes back") || strings.Contains(output, "cannot be trimmed") || strings.Contains(output, "waiting for kafka") {
+		if output := p.stop(); strings.Contains(output, "goes back") || strings.Contains(output, "cannot be trimmed") ||
+			strings.Contains(output, "waiting for kafka") {
 			t.Errorf("the run was disturbed:\n%s", output)
 		}
 		runToEnd(s.Feed).exits(0)

@@ -94,11 +94,13 @@ steps:
 	registry, err := sr.NewClient(sr.URLs(f.Env["STREAMER_REGISTRY"]))
 	f.Must(err)
 	register := func(subject, fields string) []byte {
-		schema, err := registry.CreateSchema(t.Context(), f.Name+subject, sr.Schema{Schema: `{"type":"record","name":"r","fields":[{"name":"id","type":"int"}` + fields + `]}`})
+		schema, err := registry.CreateSchema(t.Context(), f.Name+subject,
+			sr.Schema{Schema: `{"type":"record","name":"r","fields":[{"name":"id","type":"int"}` + fields + `]}`})
 		f.Must(err)
 		return binary.BigEndian.AppendUint32([]byte{0}, uint32(schema.ID))
 	}
-	plain := register("-avro-value", `,{"name":"items","type":{"type":"array","items":"int"},"default":[]},{"name":"note","type":"string","default":""}`)
+	plain := register("-avro-value",
+		`,{"name":"items","type":{"type":"array","items":"int"},"default":[]},{"name":"note","type":"string","default":""}`)
 	nulls := register("-nulls", `,{"name":"nulls","type":{"type":"array","items":"null"}}`)
 	chain := register("-chain", `,{"name":"next","type":["null","r"]}`)
 	avro := func(schema []byte, numbers ...int64) string {
@@ -108,7 +110,8 @@ steps:
 		}
 		return string(record)
 	}
-	f.Topic("json", 1).Send(`{"id":1,"x":`+nested("[", "", "]", 400_000)+"}", `{"id":2,"width":2000000000}`, `{"id":1e999999999}`, `{"id":4,"width":3}`)
+	f.Topic("json", 1).Send(`{"id":1,"x":`+nested("[", "", "]", 400_000)+"}",
+		`{"id":2,"width":2000000000}`, `{"id":1e999999999}`, `{"id":4,"width":3}`)
 	f.Topic("avro", 1).Send(avro(plain, 1, 1<<40), avro(plain, 2, 0, 1<<40), avro(nulls, 3, 1<<40, 0),
 		avro(chain)+strings.Repeat("\x02\x02", 400_000)+"\x02\x00", avro(plain, 5, 1, 7, 0, 0))
 	p := runToEnd(f)
@@ -142,7 +145,8 @@ func gzipped(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }
 
 func TestLinePastTheLimit(t *testing.T) {
 	t.Parallel()
-	f := enginetest.New(t, "steps:\n  - {name: file, source: {file: rows.jsonl.gz, ports: {a: string}}}\n  - {name: rows, target: {table: rows, mode: append}}")
+	f := enginetest.New(t,
+		"steps:\n  - {name: file, source: {file: rows.jsonl.gz, ports: {a: string}}}\n  - {name: rows, target: {table: rows, mode: append}}")
 	f.WriteFile("rows.jsonl.gz", string(repeated(gzipped, `{"a":"first"}`+"\n"+`{"a":"`, 300<<20, `"}`+"\n"+`{"a":"last"}`)))
 	p := start(f, "run")
 	p.exits(0)
@@ -203,7 +207,8 @@ func TestPoisonBatch(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Cleanup(cluster.Close)
-		f := enginetest.New(t, "steps:\n  - {name: topic, source: {topic: \"${NAME}-in\", format: json, ports: {id: integer}}}\n  - {name: rows, target: {table: rows}}")
+		f := enginetest.New(t, "steps:\n  - {name: topic, source: {topic: \"${NAME}-in\", format: json, ports: {id: integer}}}\n"+
+			"  - {name: rows, target: {table: rows}}")
 		f.Env["STREAMER_KAFKA"] = cluster.ListenAddrs()[0]
 		// Later versions of Produce know a topic only by its id.
 		own := []kgo.Opt{kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.MaxVersions(kversion.V3_9_0())}

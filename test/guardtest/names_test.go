@@ -79,7 +79,8 @@ func TestNamesStayText(t *testing.T) {
 		}
 		for table, rows := range map[string]int{name("lines"): 2, "`last ?' $1`": 1} {
 			f.Expect(fmt.Sprintf("SELECT countIf(%s = %[2]s AND %s = %[2]s AND bound = %[2]s AND %[4]s = 1), sum(%s) FROM %s",
-				name("note"), clickhouse.QuoteString(odd), clickhouse.QuoteName("whole "+fresh), clickhouse.QuoteName("sk "+fresh), name("more"), table), fmt.Sprint(rows, "\t7"))
+				name("note"), clickhouse.QuoteString(odd), clickhouse.QuoteName("whole "+fresh),
+				clickhouse.QuoteName("sk "+fresh), name("more"), table), fmt.Sprint(rows, "\t7"))
 		}
 		f.Expect("EXISTS kept", "1")
 	})

@@ -72,7 +72,8 @@ func (s *sales) startRedis(config string, flags ...string) *redisServer {
 
 // startCache starts a server with a user for streamer.
 func (s *sales) startCache(rules, config string) *redisServer {
-	return s.startRedis(fmt.Sprintf("save \"\"\nrepl-diskless-sync-delay 0\nmasterauth admin%[1]s\nuser feed on >feed%[1]s %s\n%s", secret, rules, config))
+	return s.startRedis(fmt.Sprintf("save \"\"\nrepl-diskless-sync-delay 0\nmasterauth admin%[1]s\nuser feed on >feed%[1]s %s\n%s",
+		secret, rules, config))
 }
 
 func (s *sales) useRedis(password string, r *redisServer, fields string) {
@@ -156,7 +157,8 @@ func TestRedisSentinel(t *testing.T) {
 		sentinel failover-timeout cache 10000`, master.port, secret), "--sentinel")
 	down := &redisServer{address: "127.0.0.1:" + s.freePort()}
 	use := func(name, password string) {
-		s.useRedis("feed"+secret, down, fmt.Sprintf("%s, others: [%q], sentinel: {master: %s, user: watcher, password: %s}", identified, sentinel.address, name, password))
+		s.useRedis("feed"+secret, down,
+			fmt.Sprintf("%s, others: [%q], sentinel: {master: %s, user: watcher, password: %s}", identified, sentinel.address, name, password))
 	}
 	s.send()
 	use("cache", "wrong"+secret)

@@ -38,7 +38,8 @@ func newSales(t *testing.T) *sales {
 }
 
 func (s *sales) addProducts() {
-	s.Query(fmt.Sprintf("CREATE TABLE products ENGINE MergeTree ORDER BY product AS SELECT toInt32(number) AS product, number + 1 AS price FROM numbers(%d)", products))
+	s.Query(fmt.Sprintf("CREATE TABLE products ENGINE MergeTree ORDER BY product AS SELECT toInt32(number) AS product, "+
+		"number + 1 AS price FROM numbers(%d)", products))
 }
 
 // connect sets the topology's connections, which are given as the entries of a YAML map.

@@ -64,7 +64,8 @@ func planInput(options Options) (*input, error) {
 	}
 	if len(ports) > 0 {
 		for _, port := range ports {
-			cfg.Ports = append(cfg.Ports, spec.Entry[spec.Value[batch.Type]]{Key: spec.Text{Value: port.Name}, Value: spec.Value[batch.Type]{Value: port.Type}})
+			cfg.Ports = append(cfg.Ports,
+				spec.Entry[spec.Value[batch.Type]]{Key: spec.Text{Value: port.Name}, Value: spec.Value[batch.Type]{Value: port.Type}})
 		}
 		cfg.Verbatim = in.verbatim
 		if in.file, err = sources.PlanFile(cfg, ".", nil); err != nil {

@@ -122,7 +122,8 @@ func prepareTopic(ctx context.Context, client *kafka.Client, options Options, la
 		return err
 	})
 	if err == nil && largest.bytes+recordOverhead > limit {
-		err = fmt.Errorf("%s: its record has %d bytes, too many for the topic's max.message.bytes of %d; nothing was written", largest.place, largest.bytes, limit)
+		err = fmt.Errorf("%s: its record has %d bytes, too many for the topic's max.message.bytes of %d; nothing was written",
+			largest.place, largest.bytes, limit)
 	}
 	return partitions, err
 }

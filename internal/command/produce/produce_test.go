@@ -73,7 +73,8 @@ func TestRecords(t *testing.T) {
 		options       produce.Options
 		want, ignored []string
 	}{
-		"CSV as JSON": {"a.csv", "id,note\n1,NA\n2,\n", produce.Options{Nulls: []string{"NA"}}, []string{`{"id":"1","note":null}`, `{"id":"2","note":""}`}, nil},
+		"CSV as JSON": {"a.csv", "id,note\n1,NA\n2,\n", produce.Options{Nulls: []string{"NA"}},
+			[]string{`{"id":"1","note":null}`, `{"id":"2","note":""}`}, nil},
 		"JSON Lines": {"a.jsonl", "{\"id\": 1, \"k\": {\"s\":\"1\"}}\r\n\n", produce.Options{Key: []string{"id", "k.s"}, Partitions: 5},
 			[]string{`{"id":1,"k.s":"1"} {"id": 1, "k": {"s":"1"}}`}, nil},
 		"CSV as Avro": {"a.csv", "ID;extra\n1;x\n2;y\n", produce.Options{Schema: schema, Key: []string{"id"}, Partitions: 3},
@@ -142,7 +143,8 @@ func BenchmarkFlights(b *testing.B) {
 	client, registry := connect(b)
 	var fields []string
 	for kind, names := range map[string]string{
-		`"int"`: "year month day dep_time dep_delay arr_time arr_delay flight air_time distance hour minute", `"string"`: "carrier tailnum origin dest",
+		`"int"`:    "year month day dep_time dep_delay arr_time arr_delay flight air_time distance hour minute",
+		`"string"`: "carrier tailnum origin dest",
 		`{"type":"long","logicalType":"timestamp-millis"}`: "sched_dep",
 	} {
 		for name := range strings.FieldsSeq(names) {
@@ -150,7 +152,8 @@ func BenchmarkFlights(b *testing.B) {
 		}
 	}
 	file := testenv.Shared(b, "data/nycflights13/flights.csv.gz")
-	for format, schema := range map[string]string{"json": "", "avro": write(b, "f.avsc", `{"type":"record","name":"F","fields":[`+strings.Join(fields, ",")+"]}")} {
+	for format, schema := range map[string]string{"json": "",
+		"avro": write(b, "f.avsc", `{"type":"record","name":"F","fields":[`+strings.Join(fields, ",")+"]}")} {
 		b.Run(format, func(b *testing.B) {
 			for b.Loop() {
 				options := produce.Options{Topic: services.Name(b), File: file, Schema: schema, Nulls: []string{"NA"}, Partitions: 4}

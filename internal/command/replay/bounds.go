@@ -40,7 +40,8 @@ func parseEdge(flag, text string, zone *time.Location, topics map[string]extent)
 		}
 		partition, _ := strconv.Atoi(match[2])
 		if held, read := topics[topic]; !read {
-			return e, refuse("%s %s: write TOPIC:PARTITION:OFFSET, with one of the topics that are replayed: %s", flag, item, strings.Join(names, ", "))
+			return e, refuse("%s %s: write TOPIC:PARTITION:OFFSET, with one of the topics that are replayed: %s",
+				flag, item, strings.Join(names, ", "))
 		} else if partition >= len(held.ends) {
 			return e, refuse("%s %s: %s has the partitions 0 to %d", flag, item, topic, len(held.ends)-1)
 		}

@@ -73,7 +73,8 @@ func Tallies(ctx context.Context, t *topology.Topology, services *connect.Servic
 
 // scan visits every record of the dead-letter topic, with a nil letter for one that is none, and returns the ends that it read to.
 // With stable it stops before any open transaction; else it waits for their outcome.
-func (s *session) scan(ctx context.Context, topic string, stable bool, visit func(partition int32, offset int64, l *sinks.Letter) error) ([]int64, error) {
+func (s *session) scan(ctx context.Context, topic string, stable bool,
+	visit func(partition int32, offset int64, l *sinks.Letter) error) ([]int64, error) {
 	ends, err := s.services.Kafka.EndOffsets(ctx, topic, stable)
 	if errors.Is(err, kafka.ErrNoTopic) {
 		return nil, nil
@@ -105,7 +106,8 @@ func (s *session) scanPending(ctx context.Context, view *ledger.Ledger, stable b
 }
 
 // sweep gathers and counts the pending letters that meet a filter. see, if it is not nil, is shown each.
-func (s *session) sweep(ctx context.Context, view *ledger.Ledger, number int, filter ledger.Filter, see func(*sinks.Letter)) (*ledger.Sweep, int64, error) {
+func (s *session) sweep(ctx context.Context, view *ledger.Ledger, number int,
+	filter ledger.Filter, see func(*sinks.Letter)) (*ledger.Sweep, int64, error) {
 	sweep, count := &ledger.Sweep{Number: number, Filter: filter, Topic: s.t.DeadLetters, Shards: max(s.live.Shards, 1)}, int64(0)
 	// A replay must know all the letters of its range, and a redrive may leave the newest to the next one.
 	err := s.scanPending(ctx, view, see != nil, func(l *sinks.Letter) error {
@@ -162,7 +164,8 @@ func (s *session) trimLetters(ctx context.Context) error {
 		l.Settled = slices.DeleteFunc(l.Settled, func(sweep ledger.Sweep) bool {
 			seen := slices.ContainsFunc(view.Settled, func(old ledger.Sweep) bool { return old.Number == sweep.Number })
 			// Letters behind an open transaction have not been looked at.
-			hidden := slices.ContainsFunc(sweep.Stretches, func(s ledger.Stretch) bool { return int(s.Partition) < len(ends) && s.To > ends[s.Partition] })
+			hidden := slices.ContainsFunc(sweep.Stretches,
+				func(s ledger.Stretch) bool { return int(s.Partition) < len(ends) && s.To > ends[s.Partition] })
 			return seen && !hidden && sweep.Topic == topic && !needed[sweep.Number]
 		})
 		return nil

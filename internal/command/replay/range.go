@@ -190,7 +190,8 @@ func (r *ranging) findBounds(ctx context.Context, fromText, toText string) error
 		}
 	}
 	if records == 0 {
-		return refuse("the live feed has read no record in that range; times are those of the Kafka records, in %s unless they name a zone, and --to is not included", r.t.Zone)
+		return refuse("the live feed has read no record in that range; "+
+			"times are those of the Kafka records, in %s unless they name a zone, and --to is not included", r.t.Zone)
 	}
 	r.byOffset = from.offsets != nil
 	return nil

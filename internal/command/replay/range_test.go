@@ -84,7 +84,8 @@ func expectRange(f feed, inside logic, records int) {
 	f.same("SELECT "+second+", g, total FROM windowed", minutes)
 	f.same("SELECT "+second+", g, total FROM ranked", minutes+" ORDER BY total DESC, g LIMIT 1 BY start")
 	hops := func(l logic, where string) string {
-		return "SELECT toInt64(id - id % 60 - arrayJoin([0, 60])) AS start, sum(v) FROM (" + l.rows(records, "1") + ") GROUP BY start HAVING start < 1700 AND " + where
+		return "SELECT toInt64(id - id % 60 - arrayJoin([0, 60])) AS start, sum(v) FROM (" +
+			l.rows(records, "1") + ") GROUP BY start HAVING start < 1700 AND " + where
 	}
 	f.same("SELECT "+second+" AS start, total FROM finals WHERE start < 1700",
 		"SELECT * FROM ("+hops(inside, "start BETWEEN 540 AND 1440")+" UNION ALL "+hops(oldLogic, "NOT (start BETWEEN 540 AND 1440)")+")")
@@ -125,10 +126,12 @@ func (l *liveRange) await() {
 	newest := "(" + oldLogic.rows(l.records, "id >= 1800") + ")"
 	l.AwaitRows("finals", fmt.Sprintf("SELECT toUnixTimestamp(max(window_end)) - %d >= 1980 FROM finals", epoch.Unix()), "1")
 	l.AwaitRows("appended", "SELECT count() FROM appended WHERE id >= 1800", l.Query("SELECT count() FROM "+newest))
-	l.AwaitRows("keyed", "SELECT sum(v) FROM keyed WHERE id >= 1800", l.Query("SELECT sum(last) FROM (SELECT argMax(v, id) AS last FROM "+newest+" GROUP BY k)"))
+	l.AwaitRows("keyed", "SELECT sum(v) FROM keyed WHERE id >= 1800",
+		l.Query("SELECT sum(last) FROM (SELECT argMax(v, id) AS last FROM "+newest+" GROUP BY k)"))
 	recent := fmt.Sprintf(" WHERE toUnixTimestamp(window_start) >= %d", epoch.Unix()+1800)
 	l.AwaitRows("windowed", "SELECT sum(total) FROM windowed"+recent, l.Query("SELECT sum(v) FROM "+newest))
-	l.AwaitRows("ranked", "SELECT sum(total) FROM ranked"+recent, l.Query("SELECT sum(top) FROM (SELECT max(total) AS top FROM windowed"+recent+" GROUP BY window_start)"))
+	l.AwaitRows("ranked", "SELECT sum(total) FROM ranked"+recent,
+		l.Query("SELECT sum(top) FROM (SELECT max(total) AS top FROM windowed"+recent+" GROUP BY window_start)"))
 }
 
 var byTime = []string{"range", stampOf(rangeFrom), stampOf(rangeTo)}
@@ -144,7 +147,8 @@ func TestRangeBesideTheLiveFeed(t *testing.T) {
 	dry := l.options()
 	dry.DryRun, dry.Outlined = true, func(o replay.Outline) { outline = o }
 	l.Must(l.try(dry, byTime...))
-	if p := outline.Partitions; len(p) != 2 || p[0].From != rangeFrom/2 || p[0].To != rangeTo/2 || len(outline.Tables) != 5 || !strings.Contains(fmt.Sprint(outline.Notes), "another version") {
+	if p := outline.Partitions; len(p) != 2 || p[0].From != rangeFrom/2 || p[0].To != rangeTo/2 ||
+		len(outline.Tables) != 5 || !strings.Contains(fmt.Sprint(outline.Notes), "another version") {
 		t.Errorf("the dry run found %+v", outline)
 	}
 	expectRange(l.feed, oldLogic, l.records)
@@ -250,7 +254,8 @@ func TestRangeIsRefused(t *testing.T) {
 		"join":           "  - {name: f, filter: id > 1}\n  - {name: s, joiner: {master: events, detail: f, match: {id: id}}}\n" + table,
 		"sequence":       "  - {name: s, sequence: {port: n}}\n" + table,
 		"dimension":      "  - {name: s, dimension: {table: t, key: [id]}}\n",
-		"no window port": "  - {name: s, aggregator: {window: {tumbling: 1m}, emit: final, ports: {n: COUNT(*)}}}\n  - {name: t, target: {table: t, ports: [n]}}\n",
+		"no window port": "  - {name: s, aggregator: {window: {tumbling: 1m}, emit: final, ports: {n: COUNT(*)}}}\n" +
+			"  - {name: t, target: {table: t, ports: [n]}}\n",
 	} {
 		t.Run(name, func(t *testing.T) { newFeed(t, eventSource+steps).refused("--rebuild", "range", "earliest", "") })
 	}

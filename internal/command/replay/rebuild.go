@@ -121,14 +121,16 @@ func (r *rebuilding) findShadows(ctx context.Context, job *ledger.Job, found *Ou
 			continue
 		}
 		if r.t.LooksUp(target.Name()) {
-			found.Notes = append(found.Notes, fmt.Sprintf("lookups read the old rows of %s until the swap; if those change, rebuild a second time", target.Name()))
+			found.Notes = append(found.Notes,
+				fmt.Sprintf("lookups read the old rows of %s until the swap; if those change, rebuild a second time", target.Name()))
 		}
 		existing, err := warehouse.Table(ctx, target.Name())
 		line := Table{Name: target.Name()}
 		if existing != nil {
 			line.Rows, err = countRows(ctx, warehouse, existing)
 			for _, view := range cmp.Or(existing.Inner, existing).Views {
-				found.Notes = append(found.Notes, fmt.Sprintf("the materialized view %s does not see the rebuilt rows; fill its table again afterwards", view.Name))
+				found.Notes = append(found.Notes,
+					fmt.Sprintf("the materialized view %s does not see the rebuilt rows; fill its table again afterwards", view.Name))
 			}
 		}
 		if err != nil {
@@ -191,7 +193,8 @@ func (r *rebuilding) findStarts(ctx context.Context, job *ledger.Job, source *to
 }
 
 func (r *rebuilding) earlierLoads(source *topology.Source) (loss string) {
-	if len(r.checkpoints) > 0 && r.checkpoints[0] != nil && r.checkpoints[0].Run.Number > 1 && r.feeds(source, func(t *topology.Target) bool { return !t.Whole() }) {
+	if len(r.checkpoints) > 0 && r.checkpoints[0] != nil && r.checkpoints[0].Run.Number > 1 &&
+		r.feeds(source, func(t *topology.Target) bool { return !t.Whole() }) {
 		return fmt.Sprintf("step %s may no longer give the rows of its earlier runs, which the tables were built from", source.Step)
 	}
 	return ""
@@ -207,7 +210,8 @@ func (r *rebuilding) feeds(source *topology.Source, kind func(*topology.Target) 
 // tables that no lookup reads, the rebuild may as well read all there is.
 func (r *rebuilding) detour(ctx context.Context, last bool) (engine.Detour, error) {
 	detour := engine.Detour{Ends: map[string][]int64{}, Quiet: map[string][]int32{}}
-	follows := last || r.running || slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return t.Table == nil || r.t.LooksUp(t.Name()) })
+	follows := last || r.running ||
+		slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return t.Table == nil || r.t.LooksUp(t.Name()) })
 	for _, source := range r.plan.Sources {
 		if source.Bounded {
 			continue

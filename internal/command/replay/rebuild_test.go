@@ -74,7 +74,8 @@ func (w *liveWarehouse) expect(second bool) {
 	if second {
 		keeps, total, sum = "customer != 1", "sum_twice", "2 * id"
 	}
-	rows := fmt.Sprintf("(SELECT toInt64(number) AS id, toInt64(id - id %% 10 + id %% 2) AS customer FROM numbers(%d) WHERE id %% 500 != 7 AND %s)", w.records, keeps)
+	rows := fmt.Sprintf("(SELECT toInt64(number) AS id, toInt64(id - id %% 10 + id %% 2) AS customer FROM numbers(%d) WHERE id %% 500 != 7 AND %s)",
+		w.records, keeps)
 	count := w.Query("SELECT count() FROM " + rows)
 	w.AwaitRows("totals", "SELECT sum(rows) FROM totals", count)
 	w.AwaitRows("facts", "SELECT count() FROM facts", count)
@@ -103,7 +104,8 @@ func (w *liveWarehouse) watch() (stop func()) {
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		// The second version has 5 rows and a customer fewer.
-		queries, most := []string{"SELECT count() + 5 FROM facts", "SELECT sum(rows) + 5 FROM totals", "SELECT count() + 5 FROM customers"}, make([]int, 3)
+		queries, most := []string{"SELECT count() + 5 FROM facts", "SELECT sum(rows) + 5 FROM totals",
+			"SELECT count() + 5 FROM customers"}, make([]int, 3)
 		for {
 			for i, query := range queries {
 				rows, _ := strconv.Atoi(w.Query(query))
@@ -209,9 +211,11 @@ func TestRebuildIsCancelledAndProcessesStopOnAnotherFile(t *testing.T) {
 
 func TestRebuildChangesKindsOfTable(t *testing.T) {
 	t.Parallel()
-	const steps = "  - {name: a, target: {table: a%s}}\n  - {name: b, from: events, target: {table: b%s}}\n  - {name: own, from: events, target: {table: own}}\n"
+	const steps = "  - {name: a, target: {table: a%s}}\n  - {name: b, from: events, target: {table: b%s}}\n" +
+		"  - {name: own, from: events, target: {table: own}}\n"
 	f := newFeed(t, eventSource+fmt.Sprintf(steps, ", key: [id]", ""))
-	f.Query("CREATE TABLE own (id Int64, at DateTime64(6), half Int64 DEFAULT intDiv(id, 2)) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100")
+	f.Query("CREATE TABLE own (id Int64, at DateTime64(6), half Int64 DEFAULT intDiv(id, " +
+		"2)) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100")
 	f.Query("CREATE TABLE seen (id Int64) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100")
 	f.Query("CREATE MATERIALIZED VIEW sees TO seen AS SELECT id FROM own")
 	events := f.Topic("events", 2)
@@ -271,10 +275,12 @@ func TestRebuildKeepsRowsThatItCannotMake(t *testing.T) {
 		"own, keyed":     {", v UInt128) ENGINE = ReplacingMergeTree(v)", ", key: [half]", "no _writer column"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFeed(t, eventSource+"  - {name: halved, expression: {ports: {half: \"MOD(id, 5)\"}}}\n  - {name: own, target: {table: own"+c.key+"}}\n")
+			f := newFeed(t, eventSource+"  - {name: halved, expression: {ports: {half: \"MOD(id, 5)\"}}}\n  - {name: own, target: {table: own"+
+				c.key+"}}\n")
 			into := "own"
 			if c.layout != "" {
-				f.Query("CREATE TABLE own (id Int64, half Int64, at DateTime64(6)" + c.layout + " ORDER BY half SETTINGS non_replicated_deduplication_window = 100")
+				f.Query("CREATE TABLE own (id Int64, half Int64, at DateTime64(6)" + c.layout +
+					" ORDER BY half SETTINGS non_replicated_deduplication_window = 100")
 			} else if c.key != "" {
 				into = "own__versions"
 			}

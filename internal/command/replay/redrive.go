@@ -50,7 +50,8 @@ func (r *Redriven) note(refit *engine.Refit, l *sinks.Letter) (fits bool) {
 //
 // It only asks for that, in the ledger. The shards take the rows in, in whichever process runs them: the live feed's,
 // or else this one, which then reads no source.
-func Redrive(ctx context.Context, t *topology.Topology, services *connect.Services, filter ledger.Filter, options Options) (done Redriven, err error) {
+func Redrive(ctx context.Context, t *topology.Topology, services *connect.Services,
+	filter ledger.Filter, options Options) (done Redriven, err error) {
 	s, err := open(ctx, t, services, options)
 	if err != nil {
 		return done, err
@@ -113,7 +114,8 @@ func (s *session) checkLogic(ctx context.Context, plan *topology.Plan) error {
 	case err == nil || errors.Is(err, engine.ErrStopped):
 		return s.admit(ctx, plan, checkpoints)
 	case ctx.Err() == nil && patient.Err() != nil:
-		return refuse("%s is running with another version of %s, or other params, and the rows would go through that; restart it or stop it first", s.t.Name, s.t.Path)
+		return refuse("%s is running with another version of %s, or other params, and the rows would go through that; restart it or stop it first",
+			s.t.Name, s.t.Path)
 	}
 	return err
 }

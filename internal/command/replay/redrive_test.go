@@ -147,7 +147,8 @@ func TestRedriveByFilter(t *testing.T) {
 	f.expectLetters(all...)
 
 	f.Edit(strings.NewReplacer("table: lefts", "table: other", "table: rights", "table: another").Replace(choosy("date", "id < 0", "id < 0")))
-	if done := f.redrive(ledger.Filter{Step: "left"}, 0, 0); len(done.Unfit) != 1 || !strings.Contains(done.Unfit[0].Reason, `port "amount" was integer, and is now date`) {
+	if done := f.redrive(ledger.Filter{Step: "left"}, 0, 0); len(done.Unfit) != 1 ||
+		!strings.Contains(done.Unfit[0].Reason, `port "amount" was integer, and is now date`) {
 		t.Errorf("got %+v", done)
 	}
 
@@ -183,7 +184,8 @@ func TestRedriveLeavesWhatAStepMadeItself(t *testing.T) {
 
 func TestRedriveNeedsTheFeedToRunTheFile(t *testing.T) {
 	t.Parallel()
-	const steps = "  - {name: first, filter: \"IIF(id = %d, ERROR('first'), TRUE)\"}\n  - {name: second, on_error: fail, filter: \"IIF(id = %d, ERROR('second'), TRUE)\"}\n  - {name: t, target: {table: t}}\n"
+	const steps = "  - {name: first, filter: \"IIF(id = %d, ERROR('first'), TRUE)\"}\n" +
+		"  - {name: second, on_error: fail, filter: \"IIF(id = %d, ERROR('second'), TRUE)\"}\n  - {name: t, target: {table: t}}\n"
 	f := newFeed(t, eventSource+fmt.Sprintf(steps, 1, 1))
 	events := f.Topic("events", 1)
 	sendEvents(events, 0, 3)

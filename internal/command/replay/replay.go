@@ -133,7 +133,8 @@ func (s *session) carryOut(ctx context.Context, flags string, begin func(context
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
-	return s.report, fmt.Errorf("%w\nThe replay is not done. To resume it, run: %s\nTo give it up, run: %s", err, s.command(s.job.Flags), s.command("--cancel"))
+	return s.report, fmt.Errorf("%w\nThe replay is not done. To resume it, run: %s\nTo give it up, run: %s",
+		err, s.command(s.job.Flags), s.command("--cancel"))
 }
 
 // resume takes over the job in the ledger if it is the one asked for, and else gets it out of the way if it can.

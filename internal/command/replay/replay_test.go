@@ -126,7 +126,8 @@ func (f feed) expectClean(tables string, prefix string) {
 	f.Must(err)
 	for _, name := range topics.Names() {
 		rest, ours := strings.CutPrefix(name, f.Name+".")
-		if kind, current := strings.CutPrefix(rest, prefix); ours && rest != "ledger" && rest != "dead-letters" && (!current || strings.Contains(kind, ".")) {
+		if kind, current := strings.CutPrefix(rest, prefix); ours && rest != "ledger" &&
+			rest != "dead-letters" && (!current || strings.Contains(kind, ".")) {
 			f.T.Errorf("topic %s is left", name)
 		}
 	}

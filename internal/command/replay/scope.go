@@ -39,7 +39,8 @@ func shapeOf(plan *topology.Plan, target *topology.Target) (*shape, error) {
 	in := target.Input
 	at := slices.IndexFunc(in.Write, func(port int) bool {
 		name := in.Ports[port].Name
-		return in.Ports[port].OfWindow && (strings.HasSuffix(name, windowStart) || strings.HasSuffix(name, windowEnd)) && (!in.Keyed || slices.Contains(in.Key, port))
+		return in.Ports[port].OfWindow && (strings.HasSuffix(name, windowStart) || strings.HasSuffix(name, windowEnd)) &&
+			(!in.Keyed || slices.Contains(in.Key, port))
 	})
 	if at < 0 {
 		return nil, errors.New("it has no window_start or window_end, in its key if it has one, to find its windows by")

@@ -36,7 +36,8 @@ func (r *ranging) widen(ctx context.Context) error {
 		for p, bound := range r.job.Range.Topics[source.Topic] {
 			if len(r.windowedBy(source)) > 0 {
 				start := sources.StartAt(max(bound.From-warmUp, r.floor(source, p), r.held[source.Topic].starts[p]))
-				surveys = append(surveys, &survey{source: source, partition: p, progress: start, first: batch.EndOfTime, last: batch.NoTime, closes: batch.NoTime, earlier: batch.EndOfTime})
+				surveys = append(surveys, &survey{source: source, partition: p, progress: start,
+					first: batch.EndOfTime, last: batch.NoTime, closes: batch.NoTime, earlier: batch.EndOfTime})
 			}
 		}
 	}
@@ -113,7 +114,8 @@ func (r *ranging) findWindows(shape *shape, surveys []*survey) {
 		// The live feed still has the open windows, and would write over them.
 		scope.To = max(min(shape.lastEnd(last), r.closed(step)), first)
 		if _, open := shape.starts(first, scope.To); scope.To < shape.lastEnd(last) {
-			r.note("%s: the windows from %s on are still open in the live feed, and stay as they are", shape.target.Name(), timeOf(open).Format(time.RFC3339))
+			r.note("%s: the windows from %s on are still open in the live feed, and stay as they are",
+				shape.target.Name(), timeOf(open).Format(time.RFC3339))
 		}
 		if start, next := shape.starts(first, scope.To); start == next {
 			scope.To = first

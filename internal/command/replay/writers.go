@@ -76,7 +76,8 @@ func (r *rebuilding) uncounted(ctx context.Context, target *topology.Target, exi
 	}
 	switch written := writtenBy(target, r.checkpoints); {
 	case rows > written:
-		loss = fmt.Sprintf("table %s has %d rows, and step %s has written only %d since its first run or last reset", target.Name(), rows, target.Node.Step, written)
+		loss = fmt.Sprintf("table %s has %d rows, and step %s has written only %d since its first run or last reset",
+			target.Name(), rows, target.Node.Step, written)
 	case rows > 0 && !sinks.NamesWriters(existing) && (rows < written || target.Input.Keyed):
 		loss = fmt.Sprintf("table %s has no _writer column, and its size does not show whether others have added rows", target.Name())
 	}

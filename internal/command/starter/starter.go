@@ -156,7 +156,8 @@ func sample(ctx context.Context, client *kafka.Client, topic string) (records []
 func (d *Draft) fromRegistry(ctx context.Context, registry *schemas.Registry) error {
 	subject := d.Topic + "-value"
 	versions, err := registry.ConnectVersions(ctx, subject)
-	if err == nil && len(versions) > 0 && slices.ContainsFunc(versions[0], func(f debezium.Field) bool { return f.Name == "op" }) && d.fromEventSchema(versions[0]) {
+	if err == nil && len(versions) > 0 && slices.ContainsFunc(versions[0], func(f debezium.Field) bool { return f.Name == "op" }) &&
+		d.fromEventSchema(versions[0]) {
 		return nil
 	}
 	reader, err := registry.Reader(ctx, subject)

@@ -49,7 +49,8 @@ func TestDraftsRun(t *testing.T) {
 		"one bad record":   {[]string{`{"id":1}`, `{"id":`, `{"id":2}`}, "SELECT sum(id) FROM TABLE", "3"},
 		"framed json":      {[]string{"\x00\x00\x00\x00\x01" + `{"id":1}`}, "SELECT id FROM TABLE", "1"},
 		"connect envelope": {[]string{connect}, "SELECT `payload.id` FROM TABLE", "7"},
-		"hostile keys":     {[]string{`{"a\n  b: 1":1,"${HOME}":2,"x` + "`" + `'\"":3,"é":4,"null":5,"<<":6}`}, "SELECT * FROM TABLE", "1\t2\t3\t4\t5\t6"},
+		"hostile keys": {[]string{`{"a\n  b: 1":1,"${HOME}":2,"x` + "`" + `'\"":3,"é":4,"null":5,"<<":6}`},
+			"SELECT * FROM TABLE", "1\t2\t3\t4\t5\t6"},
 		"dotted and inner": {[]string{`{"a.b":1}`, `{"a":{"b":2}}`}, "SELECT sum(`a.b`) FROM TABLE", "3"},
 		"wide numbers":     {[]string{`{"a":1e300,"b":` + strings.Repeat("9", 40) + `}`}, "SELECT a, length(b) FROM TABLE", "1e300\t40"},
 	} {

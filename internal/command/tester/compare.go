@@ -49,7 +49,8 @@ func newPatterns(step string, rows []row, ports batch.Schema, zone *batch.Zone) 
 		for _, field := range r.Value {
 			port := ports.Index(field.Key.Value)
 			if port < 0 {
-				problems = append(problems, field.Key.Errorf("%s has no port %q%s", step, field.Key.Value, suggest.Hint(field.Key.Value, ports.Names())))
+				problems = append(problems,
+					field.Key.Errorf("%s has no port %q%s", step, field.Key.Value, suggest.Hint(field.Key.Value, ports.Names())))
 				continue
 			}
 			column := batch.NewColumn(ports[port].Type)

@@ -11,7 +11,8 @@ import (
 // However few ports the patterns name, and in whichever order they stand, each finds a row of its own.
 func TestPatternsTakenFromRowsAllPair(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	ports := batch.Schema{{Name: "a", Type: batch.Of(batch.Integer)}, {Name: "b", Type: batch.Of(batch.Integer)}, {Name: "c", Type: batch.Of(batch.Integer)}}
+	ports := batch.Schema{{Name: "a", Type: batch.Of(batch.Integer)},
+		{Name: "b", Type: batch.Of(batch.Integer)}, {Name: "c", Type: batch.Of(batch.Integer)}}
 	for round := range 500 {
 		rows := batch.New(ports)
 		var patterns []pattern

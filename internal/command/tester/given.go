@@ -55,7 +55,8 @@ func (s *standIns) prepare(t *topology.Topology, doc *document, c *testCase, all
 		switch {
 		case g == nil && in.InFile():
 		case g == nil && in.Lookup != nil:
-			problems = append(problems, c.Name.Errorf("a test uses no services, so give %[1]s its rows: given: {%[1]s: [rows]}, or [] for none", in.Name))
+			problems = append(problems,
+				c.Name.Errorf("a test uses no services, so give %[1]s its rows: given: {%[1]s: [rows]}, or [] for none", in.Name))
 		case g != nil && g.File.Set():
 			if s.files[in.Name] = g.File.Value; !filepath.IsAbs(g.File.Value) {
 				s.files[in.Name] = filepath.Join(t.Dir(), g.File.Value)
@@ -64,7 +65,8 @@ func (s *standIns) prepare(t *topology.Topology, doc *document, c *testCase, all
 				problems = append(problems, g.File.Errorf("there is no file %s; name one, or list the rows", s.files[in.Name]))
 			}
 		case in.Source != nil && !in.Typed() && !in.InFile():
-			problems = append(problems, c.Name.Errorf("a test uses no services, so the ports of %[1]s are unknown; add types: {%[1]s: {PORT: TYPE, …}} to this file", in.Name))
+			problems = append(problems, c.Name.Errorf("a test uses no services, so the ports of %[1]s are unknown; "+
+				"add types: {%[1]s: {PORT: TYPE, …}} to this file", in.Name))
 		case g == nil:
 			problems = append(problems, s.write(in, &given{Pos: c.Name.Pos}))
 		default:
@@ -91,7 +93,8 @@ func (s *standIns) write(in topology.Input, g *given) error {
 		if mark != nil && (in.Lookup != nil || mark.Text.Value != "true") {
 			return mark.Pos.Errorf("a source's row is a delete with %s: true; remove it from any other", deleteMark)
 		}
-		columns := slices.DeleteFunc(slices.Clone(r.Value), func(field spec.Entry[value]) bool { return in.Source != nil && !isColumn(field.Key.Value) })
+		columns := slices.DeleteFunc(slices.Clone(r.Value),
+			func(field spec.Entry[value]) bool { return in.Source != nil && !isColumn(field.Key.Value) })
 		if in.Source != nil && in.Source.Format.Value == sources.FormatDebezium {
 			lines = appendEvent(lines, r.Value, columns, mark != nil)
 		} else {
@@ -163,7 +166,8 @@ func (s *standIns) checkPorts(plan *topology.Plan) error {
 					problems = append(problems, name.Errorf("%s has no key, so it takes no deletes", source.Step))
 				case name.Value == deleteMark, source.Changes != nil && strings.HasPrefix(name.Value, changePrefix):
 				case !slices.ContainsFunc(source.Ports, holds):
-					problems = append(problems, name.Errorf("%s has no port %q%s", source.Step, name.Value, suggest.Hint(name.Value, source.Ports.Names())))
+					problems = append(problems,
+						name.Errorf("%s has no port %q%s", source.Step, name.Value, suggest.Hint(name.Value, source.Ports.Names())))
 				}
 			}
 		}

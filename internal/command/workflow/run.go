@@ -177,7 +177,8 @@ func (r *run) advance() (ready []*task) {
 	}
 	maps.DeleteFunc(r.record.Succeeded, func(name string, _ bool) bool {
 		t := r.task(name)
-		return t == nil || r.results[t].State == waiting && slices.ContainsFunc(t.after, func(c constraint) bool { return slices.Contains(ready, c.task) })
+		return t == nil || r.results[t].State == waiting &&
+			slices.ContainsFunc(t.after, func(c constraint) bool { return slices.Contains(ready, c.task) })
 	})
 	return ready
 }

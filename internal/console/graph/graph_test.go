@@ -64,7 +64,8 @@ func TestTextStaysTextInSVG(t *testing.T) {
 func TestTextStaysTextInMermaid(t *testing.T) {
 	text := hostileGraph.Mermaid()
 	const label = `"(\w|[ ]|#\d+;|<br>)+"`
-	statement := regexp.MustCompile(`^(flowchart TB|  s\d\[` + label + `\]|  s0 -->\|` + label + `\| s1|  s0 -\.-> d0.*|  classDef .*|  linkStyle .*)\n$`)
+	statement := regexp.MustCompile(`^(flowchart TB|  s\d\[` + label + `\]|  s0 -->\|` +
+		label + `\| s1|  s0 -\.-> d0.*|  classDef .*|  linkStyle .*)\n$`)
 	for line := range strings.Lines(text) {
 		if !statement.MatchString(line) {
 			t.Errorf("the line %q is more than one plain statement", line)
@@ -82,7 +83,8 @@ func randomGraph(seed uint64, steps int) *Graph {
 	for i := range steps {
 		g.Steps = append(g.Steps, Step{Name: strings.Repeat("x", random.IntN(40)) + strconv.Itoa(i), Operator: "filter"})
 		for range min(i, 1+random.IntN(5)/4) {
-			g.Links = append(g.Links, Link{From: i - 1 - random.IntN(min(i, 8)), To: i, Route: [...]string{"", "", "large", "errors"}[random.IntN(4)]})
+			g.Links = append(g.Links,
+				Link{From: i - 1 - random.IntN(min(i, 8)), To: i, Route: [...]string{"", "", "large", "errors"}[random.IntN(4)]})
 		}
 	}
 	return g

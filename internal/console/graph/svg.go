@@ -71,12 +71,15 @@ func writeStep(out *strings.Builder, index int, step Step, box area) {
 		writeStub(out, right, end, box.Y)
 		fmt.Fprintf(out, `<text class="count" x="%.1f" y="%.1f"/><text class="rate" x="%.1[1]f" y="%.1[3]f"/></g>`+"\n", right+6, box.Y-6, box.Y+15)
 	}
-	fmt.Fprintf(out, `<g class="step" data-step="%d"><title>%s</title>`, index, escaped(strings.TrimSpace(step.Name+": "+step.caption()+"\n"+step.Description)))
-	fmt.Fprintf(out, `<rect class="box" x="%.1f" y="%.1f" width="%.1f" height="%.0f" rx="7" fill="#fff" stroke="#aab3c2"/>`, left, top, right-left, boxHeight)
+	fmt.Fprintf(out, `<g class="step" data-step="%d"><title>%s</title>`, index,
+		escaped(strings.TrimSpace(step.Name+": "+step.caption()+"\n"+step.Description)))
+	fmt.Fprintf(out, `<rect class="box" x="%.1f" y="%.1f" width="%.1f" height="%.0f" rx="7" fill="#fff" stroke="#aab3c2"/>`,
+		left, top, right-left, boxHeight)
 	if colour := operatorColours[step.Operator]; colour != "" {
 		fmt.Fprintf(out, `<rect x="%.1f" y="%.1f" width="3" height="%.0f" rx="1.5" fill="%s"/>`, left+5, top+8, boxHeight-16, colour)
 	}
-	fmt.Fprintf(out, `<text class="name" x="%.1f" y="%.1f" text-anchor="middle" font-size="13" font-weight="600" fill="#1b2330">%s</text>`, box.X, top+19, escaped(clipped(step.Name)))
+	fmt.Fprintf(out, `<text class="name" x="%.1f" y="%.1f" text-anchor="middle" font-size="13" font-weight="600" fill="#1b2330">%s</text>`,
+		box.X, top+19, escaped(clipped(step.Name)))
 	fmt.Fprintf(out, `<text x="%.1f" y="%.1f" text-anchor="middle">%s</text></g>`+"\n", box.X, top+34, escaped(clipped(step.caption())))
 }
 
@@ -95,7 +98,8 @@ func writeLink(out *strings.Builder, link Link, r route) {
 	}
 	through := r.Points[1 : len(r.Points)-1]
 	at, end := r.Points[0], r.Points[len(r.Points)-1]
-	fmt.Fprintf(out, `<g class="link %s" data-from="%d" data-to="%d" data-route="%s" color="%s">`, class, link.From, link.To, escaped(link.Route), colour)
+	fmt.Fprintf(out, `<g class="link %s" data-from="%d" data-to="%d" data-route="%s" color="%s">`,
+		class, link.From, link.To, escaped(link.Route), colour)
 	fmt.Fprintf(out, `<path class="line" fill="none" stroke="currentColor" stroke-width="1.6" d="M%.1f %.1f`, at.X, at.Y)
 	// A link moves sideways only between rows, so it never crosses a box.
 	pass := func(x, top, bottom float64) {
@@ -111,11 +115,14 @@ func writeLink(out *strings.Builder, link Link, r route) {
 	baseline := r.Label.Y + 4
 	if caption := clipped(link.caption()); caption != "" {
 		size := smallCharacter*columns(caption) + boxPadding
-		fmt.Fprintf(out, `<rect class="pill" x="%.1f" y="%.1f" width="%.1f" height="16" rx="8" fill="#fff" stroke="currentColor"/>`, r.Label.X-size/2, r.Label.Y-r.Label.Height/2, size)
-		fmt.Fprintf(out, `<text x="%.1f" y="%.1f" text-anchor="middle" fill="currentColor">%s</text>`, r.Label.X, r.Label.Y-r.Label.Height/2+11.5, escaped(caption))
+		fmt.Fprintf(out, `<rect class="pill" x="%.1f" y="%.1f" width="%.1f" height="16" rx="8" fill="#fff" stroke="currentColor"/>`,
+			r.Label.X-size/2, r.Label.Y-r.Label.Height/2, size)
+		fmt.Fprintf(out, `<text x="%.1f" y="%.1f" text-anchor="middle" fill="currentColor">%s</text>`,
+			r.Label.X, r.Label.Y-r.Label.Height/2+11.5, escaped(caption))
 		baseline += pillHeight / 2
 	}
-	fmt.Fprintf(out, `<text class="count" x="%.1f" y="%.1f" text-anchor="end"/><text class="rate" x="%.1f" y="%.1[2]f"/></g>`+"\n", r.Label.X-7, baseline, r.Label.X+7)
+	fmt.Fprintf(out, `<text class="count" x="%.1f" y="%.1f" text-anchor="end"/><text class="rate" x="%.1f" y="%.1[2]f"/></g>`+"\n",
+		r.Label.X-7, baseline, r.Label.X+7)
 }
 
 // fanOut spreads the ends of links along the tops and bottoms of their boxes, in the order that keeps them from crossing.
@@ -141,7 +148,8 @@ func (l *layout) fanOut() {
 }
 
 func writeLegend(out *strings.Builder, y float64) {
-	fmt.Fprintf(out, `<g class="legend"><path d="M16 %.1fh24" stroke="%s" stroke-width="1.6"/><text x="46" y="%.1f">rows</text><g color="%s">`, y, blue, y+4, red)
+	fmt.Fprintf(out, `<g class="legend"><path d="M16 %.1fh24" stroke="%s" stroke-width="1.6"/><text x="46" y="%.1f">rows</text><g color="%s">`,
+		y, blue, y+4, red)
 	writeStub(out, 90, 120, y)
 	fmt.Fprintf(out, `</g><text x="132" y="%.1f">failed rows, to dead letters</text></g>`+"\n", y+4)
 }

@@ -66,7 +66,8 @@ type exchange struct {
 func (f *Flow) newExchange(e *edge, input int) *exchange {
 	link, shards := e.to.plan.Inputs[input], f.config.Shards
 	x := &exchange{
-		flow: f, edge: e, keys: link.Shuffle.Ports, broadcast: link.Shuffle.Broadcast, id: fmt.Sprintf("%s#%d@%.8s", e.to.plan.Name, input, fingerprint(e.to.plan)),
+		flow: f, edge: e, keys: link.Shuffle.Ports, broadcast: link.Shuffle.Broadcast,
+		id:   fmt.Sprintf("%s#%d@%.8s", e.to.plan.Name, input, fingerprint(e.to.plan)),
 		rows: make([][]int32, shards), received: batch.New(link.Ports),
 		leaving: make([][]*visit, shards), arriving: make([][]*visit, shards),
 	}

@@ -102,7 +102,8 @@ func New(config Config) (*Flow, error) {
 }
 
 func (f *Flow) add(plan *operators.Node) (err error) {
-	n := &node{plan: plan, step: f.steps[plan.Step], routes: map[int][]*edge{}, results: map[int]bool{}, routed: map[int]string{}, seen: batch.NoTime, mark: unknownMark}
+	n := &node{plan: plan, step: f.steps[plan.Step], routes: map[int][]*edge{},
+		results: map[int]bool{}, routed: map[int]string{}, seen: batch.NoTime, mark: unknownMark}
 	n.dormant = n.step.bounded && !f.config.Loading
 	if plan.New != nil {
 		if n.operator, err = plan.New(f.config.Runtime); err != nil {

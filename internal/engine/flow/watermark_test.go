@@ -42,7 +42,8 @@ func TestIdleShardIsAskedBeforeItIsPassed(t *testing.T) {
 	flows := make([]*Flow, 2)
 	for shard := range flows {
 		var err error
-		flows[shard], err = New(Config{Plan: plan, Shard: shard, Shards: 2, Send: func(to int, message []byte) { must(flows[to].Receive(bytes.Clone(message))) }})
+		flows[shard], err = New(Config{Plan: plan, Shard: shard, Shards: 2,
+			Send: func(to int, message []byte) { must(flows[to].Receive(bytes.Clone(message))) }})
 		must(err)
 	}
 	for i, step := range []struct {

@@ -74,7 +74,8 @@ func (m *Monitor) declare(meter metric.Meter) (err error) {
 	}
 	var rowsErr, watermarkErr error
 	m.rows, rowsErr = meter.Int64ObservableCounter("streamer.rows", metric.WithDescription("Committed rows, by step and outcome."))
-	m.watermark, watermarkErr = meter.Float64ObservableGauge("streamer.watermark", metric.WithUnit("s"), metric.WithDescription("A source's watermark, as Unix time."))
+	m.watermark, watermarkErr = meter.Float64ObservableGauge("streamer.watermark",
+		metric.WithUnit("s"), metric.WithDescription("A source's watermark, as Unix time."))
 	_, failure := meter.RegisterCallback(m.observe, append(all, m.rows, m.watermark)...)
 	return errors.Join(err, rowsErr, watermarkErr, failure)
 }

@@ -39,7 +39,8 @@ func placeAttributes(at lineage.Place) []attribute.KeyValue {
 		return nil
 	}
 	return []attribute.KeyValue{
-		attribute.String("streamer.topic", at.Source), attribute.Int("streamer.partition", int(at.Partition)), attribute.Int64("streamer.offset", at.Offset),
+		attribute.String("streamer.topic", at.Source), attribute.Int("streamer.partition", int(at.Partition)),
+		attribute.Int64("streamer.offset", at.Offset),
 	}
 }
 

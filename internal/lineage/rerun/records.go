@@ -78,7 +78,8 @@ func (s *search) recordTime(ctx context.Context, source *topology.Source, at bat
 			return nil
 		})
 		if err == nil && found.IsZero() {
-			err = fmt.Errorf("there is no record %s: compaction has removed it, or the offset is an aborted record's or a transaction's marker", place)
+			err = fmt.Errorf("there is no record %s: compaction has removed it, or the offset is an aborted record's or a transaction's marker",
+				place)
 		}
 		return found, err
 	}
@@ -139,7 +140,8 @@ func (s *search) narrow(ctx context.Context, at batch.Position, near time.Time) 
 	if total <= s.options.Scan {
 		return nil
 	}
-	s.notes = append(s.notes, fmt.Sprintf("of %d records, only the %d nearest in time were read, so joins, aggregates and ranks may lack rows; raise --scan to read more", total, s.options.Scan))
+	s.notes = append(s.notes, fmt.Sprintf("of %d records, only the %d nearest in time were read, so joins, aggregates and ranks may lack rows; "+
+		"raise --scan to read more", total, s.options.Scan))
 	centres := map[string][]int64{}
 	for i := range s.stretches {
 		part := &s.stretches[i]
@@ -226,7 +228,8 @@ func feedBounded(ctx context.Context, dry *engine.Dry, part stretch, run func(*b
 		} else if err != nil {
 			return fmt.Errorf("source %s: %w", part.source.Step, err)
 		}
-		if part.to != 0 && !slices.ContainsFunc(rows.Meta, func(m batch.Meta) bool { return m.Partition == part.partition && m.Offset == part.from }) {
+		if part.to != 0 &&
+			!slices.ContainsFunc(rows.Meta, func(m batch.Meta) bool { return m.Partition == part.partition && m.Offset == part.from }) {
 			continue
 		}
 		for row := range rows.Meta {

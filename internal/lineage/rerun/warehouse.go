@@ -74,14 +74,16 @@ func (r *Runner) writerOf(table string) (*topology.Target, error) {
 			return target, nil
 		}
 	}
-	return nil, mistake("%s writes no table %q%s", r.plan.Name, table, cmp.Or(suggest.Hint(table, names), "; it writes "+cmp.Or(strings.Join(names, ", "), "none")))
+	return nil, mistake("%s writes no table %q%s", r.plan.Name, table,
+		cmp.Or(suggest.Hint(table, names), "; it writes "+cmp.Or(strings.Join(names, ", "), "none")))
 }
 
 // selectRows returns the query for the positions and the written columns of a table's rows.
 func selectRows(table *clickhouse.Table, target *topology.Target, condition string, limit int) (string, batch.Schema, error) {
 	for _, port := range positionPorts {
 		if table.Column(port.Name) == nil {
-			return "", nil, fmt.Errorf("table %s has no column %s, so its rows do not name their records; use --at TOPIC:PARTITION:OFFSET", table.Name, port.Name)
+			return "", nil, fmt.Errorf("table %s has no column %s, so its rows do not name their records; use --at TOPIC:PARTITION:OFFSET",
+				table.Name, port.Name)
 		}
 	}
 	ports, stored := slices.Clone(positionPorts), table.Ports()
@@ -102,7 +104,8 @@ func selectRows(table *clickhouse.Table, target *topology.Target, condition stri
 		current = "NOT _deleted AND "
 	}
 	// The line end closes any comment in the condition.
-	return fmt.Sprintf("SELECT %s FROM %s WHERE %s(%s\n) ORDER BY 1, 2, 3 LIMIT %d", strings.Join(columns, ", "), from, current, condition, limit), ports, nil
+	return fmt.Sprintf("SELECT %s FROM %s WHERE %s(%s\n) ORDER BY 1, 2, 3 LIMIT %d",
+		strings.Join(columns, ", "), from, current, condition, limit), ports, nil
 }
 
 // compare returns a note if the re-run does not give the row as the table has it.
