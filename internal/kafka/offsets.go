@@ -116,27 +116,45 @@ func (c *Client) Trim(ctx context.Context, topic string, partition int32, before
 	if before <= 0 {
 		return nil // to a broker, -1 means everything
 	}
-	// kafka-go has no DeleteRecords: one topic, one partition, a timeout of zero.
-	body := appendString(be.AppendUint32(nil, 1), topic)
-	body = be.AppendUint32(be.AppendUint32(body, 1), uint32(partition))
-	body = be.AppendUint32(be.AppendUint64(body, uint64(before)), 0)
+	req := trimRequest{Topics: []trimTopic[trimPartition]{{topic, []trimPartition{{partition, before}}}}}
 	err := c.withLeader(ctx, topic, partition, func(broker string) error {
-		reply, err := c.send(ctx, broker, request{key: protocol.DeleteRecords, body: [][]byte{body}})
-		if err != nil {
+		var reply trimResponse
+		if err := c.call(ctx, broker, request{key: protocol.DeleteRecords}, req, &reply); err != nil {
 			return err
 		}
-		r := cursor{rest: reply}
-		r.take(4 + 4) // throttle, topic count
-		r.skipString()
-		r.take(4 + 4 + 8) // partition count, partition, new start
-		code := r.int16()
-		if r.short {
+		if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
 			return badReply(broker)
 		}
-		if code == int16(kafkago.RequestTimedOut) {
-			return nil // the leader has done it
+		// With a timeout of zero, that error says that the leader has done it.
+		if code := reply.Topics[0].Partitions[0].ErrorCode; code != int16(kafkago.RequestTimedOut) {
+			return refused(code, "")
 		}
-		return refused(code, "")
+		return nil
 	})
 	return wrap(err, "trim topic %q partition %d before offset %d", topic, partition, before)
 }
+
+// kafka-go has no DeleteRecords, but encodes any message that its tags describe.
+type (
+	trimRequest struct {
+		Topics    []trimTopic[trimPartition] `kafka:"min=v0,max=v1"`
+		TimeoutMs int32                      `kafka:"min=v0,max=v1"`
+	}
+	trimResponse struct {
+		ThrottleTimeMs int32                   `kafka:"min=v0,max=v1"`
+		Topics         []trimTopic[trimResult] `kafka:"min=v0,max=v1"`
+	}
+	trimTopic[P any] struct {
+		Name       string `kafka:"min=v0,max=v1"`
+		Partitions []P    `kafka:"min=v0,max=v1"`
+	}
+	trimPartition struct {
+		Partition int32 `kafka:"min=v0,max=v1"`
+		Offset    int64 `kafka:"min=v0,max=v1"`
+	}
+	trimResult struct {
+		Partition    int32 `kafka:"min=v0,max=v1"`
+		LowWatermark int64 `kafka:"min=v0,max=v1"`
+		ErrorCode    int16 `kafka:"min=v0,max=v1"`
+	}
+)

@@ -4,110 +4,66 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
 	"strconv"
 
 	"golang.org/x/text/encoding/charmap"
 )
 
+// maxDefaultValues bounds defaults, which can refer to defaults and so multiply.
 const maxDefaultValues = 1 << 20
 
-// A defaultWriter turns the JSON of a field's default into Avro's binary encoding,
-// so that the decoder reads a default as it reads any value.
-type defaultWriter struct {
-	out    []byte
-	budget int // defaults can refer to defaults, and so multiply
-}
-
-func (w *defaultWriter) long(n int) { w.out = binary.AppendVarint(w.out, int64(n)) }
-
-func (w *defaultWriter) text(s string) {
-	w.long(len(s))
-	w.out = append(w.out, s...)
-}
-
-// write reports whether the value fits the schema.
-func (w *defaultWriter) write(s *Schema, value any, depth int) bool {
-	if w.budget--; w.budget < 0 || depth > MaxDepth {
-		return false
+// encodeDefaults gives fields their defaults in the binary encoding, so that the decoder reads one as it reads any value.
+// Registries accept defaults that do not fit their field; those count as absent.
+func encodeDefaults(fields []*field) error {
+	n, all := natives{names: plainNames{}}, &Schema{kind: kindUnion}
+	var fitting []*field
+	var values []any
+	for _, f := range fields {
+		if value, unfit := n.of(f.schema, f.fallbackJSON, inSchema, 0); unfit == nil {
+			fitting, values, all.branches = append(fitting, f), append(values, value), append(all.branches, f.schema)
+		}
 	}
-	switch s.kind {
-	case kindUnion:
-		start := len(w.out)
-		for i, branch := range s.branches {
-			w.out = w.out[:start]
-			if w.long(i); w.write(branch, value, depth+1) {
-				return true
-			}
-		}
-		return false
-	case kindRecord:
-		members, ok := value.(map[string]any)
-		for _, f := range s.fields {
-			member, given := members[f.name]
-			if !given {
-				member, given = f.fallbackJSON, f.statesFallback
-			}
-			ok = ok && given && w.write(f.schema, member, depth+1)
-		}
-		return ok
-	case kindArray:
-		items, ok := value.([]any)
-		for _, item := range items {
-			w.long(1)
-			ok = ok && w.write(s.items, item, depth+1)
-		}
-		w.long(0)
-		return ok
-	case kindMap:
-		members, ok := value.(map[string]any)
-		for _, key := range slices.Sorted(maps.Keys(members)) {
-			w.long(1)
-			w.text(key)
-			ok = ok && w.write(s.items, members[key], depth+1)
-		}
-		w.long(0)
-		return ok
+	switch {
+	case n.defaults > maxDefaultValues:
+		return fmt.Errorf("the schema's defaults hold more than the limit of %d values", maxDefaultValues)
+	case len(fitting) == 0:
+		return nil
 	}
-	return w.scalar(s, value)
+	// One codec for the union of them all spares compiling a type again for each field that has it.
+	codec, err := n.names.codec(all)
+	if err != nil {
+		return fmt.Errorf("the schema's defaults cannot be read: %w", err)
+	}
+	for i, f := range fitting {
+		data, err := appendNative(nil, codec, n.names.branch(all, i, values[i]))
+		if err != nil {
+			return fmt.Errorf("the default of the field %q cannot be read: %w", f.name, err)
+		}
+		_, tag := binary.Varint(data)
+		f.fallback = data[tag:]
+	}
+	return nil
 }
 
-func (w *defaultWriter) scalar(s *Schema, value any) bool {
-	text, isText := value.(string)
+// defaultScalar reads a scalar as a schema spells it, which is without its logical type.
+func defaultScalar(s *Schema, tree any) (native any, fits bool) {
+	text, isText := tree.(string)
 	switch s.kind {
 	case kindBoolean:
-		if w.out = append(w.out, 0); value == true {
-			w.out[len(w.out)-1] = 1
-		}
-		return value == true || value == false
+		return tree, tree == true || tree == false
 	case kindInt, kindLong:
-		number, _ := value.(json.Number)
+		number, _ := tree.(json.Number)
 		n, err := number.Int64()
-		w.out = binary.AppendVarint(w.out, n)
-		return err == nil && (s.kind == kindLong || n == int64(int32(n)))
+		return scalar{n: n}.native(s), err == nil && (s.kind == kindLong || n == int64(int32(n)))
 	case kindFloat, kindDouble:
-		f, err := strconv.ParseFloat(fmt.Sprint(value), 64) // "NaN" and "Infinity" come as strings
-		if s.kind == kindFloat {
-			w.out = binary.LittleEndian.AppendUint32(w.out, math.Float32bits(float32(f)))
-		} else {
-			w.out = binary.LittleEndian.AppendUint64(w.out, math.Float64bits(f))
-		}
-		return err == nil
-	case kindString:
-		w.text(text)
-		return isText
+		f, err := strconv.ParseFloat(fmt.Sprint(tree), 64) // "NaN" and "Infinity" come as strings
+		return scalar{f: f}.native(s), err == nil
 	case kindEnum:
-		w.long(slices.Index(s.symbols, text))
-		return isText && slices.Contains(s.symbols, text)
+		return int32(slices.Index(s.symbols, text)), isText && slices.Contains(s.symbols, text)
 	case kindBytes, kindFixed:
 		raw, err := charmap.ISO8859_1.NewEncoder().String(text) // one code point a byte
-		if s.kind == kindBytes {
-			w.long(len(raw))
-		}
-		w.out = append(w.out, raw...)
-		return isText && err == nil && (s.kind == kindBytes || len(raw) == s.size)
+		return []byte(raw), isText && err == nil && (s.kind == kindBytes || len(raw) == s.size)
 	}
-	return value == nil
+	return text, isText && s.kind == kindString
 }

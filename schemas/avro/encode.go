@@ -166,11 +166,11 @@ func (e *Encoder) appendJSON(dst []byte, o *origin, text []byte) ([]byte, *batch
 	if err := unmarshal(text, &tree); err != nil {
 		tree = string(text)
 	}
-	native, bad := e.fromJSON(o.schema, tree, 0)
+	native, bad := (&natives{names: e.names}).of(o.schema, tree, inPort, 0)
 	if bad != nil {
 		return nil, bad
 	}
-	out, err := o.codec.BinaryFromNative(dst, native)
+	out, err := appendNative(dst, o.codec, native)
 	if err != nil {
 		return nil, unfit("%v", err)
 	}

@@ -3,9 +3,9 @@ package avro
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
-
-	"github.com/linkedin/goavro/v2"
 
 	"streamer/internal/batch"
 )
@@ -15,7 +15,7 @@ func (v scalar) native(s *Schema) any {
 	switch s.kind {
 	case kindBoolean:
 		return v.n != 0
-	case kindInt:
+	case kindInt, kindEnum:
 		return int32(v.n)
 	case kindLong:
 		return v.n
@@ -23,25 +23,35 @@ func (v scalar) native(s *Schema) any {
 		return float32(v.f)
 	case kindDouble:
 		return v.f
-	case kindEnum:
-		return s.symbols[v.n]
 	}
 	return v.bytes
 }
 
-// fromJSON converts the JSON that the decoder writes for what no column holds. A union takes the first branch that fits.
-func (e *Encoder) fromJSON(s *Schema, tree any, depth int) (any, *batch.RowError) {
-	if depth > MaxDepth {
-		return nil, errTooDeep
+// A spelling says where some JSON is from, and so how it writes values.
+type spelling uint8
+
+const (
+	inPort   spelling = iota // as the decoder writes what no column holds
+	inSchema                 // as a field's default
+)
+
+// natives turns JSON into the values that goavro encodes, and makes the range checks that goavro lacks.
+type natives struct {
+	names    plainNames
+	defaults int // values taken from them
+}
+
+func (n *natives) of(s *Schema, tree any, from spelling, depth int) (any, *batch.RowError) {
+	if from == inSchema {
+		n.defaults++
 	}
-	if s.kind == kindUnion {
-		for _, branch := range s.branches {
-			if native, err := e.fromJSON(branch, tree, depth); err == nil {
-				return goavro.Union(e.names.of(branch), native), nil
-			} else if _, optional := nullTag(s); optional && tree != nil && branch.kind != kindNull {
-				return nil, err
-			}
-		}
+	switch {
+	case depth > MaxDepth:
+		return nil, errTooDeep
+	case n.defaults > maxDefaultValues:
+		return nil, errTooMany
+	case s.kind == kindUnion:
+		return n.union(s, tree, from, depth)
 	}
 	switch tree := tree.(type) {
 	case nil:
@@ -50,27 +60,36 @@ func (e *Encoder) fromJSON(s *Schema, tree any, depth int) (any, *batch.RowError
 		}
 	case []any:
 		if s.kind == kindArray {
-			return e.arrayFromJSON(s, tree, depth)
+			return n.array(s, tree, from, depth)
 		}
 	case map[string]any:
-		if s.kind == kindRecord || s.kind == kindMap {
-			return e.objectFromJSON(s, tree, depth)
+		if s.kind == kindRecord {
+			return n.record(s, tree, from, depth)
+		} else if s.kind == kindMap {
+			return n.entries(s, tree, from, depth)
 		}
 	default:
-		if s.isScalar() && spelledAs(s.scalarType(), tree) {
-			c := batch.NewColumn(s.scalarType())
-			if err := c.AppendParsed(fmt.Append(nil, tree), nil); err != nil {
-				return nil, err
-			}
-			v, err := scalarOf(s, c, 0, nil)
-			if err != nil {
-				return nil, err
-			}
-			return v.native(s), nil
+		if from == inPort && s.isScalar() && spelledAs(s.scalarType(), tree) {
+			return portScalar(s, tree)
+		} else if native, fits := defaultScalar(s, tree); from == inSchema && fits {
+			return native, nil
 		}
 	}
+	return nil, notOfType(s, tree)
+}
+
+func notOfType(s *Schema, tree any) *batch.RowError {
 	text, _ := json.Marshal(tree)
-	return nil, unfit("%s is not of the type %s", batch.Quote(text), s)
+	return unfit("%s is not of the type %s", batch.Quote(text), s)
+}
+
+func portScalar(s *Schema, tree any) (any, *batch.RowError) {
+	c := batch.NewColumn(s.scalarType())
+	if err := c.AppendParsed(fmt.Append(nil, tree), nil); err != nil {
+		return nil, err
+	}
+	v, err := scalarOf(s, c, 0, nil)
+	return v.native(s), err
 }
 
 // spelledAs reports whether a JSON scalar is of the sort in which a type is written.
@@ -88,35 +107,57 @@ func spelledAs(t batch.Type, scalar any) bool {
 	return t.Kind > batch.Double
 }
 
-func (e *Encoder) arrayFromJSON(s *Schema, items []any, depth int) (_ any, err *batch.RowError) {
+// union takes the first branch that fits.
+func (n *natives) union(s *Schema, tree any, from spelling, depth int) (any, *batch.RowError) {
+	for i, branch := range s.branches {
+		if native, err := n.of(branch, tree, from, depth); err == nil {
+			return n.names.branch(s, i, native), nil
+		} else if _, optional := nullTag(s); optional && tree != nil && branch.kind != kindNull {
+			return nil, err
+		}
+	}
+	return nil, notOfType(s, tree)
+}
+
+func (n *natives) array(s *Schema, items []any, from spelling, depth int) (_ any, err *batch.RowError) {
 	native := make([]any, len(items))
 	for i := 0; i < len(items) && err == nil; i++ {
-		native[i], err = e.fromJSON(s.items, items[i], depth+1)
+		native[i], err = n.of(s.items, items[i], from, depth+1)
 	}
 	return native, err
 }
 
-func (e *Encoder) objectFromJSON(s *Schema, members map[string]any, depth int) (_ any, err *batch.RowError) {
-	native := make(map[string]any, len(members))
-	for _, f := range s.fields {
-		if member, given := members[f.name]; given || f.fallback == nil {
-			native[f.name], err = e.fromJSON(f.schema, member, depth+1)
-		} else if fallback, unwritable := e.names.fallback(f); unwritable == nil {
-			native[f.name] = fallback
+func (n *natives) entries(s *Schema, members map[string]any, from spelling, depth int) (any, *batch.RowError) {
+	native := make([]any, 0, len(members))
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		value, err := n.of(s.items, members[key], from, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		native = append(native, plainRecord(key, value))
+	}
+	return native, nil
+}
+
+func (n *natives) record(s *Schema, members map[string]any, from spelling, depth int) (_ any, err *batch.RowError) {
+	values := make([]any, len(s.fields))
+	for i, f := range s.fields {
+		switch member, given := members[f.name]; {
+		case !given && (f.fallback != nil || from == inSchema && f.statesFallback):
+			values[i], err = n.of(f.schema, f.fallbackJSON, inSchema, depth+1)
+		case !given && from == inSchema:
+			err = unfit("it is missing")
+		default:
+			values[i], err = n.of(f.schema, member, from, depth+1)
 		}
 		if err != nil {
 			return nil, unfit("%s: %s", f.name, err.Message)
 		}
 	}
-	for key, member := range members {
-		if s.kind == kindMap {
-			native[key], err = e.fromJSON(s.items, member, depth+1)
-		} else if _, known := native[key]; !known {
-			err = unfit("the %s has no field %q", s, key)
-		}
-		if err != nil {
-			return nil, err
+	for key := range members {
+		if from == inPort && !slices.ContainsFunc(s.fields, func(f *field) bool { return f.name == key }) {
+			return nil, unfit("the %s has no field %q", s, key)
 		}
 	}
-	return native, nil
+	return plainRecord(values...), nil
 }

@@ -34,15 +34,8 @@ func Parse(text []byte, references ...[]byte) (*Schema, error) {
 		}
 	}
 	// A default may be of a record that was still open where it was written, so defaults come last.
-	// Registries accept defaults that do not fit their field; those count as absent.
-	w := defaultWriter{budget: maxDefaultValues}
-	for _, f := range p.defaults {
-		if w.out = []byte{}; w.write(f.schema, f.fallbackJSON, 0) {
-			f.fallback = w.out
-		}
-	}
-	if w.budget < 0 {
-		return nil, fmt.Errorf("the schema's defaults hold more than the limit of %d values", maxDefaultValues)
+	if err := encodeDefaults(p.defaults); err != nil {
+		return nil, err
 	}
 	return schema, nil
 }
