@@ -5,11 +5,14 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/linkedin/goavro/v2"
+
 	"streamer/internal/batch"
 	"streamer/schemas"
 )
 
-// BenchmarkOrders reads and writes an order of 11 fields, about 80 bytes as Avro, with values that vary.
+// BenchmarkOrders reads and writes an order of 11 fields, about 80 bytes as Avro, with values that vary,
+// by our own code and by goavro.
 func BenchmarkOrders(b *testing.B) {
 	r := newRegistry(b)
 	avsc := record(`order_id:"long"`, `customer_id:"long"`, `product_id:"int"`, `quantity:"int"`, "unit_price:"+decimal(12, 2),
@@ -48,6 +51,28 @@ func BenchmarkOrders(b *testing.B) {
 			}
 		})
 	}
+	// goavro only makes and takes its maps here: moving their values to and from columns would come on top.
+	codec, natives := must(goavro.NewCodec(avsc)), make([]any, batch.Size)
+	decode := func(i int) any {
+		native, _, err := codec.NativeFromBinary(schemas.Unframed(records["avro"][i]))
+		return must(native, err)
+	}
+	for i := range natives {
+		natives[i] = decode(i)
+	}
+	b.Run("decode goavro", func(b *testing.B) {
+		b.ReportAllocs()
+		for i := 0; b.Loop(); i++ {
+			decode(i % batch.Size)
+		}
+	})
+	b.Run("encode goavro", func(b *testing.B) {
+		b.ReportAllocs()
+		var data []byte
+		for i := 0; b.Loop(); i++ {
+			data = must(codec.BinaryFromNative(data[:0], natives[i%batch.Size]))
+		}
+	})
 	b.Run("encode avro", func(b *testing.B) {
 		b.ReportAllocs()
 		var data []byte

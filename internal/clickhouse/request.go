@@ -92,7 +92,7 @@ func (c *Client) Insert(ctx context.Context, insert Insert) error {
 
 // The driver cuts an INSERT off after its column list, which rules out input(), and puts it in the URL, which
 // proxies keep short. So it is given this table name, the transport takes that statement out, and the server
-// reads the real one from the start of the body.
+// reads the real one from the start of the body. TestDriverCannotSendAnInsertWithInput fails once that is needless.
 const statementInBody = "statement_in_body"
 
 type transport struct{ *http.Transport }
