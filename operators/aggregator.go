@@ -3,6 +3,7 @@ package operators
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"streamer/internal/batch"
@@ -34,6 +35,23 @@ type aggregation struct {
 	plan      *aggregate.Plan
 	// results makes the output from the group's ports, the window's, and one for each call.
 	results *projection
+}
+
+// Traits implements Config.
+func (c *Aggregator) Traits() Traits {
+	return Traits{ByArrival: slices.ContainsFunc(c.Ports, func(port spec.Entry[Computed]) bool {
+		return findNode(port.Value.Value, func(n *expr.Node) bool { return n.Kind == expr.CallNode && goesByArrival(n.Name) }) != nil
+	})}
+}
+
+// Origins implements Config.
+func (c *Aggregator) Origins(l *Lineage) Origins {
+	made, scope := c.Window.origins(l), maps.Clone(l.In.Origins)
+	maps.Copy(scope, made)
+	for _, port := range c.Ports {
+		made[port.Key.Value] = l.reads(port.Value.Value.Value, scope, nil)
+	}
+	return l.passing(made)
 }
 
 // Plan checks the step against its input, and adds its nodes.
@@ -144,8 +162,8 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 			return gate
 		}
 	}
-	definition := stateFingerprint("aggregator", a.arguments.ports.String(), fmt.Sprint("group ", a.group), a.plan.Layout(),
-		a.window.String(), fmt.Sprint("final ", a.final))
+	definition := stateFingerprint("aggregator", a.arguments.ports.String(), "group "+describeIndexes(a.group), a.plan.Layout(),
+		a.window.String(), fmt.Sprintf("final %t", a.final))
 	rows := Link{Stream: a.arguments.plan(p, "arguments")}
 	arguments := rows.From
 	if a.retracts {
@@ -155,12 +173,15 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 	arguments.Groups = &Grouping{Ports: a.group, Partial: partial}
 	partial.New = func(rt *Runtime) (Operator, error) { return newPartialOp(a, partial.Name, rt), nil }
 
-	shuffle := &Shuffle{}
+	placement, scope := onFirstShard, AllRecords
 	if len(a.group) > 0 {
-		shuffle.Ports = []int{0}
+		placement = placedBy([]int{0}) // the group's values, as one
 	}
-	return p.Add("", Node{
-		Inputs:      []Link{{Stream: Stream{From: partial, Ports: partialPorts, Bounded: rows.Bounded}, Shuffle: shuffle}},
+	if a.frees && a.window.gap == 0 {
+		scope = OwnWindow
+	}
+	return p.keep("", Stream{From: partial, Ports: partialPorts, Bounded: rows.Bounded}, Node{
+		Placement: placement, Scope: scope,
 		Fingerprint: definition, OwnsKeys: true, Windows: a.window.span(), Settles: a.frees, HoldsTime: a.window != nil && !a.frees,
 		MarksSole: a.frees && a.window.gap == 0,
 		New: func(rt *Runtime) (Operator, error) {

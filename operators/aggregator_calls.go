@@ -35,6 +35,8 @@ var aggregateSignatures = map[string]aggregateSignature{
 	"MAX_BY":     {aggregate.MaxBy, []string{"value", "by"}},
 }
 
+func goesByArrival(function string) bool { return function == "FIRST" || function == "LAST" }
+
 // callFinder swaps the aggregate calls in an aggregator's expressions for ports that bear their text.
 type callFinder struct {
 	p         *Planner

@@ -2,7 +2,6 @@ package operators
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"streamer/internal/batch"
@@ -15,6 +14,12 @@ type Deduplicate struct {
 	Key    []spec.Text               `yaml:"key" doc:"Rows that agree in these ports are duplicates; NULL agrees with NULL. Default: all ports."`
 	Within spec.Value[time.Duration] `yaml:"within" doc:"Only rows at most this far from a kept row, in event time, are duplicates. Default: keys are remembered for ever."`
 }
+
+// Traits implements Config.
+func (c *Deduplicate) Traits() Traits { return Traits{ByArrival: true, Filters: true} }
+
+// Origins implements Config.
+func (c *Deduplicate) Origins(l *Lineage) Origins { return l.passing(nil) }
 
 // Plan checks the step against its input, and adds its node.
 func (c *Deduplicate) Plan(p *Planner, in Stream) (Stream, error) {
@@ -32,8 +37,8 @@ func (c *Deduplicate) Plan(p *Planner, in Stream) (Stream, error) {
 	if err != nil {
 		return Stream{}, err
 	}
-	node := p.Add("", Node{
-		Inputs:      []Link{{Stream: in, Shuffle: &Shuffle{Ports: key}}},
+	node := p.keep("", in, Node{
+		Placement: placedBy(key), Scope: AllRecords,
 		Fingerprint: stateFingerprint("deduplicate", describeValues(in.Ports.Pick(key)), span),
 	})
 	node.New = func(rt *Runtime) (Operator, error) {
@@ -54,15 +59,6 @@ func visiblePorts(ports batch.Schema) (visible []int) {
 		}
 	}
 	return visible
-}
-
-// describeValues names ports for a fingerprint. Whether they may be NULL has no bearing on what is stored.
-func describeValues(ports batch.Schema) string {
-	var text []byte
-	for _, port := range ports {
-		text = fmt.Appendf(text, "%q %s,", port.Name, port.Type.Nullable())
-	}
-	return string(text)
 }
 
 // With `within`, time is cut into slices of that length. A slice holds at most one kept row of a key, so an entry

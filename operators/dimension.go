@@ -104,6 +104,30 @@ type dimensioning struct {
 	layout    Layout
 }
 
+// Traits implements Config.
+func (c *Dimension) Traits() Traits { return Traits{Writes: true, ByArrival: true} }
+
+// Origins implements Config.
+func (c *Dimension) Origins(l *Lineage) Origins {
+	made := map[string]Origin{}
+	if len(c.History) > 0 {
+		since, tracked := l.In.Origins[EventTime], l.In.ofAll(c.History)
+		if c.Effective.Set() {
+			since = l.reads(c.Effective.Value, l.In.Origins, nil)
+		}
+		for port, origin := range []Origin{validFrom: since, validTo: since, isCurrent: tracked, versionNumber: tracked} {
+			made[historyPorts[port].Name] = origin
+		}
+	}
+	if c.Surrogate.Set() {
+		made[c.Surrogate.Value] = l.In.ofAll(c.Key).asKey()
+	}
+	return l.passing(made)
+}
+
+// Keeps implements TableKeeper.
+func (c *Dimension) Keeps() KeptTable { return KeptTable{c.Pos, c.Table, c.Surrogate} }
+
 // Plan checks the step against its input, and adds its nodes. A dropped port is stored only if a field lists it.
 // The table is not used before the step runs.
 func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table DimensionTable) (*DimensionPlan, error) {
@@ -119,7 +143,7 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 	if err := c.planColumns(d); err != nil {
 		return nil, err
 	}
-	node := p.Add("", Node{Inputs: []Link{{Stream: d.in, Shuffle: &Shuffle{}}}, OwnsKeys: true, Fingerprint: d.fingerprint()})
+	node := p.keep("", d.in, Node{Placement: onFirstShard, Scope: AllRecords, OwnsKeys: true, Fingerprint: d.fingerprint()})
 	node.New = func(rt *Runtime) (Operator, error) { return newDimensionOp(d, table, node.Name, rt), nil }
 
 	plan := &DimensionPlan{
@@ -242,7 +266,7 @@ func (c *Dimension) planColumns(d *dimensioning) error {
 }
 
 func (d *dimensioning) fingerprint() string {
-	parts := []string{d.name, fmt.Sprint("time ", d.since >= 0)}
+	parts := []string{d.name, fmt.Sprintf("time %t", d.since >= 0)}
 	if d.surrogate >= 0 {
 		parts = append(parts, "surrogate "+d.ports[d.surrogate].Name)
 	}

@@ -23,6 +23,18 @@ type Var struct {
 	Initial  spec.Text `yaml:"initial" doc:"What a remembering var holds before the first row."`
 }
 
+// Traits implements Config.
+func (c *Expression) Traits() Traits { return Traits{ByArrival: c.remembers().Set()} }
+
+// Origins implements Config.
+func (c *Expression) Origins(l *Lineage) Origins {
+	made := map[string]Origin{}
+	for _, port := range c.Ports {
+		made[port.Key.Value] = l.reads(port.Value.Value.Value, l.In.Origins, c.Vars)
+	}
+	return l.passing(made)
+}
+
 // Plan adds the expression's node.
 func (c *Expression) Plan(p *Planner, in Stream) (Stream, error) {
 	group, groupErr := p.Ports(c.GroupBy, in.Ports)

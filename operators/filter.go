@@ -10,6 +10,12 @@ type Filter struct {
 	Condition spec.Text `yaml:"condition" short:"true" required:"true" doc:"The condition; NULL counts as false."`
 }
 
+// Traits implements Config.
+func (c *Filter) Traits() Traits { return Traits{Filters: true} }
+
+// Origins implements Config.
+func (c *Filter) Origins(l *Lineage) Origins { return l.passing(nil) }
+
 // Plan adds the filter's node.
 func (c *Filter) Plan(p *Planner, in Stream) (Stream, error) {
 	condition, err := p.Condition(c.Condition, in.Ports)

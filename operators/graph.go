@@ -48,6 +48,9 @@ type Node struct {
 	// Fingerprint describes all that the node's state, and rows on their way to it, depend on. It is empty for a
 	// node that has neither. A deployed topology refuses an edit that changes it.
 	Fingerprint string
+	// Placement and Scope are declared by every operator's node that has a Fingerprint.
+	Placement Placement
+	Scope     Scope
 	// Lasting state outlives a run of bounded sources, as a sequence's does. Other state starts empty when they are read again.
 	Lasting bool
 
@@ -60,14 +63,29 @@ type Node struct {
 	MarksSole bool
 	// Windows, on a node that makes fixed windows, returns the start of the first and the end of the last that hold a time.
 	Windows func(micros int64) (start, end int64)
-	// Delays is true if the node only holds rows back for a while, and then passes them on as they came.
-	Delays bool
 	// HoldsTime is true when any old row may still change, so that the watermark stands still until the input ends.
 	HoldsTime bool
 
 	// Groups is set on the node that evaluates an aggregator's arguments.
 	Groups *Grouping
 }
+
+// Scope says which records a row of a node with state depends on, and so which a replay must read to make it again.
+type Scope int
+
+// The scopes.
+const (
+	// OwnRecord is that of a node which only holds rows back for a while, and then passes them on as they came.
+	OwnRecord Scope = iota + 1
+	// OwnWindow is the records in one of the node's Windows.
+	OwnWindow
+	// InputWindow is the records in one of the windows that were cut upstream.
+	InputWindow
+	AllRecords
+)
+
+// Remembers reports whether what the node gives for a row may depend on other rows.
+func (n *Node) Remembers() bool { return n.Fingerprint != "" && n.Scope != OwnRecord }
 
 // origin returns the node whose promises hold for a stream: the nearest that has state, or joins or moves rows.
 func (s Stream) origin() *Node {

@@ -50,6 +50,26 @@ type joinInput struct {
 	idPort    int   // where the output has the id of its row; 0 if there is none
 }
 
+// Traits implements Config.
+func (c *Joiner) Traits() Traits { return Traits{Pairs: true} }
+
+// Origins implements Config. It goes by layPorts: the detail's ports, and then the master's, which give way in a clash of names.
+func (c *Joiner) Origins(l *Lineage) Origins {
+	out := l.passing(nil)
+	for _, port := range l.Master.Ports {
+		name := strings.ToLower(port.Name)
+		if i := l.In.Ports.Index(name); i >= 0 && l.In.Ports[i].Hidden && !port.Hidden {
+			out["detail."+name] = out[name]
+			delete(out, name)
+		}
+		for _, taken := out[name]; taken; _, taken = out[name] {
+			name = "master." + name
+		}
+		out[name] = l.Master.Of(port.Name)
+	}
+	return out
+}
+
 // Plan checks the step against its inputs, and adds its nodes.
 func (c *Joiner) Plan(p *Planner, master, detail Stream) (Stream, error) {
 	full := c.Type.Value == "full_outer"
@@ -250,25 +270,26 @@ func (c *Joiner) qualified(node *expr.Node, j *joining) *expr.Node {
 func (j *joining) addNodes(p *Planner, part string) *Node {
 	var node *Node
 	var links []Link
-	definition := []string{fmt.Sprint("timed ", j.timed, " within ", j.within)}
+	definition := []string{fmt.Sprintf("timed %t within %d", j.timed, j.within)}
 	for _, side := range []*joinInput{&j.master, &j.detail} {
 		if j.timed {
 			side.arguments.gate = func(rt *Runtime) *timeGate { return &timeGate{closed: closedMarkOf(rt, node.Name)} }
 		}
-		link := Link{Stream: side.arguments.plan(p, side.name), Shuffle: &Shuffle{Ports: side.match}}
+		link := placedBy(side.match).bring(side.arguments.plan(p, side.name))
 		if side.in.Changes {
 			link = p.lastRow("last "+side.name, link.Stream, metaWhole, link.Shuffle)
 		}
 		link.Second = side == &j.detail
 		links = append(links, link)
-		definition = append(definition,
-			fmt.Sprint(link.Ports, " changes ", link.Changes, " key ", link.Key, " match ", side.match, " preserved ", side.preserved))
+		definition = append(definition, fmt.Sprintf("%s changes %t key %s match %s preserved %t",
+			link.Ports, link.Changes, describeIndexes(link.Key), describeIndexes(side.match), side.preserved))
 	}
 	if j.where != nil {
 		definition = append(definition, j.where.Fingerprint())
 	}
 	node = p.Add(part, Node{
-		Inputs: links, Fingerprint: stateFingerprint("joiner", definition...), OwnsKeys: true, Settles: j.frees, HoldsTime: !j.frees,
+		Inputs: links, Placement: placedBy(j.master.match), Scope: AllRecords,
+		Fingerprint: stateFingerprint("joiner", definition...), OwnsKeys: true, Settles: j.frees, HoldsTime: !j.frees,
 		New: func(rt *Runtime) (Operator, error) { return newJoinerOp(j, node.Name, rt), nil },
 	})
 	return node

@@ -32,14 +32,14 @@ func (p *Planner) lastRow(part string, in Stream, metaSize int, meet *Shuffle) L
 	}
 	placement := "beside " + origin.Name
 	if shuffle != nil {
-		placement = fmt.Sprint("by ", shuffle.Ports)
+		placement = "by " + describeIndexes(shuffle.Ports)
 	}
 	if origin.Settles {
 		metaSize = max(metaSize, metaTime)
 	}
-	node := p.Add(part, Node{
-		Inputs:      []Link{{Stream: in, Shuffle: shuffle}},
-		Fingerprint: stateFingerprint("last row", in.Ports.String(), fmt.Sprint("key ", in.Key), placement, fmt.Sprint("meta ", metaSize)),
+	node := p.keep(part, in, Node{
+		Placement: placedAfter(shuffle), Scope: AllRecords,
+		Fingerprint: stateFingerprint("last row", in.Ports.String(), "key "+describeIndexes(in.Key), placement, fmt.Sprintf("meta %d", metaSize)),
 	})
 	node.New = func(rt *Runtime) (Operator, error) {
 		o := &lastRowOp{

@@ -1,12 +1,14 @@
 package operators
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/lineage"
+	"streamer/internal/spec"
 	"streamer/lookup"
 )
 
@@ -27,6 +29,36 @@ const (
 type Lookup struct {
 	lookup.Config `yaml:",inline"`
 }
+
+// Traits implements Config.
+func (c *Lookup) Traits() Traits { return Traits{} }
+
+// Origins implements Config.
+func (c *Lookup) Origins(l *Lineage) Origins {
+	made := map[string]Origin{}
+	for _, port := range c.Ports.Entries() {
+		origin := columnOrigin(&c.Config, l.Step, port.Value)
+		for _, match := range c.Match {
+			origin = origin.With(l.reads(match.Value.Value, l.In.Origins, nil).asKey())
+		}
+		if c.AsOf.Set() {
+			origin = origin.With(l.reads(c.AsOf.Value, l.In.Origins, nil).asKey())
+		}
+		if fallback := c.Default.Find(port.Key.Value); fallback != nil {
+			origin = origin.With(l.reads(fallback.Value, l.In.Origins, nil))
+		}
+		made[port.Key.Value] = origin
+	}
+	return l.passing(made)
+}
+
+// columnOrigin names a column by the table that a lookup reads, or else by the lookup's own name.
+func columnOrigin(c *lookup.Config, name string, column spec.Text) Origin {
+	return Origin{From: []string{cmp.Or(c.Table.Value, name) + "." + column.Value}}
+}
+
+// LooksUp implements Enricher.
+func (c *Lookup) LooksUp() *lookup.Config { return &c.Config }
 
 // Plan types the lookup against its input and whatever it looks in.
 func (c *Lookup) Plan(ctx context.Context, p *Planner, in Stream, services lookup.Services) (Stream, error) {

@@ -14,7 +14,7 @@ import (
 // planQueue plans where rows wait for a table that the same topology fills. Blocking would not do there,
 // as the shard has to commit for the table to change. So batches queue in state, in order, until they can go on.
 func planQueue(p *Planner, plan *lookupPlan, in Stream, wait time.Duration) Stream {
-	node := p.Add("queue", Node{Inputs: []Link{{Stream: in}}, Delays: true, Fingerprint: stateFingerprint("lookup queue")})
+	node := p.keep("queue", in, Node{Placement: withInput, Scope: OwnRecord, Fingerprint: stateFingerprint("lookup queue")})
 	// The queue is mostly empty, so other ports are refused only while it is not.
 	ports := crc32.ChecksumIEEE([]byte(in.Ports.String()))
 	origin := in.origin()

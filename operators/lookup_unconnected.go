@@ -22,6 +22,11 @@ type CallableLookup struct {
 	plan      *lookupPlan
 }
 
+// Origin returns where the value of the lookup, which has this name, comes from.
+func (c *UnconnectedLookup) Origin(name string) Origin {
+	return columnOrigin(&c.Config, name, c.Ports.Entries()[0].Value)
+}
+
 // Plan types the lookup. Its own expressions see env.
 func (c *UnconnectedLookup) Plan(ctx context.Context, env *expr.Env, services lookup.Services) (*CallableLookup, error) {
 	if ports := c.Ports.Entries(); len(ports) > 1 {

@@ -21,6 +21,20 @@ type Pivot struct {
 	Emit      spec.Text   `yaml:"emit" enum:"updates,final" default:"updates" doc:"Whether rows show at every commit and are corrected, or once, when their window closes."`
 }
 
+// Traits implements Config.
+func (c *Pivot) Traits() Traits {
+	return Traits{ByArrival: goesByArrival(strings.ToUpper(c.Aggregate.Value))}
+}
+
+// Origins implements Config.
+func (c *Pivot) Origins(l *Lineage) Origins {
+	made := c.Window.origins(l)
+	for _, name := range c.Names {
+		made[name.Value] = l.In.ofAll([]spec.Text{c.ValuePort, c.NamePort})
+	}
+	return l.passing(made)
+}
+
 // Plan checks the step against its input, and adds its nodes.
 func (c *Pivot) Plan(p *Planner, in Stream) (Stream, error) {
 	name, nameErr := p.Port(c.NamePort, in.Ports)

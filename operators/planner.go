@@ -12,11 +12,7 @@ import (
 	"streamer/internal/suggest"
 )
 
-// Planner collects the nodes of one step. An operator's config has a method
-//
-//	Plan(p *Planner, in Stream) (Stream, error)
-//
-// that checks it against its input and adds its nodes. Errors are spec.Problems, joined if there are several.
+// Planner collects the nodes of one step.
 type Planner struct {
 	Step spec.Text // the step's name, and where it stands
 	Env  *expr.Env

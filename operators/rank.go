@@ -25,6 +25,19 @@ type Rank struct {
 
 const rankIndexPort = "RANKINDEX"
 
+// Traits implements Config.
+func (c *Rank) Traits() Traits { return Traits{} }
+
+// Origins implements Config.
+func (c *Rank) Origins(l *Lineage) Origins {
+	made, order := c.Window.origins(l), l.In.Of(c.By.Value)
+	for _, then := range c.ThenBy {
+		order = order.With(l.In.Of(strings.Fields(then.Value)[0]))
+	}
+	made[rankIndexPort] = order.With(l.In.ofAll(c.GroupBy))
+	return l.passing(made)
+}
+
 // Plan checks the step against its input, and adds its nodes.
 func (c *Rank) Plan(p *Planner, in Stream) (Stream, error) {
 	limit, limitErr := c.limit()
@@ -133,16 +146,23 @@ func (r *ranking) ports() batch.Schema {
 }
 
 func (r *ranking) plan(p *Planner, lastRowPart, part string) *Node {
-	link := Link{Stream: r.in, Shuffle: &Shuffle{Ports: r.group}}
+	placement := placedBy(r.group)
+	link := placement.bring(r.in)
 	if r.in.Changes {
 		link = p.lastRow(lastRowPart, r.in, metaWhole, link.Shuffle)
 	}
-	windowed := r.window != nil ||
-		r.in.origin().Settles && slices.ContainsFunc(r.group, func(port int) bool { return r.in.Ports[port].OfWindow })
+	scope := AllRecords
+	if r.window != nil {
+		scope = OwnWindow
+	} else if r.in.origin().Settles && slices.ContainsFunc(r.group, func(port int) bool { return r.in.Ports[port].OfWindow }) {
+		scope = InputWindow
+	}
 	node := p.Add(part, Node{
-		Inputs: []Link{link}, OwnsKeys: true, Windows: r.window.span(), Settles: windowed, HoldsTime: !windowed,
-		Fingerprint: stateFingerprint("rank", r.in.Ports.String(), fmt.Sprint("changes ", r.in.Changes, " key ", r.in.Key),
-			fmt.Sprint("group ", r.group), fmt.Sprint("order ", r.order), fmt.Sprint("limit ", r.limit, " ties ", r.keepsTies), r.window.String()),
+		Inputs: []Link{link}, Placement: placement, Scope: scope,
+		OwnsKeys: true, Windows: r.window.span(), Settles: scope != AllRecords, HoldsTime: scope == AllRecords,
+		Fingerprint: stateFingerprint("rank", r.in.Ports.String(), fmt.Sprintf("changes %t key %s", r.in.Changes, describeIndexes(r.in.Key)),
+			"group "+describeIndexes(r.group), "order "+describeOrder(r.order), fmt.Sprintf("limit %d ties %t", r.limit, r.keepsTies),
+			r.window.String()),
 	})
 	node.New = func(rt *Runtime) (Operator, error) { return newRankOp(r, node, rt), nil }
 	return node

@@ -70,8 +70,8 @@ func (c *Expression) planRemembering(p *Planner, in Stream, group []int, at spec
 		return Stream{}, errors.Join(problems...)
 	}
 	out, layout := Reshape(in, nil, added)
-	node := p.Add("", Node{
-		Inputs:      []Link{{Stream: in, Shuffle: &Shuffle{Ports: group}}},
+	node := p.keep("", in, Node{
+		Placement: placedBy(group), Scope: AllRecords,
 		Fingerprint: stateFingerprint("remember", append(r.describe(), "group "+describeValues(in.Ports.Pick(group)))...),
 	})
 	node.New = func(rt *Runtime) (Operator, error) { return newRememberOp(r, group, layout, node.Name, rt) }
@@ -211,7 +211,7 @@ func (r *remembering) describe() (parts []string) {
 		}
 		switch port := r.slots[c.slot]; {
 		case c.running != nil:
-			parts = append(parts, fmt.Sprint("sum of ", c.running.rows, " as ", port.Type))
+			parts = append(parts, fmt.Sprintf("sum of %d as %s", c.running.rows, port.Type))
 		case port.Hidden:
 			parts = append(parts, c.program.Fingerprint())
 		default:

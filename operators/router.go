@@ -25,6 +25,12 @@ type Router struct {
 // Routes names the routes in the order of their numbers.
 func (c *Router) Routes() []string { return append(c.Conditions.Keys(), DefaultRoute) }
 
+// Traits implements Config.
+func (c *Router) Traits() Traits { return Traits{} }
+
+// Origins implements Config.
+func (c *Router) Origins(l *Lineage) Origins { return l.passing(nil) }
+
 // Plan adds the router's node, and returns a stream for each of its Routes.
 func (c *Router) Plan(p *Planner, in Stream) ([]Stream, error) {
 	if len(c.Conditions) == 0 {

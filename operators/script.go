@@ -22,6 +22,22 @@ type Script struct {
 	Ports spec.Map[batch.Type] `yaml:"ports" doc:"The ports that the script adds, or gives another type."`
 }
 
+// Traits implements Config.
+func (c *Script) Traits() Traits { return Traits{} }
+
+// Origins implements Config. A script may set any port from any other.
+func (c *Script) Origins(l *Lineage) Origins {
+	var all Origin
+	for _, name := range l.In.Ports.Names() {
+		all = all.With(l.In.Of(name))
+	}
+	made := map[string]Origin{}
+	for _, name := range l.Out.Names() {
+		made[name] = all
+	}
+	return l.passing(made)
+}
+
 // Plan adds the script's node.
 func (c *Script) Plan(p *Planner, in Stream) (Stream, error) {
 	compiled, err := c.compile(p)

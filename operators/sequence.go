@@ -16,6 +16,12 @@ type Sequence struct {
 	Step  spec.Value[int64] `yaml:"step" default:"1" doc:"What each row adds. It may be negative."`
 }
 
+// Traits implements Config.
+func (c *Sequence) Traits() Traits { return Traits{ByArrival: true} }
+
+// Origins implements Config.
+func (c *Sequence) Origins(l *Lineage) Origins { return l.passing(map[string]Origin{c.Port.Value: {}}) }
+
 // Plan checks the step against its input, and adds its node.
 func (c *Sequence) Plan(p *Planner, in Stream) (Stream, error) {
 	if c.Step.Value == 0 {
@@ -26,9 +32,9 @@ func (c *Sequence) Plan(p *Planner, in Stream) (Stream, error) {
 		return Stream{}, err
 	}
 	out, layout := Reshape(in, nil, batch.Schema{{Name: c.Port.Value, Type: batch.Of(batch.Bigint).Required()}})
-	node := p.Add("", Node{
-		Inputs: []Link{{Stream: in, Shuffle: &Shuffle{}}}, Lasting: true,
-		Fingerprint: stateFingerprint("sequence", fmt.Sprint("rising ", c.Step.Value > 0)),
+	node := p.keep("", in, Node{
+		Placement: onFirstShard, Scope: AllRecords, Lasting: true,
+		Fingerprint: stateFingerprint("sequence", fmt.Sprintf("rising %t", c.Step.Value > 0)),
 	})
 	node.New = func(rt *Runtime) (Operator, error) {
 		return &sequenceOp{

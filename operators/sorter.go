@@ -27,6 +27,12 @@ type sorting struct {
 	ports    batch.Schema
 }
 
+// Traits implements Config.
+func (c *Sorter) Traits() Traits { return Traits{} }
+
+// Origins implements Config.
+func (c *Sorter) Origins(l *Lineage) Origins { return l.passing(nil) }
+
 // Plan checks the step against its input, and adds its nodes.
 func (c *Sorter) Plan(p *Planner, in Stream) (Stream, error) {
 	s := &sorting{distinct: c.Distinct, retracts: in.Changes}
@@ -42,12 +48,15 @@ func (c *Sorter) Plan(p *Planner, in Stream) (Stream, error) {
 		return Stream{}, err
 	}
 	s.planPorts(in.Ports)
-	link := Link{Stream: in, Shuffle: &Shuffle{}}
+	link := onFirstShard.bring(in)
 	if in.Changes {
 		link = p.lastRow("last row", s.planGate(p, in), metaWhole, link.Shuffle)
 	}
-	node := p.Add("", Node{Inputs: []Link{link}, Fingerprint: stateFingerprint("sorter", describeValues(in.Ports.Pick(s.stored)),
-		fmt.Sprint("order ", s.order, " distinct ", s.distinct, " changes ", s.retracts), s.window.String())})
+	node := p.Add("", Node{
+		Inputs: []Link{link}, Placement: onFirstShard, Scope: AllRecords,
+		Fingerprint: stateFingerprint("sorter", describeValues(in.Ports.Pick(s.stored)),
+			fmt.Sprintf("order %s distinct %t changes %t", describeOrder(s.order), s.distinct, s.retracts), s.window.String()),
+	})
 	node.New = func(rt *Runtime) (Operator, error) { return newSorterOp(s, node.Name, rt), nil }
 	return Stream{From: node, Ports: s.ports, Bounded: in.Bounded, Timed: in.Timed, NoLateness: in.NoLateness}, nil
 }

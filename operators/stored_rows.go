@@ -3,21 +3,11 @@ package operators
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"slices"
-	"strings"
 
 	"streamer/internal/batch"
 	"streamer/state"
 )
-
-// stateFormat is in every fingerprint. It goes up when an operator lays out its state, or the rows on their way to it, anew.
-const stateFormat = 1
-
-// stateFingerprint describes a node by its kind and by all that its state depends on.
-func stateFingerprint(kind string, parts ...string) string {
-	return fmt.Sprintf("%s %d: %s", kind, stateFormat, strings.Join(parts, "; "))
-}
 
 // A stored row starts with the first bytes of its Meta: none, its time, or its time and position.
 const (

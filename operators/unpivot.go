@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,24 @@ type Unpivot struct {
 	Array     spec.Text   `yaml:"array" doc:"Each item of this array or map gives a row, and it is not passed on."`
 	NamePort  spec.Text   `yaml:"name_port" doc:"Takes the port's name, the map's key, or the item's place from 1. Default: name; none for an array."`
 	ValuePort spec.Text   `yaml:"value_port" doc:"Takes the value. Default: value; for an array, the array's own name."`
+}
+
+// Traits implements Config.
+func (c *Unpivot) Traits() Traits { return Traits{} }
+
+// Origins implements Config.
+func (c *Unpivot) Origins(l *Lineage) Origins {
+	spread, value := l.In.ofAll(c.Ports), "value"
+	if c.Array.Set() {
+		if spread = l.In.Of(c.Array.Value); l.In.Ports[l.In.Ports.Index(c.Array.Value)].Type.Kind == batch.Array {
+			value = c.Array.Value
+		}
+	}
+	made := map[string]Origin{cmp.Or(c.ValuePort.Value, value): spread}
+	if c.NamePort.Set() || value == "value" {
+		made[cmp.Or(c.NamePort.Value, "name")] = spread
+	}
+	return l.passing(made)
 }
 
 // Plan adds the unpivot's node.

@@ -24,6 +24,12 @@ const (
 	strategies = "DD_INSERT, DD_UPDATE, DD_DELETE or DD_REJECT"
 )
 
+// Traits implements Config.
+func (c *UpdateStrategy) Traits() Traits { return Traits{} }
+
+// Origins implements Config.
+func (c *UpdateStrategy) Origins(l *Lineage) Origins { return l.passing(nil) }
+
 // Plan adds the strategy's node.
 func (c *UpdateStrategy) Plan(p *Planner, in Stream) (Stream, error) {
 	program, err := p.Compile(c.Value, in.Ports)

@@ -73,6 +73,17 @@ var windowPorts = batch.Schema{
 	{Name: "window_end", Type: batch.Of(batch.Timestamp).Required()},
 }
 
+// origins returns those of the windowPorts, or none if there is no window.
+func (c *Window) origins(l *Lineage) map[string]Origin {
+	made := map[string]Origin{}
+	if c != nil {
+		for _, port := range windowPorts {
+			made[port.Name] = l.In.Origins[EventTime]
+		}
+	}
+	return made
+}
+
 // windowing is a checked Window. Fixed windows start at the multiples of every, counted in units from 1970.
 type windowing struct {
 	unit        periodUnit

@@ -71,38 +71,11 @@ type action struct {
 	Operators   operatorFields `yaml:",inline"`
 }
 
-// operatorFields has one field an operator. To add one, add a pointer to a config that is a transformer or a joiner.
+// operatorFields has one field an operator.
 type operatorFields struct {
-	Source         *sources.Config           `yaml:"source" doc:"Reads a topic, files or an SQL query."`
-	Expression     *operators.Expression     `yaml:"expression" doc:"Computes ports."`
-	Filter         *operators.Filter         `yaml:"filter" doc:"Keeps the rows that meet a condition."`
-	Router         *operators.Router         `yaml:"router" doc:"Sends a row down every route whose condition it meets, else down default."`
-	Lookup         *operators.Lookup         `yaml:"lookup" doc:"Adds the columns of the matching row in a table, a query, a file or a Redis hash."`
-	UpdateStrategy *operators.UpdateStrategy `yaml:"update_strategy" doc:"Marks each row as an insert, update, delete or reject."`
-	Aggregator     *operators.Aggregator     `yaml:"aggregator" doc:"Gives one row for each group and window."`
-	Joiner         *operators.Joiner         `yaml:"joiner" doc:"Pairs the rows of two steps."`
-	Rank           *operators.Rank           `yaml:"rank" doc:"Keeps the top or bottom rows of each group."`
-	Unpivot        *operators.Unpivot        `yaml:"unpivot" doc:"Turns ports, or an array's items, into rows."`
-	Script         *operators.Script         `yaml:"script" doc:"Runs a Starlark function that returns no, one or several rows."`
-
-	Sequence    *operators.Sequence    `yaml:"sequence" doc:"Numbers rows, with no repeats and no gaps."`
-	Deduplicate *operators.Deduplicate `yaml:"deduplicate" doc:"Keeps each key's first row."`
-	Sorter      *operators.Sorter      `yaml:"sorter" doc:"Sorts a bounded input, or each window."`
-	Pivot       *operators.Pivot       `yaml:"pivot" doc:"Turns rows into ports."`
-	Dimension   *operators.Dimension   `yaml:"dimension" doc:"Keeps a slowly changing dimension's table, and adds its surrogate key."`
-
-	Target *targetConfig `yaml:"target" doc:"Writes a table, a topic or a file."`
-}
-
-// transformer is the config of an operator with one input and one output.
-type transformer interface {
-	Plan(p *operators.Planner, in operators.Stream) (operators.Stream, error)
-}
-
-// joiner is the config of an operator that names its own two inputs.
-type joiner interface {
-	Inputs() (master, detail spec.Text)
-	Plan(p *operators.Planner, master, detail operators.Stream) (operators.Stream, error)
+	Source          *sources.Config    `yaml:"source" doc:"Reads a topic, files or an SQL query."`
+	Transformations operators.Registry `yaml:",inline"`
+	Target          *targetConfig      `yaml:"target" doc:"Writes a table, a topic or a file."`
 }
 
 // operator is one field of operatorFields.
@@ -111,13 +84,28 @@ type operator struct {
 	config any
 }
 
+func (o operator) traits() operators.Traits {
+	switch config := o.config.(type) {
+	case operators.Config:
+		return config.Traits()
+	case *sources.Config:
+		return operators.Traits{Reads: true}
+	}
+	return operators.Traits{Writes: true}
+}
+
 // split returns the operators that were written, and the names of all.
 func (o *operatorFields) split() (written []operator, names []string) {
-	for field, value := range reflect.ValueOf(o).Elem().Fields() {
-		names = append(names, field.Tag.Get("yaml"))
-		if !value.IsNil() {
-			written = append(written, operator{field.Tag.Get("yaml"), value.Interface()})
+	var list func(fields reflect.Value)
+	list = func(fields reflect.Value) {
+		for field, value := range fields.Fields() {
+			if value.Kind() == reflect.Struct {
+				list(value)
+			} else if names = append(names, field.Tag.Get("yaml")); !value.IsNil() {
+				written = append(written, operator{field.Tag.Get("yaml"), value.Interface()})
+			}
 		}
 	}
+	list(reflect.ValueOf(o).Elem())
 	return written, names
 }

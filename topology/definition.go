@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"streamer/internal/spec"
+	"streamer/operators"
 )
 
 // Definition is a step as its file has it, with no value of a param or of the environment.
@@ -28,7 +29,9 @@ func (t *Topology) Definitions() []Definition {
 			case "description":
 				d.Description = setting.Value
 			case step.operator.name:
-				d.Subject = subjectOf(setting)
+				if _, routes := step.operator.config.(operators.Splitter); !routes { // whose fields the user names
+					d.Subject = subjectOf(setting)
+				}
 				fallthrough
 			default:
 				d.Settings = append(d.Settings, setting)
@@ -43,7 +46,7 @@ var placeFields = []string{"topic", "table", "file"}
 
 func subjectOf(operator spec.Setting) string {
 	for _, part := range operator.Parts {
-		if operator.Name != "router" && slices.Contains(placeFields, part.Name) {
+		if slices.Contains(placeFields, part.Name) {
 			return part.Value
 		}
 	}

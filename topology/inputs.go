@@ -27,8 +27,8 @@ func (t *Topology) Inputs() (inputs []Input) {
 		switch config := step.operator.config.(type) {
 		case *sources.Config:
 			inputs = append(inputs, Input{Name: step.name.Value, Source: config})
-		case *operators.Lookup:
-			inputs = append(inputs, Input{Name: step.name.Value, Lookup: &config.Config})
+		case operators.Enricher:
+			inputs = append(inputs, Input{Name: step.name.Value, Lookup: config.LooksUp()})
 		}
 	}
 	return inputs

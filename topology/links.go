@@ -83,7 +83,7 @@ func (d *declared) choose(use spec.Text, reusable spec.Map[action]) error {
 // routes names the step's outputs, apart from its red link.
 func (d *declared) routes() []string {
 	switch config := d.operator.config.(type) {
-	case *operators.Router:
+	case operators.Splitter:
 		return config.Routes()
 	case *targetConfig:
 		return nil
@@ -96,8 +96,8 @@ func (d *declared) table() string {
 	switch config := d.operator.config.(type) {
 	case *targetConfig:
 		return config.Table.Table.Value
-	case *operators.Dimension:
-		return config.Table.Value
+	case operators.TableKeeper:
+		return config.Keeps().Table.Value
 	}
 	return ""
 }
@@ -110,7 +110,7 @@ func (t *Topology) connect(index int, from []spec.Text) error {
 			return from[0].Errorf("a source reads no other step; remove from")
 		}
 		return nil
-	case joiner:
+	case operators.Combiner:
 		if len(from) > 0 {
 			return from[0].Errorf("a joiner reads its master and detail; remove from")
 		}

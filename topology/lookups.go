@@ -80,7 +80,7 @@ func (p *planning) planLookups(names []string) {
 	p.Env.Lookups = signatures
 }
 
-func (p *planning) lookup(planner *operators.Planner, config *operators.Lookup, in operators.Stream) (operators.Stream, error) {
+func (p *planning) lookup(planner *operators.Planner, config operators.Enricher, in operators.Stream) (operators.Stream, error) {
 	services := p.lookupServices(planner.Step.Value)
 	services.Upcoming = p.upcomingPorts
 	return config.Plan(p.ctx, planner, in, services)

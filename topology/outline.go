@@ -6,9 +6,13 @@ import "streamer/operators"
 func (t *Topology) Outline() []*Step {
 	steps := make([]*Step, len(t.steps))
 	for i, d := range t.steps {
-		steps[i] = &Step{Name: d.name.Value, Operator: d.operator.name}
+		steps[i] = d.outline()
 	}
 	return steps
+}
+
+func (d *declared) outline() *Step {
+	return &Step{Name: d.name.Value, Operator: d.operator.name, Traits: d.operator.traits()}
 }
 
 // Streams lists what has rows to show: each step or, of a router, each route; and each red link.

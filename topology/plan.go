@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -36,6 +35,7 @@ type Plan struct {
 // Step is a planned step.
 type Step struct {
 	Name, Description, Operator string
+	Traits                      operators.Traits
 	From                        []string // as STEP, ROUTER.route or STEP.errors
 	// Inputs is what the operator reads: none for a source, master and detail for a joiner, else one, after any union.
 	Inputs  []operators.Stream
@@ -136,7 +136,8 @@ func (p *planning) step(d *declared) *Step {
 	slices.Sort(upstream)
 	p.upstream[d] = slices.Clone(slices.Compact(upstream))
 
-	step := &Step{Name: d.name.Value, Description: d.Description, Operator: d.operator.name, FailOnError: d.OnError.Value == "fail"}
+	step := d.outline()
+	step.Description, step.FailOnError = d.Description, d.OnError.Value == "fail"
 	for _, input := range inputs {
 		step.From = append(step.From, input.Name.Value)
 	}
@@ -169,7 +170,7 @@ func (s *Step) read(route string) operators.Stream {
 
 // operate adds the step's nodes: its union, its operator, its drop and its red link.
 func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, inputs []operators.Branch) error {
-	if _, joins := d.operator.config.(joiner); joins {
+	if _, joins := d.operator.config.(operators.Combiner); joins {
 		step.Inputs = []operators.Stream{inputs[0].Stream, inputs[1].Stream}
 	} else if len(inputs) > 0 {
 		in, err := operators.Union(planner, inputs)
@@ -192,14 +193,14 @@ func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, 
 		outputs, err = nil, p.target(planner, config, step.Inputs[0], d.Drop)
 	case *operators.Dimension:
 		outputs[0], err = p.dimension(planner, config, step.Inputs[0], d.Drop)
-	case *operators.Router:
+	case operators.Splitter:
 		outputs, err = config.Plan(planner, step.Inputs[0])
-	case *operators.Lookup:
+	case operators.Enricher:
 		outputs[0], err = p.lookup(planner, config, step.Inputs[0])
-	case joiner:
+	case operators.Combiner:
 		outputs[0], err = config.Plan(planner, step.Inputs[0], step.Inputs[1])
 	default:
-		outputs[0], err = config.(transformer).Plan(planner, step.Inputs[0])
+		outputs[0], err = config.(operators.Transformer).Plan(planner, step.Inputs[0])
 	}
 	if err != nil {
 		return err
@@ -282,13 +283,7 @@ func (p *Plan) SourceOf(id uint32) *Source {
 	return nil
 }
 
-var orderedAggregate = regexp.MustCompile(`\b(first|last)\s*\(`)
-
 // DependsOnArrival reports whether results may depend on the order in which rows from different shards or links arrive.
 func (p *Plan) DependsOnArrival() bool {
-	return len(p.Env.Variables) > 0 || orderedAggregate.MatchString(p.text) || slices.ContainsFunc(p.Steps, func(step *Step) bool {
-		remembers := func(n *operators.Node) bool { return n.Step == step.Name && n.Fingerprint != "" }
-		return slices.Contains([]string{"sequence", "deduplicate", "dimension"}, step.Operator) ||
-			step.Operator == "expression" && slices.ContainsFunc(p.Nodes, remembers)
-	})
+	return len(p.Env.Variables) > 0 || slices.ContainsFunc(p.Steps, func(step *Step) bool { return step.Traits.ByArrival })
 }

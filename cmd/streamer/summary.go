@@ -103,8 +103,8 @@ func countsOf(step *topology.Step, counts flow.Counts) stepCounts {
 		defer delete(other, outcome)
 		return other[outcome]
 	}
-	if take(flow.DeadLetters); step.Operator == "dimension" {
-		take(flow.Out) // it passes rows on too, but counts as a target
+	if take(flow.DeadLetters); step.Traits.Writes {
+		take(flow.Out) // a dimension passes rows on too, but counts as a target
 	}
 	return stepCounts{
 		Step: step.Name, Operator: step.Operator, Read: take(flow.In), Written: take(flow.Out) + take(flow.Written),

@@ -40,11 +40,13 @@ type graphReply struct {
 type stepName struct {
 	Name     string `json:"name"`
 	Operator string `json:"operator"`
+	// Ends is true of a step that passes no rows on.
+	Ends bool `json:"ends,omitempty"`
 }
 
 func (c *Console) graph(r request) (reply graphReply, err error) {
 	for _, step := range r.plan.Steps {
-		reply.Steps = append(reply.Steps, stepName{step.Name, step.Operator})
+		reply.Steps = append(reply.Steps, stepName{step.Name, step.Operator, len(step.Outputs) == 0})
 	}
 	reply.SVG, err = r.picture()
 	return reply, err

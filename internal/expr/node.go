@@ -6,6 +6,7 @@ package expr
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 )
@@ -64,6 +65,13 @@ func Rewrite(node *Node, replace func(*Node) (*Node, error)) (*Node, error) {
 		}
 	}
 	return &copied, nil
+}
+
+// All visits the node and everything under it, from the root down.
+func (n *Node) All() iter.Seq[*Node] { return func(yield func(*Node) bool) { n.visit(yield) } }
+
+func (n *Node) visit(yield func(*Node) bool) bool {
+	return yield(n) && !slices.ContainsFunc(n.Args, func(arg *Node) bool { return !arg.visit(yield) })
 }
 
 // String returns canonical text: the same whatever the spacing, comments, quotes and letter case of functions.

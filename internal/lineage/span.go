@@ -70,6 +70,7 @@ type Span struct {
 	Start    time.Time `json:"start"`
 	End      time.Time `json:"end"`
 	Rerun    bool      `json:"rerun,omitempty"`
+	AtSource bool      `json:"-"`
 
 	Outcome string   `json:"outcome"`
 	Routes  []string `json:"routes,omitempty"`

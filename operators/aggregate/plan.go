@@ -5,6 +5,8 @@ package aggregate
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"streamer/internal/batch"
 	"streamer/state"
@@ -58,7 +60,9 @@ func NewPlan(ports batch.Schema, retracts bool) *Plan {
 }
 
 // Layout describes the state, so that a change to it can be noticed.
-func (p *Plan) Layout() string { return fmt.Sprint(p.layout, " retracts ", p.retracts) }
+func (p *Plan) Layout() string {
+	return fmt.Sprintf("[%s] retracts %t", strings.Join(p.layout, " "), p.retracts)
+}
 
 // Add plans a call, and returns the type of its result.
 func (p *Plan) Add(call Call) (batch.Type, error) {
@@ -145,12 +149,12 @@ func (p *Plan) count(port int) int {
 }
 
 func (p *Plan) doubleSum(port int, squares bool) int {
-	return p.part(fmt.Sprint("doubles, squared ", squares), doubleSumSize, doubleSum{port, squares}, port)
+	return p.part(fmt.Sprintf("doubles, squared %t", squares), doubleSumSize, doubleSum{port, squares}, port)
 }
 
 // part returns the offset of a running value, which it adds if it is new.
 func (p *Plan) part(kind string, size int, a accumulator, ports ...int) int {
-	return p.once(fmt.Sprint(kind, ports), func() int {
+	return p.once(kind, ports, func() int {
 		p.parts = append(p.parts, part{a, p.size})
 		p.size += size
 		return p.size - size
@@ -159,14 +163,19 @@ func (p *Plan) part(kind string, size int, a accumulator, ports ...int) int {
 
 // set returns the lane of a set of values, which it adds if it is new.
 func (p *Plan) set(keep keeping, ports ...int) int {
-	return p.once(fmt.Sprint("set of ", keep, ports), func() int {
+	return p.once("set of "+string(keep), ports, func() int {
 		p.sets = append(p.sets, memberSet{slices.Clone(ports), keep, p.size})
 		p.size += 8
 		return len(p.sets) - 1
 	})
 }
 
-func (p *Plan) once(description string, add func() int) int {
+func (p *Plan) once(kind string, ports []int, add func() int) int {
+	indexes := make([]string, len(ports))
+	for i, port := range ports {
+		indexes[i] = strconv.Itoa(port)
+	}
+	description := kind + "[" + strings.Join(indexes, " ") + "]"
 	if _, ok := p.placed[description]; !ok {
 		p.placed[description], p.layout = add(), append(p.layout, description)
 	}

@@ -83,9 +83,9 @@ func (w *shapeWalk) walk(name string) (windows []*operators.Node, err error) {
 	}
 	switch node := w.stateOf(name); {
 	case node == nil:
-	case node.Windows != nil && node.Settles:
+	case node.Scope == operators.OwnWindow:
 		windows = append([]*operators.Node{node}, windows...)
-	case len(windows) == 0 || !node.Settles || len(step.Inputs) > 1 || step.Operator == "aggregator" || step.Operator == "pivot":
+	case len(windows) == 0 || node.Scope != operators.InputWindow:
 		return nil, fmt.Errorf("what step %s gives depends on records outside any range", name)
 	}
 	w.seen[name] = windows
@@ -95,7 +95,7 @@ func (w *shapeWalk) walk(name string) (windows []*operators.Node, err error) {
 // stateOf returns the last of a step's nodes that has state, or nil.
 func (w *shapeWalk) stateOf(step string) *operators.Node {
 	for _, node := range slices.Backward(w.plan.Nodes) {
-		if node.Step == step && node.Fingerprint != "" && !node.Delays {
+		if node.Step == step && node.Remembers() {
 			return node
 		}
 	}

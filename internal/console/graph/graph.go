@@ -18,6 +18,7 @@ type Graph struct {
 // Step is a box.
 type Step struct {
 	Name, Operator string
+	Traits         operators.Traits
 	// Subject is its topic, table or file, if it has one.
 	Subject     string
 	Description string
@@ -41,7 +42,7 @@ func Of(plan *topology.Plan) *Graph {
 	for i, definition := range plan.Definitions() {
 		step := plan.Steps[i]
 		g.Steps = append(g.Steps, Step{
-			Name: step.Name, Operator: step.Operator, Subject: definition.Subject, Description: definition.Description,
+			Name: step.Name, Operator: step.Operator, Traits: step.Traits, Subject: definition.Subject, Description: definition.Description,
 			DeadLetters: !step.ErrorsRead && !step.FailOnError,
 		})
 		for input, from := range step.From {

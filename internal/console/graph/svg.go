@@ -61,7 +61,16 @@ func (g *Graph) measure() *layout {
 	return l
 }
 
-var operatorColours = map[string]string{"source": "#178a5b", "target": "#7a4fd0", "dimension": "#7a4fd0"}
+// colour marks the steps where rows come in or go out.
+func (s Step) colour() string {
+	switch {
+	case s.Traits.Reads:
+		return "#178a5b"
+	case s.Traits.Writes:
+		return "#7a4fd0"
+	}
+	return ""
+}
 
 func writeStep(out *strings.Builder, index int, step Step, box area) {
 	left, right, top := box.X-box.Width/2+stubRoom, box.X+box.Width/2-stubRoom, box.Y-boxHeight/2
@@ -75,7 +84,7 @@ func writeStep(out *strings.Builder, index int, step Step, box area) {
 		escaped(strings.TrimSpace(step.Name+": "+step.caption()+"\n"+step.Description)))
 	fmt.Fprintf(out, `<rect class="box" x="%.1f" y="%.1f" width="%.1f" height="%.0f" rx="7" fill="#fff" stroke="#aab3c2"/>`,
 		left, top, right-left, boxHeight)
-	if colour := operatorColours[step.Operator]; colour != "" {
+	if colour := step.colour(); colour != "" {
 		fmt.Fprintf(out, `<rect x="%.1f" y="%.1f" width="3" height="%.0f" rx="1.5" fill="%s"/>`, left+5, top+8, boxHeight-16, colour)
 	}
 	fmt.Fprintf(out, `<text class="name" x="%.1f" y="%.1f" text-anchor="middle" font-size="13" font-weight="600" fill="#1b2330">%s</text>`,

@@ -53,7 +53,7 @@ function describeChanges({ key, changes }) {
 export function showFigures(latest) {
   live = latest;
   if (!chosen) return;
-  const counts = { in: 0, [chosen.operator === "target" ? "written" : "out"]: 0, rejected: 0, ...live.counts?.[chosen.name] };
+  const counts = { in: 0, [chosen.ends ? "written" : "out"]: 0, rejected: 0, ...live.counts?.[chosen.name] };
   delete counts.dead_letters;
   const state = live.state_bytes?.[chosen.name];
   update(byId("step-figures"), html("dl", { class: "cards" }, figures([

@@ -33,7 +33,7 @@ func (f *Flow) FailedInput(step string, rows *batch.Batch) int {
 		return 0
 	}
 	found, first := -1, s.rejecter.plan
-	if len(first.Inputs) == 1 && first.Inputs[0].From.Delays && first.Inputs[0].From.Step == step {
+	if len(first.Inputs) == 1 && first.Inputs[0].From.Scope == operators.OwnRecord && first.Inputs[0].From.Step == step {
 		first = first.Inputs[0].From
 	}
 	for i, stream := range s.plan.Inputs {
@@ -69,7 +69,7 @@ func NeedsWholeLoad(plan *topology.Plan, step *topology.Step) string {
 		}
 	}
 	for _, n := range plan.Nodes {
-		if n.Fingerprint != "" && bounded[n.Step] && !n.Lasting && !n.Delays && reached[n.Step] {
+		if n.Remembers() && bounded[n.Step] && !n.Lasting && reached[n.Step] {
 			return n.Step
 		}
 	}

@@ -65,12 +65,7 @@ func RemembersLoad(plan *topology.Plan) string {
 func fingerprint(n *operators.Node) string {
 	text := []byte(n.Fingerprint)
 	for _, link := range n.Inputs {
-		if link.Shuffle != nil {
-			text = fmt.Append(text, "\nshuffle ", link.Shuffle.Ports)
-			for _, port := range link.Ports {
-				text = fmt.Append(text, " ", port.Type.Nullable())
-			}
-		}
+		text = append(text, link.DescribeShuffle()...)
 	}
 	return fmt.Sprintf("%.8x", sha256.Sum256(text))
 }

@@ -59,6 +59,7 @@ func (s *step) newVisit(row *batch.Meta, parent *visit) *visit {
 	tracing := s.flow.config.Tracing
 	v := &visit{At: row.Position, Deleting: row.Change == batch.Delete}
 	v.Step, v.Operator, v.Start, v.Rerun = s.plan.Name, s.plan.Operator, time.Now(), tracing.Rerun
+	v.AtSource = s.plan.Traits.Reads
 	id := fmt.Sprintf("%016x", rand.Uint64()|1)
 	if parent != nil {
 		v.Ref, v.ParentID, v.SpanID = parent.Ref, parent.SpanID, id
@@ -131,7 +132,7 @@ func (f *Flow) closeVisits(settled bool) {
 	for _, s := range f.steps {
 		if settled || !s.holds {
 			s.close(func(v *visit) bool {
-				return v.Operator != "joiner" || v.Outcome != "" || time.Since(v.Start) > joinPatience
+				return !s.plan.Traits.Pairs || v.Outcome != "" || time.Since(v.Start) > joinPatience
 			})
 		}
 	}
@@ -168,11 +169,11 @@ func (s *step) finish(v *visit) {
 // plainOutcome is that of a row of which the operator has said nothing.
 func (s *step) plainOutcome(v *visit) string {
 	switch {
-	case v.Operator == "joiner" && !v.Deleting:
+	case s.plan.Traits.Pairs && !v.Deleting:
 		return lineage.Unmatched
 	case len(v.Onward) > 0:
 		return lineage.Passed
-	case s.holds && v.Operator != "deduplicate":
+	case s.holds && !s.plan.Traits.Filters:
 		return lineage.Held
 	}
 	return lineage.Filtered

@@ -94,9 +94,9 @@ func (n *node) leave(v *visit, route int, rows *batch.Batch, row int) {
 	}
 	// On a changing stream, a row that fails a condition goes on as a delete.
 	switch withdrawn := meta.Change == batch.Delete && !v.Deleting; {
-	case v.Operator == "filter" && withdrawn:
+	case n.step.plan.Traits.Filters && withdrawn:
 		v.Outcome = lineage.Filtered
-	case v.Operator == "router" && !withdrawn:
+	case n.step.routes() && !withdrawn:
 		if name := n.step.plan.Outputs[n.step.outputOf(n, route)].Route; !slices.Contains(v.Routes, name) {
 			v.Outcome, v.Routes = lineage.Routed, append(v.Routes, name)
 		}
@@ -104,6 +104,8 @@ func (n *node) leave(v *visit, route int, rows *batch.Batch, row int) {
 	n.step.show(v, rows, row)
 	n.pass(v, route, meta)
 }
+
+func (s *step) routes() bool { return len(s.plan.Outputs) > 1 }
 
 func (s *step) outputOf(n *node, route int) (i int) {
 	for s.plan.Outputs[i].From != n.plan || s.plan.Outputs[i].Stream.Route != route {
@@ -130,7 +132,7 @@ func (s *step) show(v *visit, rows *batch.Batch, row int, ports ...int) {
 	switch known := slices.IndexFunc(v.Rows, func(r lineage.Row) bool { return slices.Equal(r, values) }); {
 	case known < 0 && len(v.Rows) < mostRows:
 		v.Rows = append(v.Rows, values)
-	case known >= 0 && rows.Meta[row].Change == batch.Delete && v.Operator != "router":
+	case known >= 0 && rows.Meta[row].Change == batch.Delete && !s.routes():
 		v.Rows = slices.Delete(v.Rows, known, known+1)
 	}
 }

@@ -38,7 +38,7 @@ func (l *Lineage) Tree(traceID string) (tree Tree) {
 	var roots []*lineage.Span
 	children := map[string][]*lineage.Span{} // by span id
 	for i := range l.Spans {
-		if span := &l.Spans[i]; span.Operator != "source" {
+		if span := &l.Spans[i]; !span.AtSource {
 			children[span.ParentID] = append(children[span.ParentID], span)
 		} else if span.TraceID == traceID {
 			roots = slices.Insert(roots, 0, span)

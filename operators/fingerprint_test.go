@@ -1,4 +1,4 @@
-package flow
+package operators_test
 
 import (
 	"maps"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"streamer/internal/engine/flow"
 	"streamer/topology"
 )
 
@@ -27,7 +28,7 @@ func planEveryStep(t *testing.T) *topology.Plan {
 
 // Checkpoints hold these digests. If one changes, every user of that step has to rebuild.
 func TestFingerprintsStayAsReleased(t *testing.T) {
-	digests := Fingerprints(planEveryStep(t))
+	digests := flow.Fingerprints(planEveryStep(t))
 	var got strings.Builder
 	for _, node := range slices.Sorted(maps.Keys(digests)) {
 		got.WriteString(digests[node] + " " + node + "\n")

@@ -1,0 +1,68 @@
+package operators
+
+import (
+	"context"
+
+	"streamer/internal/spec"
+	"streamer/lookup"
+)
+
+// Config is an operator as a step writes it. It is also one of Transformer, Splitter, Combiner, Enricher and TableKeeper,
+// whose Plan checks it against its input and adds its nodes. Errors are spec.Problems, joined if there are several.
+type Config interface {
+	Traits() Traits
+	// Origins says where the ports of the step's output come from. It may name more than the step passes on.
+	Origins(l *Lineage) Origins
+}
+
+// Traits is what other packages may know of an operator, in place of its name.
+type Traits struct {
+	// Reads is true of a source, and Writes of a step that writes a table, a topic or a file.
+	Reads, Writes bool
+	// ByArrival is true if results may depend on the order in which rows from different shards or links arrive.
+	ByArrival bool
+	// Filters is true if a row that does not come out has been dropped on purpose, and is not being held.
+	Filters bool
+	// Pairs is true if a row waits for a partner, and is unmatched until it has one.
+	Pairs bool
+}
+
+// Transformer has one input and one output.
+type Transformer interface {
+	Config
+	Plan(p *Planner, in Stream) (Stream, error)
+}
+
+// Splitter has one input, and an output for each of its Routes.
+type Splitter interface {
+	Config
+	Routes() []string
+	Plan(p *Planner, in Stream) ([]Stream, error)
+}
+
+// Combiner names its own two inputs.
+type Combiner interface {
+	Config
+	Inputs() (master, detail spec.Text)
+	Plan(p *Planner, master, detail Stream) (Stream, error)
+}
+
+// Enricher looks rows up outside the topology.
+type Enricher interface {
+	Config
+	LooksUp() *lookup.Config
+	Plan(ctx context.Context, p *Planner, in Stream, services lookup.Services) (Stream, error)
+}
+
+// TableKeeper reads and writes a table of its own.
+type TableKeeper interface {
+	Config
+	Keeps() KeptTable
+	Plan(p *Planner, in Stream, drop []spec.Text, table DimensionTable) (*DimensionPlan, error)
+}
+
+// KeptTable is how a TableKeeper's step names its table, and the column that numbers its rows.
+type KeptTable struct {
+	Pos              spec.Pos
+	Table, Surrogate spec.Text
+}
