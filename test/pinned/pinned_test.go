@@ -13,7 +13,9 @@ import (
 
 const releasesDir = "testdata/releases"
 
-func recordingPath(release, name string) string { return filepath.Join(releasesDir, release, name+".json.gz") }
+func recordingPath(release, name string) string {
+	return filepath.Join(releasesDir, release, name+".json.gz")
+}
 
 func TestRecord(t *testing.T) {
 	if *release == "" {

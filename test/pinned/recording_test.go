@@ -41,7 +41,8 @@ type file struct {
 func (d *deployment) record() *recording {
 	d.t.Helper()
 	r := &recording{Name: d.name, DatabaseUUID: d.query("SELECT uuid FROM system.databases WHERE name = currentDatabase()")}
-	for line := range strings.Lines(d.query("SELECT name, engine FROM system.tables WHERE database = currentDatabase() ORDER BY engine = 'View', name")) {
+	tables := d.query("SELECT name, engine FROM system.tables WHERE database = currentDatabase() ORDER BY engine = 'View', name")
+	for line := range strings.Lines(tables) {
 		name, engine, _ := strings.Cut(strings.TrimSpace(line), "\t")
 		t := table{Name: name, Create: d.query("SHOW CREATE " + name + " FORMAT TSVRaw SETTINGS show_table_uuid_in_table_create_query_if_not_nil = 1")}
 		if engine != "View" {
