@@ -18,10 +18,10 @@ type Dimension struct {
 	Table     spec.Text   `yaml:"table" required:"true" doc:"The ClickHouse table. It is created if it is missing, and else the step starts from its rows."`
 	Key       []spec.Text `yaml:"key" required:"true" doc:"The ports of the business key."`
 	Surrogate spec.Text   `yaml:"surrogate" doc:"A bigint column that numbers the table's rows, and is added to the rows passed on."`
-	Overwrite []spec.Text `yaml:"overwrite" doc:"Ports whose change is written to every version. Default: those listed nowhere else."`
-	History   []spec.Text `yaml:"history" doc:"Ports whose change opens a new version. They add valid_from, valid_to, is_current and version."`
-	Keep      []spec.Text `yaml:"keep" doc:"Ports that stay as first inserted."`
-	Effective spec.Text   `yaml:"effective" doc:"The date or timestamp at which a row takes effect. Default: its event time, else the run's start."`
+	Overwrite []spec.Text `yaml:"overwrite" meaning:"unordered" doc:"Ports whose change is written to every version. Default: those listed nowhere else."`
+	History   []spec.Text `yaml:"history" meaning:"unordered" doc:"Ports whose change opens a new version. They add valid_from, valid_to, is_current and version."`
+	Keep      []spec.Text `yaml:"keep" meaning:"unordered" doc:"Ports that stay as first inserted."`
+	Effective spec.Text   `yaml:"effective" meaning:"expression" doc:"The date or timestamp at which a row takes effect. Default: its event time, else the run's start."`
 	Updates   bool        `yaml:"updates" default:"true" doc:"When false, rows of known keys change nothing."`
 }
 

@@ -20,7 +20,7 @@ type Expression struct {
 // Var is a variable port.
 type Var struct {
 	Computed `yaml:",inline"`
-	Initial  spec.Text `yaml:"initial" doc:"What a remembering var holds before the first row."`
+	Initial  spec.Text `yaml:"initial" meaning:"initial" doc:"What a remembering var holds before the first row."`
 }
 
 // Traits implements Config.

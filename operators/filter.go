@@ -7,7 +7,7 @@ import (
 
 // Filter keeps the rows that meet a condition.
 type Filter struct {
-	Condition spec.Text `yaml:"condition" short:"true" required:"true" doc:"The condition; NULL counts as false."`
+	Condition spec.Text `yaml:"condition" meaning:"expression" short:"true" required:"true" doc:"The condition; NULL counts as false."`
 }
 
 // Traits implements Config.

@@ -18,7 +18,7 @@ type Joiner struct {
 	Master spec.Text                 `yaml:"master" required:"true" doc:"The step that gives the master rows."`
 	Detail spec.Text                 `yaml:"detail" required:"true" doc:"The step that gives the detail rows."`
 	Match  spec.Map[spec.Text]       `yaml:"match" required:"true" doc:"Master ports, each with the detail port that it must equal. NULL equals nothing."`
-	Where  spec.Text                 `yaml:"where" doc:"A further condition that a pair must meet to be a match."`
+	Where  spec.Text                 `yaml:"where" meaning:"expression" doc:"A further condition that a pair must meet to be a match."`
 	Type   spec.Text                 `yaml:"type" enum:"normal,master_outer,detail_outer,full_outer" default:"normal" doc:"master_outer keeps every detail row, detail_outer every master row, and full_outer both."`
 	Within spec.Value[time.Duration] `yaml:"within" doc:"The most that a pair's event times may differ, which lets old rows be forgotten."`
 }

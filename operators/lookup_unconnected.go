@@ -13,7 +13,7 @@ import (
 type UnconnectedLookup struct {
 	lookup.Config `yaml:",inline"`
 	Args          spec.Map[spec.Value[batch.Type]] `yaml:"args" doc:"The arguments in order, with their types. match, as_of and default can read them."`
-	Description   string                           `yaml:"description" doc:"What the lookup is for."`
+	Description   string                           `yaml:"description" meaning:"none" doc:"What the lookup is for."`
 }
 
 // CallableLookup is a planned UnconnectedLookup.

@@ -18,6 +18,8 @@ type Planner struct {
 	Env  *expr.Env
 	// Dir is what paths are relative to.
 	Dir string
+	// Files holds, by path, those that were read with the topology, so that a later edit changes no plan of it.
+	Files map[string][]byte
 	// Upstream names the steps that an expression may put before a port.
 	Upstream []string
 	Nodes    []*Node
@@ -37,6 +39,13 @@ func (p *Planner) Add(part string, node Node) *Node {
 func (p *Planner) Then(part string, in, out Stream, operator func(*Runtime) (Operator, error)) Stream {
 	out.From, out.Route = p.Add(part, Node{Inputs: []Link{{Stream: in}}, New: operator}), 0
 	return out
+}
+
+func (p *Planner) readFile(path string) ([]byte, error) {
+	if data, read := p.Files[path]; read {
+		return data, nil
+	}
+	return spec.ReadFile(path)
 }
 
 // Port finds a port that the user named.
@@ -105,9 +114,9 @@ func Locate(text spec.Text, err error) error {
 // Computed is a port that an expression gives.
 type Computed struct {
 	Pos         spec.Pos
-	Value       spec.Text              `yaml:"value" short:"true" required:"true" doc:"The expression."`
+	Value       spec.Text              `yaml:"value" meaning:"expression" short:"true" required:"true" doc:"The expression."`
 	Type        spec.Value[batch.Type] `yaml:"type" doc:"Converts the result to this type."`
-	Description string                 `yaml:"description" doc:"What the port means."`
+	Description string                 `yaml:"description" meaning:"none" doc:"What the port means."`
 }
 
 // Compute types a computed port over the given ports.

@@ -19,7 +19,7 @@ const (
 
 // Router sends a row down every route whose condition it meets.
 type Router struct {
-	Conditions spec.Map[spec.Text] `yaml:"ROUTE" rest:"true" doc:"The condition of a route, which steps read as ROUTER.ROUTE."`
+	Conditions spec.Map[spec.Text] `yaml:"ROUTE" meaning:"expression,unordered" rest:"true" doc:"The condition of a route, which steps read as ROUTER.ROUTE."`
 }
 
 // Routes names the routes in the order of their numbers.

@@ -17,8 +17,8 @@ import (
 
 // Script runs a Starlark function on each row.
 type Script struct {
-	File  spec.Text            `yaml:"file" doc:"A file that defines transform(row)."`
-	Code  spec.Text            `yaml:"code" doc:"The same, in place."`
+	File  spec.Text            `yaml:"file" meaning:"script file" doc:"A file that defines transform(row)."`
+	Code  spec.Text            `yaml:"code" meaning:"script" doc:"The same, in place."`
 	Ports spec.Map[batch.Type] `yaml:"ports" doc:"The ports that the script adds, or gives another type."`
 }
 
@@ -69,7 +69,7 @@ func (c *Script) compile(p *Planner) (*script.Script, error) {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(p.Dir, path)
 		}
-		data, err := spec.ReadFile(path)
+		data, err := p.readFile(path)
 		if err != nil {
 			return nil, c.File.Errorf("%v", err)
 		}

@@ -12,7 +12,7 @@ import (
 
 // UpdateStrategy marks each row as an upsert, a delete or a reject.
 type UpdateStrategy struct {
-	Value spec.Text `yaml:"value" short:"true" required:"true" doc:"Gives DD_INSERT (0), DD_UPDATE (1), DD_DELETE (2) or DD_REJECT (3)."`
+	Value spec.Text `yaml:"value" meaning:"expression" short:"true" required:"true" doc:"Gives DD_INSERT (0), DD_UPDATE (1), DD_DELETE (2) or DD_REJECT (3)."`
 }
 
 const (

@@ -53,6 +53,9 @@ func (p *Period) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// MarshalText implements encoding.TextMarshaler.
+func (p Period) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%d%s", p.count, p.unit), nil }
+
 // in returns the period's length in a unit, or false if it has none.
 func (p Period) in(unit periodUnit) (int64, bool) {
 	switch p.unit {

@@ -13,41 +13,41 @@ import (
 // document is a topology's file.
 type document struct {
 	Name        spec.Text                 `yaml:"name" required:"true" doc:"Names the consumer group and the internal topics."`
-	Description string                    `yaml:"description" doc:"What the topology is for."`
-	Steps       []stepConfig              `yaml:"steps" required:"true" doc:"The sources, transformations and targets."`
-	Params      spec.Map[spec.Text]       `yaml:"params" doc:"Constants with their defaults, read as $$NAME and set by --param NAME=VALUE."`
-	Variables   spec.Map[variableConfig]  `yaml:"variables" doc:"Mapping variables: read as $$NAME, set by SETVARIABLE and its kin, saved when a run ends cleanly."`
-	Connections Connections               `yaml:"connections" doc:"Where the services are."`
+	Description string                    `yaml:"description" meaning:"none" doc:"What the topology is for."`
+	Steps       []stepConfig              `yaml:"steps" meaning:"none" required:"true" doc:"The sources, transformations and targets."`
+	Params      spec.Map[spec.Text]       `yaml:"params" meaning:"none" doc:"Constants with their defaults, read as $$NAME and set by --param NAME=VALUE."`
+	Variables   spec.Map[variableConfig]  `yaml:"variables" meaning:"unordered" doc:"Mapping variables: read as $$NAME, set by SETVARIABLE and its kin, saved when a run ends cleanly."`
+	Connections Connections               `yaml:"connections" meaning:"none" doc:"Where the services are."`
 	Timezone    spec.Text                 `yaml:"timezone" default:"UTC" doc:"The IANA zone for text with no zone, formatting, TRUNC and calendar windows."`
 	Shards      spec.Value[int]           `yaml:"shards" doc:"Units of parallel work, shared among the running processes. Default: the source partitions, at most 8."`
-	CommitEvery spec.Value[time.Duration] `yaml:"commit_every" default:"1s" doc:"How often results become visible."`
-	CommitRows  spec.Value[int]           `yaml:"commit_rows" doc:"Also commit once a shard holds this many rows. Default: as memory allows."`
+	CommitEvery spec.Value[time.Duration] `yaml:"commit_every" meaning:"none" default:"1s" doc:"How often results become visible."`
+	CommitRows  spec.Value[int]           `yaml:"commit_rows" meaning:"none" doc:"Also commit once a shard holds this many rows. Default: as memory allows."`
 	DeadLetters spec.Text                 `yaml:"dead_letters" doc:"The topic that unread red links end in. Default: NAME.dead-letters."`
-	MaxErrors   spec.Value[int64]         `yaml:"max_errors" doc:"How many dead letters stop the run. Default: no limit."`
-	StateLimit  spec.Value[spec.Size]     `yaml:"state_limit" default:"4GB" doc:"The run stops when a process holds more state than this."`
-	Trace       *traceConfig              `yaml:"trace" doc:"Which rows are traced."`
-	Include     []spec.Text               `yaml:"include" doc:"Files that hold routines, lookups and reusable steps."`
+	MaxErrors   spec.Value[int64]         `yaml:"max_errors" meaning:"none" doc:"How many dead letters stop the run. Default: no limit."`
+	StateLimit  spec.Value[spec.Size]     `yaml:"state_limit" meaning:"none" default:"4GB" doc:"The run stops when a process holds more state than this."`
+	Trace       *traceConfig              `yaml:"trace" meaning:"none" doc:"Which rows are traced."`
+	Include     []spec.Text               `yaml:"include" meaning:"none" doc:"Files that hold routines, lookups and reusable steps."`
 	Library     library                   `yaml:",inline"`
 }
 
 // library is what an included file may hold.
 type library struct {
 	Written  spec.Written
-	Routines spec.Map[routineConfig]               `yaml:"routines" doc:"Named expressions, called as NAME(…) or :UDF.NAME(…)."`
-	Lookups  spec.Map[operators.UnconnectedLookup] `yaml:"lookups" doc:"Unconnected lookups, called as :LKP.NAME(…)."`
-	Reusable spec.Map[action]                      `yaml:"reusable" doc:"Steps that are written once, for use: NAME."`
+	Routines spec.Map[routineConfig]               `yaml:"routines" meaning:"unordered" doc:"Named expressions, called as NAME(…) or :UDF.NAME(…)."`
+	Lookups  spec.Map[operators.UnconnectedLookup] `yaml:"lookups" meaning:"unordered" doc:"Unconnected lookups, called as :LKP.NAME(…)."`
+	Reusable spec.Map[action]                      `yaml:"reusable" meaning:"none" doc:"Steps that are written once, for use: NAME."`
 }
 
 type variableConfig struct {
 	Type        batch.Type `yaml:"type" short:"true" required:"true" doc:"The variable's type."`
 	Initial     spec.Text  `yaml:"initial" doc:"Its value until a run has saved one. Default: 0, empty text or 1753-01-01."`
-	Description string     `yaml:"description" doc:"What the variable means."`
+	Description string     `yaml:"description" meaning:"none" doc:"What the variable means."`
 }
 
 type routineConfig struct {
 	Args        spec.Map[batch.Type] `yaml:"args" doc:"The arguments in order, each with its type."`
-	Value       spec.Text            `yaml:"value" required:"true" doc:"The expression."`
-	Description string               `yaml:"description" doc:"What the routine does."`
+	Value       spec.Text            `yaml:"value" meaning:"expression" required:"true" doc:"The expression."`
+	Description string               `yaml:"description" meaning:"none" doc:"What the routine does."`
 }
 
 type traceConfig struct {
@@ -65,8 +65,8 @@ type stepConfig struct {
 // action is what a step does, apart from its place in the graph.
 type action struct {
 	Written     spec.Written
-	Description string         `yaml:"description" doc:"What the step is for."`
-	Drop        []spec.Text    `yaml:"drop" doc:"Ports that the step does not pass on."`
+	Description string         `yaml:"description" meaning:"none" doc:"What the step is for."`
+	Drop        []spec.Text    `yaml:"drop" meaning:"unordered" doc:"Ports that the step does not pass on."`
 	OnError     spec.Text      `yaml:"on_error" enum:"dead_letter,fail" default:"dead_letter" doc:"Whether a row error takes the red link or stops the run."`
 	Operators   operatorFields `yaml:",inline"`
 }

@@ -32,7 +32,7 @@ func (p *Plan) FieldsOf(step *Step) Fields {
 func (p *Plan) Holding(ctx context.Context, held map[string]Fields) (*Plan, error) {
 	catalog := p.catalog
 	catalog.held = held
-	return p.Plan(ctx, catalog)
+	return p.plan(ctx, catalog, p.carried)
 }
 
 // leaveOutNewFields drops from a step's inputs the fields that it is not to read.

@@ -26,9 +26,13 @@ type Plan struct {
 	Notes []string
 	// LeftOut says which new fields the steps of a plan from Holding do not read.
 	LeftOut []string
+	// Metadata names the ports of record metadata that the sources decode. It is never nil.
+	Metadata []string
 
 	catalog    Catalog
 	lookups    map[string]*operators.CallableLookup // by lower-case name
+	carried    []string                             // see Carrying
+	offered    []string                             // all the metadata that the sources have
 	openFields map[string]bool                      // the ports of sources that the file does not type
 }
 
@@ -80,10 +84,15 @@ type planning struct {
 
 // Plan types every step against its inputs. It changes nothing, in the topology or outside.
 func (t *Topology) Plan(ctx context.Context, catalog Catalog) (*Plan, error) {
+	return t.plan(ctx, catalog, nil)
+}
+
+func (t *Topology) plan(ctx context.Context, catalog Catalog, carried []string) (*Plan, error) {
 	p, err := t.beginPlan(ctx, catalog, t.doc.Library.Lookups.Keys())
 	if err != nil {
 		return nil, err
 	}
+	p.Metadata, p.carried = []string{}, carried
 	if err := t.checkRoutines(p.Env); err != nil {
 		return nil, spec.Sorted(err)
 	}
@@ -141,7 +150,7 @@ func (p *planning) step(d *declared) *Step {
 	for _, input := range inputs {
 		step.From = append(step.From, input.Name.Value)
 	}
-	planner := &operators.Planner{Step: d.name, Env: p.Env, Dir: p.Dir(), Upstream: p.upstream[d]}
+	planner := &operators.Planner{Step: d.name, Env: p.Env, Dir: p.Dir(), Files: p.parts, Upstream: p.upstream[d]}
 	if err := p.operate(planner, d, step, inputs); err != nil {
 		p.fail(d.operator.name, d.name, err)
 		return nil
@@ -241,7 +250,7 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config, dr
 	source, err := sources.Plan(p.ctx, config, sources.Env{
 		Step: name, Dir: p.Dir(), Zone: p.Zone, Registry: p.catalog.registry(), Kafka: p.catalog.kafka(), Input: p.catalog.input(name),
 		Databases: p.catalog.databases(), Param: p.param, Variables: p.Env.Variables, Drop: drop,
-		Mentions: func(word string) bool { return strings.Contains(p.text, strings.ToLower(word)) },
+		Mentions: p.carries,
 	})
 	if err != nil {
 		return operators.Stream{}, nil, err

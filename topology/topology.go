@@ -4,7 +4,6 @@
 package topology
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -35,14 +34,17 @@ type Topology struct {
 	Connections       Connections
 	// Env has the zone, params, variables and routines. A Plan's also has the unconnected lookups.
 	Env *expr.Env
-	// Digest sums up the files and the params, so that processes can tell whether they run the same logic.
-	Digest string
+	// Digest sums up what the files mean, with the params' values, so that processes can tell whether they run the same logic.
+	// Comments, layout, descriptions, connections and tuning do not count. FileDigest leaves the params' values out too.
+	Digest, FileDigest string
 
 	options  Options
 	doc      document
 	steps    []*declared
 	included []spec.Written
-	text     string // of all files, in lower case
+	meaning  meaning
+	parts    map[string][]byte // scripts and schemas, by path
+	texts    []string          // of the YAML files; only for what the first release stored
 }
 
 // Connections says where the services are; connect.Open makes their clients.
@@ -76,7 +78,7 @@ func Load(path string, options Options) (*Topology, error) {
 	if options.Getenv == nil {
 		options.Getenv = os.Getenv
 	}
-	t := &Topology{Path: path, options: options}
+	t := &Topology{Path: path, options: options, parts: map[string][]byte{}}
 	if err := t.decode(path, spec.Pos{}, &t.doc, options); err != nil {
 		return nil, err
 	}
@@ -87,20 +89,18 @@ func Load(path string, options Options) (*Topology, error) {
 	if err = errors.Join(err, checkNames("param or variable", append(keys(params), keys(t.doc.Variables)...))); err != nil {
 		return nil, spec.Sorted(err)
 	}
-	err = errors.Join(t.substitute(params), t.doc.Connections.Complete(t.Dir(), options.Getenv))
-	if err = errors.Join(err, t.settings(), t.environment(params), t.declare()); err != nil {
+	err = t.declare()
+	t.FileDigest = digestOf(t.readMeaning().text)
+	if err = errors.Join(err, t.substitute(params), t.doc.Connections.Complete(t.Dir(), options.Getenv), t.settings(), t.environment(params)); err != nil {
 		return nil, spec.Sorted(err)
 	}
-	t.digest(fmt.Sprint(options.Params))
+	t.meaning = t.readMeaning()
+	t.Digest = digestOf(t.meaning.text + t.paramValues())
 	return t, nil
 }
 
 // Reload loads the topology as its files are now.
 func (t *Topology) Reload() (*Topology, error) { return Load(t.Path, t.options) }
-
-func (t *Topology) digest(more string) {
-	t.Digest = fmt.Sprintf("%.8x", sha256.Sum256([]byte(t.Digest+more)))
-}
 
 // Dir is the folder that the topology's paths are relative to.
 func (t *Topology) Dir() string { return filepath.Dir(t.Path) }
@@ -110,8 +110,7 @@ func (t *Topology) decode(path string, namedAt spec.Pos, into any, options Optio
 	if err != nil {
 		return namedAt.Errorf("%v", err)
 	}
-	t.digest(string(data))
-	t.text += strings.ToLower(string(data))
+	t.texts = append(t.texts, string(data))
 	return spec.Decode(path, data, into, options.Getenv)
 }
 

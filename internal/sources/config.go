@@ -12,12 +12,12 @@ import (
 type Config struct {
 	Topic      spec.Text `yaml:"topic" doc:"The Kafka topic to read."`
 	Format     spec.Text `yaml:"format" enum:"avro,json,csv,debezium" doc:"How records are written. A topic is json if it has ports, else avro; a file goes by its extension."`
-	Schema     spec.Text `yaml:"schema" doc:"An .avsc file that gives the ports, in place of the registry's subject."`
+	Schema     spec.Text `yaml:"schema" meaning:"schema file" doc:"An .avsc file that gives the ports, in place of the registry's subject."`
 	FileConfig `yaml:",inline"`
 	Key        []spec.Text          `yaml:"key" doc:"The ports that identify a row. A record then replaces its key's row, and a tombstone deletes it."`
 	EventTime  spec.Text            `yaml:"event_time" doc:"The timestamp or date port that windows and time-bounded joins go by."`
 	Lateness   spec.Value[Lateness] `yaml:"lateness" doc:"How far a row may be behind its partition's newest event time; or none: no row is late, and no window closes."`
-	IdleAfter  time.Duration        `yaml:"idle_after" default:"30s" doc:"How long a partition with nothing to read holds back the watermark."`
+	IdleAfter  time.Duration        `yaml:"idle_after" meaning:"none" default:"30s" doc:"How long a partition with nothing to read holds back the watermark."`
 	Start      spec.Text            `yaml:"start" doc:"Where the first run starts: earliest (the default), latest, or a time."`
 	SQL        SQLConfig            `yaml:",inline"`
 	Debezium   DebeziumConfig       `yaml:",inline"`
@@ -41,6 +41,14 @@ func (l *Lateness) UnmarshalText(text []byte) error {
 	}
 	*l = Lateness{Limited: true, Limit: limit}
 	return nil
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (l Lateness) MarshalText() ([]byte, error) {
+	if !l.Limited {
+		return []byte("none"), nil
+	}
+	return []byte(l.Limit.String()), nil
 }
 
 // Start is where a topic is first read: its earliest offsets unless Latest or Time is set.

@@ -20,7 +20,7 @@ const FormatDebezium = "debezium"
 
 // DebeziumConfig is the fields that only format: debezium has.
 type DebeziumConfig struct {
-	Encodings   spec.Map[spec.Text] `yaml:"encodings" doc:"How ports are written in Debezium events that have no schema: base64 or text for a decimal; millis, micros or nanos for a time."`
+	Encodings   spec.Map[spec.Text] `yaml:"encodings" meaning:"unordered" doc:"How ports are written in Debezium events that have no schema: base64 or text for a decimal; millis, micros or nanos for a time."`
 	Placeholder spec.Text           `yaml:"placeholder" doc:"What Debezium writes for an unchanged large value, by default __debezium_unavailable_value; or none, which saves state."`
 }
 

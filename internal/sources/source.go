@@ -30,7 +30,7 @@ type Env struct {
 	// Param returns the value of a $$param, or nil. Variables has the types of the mapping variables.
 	Param     func(name string) *batch.Column
 	Variables map[string]batch.Type
-	// Mentions reports whether the topology's text holds a name. Record metadata is decoded only if it does.
+	// Mentions reports whether the topology needs a port of record metadata, which is decoded only then.
 	Mentions func(name string) bool
 	// Drop names the ports that the step drops. A topic's are not decoded, unless the source itself needs them.
 	Drop []spec.Text

@@ -9,7 +9,8 @@
 // tagged `yaml:",inline"` lends its fields to its parent. A field of type Pos named Pos gets the struct's own
 // place, and one of type Written its YAML. A struct with a field tagged `short:"true"` may also be written as that field's value alone.
 // A Map tagged `rest:"true"` takes the names that are no other field's.
-// A default is read as if it had been written, but has no place. See Choice for other values with several forms.
+// A default is read as if it had been written, but has no place. See Choice for other values with several forms,
+// and Meaning for the tag that says what counts when two files are compared.
 package spec
 
 import (
