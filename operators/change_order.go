@@ -38,6 +38,7 @@ func OrderChanges(p *Planner, in Stream, stamp int, placeholder string) Stream {
 		o := &changeOrder{
 			key: in.Key, stamp: stamp, layout: layout, deletes: batch.New(in.Ports),
 			entries: rt.State.Table(node.Name, "keys"), truncate: rt.State.Table(node.Name, "truncate"),
+			owners: changeOwners{key: in.Key, stamp: stamp, rows: rt.State.Table(node.Name, "owners"), resolved: batch.New(in.Ports)},
 		}
 		for i, port := range in.Ports {
 			if forms := debezium.Placeholders(placeholder, port.Type); placeholder != "" &&
@@ -75,11 +76,20 @@ type changeEntry []byte
 
 const changeStampAt = 1 + versionSize + 1
 
-func appendChangeEntry(dst []byte, live bool, version batch.Int128, stamp debezium.Stamp) changeEntry {
+// appendChangeEntry appends the start of the entry that follows last, which may be nil.
+func appendChangeEntry(dst []byte, live bool, version batch.Int128, stamp debezium.Stamp, last changeEntry) changeEntry {
 	if dst = append(dst, 0); live {
 		dst[len(dst)-1] = 1
 	}
-	return append(append(appendVersion(dst, version), byte(len(stamp))), stamp...)
+	dst = append(appendVersion(dst, version), 0)
+	start := len(dst)
+	if last == nil {
+		dst = append(dst, stamp...)
+	} else {
+		dst = stamp.AppendAfter(dst, last.stamp())
+	}
+	dst[start-1] = byte(len(dst) - start)
+	return dst
 }
 
 func (e changeEntry) live() bool            { return e[0] == 1 }
@@ -87,6 +97,8 @@ func (e changeEntry) version() batch.Int128 { return batch.FromBigEndian(e[1:]) 
 func (e changeEntry) stamp() debezium.Stamp {
 	return debezium.Stamp(e[changeStampAt : changeStampAt+int(e[changeStampAt-1])])
 }
+
+func (e changeEntry) values() []byte { return e[changeStampAt+len(e.stamp()):] }
 
 // succeed returns the version of the key's next change. The log's order decides, even where the database's clock says otherwise.
 func (e changeEntry) succeed(version batch.Int128) batch.Int128 {
@@ -98,7 +110,7 @@ func (e changeEntry) succeed(version batch.Int128) batch.Int128 {
 
 // value returns nil if the entry lacks it.
 func (e changeEntry) value(tag uint32) []byte {
-	for rest := e[changeStampAt+len(e.stamp()):]; len(rest) > 0; {
+	for rest := e.values(); len(rest) > 0; {
 		size, n := binary.Uvarint(rest[4:])
 		value := rest[4+n:][:size]
 		if binary.LittleEndian.Uint32(rest) == tag {
@@ -133,6 +145,7 @@ type changeOrder struct {
 	layout   Layout
 	entries  *state.Table
 	truncate *state.Table // has the entry of the last truncate, under the empty key
+	owners   changeOwners
 
 	keys         state.Keys
 	columns      []*batch.Column
@@ -152,6 +165,10 @@ func (o *changeOrder) lastTruncate() changeEntry {
 }
 
 func (o *changeOrder) Process(in *batch.Batch, out Output) error {
+	in, repeated, err := o.owners.resolve(in)
+	if err != nil {
+		return err
+	}
 	o.columns = in.Pick(o.columns, o.key)
 	encodeKeys(&o.keys, o.columns, in.Len())
 	o.result.Meta, o.kept = append(o.result.Meta[:0], in.Meta...), o.kept[:0]
@@ -159,7 +176,7 @@ func (o *changeOrder) Process(in *batch.Batch, out Output) error {
 	for i := range o.large {
 		o.large[i].filled.Reset()
 	}
-	truncate, repeated := o.lastTruncate(), 0
+	truncate := o.lastTruncate()
 	for row := range in.Meta {
 		stamp := debezium.Stamp(in.Columns[o.stamp].Bytes(row))
 		if stamp.Has(debezium.Truncate) {
@@ -191,20 +208,22 @@ func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp, trun
 	m, r := &o.result.Meta[row], o.entries.FindAt(&o.keys, row)
 	var last changeEntry
 	if r != 0 {
-		if last = o.entries.Value(r); stamp.Repeats(last.stamp()) || stamp.Has(debezium.Tombstone) && !last.live() {
-			return false
-		}
+		last = o.entries.Value(r)
+	}
+	if m.Change == batch.Delete && stamp.Has(debezium.KeyUnsure) && !o.mayDelete(in, row, last) {
+		return true
+	}
+	if last != nil && (stamp.Outdated(last.stamp()) || stamp.Has(debezium.Tombstone) && !last.live()) {
+		return false
 	}
 	if truncate != nil && m.Change == batch.Upsert && truncate.removes(stamp, m.Version) {
 		m.Change, m.Version = batch.Delete, truncate.version()
 	}
-	version, stored := m.Version, stamp
+	version := m.Version
 	if last != nil {
-		if version = last.succeed(version); !stamp.Placed() {
-			stored = last.stamp()
-		}
+		version = last.succeed(version)
 	}
-	o.entry = appendChangeEntry(o.entry[:0], m.Change == batch.Upsert, version, stored)
+	o.entry = appendChangeEntry(o.entry[:0], m.Change == batch.Upsert, version, stamp, last)
 	if m.Change == batch.Upsert && !stamp.Has(debezium.Complete) && !o.keepLarge(in, row, last) {
 		return true
 	}
@@ -213,6 +232,18 @@ func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp, trun
 	}
 	o.entries.Set(r, o.entry)
 	return true
+}
+
+// mayDelete fails a delete whose key is missing or may be a filler, unless there is such a row and no other record key wrote it.
+func (o *changeOrder) mayDelete(in *batch.Batch, row int, last changeEntry) bool {
+	missing := slices.ContainsFunc(o.columns, func(c *batch.Column) bool { return c.IsNull(row) })
+	if !missing && last != nil && len(last.stamp().Owner()) == 0 {
+		return true
+	}
+	o.failures.Add(row, batch.CodeNull, fmt.Sprintf("the delete names no row: its before has no sure value for %v, its record key has none, "+
+		"and no event with that record key has been read; make the source's key the primary key, and give the target a key of its own",
+		in.Ports.Pick(o.key).Names()))
+	return false
 }
 
 // keepLarge adds a row's large values to its entry, and replaces placeholders. It fails a row that has no last value.
@@ -252,7 +283,7 @@ func (l *largePort) catchUp(in *batch.Batch, end int) {
 // ProcessSecond deletes the rows that are older than a truncate. Those that are still to come are deleted as they do.
 func (o *changeOrder) ProcessSecond(in *batch.Batch, out Output) error {
 	for row, m := range in.Meta {
-		truncate := appendChangeEntry(nil, false, m.Version, in.Columns[0].Bytes(row))
+		truncate := appendChangeEntry(nil, false, m.Version, in.Columns[0].Bytes(row), nil)
 		if last := o.lastTruncate(); last == nil || !last.removes(truncate.stamp(), m.Version) {
 			o.truncate.Put(nil, truncate)
 		}
@@ -276,7 +307,7 @@ func (o *changeOrder) deleteOlder(truncate changeEntry, m batch.Meta, out Output
 			continue
 		}
 		m.Version = last.succeed(truncate.version())
-		o.entry = appendChangeEntry(o.entry[:0], false, m.Version, last.stamp())
+		o.entry = appendChangeEntry(o.entry[:0], false, m.Version, last.stamp(), nil)
 		o.entries.Set(r, o.entry)
 		if _, err := batch.ReadValues(o.entries.Key(r), key); err != nil {
 			return err

@@ -96,6 +96,7 @@ func TestValuesWithAJSONSchema(t *testing.T) {
 		return `"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{` + parameters + `}`
 	}
 	const variable = `"type":"struct","name":"io.debezium.data.VariableScaleDecimal","fields":[]`
+	const unsigned = `"type":"int64","parameters":{"__debezium.source.column.type":"BIGINT UNSIGNED"}`
 	for _, c := range []struct{ schema, value, declared, want string }{
 		{fixed(`"scale":"4"`), `"BAg="`, "", `0.1032`},
 		{fixed(`"scale":"2","connect.decimal.precision":"5"`), `"/5w="`, "", `-1.00`},
@@ -108,6 +109,10 @@ func TestValuesWithAJSONSchema(t *testing.T) {
 		{fixed(`"scale":"0"`), `"AQAAAAAAAAAAAAAAAAAAAAAA"`, "string", `"87112285931760246646623899502532662132736"`},
 		{fixed(`"scale":"65"`), `"BAg="`, "decimal(38,1)", "error: at most 38 digits"},
 		{fixed(``), `"BAg="`, "decimal(9,2)", "error: no scale"},
+		{unsigned, `-1`, "", `18446744073709551615`},
+		{unsigned, `-2`, "string", `"18446744073709551614"`},
+		{unsigned, `7`, "bigint", `7`},
+		{unsigned, `-3`, "bigint", "error: as decimal(20,0)"},
 		{variable, `{"scale":3,"value":"/5w="}`, "", `"-0.100"`},
 		{variable, `{"value":"BAg=","scale":-2}`, "decimal(9,1)", `103200.0`},
 		{variable, `{"scale":3}`, "", "error: scale and value"},
@@ -144,6 +149,7 @@ func TestValuesWithAnAvroSchema(t *testing.T) {
 		{`{"type":"string","connect.name":"io.debezium.time.ZonedTimestamp"}`, []any{"2020-07-17T18:00:22Z"}, "", `"2020-07-17T18:00:22Z"`},
 		{`{"type":"string","connect.name":"io.debezium.time.IsoTimestamp"}`, []any{"2020-07-17T18:00:22Z"}, "", `"2020-07-17T16:00:22Z"`},
 		{`{"type":"long","logicalType":"timestamp-millis"}`, []any{1000}, "", `"1970-01-01T00:00:01Z"`},
+		{`{"type":"long","connect.parameters":{"__debezium.source.column.type":"BIGINT UNSIGNED ZEROFILL"}}`, []any{-1}, "", `18446744073709551615`},
 		{`"long"`, []any{1 << 40}, "integer", "error: does not fit"},
 		{`"long"`, []any{1}, "uuid", "error: does not convert"},
 		{`"long"`, []any{1, 1}, "", "error: bytes are left"},

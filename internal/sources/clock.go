@@ -21,6 +21,25 @@ type Progress struct {
 	Since      int64 `json:"since"`       // when the partition was first looked at, in ms
 	// Deleted is a hash of the last record's key, if that was a Debezium delete, whose tombstone comes next.
 	Deleted uint64 `json:"deleted,omitempty"`
+	Findings
+	// Again says that the records have been read before, and so that no more timestamps are to be corrected.
+	Again bool `json:"-"`
+}
+
+// Findings are what a partition's records have shown, and what reading any of them again has to know.
+type Findings struct {
+	Keys        KeyProof     `json:"keys,omitempty"`
+	Corrections *Corrections `json:"corrections,omitempty"`
+}
+
+// Redriving returns the progress with which one record is read again, and gets the version that it had.
+func Redriving(had *batch.Meta, found Findings) Progress {
+	p := StartAt(had.Offset)
+	p.Keys, p.Again = found.Keys, true
+	if millis := had.RecordMillis(); millis > 0 {
+		p.RecordTime, p.Corrections = millis, &Corrections{List: []Correction{{From: had.Offset, To: had.Offset, Above: millis, As: millis}}}
+	}
+	return p
 }
 
 // StartAt returns the progress of a partition that is about to be read from offset.
@@ -41,15 +60,18 @@ func (s *Source) Watermark(p *Progress) int64 {
 	return p.EventTime - s.Lateness.Limit.Microseconds()
 }
 
-// Admit finishes rows that have their ports, position and version: it fails those with no key,
+// Admit finishes rows that have their ports, position and version: it fails those with no key or a placeholder,
 // and gives the others their event time, judged by the partition's watermark, which it moves on.
 func (s *Source) Admit(rows *batch.Batch, failures *batch.Failures, p *Progress) {
 	for _, i := range s.Key {
 		for row, null := range rows.Columns[i].Nulls {
-			if null && !s.Changes.truncates(rows, row) {
+			if null && !s.Changes.needsNoKey(rows, row) {
 				failures.Add(row, batch.CodeNull, "the key port "+s.Ports[i].Name+" is NULL")
 			}
 		}
+	}
+	for i := range s.guards {
+		s.guards[i].check(rows, failures)
 	}
 	if !s.Timed {
 		for row := range rows.Meta {

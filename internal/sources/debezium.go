@@ -18,17 +18,17 @@ import (
 // FormatDebezium is the format of a topic of change events.
 const FormatDebezium = "debezium"
 
-// DebeziumConfig is the fields that only format: debezium has.
+// DebeziumConfig is the fields for what Debezium writes.
 type DebeziumConfig struct {
 	Encodings   spec.Map[spec.Text] `yaml:"encodings" meaning:"unordered" doc:"How ports are written in Debezium events that have no schema: base64 or text for a decimal; millis, micros or nanos for a time."`
-	Placeholder spec.Text           `yaml:"placeholder" doc:"What Debezium writes for an unchanged large value, by default __debezium_unavailable_value; or none, which saves state."`
+	Placeholder spec.Text           `yaml:"placeholder" doc:"What Debezium writes for an unchanged large value, by default __debezium_unavailable_value; or none if there is no such text. With format: debezium, none saves state."`
 }
 
 func (c *DebeziumConfig) used() spec.Pos {
 	if len(c.Encodings) > 0 {
 		return c.Encodings[0].Key.Pos
 	}
-	return c.Placeholder.Pos
+	return spec.Pos{}
 }
 
 // Changes is how a topic of change events is read. Its ports are the table's columns, the event's ports that the
@@ -45,7 +45,7 @@ type Changes struct {
 	inspect   func(context.Context, []debezium.Field) error
 }
 
-// eventPorts are read from every event if they come before debezium.PlaceFields, and else if they are mentioned.
+// eventPorts are read from every event if they are among debezium.PlaceFields, and else if they are mentioned.
 var eventPorts = func() (ports batch.Schema) {
 	for _, port := range debezium.SourcePorts {
 		ports = append(ports, batch.Port{Name: "source." + port.Name, Type: port.Type})
@@ -60,14 +60,33 @@ var eventPorts = func() (ports batch.Schema) {
 
 const afterPrefix = "after."
 
-func (c *Changes) truncates(rows *batch.Batch, row int) bool {
-	return c != nil && debezium.Stamp(rows.Columns[c.Stamp].Bytes(row)).Has(debezium.Truncate)
+// needsNoKey reports whether a row is a truncate, or a delete whose key is yet to be found.
+func (c *Changes) needsNoKey(rows *batch.Batch, row int) bool {
+	return c != nil && rows.Meta[row].Change == batch.Delete &&
+		debezium.Stamp(rows.Columns[c.Stamp].Bytes(row)).Has(debezium.Truncate|debezium.KeyUnsure)
+}
+
+// columnsOf picks the table's columns from the fields of an event, whole or flattened, and gives them their own names.
+func columnsOf(event []debezium.Field) (columns []debezium.Field) {
+	var flat []debezium.Field
+	for _, field := range event {
+		if name, isColumn := strings.CutPrefix(field.Name, afterPrefix); isColumn {
+			field.Name = name
+			columns = append(columns, field)
+		} else if !strings.HasPrefix(name, flatPrefix) {
+			flat = append(flat, field)
+		}
+	}
+	if len(columns) == 0 {
+		return flat
+	}
+	return columns
 }
 
 // planDebezium returns the names of the key.
 func (s *Source) planDebezium(ctx context.Context, cfg *Config, env Env) (key []spec.Text, err error) {
-	s.Changes = &Changes{Placeholder: cmp.Or(cfg.Debezium.Placeholder.Value, "__debezium_unavailable_value")}
-	if s.Changes.Placeholder == "none" {
+	s.Changes = &Changes{Placeholder: cmp.Or(cfg.Debezium.Placeholder.Value, defaultPlaceholder)}
+	if s.Changes.Placeholder == noPlaceholder {
 		s.Changes.Placeholder = ""
 	}
 	s.format = recordFormat{registry: env.Registry, text: cfg.textOptions(env.Zone)}
@@ -95,7 +114,7 @@ func (s *Source) planDebezium(ctx context.Context, cfg *Config, env Env) (key []
 		return nil, cfg.Topic.Errorf("no record key shows the key of %s; name its columns, as in key: [id]", s.Topic)
 	}
 	if len(cfg.Ports) == 0 && !cfg.Schema.Set() && env.Input == "" {
-		s.Changes.inspect = table.watch(slices.Clone(s.Ports))
+		s.Changes.inspect = table.watch(slices.Clone(s.Ports), found.key)
 	}
 	err = s.planEncodings(cfg.Debezium.Encodings)
 	s.addEventPorts(env)
@@ -145,10 +164,10 @@ type tableSchema struct {
 // columns returns ports that hold every version. They are nullable, as older events may lack any of them.
 func (t *tableSchema) columns() (ports batch.Schema, err error) {
 	for _, version := range t.versions {
-		for _, field := range version {
-			var isColumn bool
-			if field.Name, isColumn = strings.CutPrefix(field.Name, afterPrefix); !isColumn {
-				continue
+		for _, field := range columnsOf(version) {
+			// State and tables are laid out by the key, so it keeps the type in which it travels.
+			if field.Semantic == debezium.Unsigned && slices.ContainsFunc(t.key, func(k string) bool { return strings.EqualFold(k, field.Name) }) {
+				field.Semantic = ""
 			}
 			typ, err := field.Type()
 			if err != nil {
@@ -192,9 +211,9 @@ func (c capturedTable) ports(found tableSchema) (batch.Schema, error) {
 
 func (c capturedTable) checkDeclared(found tableSchema) error {
 	var names []string
-	for _, field := range slices.Concat(found.versions...) {
-		if name, isColumn := strings.CutPrefix(field.Name, afterPrefix); isColumn {
-			names = append(names, name)
+	for _, version := range found.versions {
+		for _, field := range columnsOf(version) {
+			names = append(names, field.Name)
 		}
 	}
 	var problems []error
@@ -202,7 +221,7 @@ func (c capturedTable) checkDeclared(found tableSchema) error {
 		holds := func(name string) bool {
 			return strings.HasPrefix(strings.ToLower(name)+".", strings.ToLower(port.Key.Value)+".")
 		}
-		if len(names) > 0 && !slices.ContainsFunc(names, holds) {
+		if len(names) > 0 && !strings.HasPrefix(port.Key.Value, flatPrefix) && !slices.ContainsFunc(names, holds) {
 			problems = append(problems, port.Key.Errorf("the events have no column %q%s", port.Key.Value, suggest.Hint(port.Key.Value, names)))
 		}
 	}
@@ -210,7 +229,7 @@ func (c capturedTable) checkDeclared(found tableSchema) error {
 }
 
 // watch returns the check of each new schema. It asks for a new plan only if that would differ, so it cannot loop.
-func (c capturedTable) watch(planned batch.Schema) func(context.Context, []debezium.Field) error {
+func (c capturedTable) watch(planned batch.Schema, key []string) func(context.Context, []debezium.Field) error {
 	fits := func(t tableSchema) bool {
 		needed, err := t.columns()
 		return err == nil && !slices.ContainsFunc(needed, func(port batch.Port) bool {
@@ -223,7 +242,7 @@ func (c capturedTable) watch(planned batch.Schema) func(context.Context, []debez
 		})
 	}
 	return func(ctx context.Context, fields []debezium.Field) error {
-		if fits(tableSchema{versions: [][]debezium.Field{fields}}) {
+		if fits(tableSchema{versions: [][]debezium.Field{fields}, key: key}) {
 			return nil
 		}
 		now, err := c.describe(ctx)

@@ -18,6 +18,7 @@ type changeLines struct {
 	*FileReader
 	decoder  *changeDecoder
 	records  []kafka.Record
+	times    []int64
 	progress Progress
 	view     batch.Batch
 }
@@ -36,11 +37,13 @@ func (c *changeLines) Read() (*batch.Batch, *batch.Failures, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	c.records = c.records[:0]
+	c.records, c.times = c.records[:0], c.times[:0]
 	for row, meta := range lines.Meta {
-		c.records = append(c.records, kafka.Record{Offset: meta.Offset, Time: c.progress.RecordTime + int64(row) + 1, Value: c.FileReader.Raw(row)})
+		c.progress.RecordTime++
+		c.times = append(c.times, c.progress.RecordTime)
+		c.records = append(c.records, kafka.Record{Offset: meta.Offset, Time: c.progress.RecordTime, Value: c.FileReader.Raw(row)})
 	}
-	rows, failures, err := c.decoder.decode(c.ctx, lines.Meta[0].Partition, c.records, &c.progress)
+	rows, failures, err := c.decoder.decode(c.ctx, lines.Meta[0].Partition, c.records, c.times, &c.progress)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -39,6 +39,9 @@ func (c capturedTable) describe(ctx context.Context) (found tableSchema, err err
 		found.versions = [][]debezium.Field{fields}
 	}
 	if len(c.cfg.Key) > 0 {
+		for _, name := range c.cfg.Key {
+			found.key = append(found.key, name.Value)
+		}
 		return found, nil
 	}
 	if found.key = schemas.JSONKeys(schemas.ConnectPayload(sample.Key)); len(found.key) > 0 {
@@ -89,6 +92,12 @@ func IsChangeEvent(value []byte) bool {
 	return slices.Contains(keys, "op") && (slices.Contains(keys, "after") || slices.Contains(keys, "before") || slices.Contains(keys, "source"))
 }
 
+// mayBeEvent also takes a JSON object that has a schema or a record key, as a flattened event does.
+func mayBeEvent(value []byte, keyed bool) bool {
+	payload := schemas.ConnectPayload(value)
+	return IsChangeEvent(value) || (keyed || len(payload) < len(bytes.TrimSpace(value))) && len(schemas.JSONKeys(payload)) > 0
+}
+
 // betterSample prefers a record with a key, as a truncate has none, and then the later one.
 func betterSample(r, than kafka.Record) bool {
 	if than.Value != nil && (r.Key == nil) != (than.Key == nil) {
@@ -100,7 +109,7 @@ func betterSample(r, than kafka.Record) bool {
 // newestEvent returns the zero record if the topic is missing or has no event.
 func newestEvent(ctx context.Context, client *kafka.Client, topic string) (newest kafka.Record, err error) {
 	keep := func(r kafka.Record) error { //nolint:unparam // Scan's visitor has an error.
-		if len(r.Value) > 0 && betterSample(r, newest) && (r.Value[0] == 0 || IsChangeEvent(r.Value)) {
+		if len(r.Value) > 0 && betterSample(r, newest) && (r.Value[0] == 0 || mayBeEvent(r.Value, r.Key != nil)) {
 			newest = kafka.Record{Time: r.Time, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)}
 		}
 		return nil
@@ -115,10 +124,7 @@ func newestEvent(ctx context.Context, client *kafka.Client, topic string) (newes
 				break // the records have no keys
 			}
 		}
-		if errors.Is(err, kafka.ErrNoTopic) {
-			return nil
-		}
-		return err
+		return ignoreNoTopic(err)
 	})
 	return newest, err
 }
@@ -130,7 +136,7 @@ func lastEventOf(ctx context.Context, file *File) (last kafka.Record, err error)
 	}
 	err = Drain(lines, func(rows *batch.Batch, _ *batch.Failures) error {
 		for row := rows.Len() - 1; row >= 0; row-- {
-			if IsChangeEvent(lines.Raw(row)) {
+			if mayBeEvent(lines.Raw(row), false) {
 				last.Value = bytes.Clone(lines.Raw(row))
 				break
 			}

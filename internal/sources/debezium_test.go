@@ -32,7 +32,7 @@ func TestDebeziumMistakes(t *testing.T) {
 		{`format: debezium, ports: {e: string}`, input, `no column "e"`},
 		{`format: debezium, key: [id], ports: {id: bigint}, encodings: {id: micros}`, "", "only a decimal"},
 		{`format: debezium, key: [id], ports: {id: "decimal(9,0)"}, encodings: {id: micros}`, "", "one of base64 text"},
-		{`ports: {id: bigint}, placeholder: none`, "", "only format: debezium"},
+		{`ports: {id: bigint}, encodings: {id: text}`, "", "only format: debezium"},
 	} {
 		if _, err := planSourceText(t, "topic: t, "+c.fields, Env{Input: c.input}); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.fields, err, c.want)

@@ -16,9 +16,11 @@ type RecordDecoder struct {
 	Skipped int
 
 	source  *Source
+	clock   partitionClock
 	changes *changeDecoder // for format: debezium, in place of all that follows
 	values  schemas.Decoder
 	keys    *keyDecoder
+	marks   *deleteMarks
 	// decoded are the fields in the format's types; converters, where they are not nil, give them the declared ones.
 	decoded    []*batch.Column
 	converters []*batch.Converter
@@ -29,10 +31,10 @@ type RecordDecoder struct {
 // NewRecordDecoder returns a decoder for a topic source.
 func (s *Source) NewRecordDecoder() *RecordDecoder {
 	if s.Changes != nil {
-		return &RecordDecoder{source: s, changes: s.newChangeDecoder()}
+		return &RecordDecoder{source: s, clock: partitionClock{source: s}, changes: s.newChangeDecoder()}
 	}
 	d := &RecordDecoder{source: s, values: s.format.newDecoder(), rows: batch.New(s.Ports), decoded: batch.New(s.format.ports).Columns}
-	d.converters = make([]*batch.Converter, s.fields)
+	d.clock, d.marks, d.converters = partitionClock{source: s}, s.newDeleteMarks(), make([]*batch.Converter, s.fields)
 	for i, field := range s.format.ports {
 		declared := s.Ports[i].Type
 		if slices.Contains(s.Key, i) {
@@ -52,9 +54,13 @@ func (s *Source) NewRecordDecoder() *RecordDecoder {
 // The tombstones of a topic with no key, and those that follow a delete, give no row; an update of a key gives two.
 // The results are valid until the next call. After an error, p is unchanged.
 func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []kafka.Record, p *Progress) (*batch.Batch, *batch.Failures, error) {
+	next := *p
+	times, err := d.clock.read(ctx, partition, records, &next)
+	if err != nil {
+		return nil, nil, err
+	}
 	if d.changes != nil {
-		next := *p
-		rows, failures, err := d.changes.decode(ctx, partition, records, &next)
+		rows, failures, err := d.changes.decode(ctx, partition, records, times, &next)
 		if err == nil {
 			*p, d.Skipped = next, d.changes.skipped
 			d.source.Admit(rows, failures, p)
@@ -63,17 +69,17 @@ func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []k
 	}
 	s, rows := d.source, d.rows
 	d.reset()
-	recordTime := p.RecordTime
 	for i := range records {
 		r := &records[i]
-		recordTime = max(recordTime, r.Time)
 		change := batch.Upsert
 		var err error
 		switch {
 		case r.Value != nil:
-			err = d.values.Decode(ctx, r.Value, d.decoded)
+			if err = d.values.Decode(ctx, r.Value, d.decoded); err == nil && (d.marks != nil || s.Keyed && len(r.Key) > 0) {
+				change, err = d.examine(ctx, r, &next.Keys)
+			}
 		case s.Keyed:
-			change, err = batch.Delete, d.keys.decode(ctx, r.Key)
+			change, err = batch.Delete, d.keys.decode(ctx, r.Key, next.Keys)
 		default:
 			continue
 		}
@@ -86,15 +92,30 @@ func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []k
 			port.append(rows.Columns[s.fields+m], partition, r)
 		}
 		rows.Meta = append(rows.Meta, batch.Meta{
-			Version:  batch.SourceVersion(recordTime, partition, r.Offset),
+			Version:  batch.SourceVersion(times[i], partition, r.Offset),
 			Position: batch.Position{Source: s.ID, Partition: partition, Offset: r.Offset},
 			Change:   change,
 		})
 	}
 	d.convert()
-	p.RecordTime, d.Skipped = recordTime, len(records)-rows.Len()
+	*p, d.Skipped = next, len(records)-rows.Len()
 	s.Admit(rows, &d.failures, p)
 	return rows, &d.failures, nil
+}
+
+// examine learns from a keyed record whose value has been decoded, and says whether that is a delete.
+func (d *RecordDecoder) examine(ctx context.Context, r *kafka.Record, proof *KeyProof) (_ batch.Change, err error) {
+	if len(r.Key) > 0 {
+		err = d.keys.learn(ctx, r.Key, proof)
+	}
+	if err != nil || d.marks == nil || !d.marks.deletes(ctx, r.Value) {
+		return batch.Upsert, err
+	}
+	if len(r.Key) > 0 && proof.has(shapeOf(r.Key), unrelated) {
+		d.failures.Add(d.rows.Len(), batch.CodeDecode, "the record is a flattened Debezium delete, which may have only its primary key, "+
+			"and the source's key is another; read the topic with format: debezium")
+	}
+	return batch.Delete, nil
 }
 
 func (d *RecordDecoder) reset() {

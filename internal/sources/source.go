@@ -67,7 +67,9 @@ type Source struct {
 	fields   int
 	metadata []metadataPort
 	format   recordFormat
+	guards   []placeholderGuard
 	sql      *sqlRows
+	kafka    *kafka.Client // nil when there are no services
 }
 
 // Name returns the topic, or else the step.
@@ -79,7 +81,7 @@ func IDOf(name string) uint32 { return max(crc32.ChecksumIEEE([]byte(name)), 1) 
 // Plan checks a source's config and finds its ports.
 func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 	s := &Source{
-		Step: env.Step, Topic: cfg.Topic.Value, TopicPos: cfg.Topic.Pos, zone: env.Zone,
+		Step: env.Step, Topic: cfg.Topic.Value, TopicPos: cfg.Topic.Pos, zone: env.Zone, kafka: env.Kafka,
 		Lateness: cfg.Lateness.Value, LatenessStated: cfg.Lateness.Set(), IdleAfter: cfg.IdleAfter,
 	}
 	var err error
@@ -113,6 +115,7 @@ func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.planPlaceholderGuards(cfg.Debezium.Placeholder.Value)
 	return s, errors.Join(s.planKey(key), s.planEventTime(cfg))
 }
 

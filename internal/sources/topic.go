@@ -21,6 +21,7 @@ type recordFormat struct {
 	ports      batch.Schema
 	newDecoder func() schemas.Decoder
 	isJSON     bool
+	marked     bool // the schema has the marks of a flattened Debezium delete
 	registry   *schemas.Registry
 	text       schemas.TextOptions
 }
@@ -88,6 +89,7 @@ func (s *Source) planAvro(ctx context.Context, cfg *Config, env Env) (err error)
 		return nil // the stand-in has the ports
 	}
 	reader.Zone, s.format.ports = env.Zone, slices.Clone(reader.Ports())
+	s.format.marked = slices.ContainsFunc(reader.Ports(), isMark)
 	if len(cfg.Ports) == 0 {
 		s.Ports = slices.Clone(reader.Ports())
 	} else if s.format.ports, err = pickDeclared(reader.Ports(), cfg.Ports); err != nil {

@@ -9,14 +9,17 @@ import (
 
 // connectNotes is what Kafka Connect's Avro converter notes on a type.
 type connectNotes struct {
-	name string
+	name, columnType string
 	// anyPrecision marks a decimal that had no precision, for which the converter makes one up.
 	anyPrecision bool
 }
 
 func (o object) connectNotes() connectNotes {
 	parameters, _ := o["connect.parameters"].(map[string]any)
-	return connectNotes{name: o.text("connect.name"), anyPrecision: parameters["scale"] != nil && parameters["connect.decimal.precision"] == nil}
+	return connectNotes{
+		name: o.text("connect.name"), columnType: object(parameters).text(debezium.ColumnType),
+		anyPrecision: parameters["scale"] != nil && parameters["connect.decimal.precision"] == nil,
+	}
 }
 
 // Wire is a schema of Kafka Connect's, laid out so that values are read as they travel, with no logical type applied.
@@ -70,7 +73,8 @@ func (s *shape) connectFields(into []debezium.Field, path string, originals map[
 		s = s.items
 	}
 	if scalar := originals[s.schema]; s.form == asScalar && scalar != nil {
-		if f.Semantic = cmp.Or(scalar.connect.name, scalar.logical); scalar.logical == "decimal" || f.Semantic == debezium.Decimal {
+		f.Semantic = debezium.SemanticOf(cmp.Or(scalar.connect.name, scalar.logical), f.Wire.Kind, scalar.connect.columnType)
+		if scalar.logical == "decimal" || f.Semantic == debezium.Decimal {
 			if f.Semantic, f.Scale = debezium.Decimal, scalar.scale; !scalar.connect.anyPrecision {
 				f.Precision = scalar.precision
 			}

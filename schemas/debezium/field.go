@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"streamer/internal/batch"
 )
@@ -13,7 +14,21 @@ import (
 const (
 	Decimal         = "org.apache.kafka.connect.data.Decimal"
 	VariableDecimal = "io.debezium.data.VariableScaleDecimal"
+	// Unsigned is our name for MySQL's BIGINT UNSIGNED where it travels as a signed number, and so wraps.
+	Unsigned = "BIGINT UNSIGNED"
 )
+
+// ColumnType is the parameter in which a schema gives the database's own type, if the connector propagates that.
+const ColumnType = "__debezium.source.column.type"
+
+// SemanticOf returns the Semantic of a field that has this Kafka Connect name, wire type and ColumnType.
+func SemanticOf(name string, wire batch.Kind, columnType string) string {
+	columnType = strings.ToUpper(columnType)
+	if name == "" && wire == batch.Bigint && (strings.HasPrefix(columnType, Unsigned) || columnType == "SERIAL") {
+		return Unsigned
+	}
+	return name
+}
 
 // MaxFields is the most fields, nested ones included, that an event's schema may have.
 const MaxFields = 10_000
@@ -49,6 +64,8 @@ func (f *Field) typeOf(wire batch.Type) batch.Type {
 		return wire.Nullable()
 	case kind != batch.Decimal:
 		return batch.Of(kind)
+	case f.Semantic == Unsigned:
+		return batch.DecimalOf(20, 0)
 	case f.Precision <= 0 || f.Scale < 0:
 		return batch.DecimalOf(batch.MaxPrecision, max(f.Scale, 0))
 	}
@@ -107,7 +124,7 @@ func (s *connectSchema) describe(f *Field) (batch.Type, error) {
 		values, err := s.Values.describe(f)
 		return batch.MapOf(values), err
 	}
-	if f.Semantic = s.Name; s.Name == Decimal {
+	if f.Semantic = SemanticOf(s.Name, wireKinds[s.Type], s.Parameters[ColumnType]); s.Name == Decimal {
 		var err error
 		if f.Scale, err = strconv.Atoi(s.Parameters["scale"]); err != nil {
 			return batch.Type{}, fmt.Errorf("the record's schema gives the decimal %s no scale", f.Name)

@@ -16,6 +16,7 @@ const (
 	plain meaning = iota
 	decimal
 	bits
+	unsigned
 	isoText // a date, or a date and time with no zone, that ends in Z all the same
 	days
 	wallClock // a date and time with no zone, counted as if it were in UTC
@@ -36,6 +37,7 @@ type semantic struct {
 var semantics = map[string]semantic{
 	Decimal:                                   {decimal, batch.Decimal, 0},
 	VariableDecimal:                           {decimal, batch.String, 0},
+	Unsigned:                                  {unsigned, batch.Decimal, 0},
 	"io.debezium.data.Bits":                   {bits, batch.Null, 0},
 	"io.debezium.data.Uuid":                   {plain, batch.UUID, 0},
 	"io.debezium.time.Date":                   {days, batch.Date, 0},
@@ -115,6 +117,7 @@ func (f *Field) Conversion(port batch.Type, zone *time.Location) *Conversion {
 	switch {
 	case s.meaning == decimal && (to != batch.Binary || f.Semantic == VariableDecimal),
 		s.meaning == bits && to.Numeric(),
+		s.meaning == unsigned,
 		s.meaning >= isoText && !to.Numeric():
 		return &Conversion{semantic: s, Scale: f.Scale, zone: batch.NewZone(zone)}
 	}
@@ -160,9 +163,15 @@ func overflow(format string, args ...any) *batch.RowError {
 	return &batch.RowError{Code: batch.CodeOverflow, Message: fmt.Sprintf(format, args...)}
 }
 
-// AppendCount appends a date, a time or a duration, or nothing if it fails.
+// AppendCount appends a date, a time, a duration or an unsigned number, or nothing if it fails.
 func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
 	switch v.meaning {
+	case unsigned:
+		v.text = strconv.AppendUint(v.text[:0], uint64(n), 10)
+		if bad := c.AppendParsed(v.text, nil); bad != nil {
+			return overflow("%s; for every BIGINT UNSIGNED to fit, declare it under ports as decimal(20,0)", bad.Message)
+		}
+		return nil
 	case timeOfDay, duration:
 		return c.AppendParsed(v.formatSpan(n), nil)
 	case days:
