@@ -241,7 +241,7 @@ func (o *changeOrder) mayDelete(in *batch.Batch, row int, last changeEntry) bool
 		return true
 	}
 	o.failures.Add(row, batch.CodeNull, fmt.Sprintf("the delete names no row: its before has no sure value for %v, its record key has none, "+
-		"and no event with that record key has been read; make the source's key the primary key, and give the target a key of its own",
+		"and no event with that record key has been read; make the source's key the primary key, give the target a key of its own, and rebuild",
 		in.Ports.Pick(o.key).Names()))
 	return false
 }

@@ -114,6 +114,21 @@ func TestFlattenedEventsGiveTheTableOfWholeOnes(t *testing.T) {
 	}
 }
 
+func TestRepeatedTombstoneOfAFlattenedDeleteLosesNoLargeValue(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, changeFeed)
+	event := func(lsn int, body string) *kgo.Record {
+		return keyedRecord(`{"id":1}`, fmt.Sprintf(`{"id":1,"n":%d,"body":%q,"__source_ts_ms":1700000000000,"__lsn":%[1]d}`, lsn, body))
+	}
+	topic := f.Topic("items", 1)
+	for range 2 {
+		topic.SendRecords(event(10, "old"), tombstone(1), event(30, "long"), event(40, unchanged))
+	}
+	f.Run()
+	f.Expect(allItems, "1\t40\tlong")
+	expectLetters(t, f)
+}
+
 func TestFlattenedEventsReadAsJSON(t *testing.T) {
 	t.Parallel()
 	feed := strings.Replace(changeFeed, "format: debezium", "format: json, key: [id]", 1)

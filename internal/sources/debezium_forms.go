@@ -81,7 +81,9 @@ func (s *Source) newEventReader(columns []*batch.Column) *eventReader {
 		if !needed && (i == timestampPort || !slices.Contains(s.Changes.mentioned, i)) {
 			continue
 		}
-		e.event[i] = e.whole.aside(port.Name, batch.NewColumn(port.Type), "")
+		// Connectors give these fields different types, which matters only if the topology reads one.
+		e.event[i] = batch.NewColumn(port.Type)
+		e.whole.add(schemas.ConnectPort{Port: port, Lenient: !slices.Contains(s.Changes.mentioned, i)}, e.event[i])
 		flatAside(flatPrefix+strings.ReplaceAll(port.Name, ".", "_"), e.event[i])
 		if name, ofSource := strings.CutPrefix(port.Name, "source."); ofSource && !strings.HasPrefix(name, "ts_") {
 			e.short[i] = flatAside(flatPrefix+name, batch.NewColumn(port.Type))

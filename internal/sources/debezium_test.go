@@ -75,6 +75,15 @@ func TestEventPorts(t *testing.T) {
 	}
 }
 
+func TestEventPortOfAnotherTypeIsNotNullInSilence(t *testing.T) {
+	records := []kafka.Record{{Value: []byte(`{"after":{"id":8,"name":"a"},"source":{"txId":"6.28.807"},"op":"c"}`)}}
+	for mentioned, want := range map[string]int{"": 0, "debezium.source.txId": 1} {
+		if _, failures, err := productDecoder(t, mentioned).Decode(t.Context(), 0, records, new(StartAt(0))); err != nil || failures.Len() != want {
+			t.Errorf("with %q: got %v, %v", mentioned, failures.List(), err)
+		}
+	}
+}
+
 func BenchmarkDebeziumJSON(b *testing.B) {
 	decoder, records := productDecoder(b, ""), make([]kafka.Record, 1000)
 	for i := range records {

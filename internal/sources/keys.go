@@ -155,7 +155,7 @@ func (k *keyDecoder) find(ctx context.Context, key []byte, proof KeyProof) error
 
 func (k *keyDecoder) refuse(key []byte, cause string) error {
 	return &batch.RowError{Code: batch.CodeDecode, Message: fmt.Sprintf("the tombstone's key %s names no row for sure, as %s ports %v; "+
-		"to go by the record key itself, write key: [kafka.key] in the source, and give the target a key of its own",
+		"to go by the record key itself, write key: [kafka.key] in the source, give the target a key of its own, and rebuild",
 		batch.Quote(key), cause, k.ports.Names())}
 }
 

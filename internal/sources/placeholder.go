@@ -25,7 +25,7 @@ func sizeBit(s batch.Span) uint64 { return 1 << min(uint(s.Len()), 63) }
 
 func (s *Source) planPlaceholderGuards(stated string) {
 	placeholder, columns := cmp.Or(stated, defaultPlaceholder), s.fields
-	advice := "to keep the key's last value, read the topic with format: debezium; to store the text as it is, write placeholder: none"
+	advice := "to keep the key's last value, write format: debezium in the source and rebuild; to store the text as it is, write placeholder: none"
 	switch {
 	case s.Changes != nil && stated == noPlaceholder:
 		placeholder, columns, advice = defaultPlaceholder, s.Changes.columns, "remove placeholder: none, and take a new snapshot of the table"

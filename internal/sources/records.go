@@ -113,7 +113,7 @@ func (d *RecordDecoder) examine(ctx context.Context, r *kafka.Record, proof *Key
 	}
 	if len(r.Key) > 0 && proof.has(shapeOf(r.Key), unrelated) {
 		d.failures.Add(d.rows.Len(), batch.CodeDecode, "the record is a flattened Debezium delete, which may have only its primary key, "+
-			"and the source's key is another; read the topic with format: debezium")
+			"and the source's key is another; write format: debezium in the source and rebuild")
 	}
 	return batch.Delete, nil
 }

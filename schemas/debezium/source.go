@@ -49,7 +49,7 @@ func (s Source) Complete() bool {
 // A place in MySQL's binlog is a file, a position and a row.
 const binlogSize, binlogRowAt = 4 + 8 + 4, 4 + 8
 
-// maxLSNText keeps a stamp under 256 bytes.
+// maxLSNText keeps a stamp within maxStamp.
 const maxLSNText = 200
 
 // locate says where in its database's log an event is, if the source block tells. The place is appended to room.

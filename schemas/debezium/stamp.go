@@ -2,6 +2,7 @@ package debezium
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"streamer/internal/batch"
 )
@@ -42,7 +43,7 @@ type Record struct {
 // An event that names no place has none. The empty Stamp is such an event's.
 type Stamp []byte
 
-const serverAt, timeAt, producedAt, detailsAt = 1, 5, 13, 21
+const serverAt, timeAt, producedAt, detailsAt, maxStamp = 1, 5, 13, 21, 255
 
 // event is a Stamp taken apart. What is not known is 0.
 type event struct {
@@ -64,8 +65,9 @@ func AppendStamp(dst []byte, traits Trait, record Record, source Source) []byte 
 	}
 	// A place without its time would pass a restored database's changes off as repeats.
 	if !record.Flattened || e.millis > 0 {
-		var room [maxLSNText/2 + 4]byte
-		source.locate(&e, room[:0])
+		// The place is put together behind where the stamp will end.
+		dst = slices.Grow(dst, 2*maxStamp)
+		source.locate(&e, dst[len(dst)+maxStamp:len(dst)+maxStamp])
 	}
 	return e.append(dst)
 }
@@ -117,10 +119,11 @@ func (s Stamp) Placed() bool { return len(s.event().place) > 0 }
 func (s Stamp) Owner() []byte { return s.event().Owner }
 
 // AppendAfter appends what is to be remembered of an event that follows last, which may be empty.
-// One that names no place keeps last's, so that repeats are still known.
+// One that names no place keeps last's, so that repeats are still known. A tombstone does not: it may be a repeat
+// itself, and then all that follows it has to apply again.
 func (s Stamp) AppendAfter(dst []byte, last Stamp) Stamp {
 	e := s.event()
-	if e.placed() || !last.Placed() {
+	if e.placed() || e.has(Tombstone) || !last.Placed() {
 		return append(dst, s...)
 	}
 	kept := last.event()

@@ -80,13 +80,14 @@ func TestOnlyAProvenRepeatIsDropped(t *testing.T) {
 		"one transaction":                 {`"lsn":344,"sequence":"[\"300\",\"344\"]"`, `"lsn":488,"sequence":"[\"300\",\"488\"]"`, true},
 		"restart within a transaction": {
 			`"txId":7,"lsn":400,"sequence":"[\"350\",\"400\"]"`, `"txId":7,"lsn":410,"sequence":"[\"300\",\"410\"]"`, true},
-		"first transaction of a slot": {`"txId":7,"lsn":488,"sequence":"[null,\"488\"]"`, `"txId":8,"lsn":424,"sequence":"[\"600\",\"424\"]"`, false},
-		"another replica":             {`"server_id":1,"gtid":"a-b:7","file":"bin.9","pos":9`, `"server_id":1,"gtid":"a-b:8","file":"bin.2","pos":4`, true},
-		"another MariaDB replica":     {`"server_id":1,"gtid":"0-1-9","file":"bin.9","pos":9`, `"server_id":1,"gtid":"0-1-10","file":"bin.2","pos":4`, true},
-		"within a transaction":        {`"server_id":1,"gtid":"a:7","file":"bin.9","pos":9`, `"server_id":1,"gtid":"a:7","file":"bin.2","pos":4`, false},
-		"failover within a second":    {`"server_id":1,"file":"bin.9","pos":9`, `"server_id":2,"file":"bin.2","pos":4`, false},
-		"order of commands":           {sqlServer + `"00000027:00000700:0009"`, sqlServer + `"00000027:00000700:0002"`, false},
-		"Oracle's commits":            {`"scn":"488","commit_scn":"500"`, `"scn":"424","commit_scn":"600"`, true},
+		"first transaction of a slot": {
+			`"txId":7,"lsn":488,"sequence":"[null,\"488\"]"`, `"txId":8,"lsn":424,"sequence":"[\"600\",\"424\"]"`, false},
+		"another replica":          {`"server_id":1,"gtid":"a-b:7","file":"bin.9","pos":9`, `"server_id":1,"gtid":"a-b:8","file":"bin.2","pos":4`, true},
+		"another MariaDB replica":  {`"server_id":1,"gtid":"0-1-9","file":"bin.9","pos":9`, `"server_id":1,"gtid":"0-1-10","file":"bin.2","pos":4`, true},
+		"within a transaction":     {`"server_id":1,"gtid":"a:7","file":"bin.9","pos":9`, `"server_id":1,"gtid":"a:7","file":"bin.2","pos":4`, false},
+		"failover within a second": {`"server_id":1,"file":"bin.9","pos":9`, `"server_id":2,"file":"bin.2","pos":4`, false},
+		"order of commands":        {sqlServer + `"00000027:00000700:0009"`, sqlServer + `"00000027:00000700:0002"`, false},
+		"Oracle's commits":         {`"scn":"488","commit_scn":"500"`, `"scn":"424","commit_scn":"600"`, true},
 	} {
 		first, second := stampOf(t, 0, 1, `"ts_ms":5000,`+c.first), stampOf(t, 0, 2, `"ts_ms":5000,`+c.second)
 		if repeats(second, first) {
