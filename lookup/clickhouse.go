@@ -3,6 +3,7 @@ package lookup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -23,6 +24,7 @@ type clickHouseTable struct {
 	client *clickhouse.Client
 	ports  batch.Schema
 	params clickhouse.Params
+	exact  []int32 // the ports whose times must not be cut
 	// The condition on the keys goes between these.
 	before, after string
 }
@@ -62,7 +64,9 @@ func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services S
 		return err
 	}
 	t := newClickHouseTable(services.ClickHouse, from, &d.layout)
-	d.table = t
+	if d.table = t; d.nanos == batch.RejectNanos {
+		t.exact = batch.Sequence(nil, len(t.ports))
+	}
 	if services.Redis == nil || services.Uncached || d.ttl < time.Millisecond {
 		return nil
 	}
@@ -148,7 +152,12 @@ func newClickHouseTable(client *clickhouse.Client, from relation, l *layout) *cl
 }
 
 func (t *clickHouseTable) fetch(ctx context.Context, keys []*batch.Column, visit func(*batch.Batch) error) error {
-	return t.client.Select(ctx, t.query(keys), t.ports, t.params, visit)
+	return t.client.SelectTimes(ctx, t.query(keys), t.ports, t.params, t.exact, func(rows *batch.Batch, finer *batch.Failures) error {
+		if finer.Len() > 0 {
+			return retry.Permanent(errors.New(finer.List()[0].Message))
+		}
+		return visit(rows)
+	})
 }
 
 // query sends the keys as one array of quoted text a column. As a subquery they compare by value with a column

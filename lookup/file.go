@@ -34,6 +34,7 @@ func (d *Definition) planFile(ctx context.Context, cfg *Config, services Service
 		source.File.Pos, source.Format = cfg.Pos, spec.Text{}
 		source, dir = source.StandIn(services.StandIn), "."
 	}
+	source.Nanos = services.Nanos
 	planned, err := sources.PlanFile(source, dir, d.zone)
 	if err != nil {
 		return err
@@ -105,11 +106,11 @@ func (f *file) load(ctx context.Context) (*index, error) {
 	if l.current != nil {
 		ports = append(ports, *l.current)
 	}
-	all, reader := batch.New(ports).Columns, f.source.TextReader()
+	all := batch.New(ports).Columns
 	err := f.each(ctx, func(rows *batch.Batch, failures *batch.Failures) {
 		size := 0
 		for i, c := range all {
-			src := rows.Columns[rows.Ports.Index(ports[i].Name)]
+			src, reader := rows.Columns[rows.Ports.Index(ports[i].Name)], f.source.TextReader(ports[i].Name)
 			for row := range rows.Len() {
 				if err := appendCell(c, src, row, i < l.keys, reader); err != nil {
 					failures.Add(row, err.Code, "column "+ports[i].Name+": "+err.Message)

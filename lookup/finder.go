@@ -68,7 +68,7 @@ func (d *Definition) NewFinder(ctx context.Context, commit func() int64) (*Finde
 		if i < l.keys {
 			to = l.columns[i].Type
 		}
-		f.converters = append(f.converters, newKeyConverter(given, to, d.zone))
+		f.converters = append(f.converters, newKeyConverter(given, to, d.zone, d.nanos))
 	}
 	var err error
 	if d.file != nil {

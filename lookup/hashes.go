@@ -20,6 +20,7 @@ type hashes struct {
 	client redis.UniversalClient
 	layout *layout
 	zone   *time.Location
+	nanos  batch.Nanos
 	// A hash's name is texts[0], the key slots[0], texts[1], and so on.
 	texts  []string
 	slots  []int
@@ -30,7 +31,7 @@ var placeholder = regexp.MustCompile(`\{([^{}]+)\}`)
 
 func (d *Definition) planHashes(cfg *Config, services Services) error {
 	d.name, d.service = "the Redis hash "+cfg.Redis.Value, "redis"
-	h := &hashes{client: services.Redis, layout: &d.layout, zone: d.zone, texts: placeholder.Split(cfg.Redis.Value, -1)}
+	h := &hashes{client: services.Redis, layout: &d.layout, zone: d.zone, nanos: services.Nanos, texts: placeholder.Split(cfg.Redis.Value, -1)}
 	var keys, fields batch.Schema
 	for i, match := range cfg.Match {
 		keys = append(keys, batch.Port{Name: match.Key.Value, Type: d.given[i].Nullable()})
@@ -91,7 +92,7 @@ func (h *hashes) fetch(ctx context.Context, keys []*batch.Column, visit func(*ba
 	if _, err := pipe.Exec(ctx); err != nil && !redis.HasErrorPrefix(err, "WRONGTYPE") {
 		return explainRedis(h.client, err)
 	}
-	rows, zone := batch.New(h.layout.columns), batch.NewZone(h.zone)
+	rows, zone := batch.New(h.layout.columns), batch.NewZone(h.zone).With(h.nanos)
 	for row, r := range replies {
 		if err := cmp.Or(r.size.Err(), r.values.Err()); err != nil {
 			return fmt.Errorf("key %s: %w", batch.Quote([]byte(r.name)), explainRedis(h.client, err))

@@ -13,8 +13,8 @@ type keyConverter struct {
 	ignored     batch.Failures
 }
 
-func newKeyConverter(from, to batch.Type, zone *time.Location) *keyConverter {
-	k := &keyConverter{forth: batch.NewConverter(from, to, zone)}
+func newKeyConverter(from, to batch.Type, zone *time.Location, nanos batch.Nanos) *keyConverter {
+	k := &keyConverter{forth: batch.NewConverter(from, to, zone).With(nanos)}
 	rounds := from.Scale > to.Scale && to.Kind != batch.Double ||
 		from.Kind != to.Kind && (from.Kind == batch.Double || from.Kind == batch.Timestamp || to.Kind == batch.Boolean)
 	if rounds && from.Kind != batch.Null {

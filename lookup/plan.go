@@ -28,8 +28,9 @@ type Services struct {
 	// Databases are the other connections.
 	Databases sqldb.Set
 	// Dir is what paths are relative to.
-	Dir  string
-	Zone *time.Location
+	Dir   string
+	Zone  *time.Location
+	Nanos batch.Nanos
 	// StandIn is a file that is read in place of whatever the lookup names.
 	StandIn string
 	// Upcoming returns the ports of a table that this topology writes, and so may yet create; or nil.
@@ -61,6 +62,7 @@ type Definition struct {
 	layout  layout
 	given   []batch.Type // of the match expressions, then of as_of
 	zone    *time.Location
+	nanos   batch.Nanos
 	ttl     time.Duration
 	file    *file // or else table
 	table   table
@@ -94,7 +96,7 @@ func (l *layout) stored() batch.Schema { return l.columns[l.keys:] }
 
 // Plan types a lookup whose config has passed Check. given holds the types of its match expressions, then of as_of.
 func Plan(ctx context.Context, cfg *Config, given []batch.Type, services Services) (*Definition, error) {
-	d := &Definition{given: given, zone: services.Zone, ttl: cfg.TTL.Value}
+	d := &Definition{given: given, zone: services.Zone, nanos: services.Nanos, ttl: cfg.TTL.Value}
 	var err error
 	switch {
 	case services.StandIn != "" || cfg.inFile():

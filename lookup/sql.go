@@ -30,6 +30,7 @@ func (d *Definition) planDatabase(ctx context.Context, cfg *Config, services Ser
 	if err != nil {
 		return err
 	}
+	from.Nanos = services.Nanos
 	if err := d.planLayout(cfg, from.Ports, from.Ports); err != nil {
 		return err
 	}

@@ -66,7 +66,7 @@ func (c *Pivot) Plan(p *Planner, in Stream) (Stream, error) {
 
 // literalOf spells one of a port's values as an expression.
 func literalOf(text spec.Text, port batch.Port, env *expr.Env) (*expr.Node, error) {
-	column, zone := batch.NewColumn(port.Type), batch.NewZone(env.Zone)
+	column, zone := batch.NewColumn(port.Type), env.NewZone()
 	if err := column.AppendParsed([]byte(text.Value), zone); err != nil {
 		return nil, text.Errorf("port %q never holds this: %v", port.Name, err)
 	}

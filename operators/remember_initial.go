@@ -29,7 +29,7 @@ func planInitial(p *Planner, text spec.Text, t batch.Type, testedForNull bool) (
 		_, err = initial.appendTo(nil, nil)
 		return initial, Locate(text, err)
 	case text.Set():
-		if err := column.AppendParsed([]byte(text.Value), batch.NewZone(p.Env.Zone)); err != nil {
+		if err := column.AppendParsed([]byte(text.Value), p.Env.NewZone()); err != nil {
 			return initialValue{}, text.Errorf("%v", err)
 		}
 	case testedForNull && !t.NotNull:

@@ -50,7 +50,7 @@ func (c *Script) Plan(p *Planner, in Stream) (Stream, error) {
 	}
 	out, layout := Reshape(in, nil, added)
 	return p.Then("", in, out, func(*Runtime) (Operator, error) {
-		s := &scripted{runner: compiled.Runner(), out: out, from: layout.from, result: batch.New(out.Ports), zone: batch.NewZone(p.Env.Zone)}
+		s := &scripted{runner: compiled.Runner(), out: out, from: layout.from, result: batch.New(out.Ports), zone: p.Env.NewZone()}
 		for _, port := range in.Ports {
 			s.names = append(s.names, starlark.String(port.Name))
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/linkedin/goavro/v2"
 	"github.com/ulikunitz/xz"
 
+	"streamer/internal/batch"
 	"streamer/internal/sources"
 	"streamer/internal/spec"
 	"streamer/test/testenv"
@@ -57,7 +58,7 @@ func TestPublicAvroFiles(t *testing.T) {
 	}
 	for _, path := range paths {
 		t.Run(strings.TrimPrefix(path, dir), func(t *testing.T) {
-			file, err := sources.PlanFile(sources.FileConfig{File: spec.Text{Value: path}}, "", nil)
+			file, err := sources.PlanFile(sources.FileConfig{File: spec.Text{Value: path}, Nanos: batch.CutNanos}, "", nil)
 			if strings.Contains(path, "256_decimal") {
 				wantError(t, err, "at most 38 digits")
 				return

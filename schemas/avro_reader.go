@@ -32,7 +32,8 @@ func Unframed(value []byte) []byte {
 // AvroReader is the ports that Avro records are read into.
 type AvroReader struct {
 	// Zone is the zone of local timestamps; nil is UTC.
-	Zone *time.Location
+	Zone  *time.Location
+	Nanos batch.Nanos
 
 	layout  *avro.Layout
 	subject string  // empty for a schema from a file
@@ -132,7 +133,7 @@ func (d *avroDecoder) switchTo(ctx context.Context, id int32) error {
 		if err != nil {
 			return err
 		}
-		d.compiled[id] = layout.Compile(writer, d.ports, d.reader.Zone)
+		d.compiled[id] = layout.Compile(writer, d.ports, d.reader.Zone).With(d.reader.Nanos)
 	}
 	d.lastID, d.last = id, d.compiled[id]
 	return nil

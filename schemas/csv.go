@@ -34,7 +34,7 @@ type CSVDecoder struct {
 
 // NewCSVDecoder returns a decoder of rows in a dialect.
 func NewCSVDecoder(ports batch.Schema, columns CSVColumns, dialect Dialect, options TextOptions) *CSVDecoder {
-	return &CSVDecoder{NewSplitter(dialect), newTextValues(options), ports, columns}
+	return &CSVDecoder{NewSplitter(dialect), newTextValues(ports, options), ports, columns}
 }
 
 // Decode implements Decoder, for a record that is one row.
@@ -64,11 +64,11 @@ func (d *CSVDecoder) Fill(into []*batch.Column) (first *batch.RowError) {
 		var err *batch.RowError
 		if d.values.isNull(cell) || port.Type.Kind != batch.String && isBlank(cell) {
 			err = appendNull(c, &port.Type, "the cell is empty or one of the nulls")
-		} else if err = d.values.Append(c, cell); err != nil {
+		} else if err = d.values.byPort[i].Append(c, cell); err != nil {
 			c.AppendNull()
 		}
 		if err != nil && first == nil {
-			first = rowError(err.Code, "column %q: %s%s", port.Name, err.Message, d.values.hint(port.Type.Kind, cell))
+			first = rowError(err.Code, "column %q: %s%s", port.Name, err.Message, hint(d.values.byPort[i], port.Type.Kind, cell))
 		}
 	}
 	return first
@@ -88,7 +88,7 @@ var (
 )
 
 // hint names the setting that would make a cell readable, if there is one.
-func (t *textValues) hint(kind batch.Kind, cell []byte) string {
+func hint(t batch.TextReader, kind batch.Kind, cell []byte) string {
 	switch {
 	case kind.Temporal() && t.DateOrder == batch.UnknownOrder && yearLastDate.Match(cell):
 		return "; or give the source date_order: dmy or mdy"

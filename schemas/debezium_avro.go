@@ -45,7 +45,7 @@ func (d *ConnectDecoder) compileAvro(wire *avro.Wire) connectReader {
 			a.absent = append(a.absent, i)
 			continue
 		}
-		c := convertedAvro{ConnectPort: port, index: i, conversion: field.Conversion(port.Type, d.options.Zone)}
+		c := convertedAvro{ConnectPort: port, index: i, conversion: field.Conversion(port.Type, d.options.Zone).With(d.options.Nanos)}
 		if field.Semantic == debezium.VariableDecimal {
 			c.scale, c.wire = read(field.Name+".scale"), read(field.Name+".value")
 		} else {
@@ -60,7 +60,7 @@ func (d *ConnectDecoder) compileAvro(wire *avro.Wire) connectReader {
 			a.direct = append(a.direct, struct{ column, port int }{len(ports) - 1, i})
 			continue
 		case batch.CanConvert(c.wire.Type, port.Type):
-			c.converter = batch.NewConverter(c.wire.Type.Nullable(), port.Type, d.options.Zone)
+			c.converter = d.options.Converter(c.wire.Type.Nullable(), port.Port)
 		}
 		a.converted = append(a.converted, c)
 	}

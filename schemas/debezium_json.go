@@ -61,7 +61,7 @@ func (d *ConnectDecoder) compileJSON(fields []debezium.Field) connectReader {
 		}
 		var read func(int, *batch.Column) (int, *batch.RowError)
 		if conversion != nil {
-			read = (&convertedJSON{JSONDecoder: decoder, conversion: conversion}).read
+			read = (&convertedJSON{JSONDecoder: decoder, conversion: conversion.With(d.options.Nanos)}).read
 		}
 		if strict := read; port.Lenient {
 			if strict == nil {

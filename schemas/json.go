@@ -23,12 +23,13 @@ type JSONDecoder struct {
 	// Of the record being read:
 	columns []*batch.Column
 	filled  []match // for each column
+	column  int     // whose value is being read
 	unfit   *batch.RowError
 }
 
 // NewJSONDecoder returns a decoder that converts values to the ports' types. A missing key is NULL.
 func NewJSONDecoder(ports batch.Schema, options TextOptions) *JSONDecoder {
-	d := &JSONDecoder{values: newTextValues(options), ports: ports, root: newJSONObject(""), filled: make([]match, len(ports))}
+	d := &JSONDecoder{values: newTextValues(ports, options), ports: ports, root: newJSONObject(""), filled: make([]match, len(ports))}
 	for i, p := range ports {
 		d.root.declare(p.Name, i)
 	}
@@ -138,7 +139,7 @@ func (d *JSONDecoder) member(pos int, o *jsonObject, key *jsonKey, how match) in
 }
 
 func (d *JSONDecoder) fill(pos, column int, how match) (end int) {
-	d.filled[column] = how
+	d.filled[column], d.column = how, column
 	var err *batch.RowError
 	if column < len(d.readers) && d.readers[column] != nil {
 		end, err = d.readers[column](pos, d.columns[column])
@@ -164,7 +165,9 @@ func (d *JSONDecoder) value(pos int, c *batch.Column, t *batch.Type) (end int, e
 		case t.Kind == batch.String && t.Length == 0:
 			c.AppendBytes(text)
 		default:
-			err = d.values.Append(c, text)
+			if err = d.values.byPort[d.column].Append(c, text); err != nil {
+				err = rowError(err.Code, "%s%s", err.Message, hint(d.values.byPort[d.column], t.Kind, text))
+			}
 		}
 	case first == 'n':
 		return d.word(pos, "null"), appendNull(c, t, "it is null")
@@ -174,12 +177,12 @@ func (d *JSONDecoder) value(pos int, c *batch.Column, t *batch.Type) (end int, e
 		switch n, whole, end = d.number(pos); {
 		case whole && (t.Kind == batch.Bigint || t.Kind == batch.Integer && n == int64(int32(n))):
 			c.Ints = append(c.Ints, n)
-		case t.Kind != batch.Timestamp:
-			err = appendBare(c, d.data[pos:end])
-		case whole && batch.MinTimestamp/1000 <= n && n <= batch.MaxTimestamp/1000:
+		case !t.Kind.Temporal():
+			err = d.appendBare(c, d.data[pos:end])
+		case whole && t.Kind == batch.Timestamp && d.values.byPort[d.column].Field.Unit == batch.NoUnit && batch.PlainlyMillis(n):
 			c.Ints = append(c.Ints, n*1000)
 		default:
-			err = appendEpochMillis(c, d.data[pos:end])
+			err = d.values.byPort[d.column].AppendCount(c, d.data[pos:end])
 		}
 	case first == '[' && t.Kind == batch.Array:
 		return d.items(pos, c, ']', d.item)
@@ -187,7 +190,7 @@ func (d *JSONDecoder) value(pos int, c *batch.Column, t *batch.Type) (end int, e
 		return d.items(pos, c, '}', d.item)
 	default:
 		end = d.skip(pos)
-		err = appendBare(c, d.data[pos:end])
+		err = d.appendBare(c, d.data[pos:end])
 	}
 	if err != nil {
 		c.AppendNull()
@@ -196,23 +199,11 @@ func (d *JSONDecoder) value(pos int, c *batch.Column, t *batch.Type) (end int, e
 }
 
 // appendBare converts a value that stood in no quotes.
-func appendBare(c *batch.Column, text []byte) *batch.RowError {
+func (d *JSONDecoder) appendBare(c *batch.Column, text []byte) *batch.RowError {
 	if c.Type.Kind == batch.Binary {
 		return rowError(batch.CodeConversion, "%s is not binary; expected a string of base64", batch.Quote(text))
 	}
-	return c.AppendParsed(text, nil)
-}
-
-func appendEpochMillis(c *batch.Column, text []byte) *batch.RowError {
-	const microsScale = 3
-	wide, _, err := batch.ParseDecimal(text, microsScale)
-	micros, fits := wide.Int64()
-	if err != nil || !fits || micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
-		return rowError(batch.CodeOverflow, "%s, as milliseconds since 1970, is outside the years 1 to 9999; read other units as a bigint",
-			batch.Quote(text))
-	}
-	c.Ints = append(c.Ints, micros)
-	return nil
+	return batch.TextReader{Field: d.values.byPort[d.column].Field}.Append(c, text)
 }
 
 func (d *JSONDecoder) item(pos int, c *batch.Column) (int, *batch.RowError) {

@@ -30,22 +30,43 @@ var ErrSchemaChanged = errors.New("the subject has a new version with other fiel
 type TextOptions struct {
 	Nulls        []string       // texts that mean NULL
 	Zone         *time.Location // of timestamps that name none; nil is UTC
+	Nanos        batch.Nanos
 	DateOrder    batch.DateOrder
 	DecimalComma bool
+	// Unit, if set, returns what the numbers of a date or a timestamp port count.
+	Unit func(port string) batch.TimeUnit
+}
+
+// NewZone returns the zone that times are read in, for one goroutine.
+func (o TextOptions) NewZone() *batch.Zone { return batch.NewZone(o.Zone).With(o.Nanos) }
+
+// Reader returns the reader of a port's text under these options, for one goroutine.
+func (o TextOptions) Reader(port string) batch.TextReader {
+	field := &batch.Field{Name: port}
+	if o.Unit != nil {
+		field.Unit = o.Unit(port)
+	}
+	return batch.TextReader{Zone: o.NewZone(), DateOrder: o.DateOrder, DecimalComma: o.DecimalComma, Field: field}
+}
+
+// Converter returns the converter of a field, which a schema has typed, to the type that its port is declared with.
+func (o TextOptions) Converter(from batch.Type, port batch.Port) *batch.Converter {
+	return batch.NewExactConverter(from, port.Type, o.Reader(port.Name))
 }
 
 // textValues converts the strings of a record.
 type textValues struct {
-	batch.TextReader
-	nulls []string
+	byPort []batch.TextReader
+	nulls  []string
 }
 
-// Reader returns a reader of text under these options, for one goroutine.
-func (o TextOptions) Reader() batch.TextReader {
-	return batch.TextReader{Zone: batch.NewZone(o.Zone), DateOrder: o.DateOrder, DecimalComma: o.DecimalComma}
+func newTextValues(ports batch.Schema, o TextOptions) textValues {
+	t := textValues{nulls: o.Nulls}
+	for _, port := range ports {
+		t.byPort = append(t.byPort, o.Reader(port.Name))
+	}
+	return t
 }
-
-func newTextValues(o TextOptions) textValues { return textValues{o.Reader(), o.Nulls} }
 
 func (t *textValues) isNull(text []byte) bool {
 	for _, null := range t.nulls {

@@ -75,7 +75,10 @@ func (t *Topology) substitute(params Params) error {
 
 // environment gathers what expressions can name beside ports.
 func (t *Topology) environment(params Params) error {
-	t.Env = &expr.Env{Zone: t.Zone, Params: map[string]expr.Constant{}, Variables: map[string]batch.Type{}, Routines: map[string]expr.Routine{}}
+	t.Env = &expr.Env{
+		Zone: t.Zone, Nanos: t.doc.Nanoseconds.Value == "cut",
+		Params: map[string]expr.Constant{}, Variables: map[string]batch.Type{}, Routines: map[string]expr.Routine{},
+	}
 	for _, param := range params {
 		t.Env.Params[param.Key.Value] = expr.ParseConstant(param.Value.Value, param.Value.Quoted())
 	}
@@ -88,7 +91,7 @@ func (t *Topology) environment(params Params) error {
 		t.Env.Variables[entry.Key.Value] = entry.Value.Type
 		if initial := entry.Value.Initial; initial.Set() {
 			t.Variables[entry.Key.Value] = initial.Value
-			if failure := batch.NewColumn(entry.Value.Type).AppendParsed([]byte(initial.Value), batch.NewZone(t.Zone)); failure != nil {
+			if failure := batch.NewColumn(entry.Value.Type).AppendParsed([]byte(initial.Value), t.Env.NewZone()); failure != nil {
 				problems = append(problems, within("variable", entry.Key, initial.Errorf("%v", failure)))
 			}
 		}

@@ -52,6 +52,8 @@ Records are registry-framed Avro with --schema, and else JSON. If a line is bad,
 	set := cmd.Flags()
 	set.StringVar(&options.Schema, "schema", "", "write Avro with the schema in this .avsc `file`")
 	set.StringVar(&nulls, "nulls", "", "`texts` that mean NULL, separated by commas")
+	set.StringToStringVar(&options.Encodings, "encodings", nil, "what a field's numbers count since 1970, as `field=unit`, such as at=seconds")
+	set.BoolVar((*bool)(&options.Nanos), "cut-nanoseconds", false, "drop the digits of a time past the microsecond")
 	set.StringSliceVar(&options.Key, "key", nil, "the `ports` of the record key, which decides the partition")
 	set.IntVar(&options.Partitions, "partitions", 0, "the partitions of a new topic (default 1)")
 	set.Float64Var(&options.Rate, "rate", 0, "records a second (default: no limit)")

@@ -13,7 +13,11 @@ import (
 type Converter struct {
 	from, to Type
 	zone     *Zone
+	reader   TextReader
 	convert  func(*Converter)
+	// kept, if set, reports whether a row has come through unchanged, and advice is for one that has not.
+	kept   func(v *Converter, row int) bool
+	advice string
 
 	src      *Column
 	failures *Failures
@@ -29,8 +33,20 @@ type Converter struct {
 // NewConverter returns a Converter between types for which CanConvert holds. A nil zone is UTC.
 func NewConverter(from, to Type, zone *time.Location) *Converter {
 	v := &Converter{from: from, to: to, zone: NewZone(zone), own: NewColumn(to), convert: conversion(from, to)}
+	v.reader = PortText(v.zone)
 	if from.Elem != nil && to.Elem != nil {
 		v.items = NewConverter(*from.Elem, *to.Elem, zone)
+	}
+	return v
+}
+
+// PortText returns the reader of the text in string ports, which may be a timestamp in the form that it is written in there.
+func PortText(zone *Zone) TextReader { return TextReader{Zone: zone, DateOrder: portFormat} }
+
+// With sets what becomes of text with digits past the microsecond, and returns v.
+func (v *Converter) With(nanos Nanos) *Converter {
+	for inner := v; inner != nil; inner = inner.items {
+		inner.zone.With(nanos)
 	}
 	return v
 }
@@ -70,7 +86,9 @@ func conversion(from, to Type) func(*Converter) {
 func (v *Converter) Convert(src *Column, failures *Failures) *Column {
 	v.src, v.failures, v.out = src, failures, v.own
 	v.nulls = append(v.nulls[:0], src.Nulls...)
-	v.convert(v)
+	if v.convert(v); v.kept != nil {
+		v.checkKept()
+	}
 	if v.to.NotNull {
 		for row, null := range v.nulls {
 			if null && !failures.Has(row) {
@@ -136,11 +154,10 @@ func (v *Converter) checkString(row int) {
 
 func (v *Converter) parse() {
 	v.own.Reset()
-	reader := TextReader{Zone: v.zone, DateOrder: portFormat}
 	for row := range v.src.Spans {
 		if v.src.IsNull(row) {
 			v.own.appendZero()
-		} else if err := reader.Append(v.own, v.src.Bytes(row)); err != nil {
+		} else if err := v.reader.Append(v.own, v.src.Bytes(row)); err != nil {
 			v.own.appendZero()
 			v.fail(row, err)
 		}

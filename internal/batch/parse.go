@@ -31,6 +31,14 @@ type TextReader struct {
 	Zone         *Zone // of timestamps that name none
 	DateOrder    DateOrder
 	DecimalComma bool // 1,5 is one and a half
+	// Field is set where the text is a source's, and no conversion that the user has asked for.
+	Field *Field
+}
+
+// Field is a source's port.
+type Field struct {
+	Name string
+	Unit TimeUnit // of numbers that stand for times
 }
 
 // AppendParsed adds the value that text spells, or adds nothing and says why.
@@ -149,6 +157,9 @@ func (r TextReader) appendNumber(c *Column, text []byte) *RowError {
 		f, err := parseDouble(bytes.TrimSpace(number))
 		if err != nil {
 			return numberError(text, c.Type, err)
+		}
+		if math.Abs(f) >= wholeInDouble && r.Field != nil && !bytes.ContainsAny(number, "eE") && !doubleHolds(f, number) {
+			return &RowError{CodeOverflow, Quote(text) + " has more digits than a double holds; use a bigint or a decimal"}
 		}
 		c.Floats = append(c.Floats, f)
 		return nil

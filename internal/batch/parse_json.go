@@ -41,6 +41,9 @@ func (r TextReader) AppendFromJSON(c *Column, value json.RawMessage) *RowError {
 		return r.Append(c, unquote(value))
 	case string(value) != "null":
 		r.DecimalComma = false
+		if r.Field != nil && c.Type.Kind.Temporal() && isNumber(value) {
+			return r.AppendCount(c, value)
+		}
 		return r.Append(c, value)
 	case c.Type.NotNull:
 		return nullError(c.Type)

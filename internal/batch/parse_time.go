@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"bytes"
 	"errors"
 	"time"
 )
@@ -17,26 +18,61 @@ var (
 )
 
 func (r TextReader) appendTime(c *Column, text []byte) *RowError {
+	if unit := r.unit(); unit != NoUnit {
+		if number := r.withPoint(text); isNumber(number) {
+			return r.appendCount(c, number, unit)
+		}
+	}
 	s := timeScanner{rest: text}
 	err := s.scan(r.DateOrder)
-	if err == nil && c.Type.Kind == Date && s.clock != 0 {
+	if err == nil && c.Type.Kind == Date && (s.clock != 0 || len(s.finer) > 0) {
 		err = errTimeOfDay
 	}
-	if err != nil {
+	switch {
+	case err != nil && r.Field != nil && isNumber(r.withPoint(text)) && (len(text) != len("20220305") || errors.Is(err, errTimeForm)):
+		return r.noUnit(c, r.withPoint(text))
+	case err != nil:
 		return unreadable(text, "a "+c.Type.Kind.String(), err.Error())
+	case c.Type.Kind == Date:
+		c.Ints = append(c.Ints, Days(s.year, s.month, s.day))
+		return nil
+	case len(s.finer) > 0:
+		if err := r.Zone.Finer(text); err != nil {
+			return err
+		}
 	}
-	v := Days(s.year, s.month, s.day)
-	if c.Type.Kind == Timestamp {
-		v = v*Day + s.clock - s.offset
-		if !s.zoned {
-			v = r.Zone.FromLocal(v)
-		}
-		if v < MinTimestamp || v > MaxTimestamp {
-			return outOfRange(text, c.Type)
-		}
+	v := s.micros(r.Zone)
+	if v < MinTimestamp || v > MaxTimestamp {
+		return outOfRange(text, c.Type)
 	}
 	c.Ints = append(c.Ints, v)
 	return nil
+}
+
+// withPoint returns text that may be a number with a point in place of a decimal comma.
+func (r TextReader) withPoint(text []byte) []byte {
+	if r.DecimalComma {
+		return bytes.Replace(text, []byte(","), []byte("."), 1)
+	}
+	return text
+}
+
+// ParseFineTime reads text as a Converter does for a timestamp, for a place that holds finer times than that.
+// It returns the microseconds since 1970, and the digits past them without their last zeros.
+func ParseFineTime(text []byte, zone *Zone) (micros int64, finer []byte, _ *RowError) {
+	s := timeScanner{rest: bytes.TrimSpace(text)}
+	if err := s.scan(portFormat); err != nil {
+		return 0, nil, unreadable(text, "a timestamp", err.Error())
+	}
+	return s.micros(zone), s.finer, nil
+}
+
+func (s *timeScanner) micros(zone *Zone) int64 {
+	v := Days(s.year, s.month, s.day)*Day + s.clock - s.offset
+	if s.zoned {
+		return v
+	}
+	return zone.FromLocal(v)
 }
 
 // timeScanner reads a date, then optionally a time of day and a zone.
@@ -45,6 +81,7 @@ type timeScanner struct {
 	year, month, day int
 	clock, offset    int64
 	zoned            bool
+	finer            []byte // the digits past the microsecond, without their last zeros
 }
 
 func (s *timeScanner) scan(order DateOrder) error {
@@ -181,7 +218,9 @@ func (s *timeScanner) scanClock() error {
 			return errTimeForm
 		}
 		s.clock = int64(fraction) * Pow10Int(6-width)
-		_, s.rest = cutDigits(s.rest)
+		if s.finer, s.rest = cutDigits(s.rest); len(s.finer) > 0 {
+			s.finer = bytes.TrimRight(s.finer, "0")
+		}
 	}
 	if afternoon, ok := s.meridiem(); ok {
 		if hour < 1 || hour > 12 {

@@ -15,18 +15,20 @@ type field struct {
 	column     *batch.Column
 	labels     map[int64]string
 	key, items *field
+	// fine sees each time whose type is finer than a timestamp.
+	fine func(ticks, perSecond int64)
 }
 
-func newField(t Type, column *batch.Column) *field {
-	f := &field{Type: t, column: column, labels: map[int64]string{}}
+func newField(t Type, column *batch.Column, fine func(ticks, perSecond int64)) *field {
+	f := &field{Type: t, column: column, fine: fine, labels: map[int64]string{}}
 	for label, value := range t.Enum {
 		f.labels[value] = label
 	}
 	if t.Elem != nil {
-		f.items = newField(*t.Elem, column.Items)
+		f.items = newField(*t.Elem, column.Items, fine)
 	}
 	if t.Key != nil {
-		f.key = newField(*t.Key, batch.NewColumn(t.Key.Port()))
+		f.key = newField(*t.Key, batch.NewColumn(t.Key.Port()), fine)
 	}
 	return f
 }
@@ -62,7 +64,11 @@ func (f *field) read(in *rowReader) bool {
 	case Date:
 		c.Ints = append(c.Ints, integer(raw, f.Size == 4))
 	case DateTime:
-		micros, ok := toMicros(integer(raw, f.Size == 8), f.Scale)
+		ticks := integer(raw, f.Size == 8)
+		if f.Scale > 6 {
+			f.fine(ticks, batch.Pow10Int(f.Scale))
+		}
+		micros, ok := toMicros(ticks, f.Scale)
 		c.Ints = append(c.Ints, micros)
 		return ok
 	case UUID:

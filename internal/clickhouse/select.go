@@ -42,11 +42,17 @@ func unreadable(column string, t Type) error {
 // Select runs a query and hands its rows to visit, which may use a batch until it returns.
 //
 // The ports take the result's first columns in order, converted to their types. A value that does not fit is a
-// permanent error. Meta is zero but for Time, which is batch.NoTime.
+// permanent error. Times are cut to the microsecond. Meta is zero but for Time, which is batch.NoTime.
 func (c *Client) Select(ctx context.Context, query string, ports batch.Schema, params Params, visit func(*batch.Batch) error) error {
+	return c.SelectTimes(ctx, query, ports, params, nil, func(rows *batch.Batch, _ *batch.Failures) error { return visit(rows) })
+}
+
+// SelectTimes is Select for users' data. It fails the rows in which one of the exact ports has a finer time than a timestamp holds.
+func (c *Client) SelectTimes(ctx context.Context, query string, ports batch.Schema, params Params, exact []int32,
+	visit func(*batch.Batch, *batch.Failures) error) error {
 	return c.query(ctx, rowBinary, query, params, func(reply io.Reader) error {
 		in := newRowReader(reply)
-		result, err := readHeader(in, ports)
+		result, err := readHeader(in, ports, exact)
 		if err != nil {
 			return in.explain(err)
 		}
@@ -57,7 +63,7 @@ func (c *Client) Select(ctx context.Context, query string, ports batch.Schema, p
 			if err := result.convert(); err != nil {
 				return callersError{err}
 			}
-			if err := visit(&result.rows); err != nil {
+			if err := visit(&result.rows, &result.finer); err != nil {
 				return callersError{err}
 			}
 		}
@@ -71,9 +77,10 @@ type result struct {
 	fields     []*field
 	converters []*batch.Converter
 	rows       batch.Batch
+	finer      batch.Failures
 }
 
-func readHeader(in *rowReader, ports batch.Schema) (*result, error) {
+func readHeader(in *rowReader, ports batch.Schema, exact []int32) (*result, error) {
 	r := &result{rows: *batch.New(ports)}
 	for n := in.length(); n > 0 && !in.short; n-- {
 		r.names = append(r.names, string(in.text()))
@@ -93,7 +100,12 @@ func readHeader(in *rowReader, ports batch.Schema) (*result, error) {
 			}
 			r.converters = append(r.converters, batch.NewConverter(from, ports[i].Type, time.UTC))
 		}
-		r.fields = append(r.fields, newField(t, batch.NewColumn(from)))
+		zone := batch.NewZone(nil).With(batch.Nanos(!slices.Contains(exact, int32(i))))
+		r.fields = append(r.fields, newField(t, batch.NewColumn(from), func(ticks, perSecond int64) {
+			if err := zone.FinerCount(ticks, perSecond); err != nil {
+				r.finer.Add(r.rows.Len(), err.Code, fmt.Sprintf("column %q: %s", name, err.Message))
+			}
+		}))
 	}
 	if len(r.fields) < max(len(ports), 1) {
 		return nil, retry.Permanent(fmt.Errorf("the query gives %d columns, and %d are needed", len(r.fields), max(len(ports), 1)))
@@ -107,6 +119,7 @@ func (r *result) read(in *rowReader) error {
 		f.column.Reset()
 	}
 	r.rows.Meta = r.rows.Meta[:0]
+	r.finer.Reset()
 	for end := in.offset() + batchBytes; r.rows.Len() < batch.Size && in.offset() < end && !in.done(); {
 		for i, f := range r.fields {
 			if !f.read(in) {

@@ -46,7 +46,7 @@ var conversionFunctions = []function{
 	{"TO_EPOCH TimetFromTimestamp", "t timestamp, [unit unit = 'SS']", "The whole days, hours, minutes, seconds, `MS` or `US` since 1970-01-01 UTC.",
 		`TO_EPOCH('1970-01-01T00:00:01Z', 'MS') → 1000`,
 		ints(batch.Bigint, func(s *site) int64 { return batch.FloorDiv(s.args[0].Ints[s.row], s.epochUnit()) })},
-	{"FROM_EPOCH TimestampFromTimet", "n number, [unit unit = 'SS']", "The timestamp that many units after 1970-01-01 UTC.",
+	{"FROM_EPOCH TimestampFromTimet", "n number, [unit unit = 'SS']", "The timestamp that many units after 1970-01-01 UTC, to the nearest microsecond.",
 		`FROM_EPOCH(1769869800000, 'MS') → "2026-01-31T14:30:00Z"`, fromEpoch},
 }
 
@@ -230,11 +230,22 @@ func (c *call) inPercentFormat() *term {
 func parsed(kind batch.Kind) binder {
 	return times(kind, func(s *site) int64 {
 		wall, err := s.format().parse(s.text(0))
-		if err != nil {
+		switch {
+		case err == nil:
+		case !errors.Is(err, errFiner):
 			s.fail(batch.CodeConversion, "%s is not a date in the format %s: %v", s.show(0), quoteText(s.format().text), err)
+		case kind == batch.Timestamp:
+			s.failFiner(s.text(0))
 		}
 		return s.fromWall(wall)
 	})
+}
+
+// failFiner fails a time with digits past the microsecond, unless the topology cuts them.
+func (s *site) failFiner(written []byte) {
+	if err := s.zone.Finer(written); err != nil {
+		s.fail(err.Code, "%s", err.Message)
+	}
 }
 
 func (s *site) epochUnit() int64 {

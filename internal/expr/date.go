@@ -30,6 +30,9 @@ var dateFunctions = []function{
 		`MAKE_DATE_TIME(2026, 1, 31, 14, 30) → "2026-01-31T14:30:00Z"`, times(batch.Timestamp, func(s *site) int64 {
 			date, dateExists := dateOf(s.int(0), s.int(1), s.int(2))
 			clock, clockExists := clockOf(s.int(3), s.int(4), s.int(5))
+			if s.int(6)%1000 != 0 && uint(s.int(6)) < 1e9 {
+				s.failFiner([]byte(s.show(6) + " nanoseconds"))
+			}
 			return s.existing(date*batch.Day+clock+int64(s.int(6)/1000), dateExists && clockExists && uint(s.int(6)) < 1e9)
 		})},
 	{"LAST_DAY", "d date", "The month's last day, at the same time.",

@@ -12,11 +12,15 @@ import (
 // Env is what all of a topology's expressions can see. Names match in any letter case. A nil Env is empty.
 type Env struct {
 	Zone      *time.Location // nil is UTC
+	Nanos     batch.Nanos
 	Params    map[string]Constant
 	Variables map[string]batch.Type
 	Routines  map[string]Routine
 	Lookups   map[string]LookupSignature
 }
+
+// NewZone returns the zone that times are read in, for one goroutine.
+func (e *Env) NewZone() *batch.Zone { return batch.NewZone(e.Zone).With(e.Nanos) }
 
 // Routine is a named expression. It sees its arguments in place of ports.
 type Routine struct {

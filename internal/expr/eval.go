@@ -36,7 +36,7 @@ type Evaluator struct {
 func (p *Program) Evaluator(rt *Runtime) *Evaluator { return newEvaluator(p.root, p.env, rt) }
 
 func newEvaluator(root *term, env *Env, rt *Runtime) *Evaluator {
-	e := &Evaluator{env: env, zone: batch.NewZone(env.Zone), masked: batch.NewColumn(root.typ)}
+	e := &Evaluator{env: env, zone: env.NewZone(), masked: batch.NewColumn(root.typ)}
 	if rt != nil {
 		e.runtime = *rt
 	}

@@ -11,15 +11,17 @@ var (
 	errMismatch   = errors.New("it does not match")
 	errNoSuchDay  = errors.New("the calendar has no such day")
 	errNoSuchTime = errors.New("the clock has no such time")
+	errFiner      = errors.New("it has digits past the microsecond")
 	errConflict   = errors.New("its quarter, week, AM or PM does not agree with the day and hour that it gives")
 )
 
 func (f *format) matches(text []byte) bool {
 	_, err := f.parse(text)
-	return err == nil
+	return err == nil || errors.Is(err, errFiner)
 }
 
 // parse returns the wall-clock time that text spells. Parts that the format lacks are those of 1970-01-01 00:00.
+// With errFiner, the time is returned too, without those digits.
 func (f *format) parse(text []byte) (int64, error) {
 	r := reading{values: [dateFields]int32{yearField: 1970, monthField: 1, dayField: 1}}
 	for i := range f.items {
@@ -32,7 +34,8 @@ func (f *format) parse(text []byte) (int64, error) {
 			if n < item.fewest {
 				return 0, errMismatch
 			} else if item.field == fractionField {
-				v = int(int64(v) * batch.Pow10Int(9-n) / 1000)
+				nanos := int64(v) * batch.Pow10Int(9-n)
+				v, r.finer = int(nanos/1000), nanos%1000 != 0
 			}
 		case len(item.literal) == 1 && len(text) > 0 && text[0] == item.literal[0]:
 			n = 1
@@ -68,6 +71,7 @@ func (item *formatItem) readName(text []byte) (v, n int) {
 type reading struct {
 	values [dateFields]int32
 	seen   uint32
+	finer  bool // the fraction went on past the microsecond
 }
 
 func (r *reading) has(field dateField) bool { return r.seen&(1<<field) != 0 }
@@ -97,6 +101,9 @@ func (r *reading) wall() (int64, error) {
 	wall := date*batch.Day + clock + int64(r.get(fractionField))
 	if r.seen&impliedFields != 0 && !r.agreesWith(civilOf(wall)) {
 		return 0, errConflict
+	}
+	if r.finer {
+		return wall, errFiner
 	}
 	return wall, nil
 }

@@ -118,7 +118,7 @@ func (c *compiler) convert(t *term, to batch.Type) *term {
 	return c.fold(&term{typ: to, args: []*term{t}, offset: t.offset, run: func(s *site) *batch.Column {
 		converter := stateOf[*batch.Converter](s)
 		if *converter == nil {
-			*converter = batch.NewConverter(from, to.Nullable(), s.env.Zone)
+			*converter = batch.NewConverter(from, to.Nullable(), s.env.Zone).With(s.env.Nanos)
 		}
 		converted := (*converter).Convert(s.inputs[0].eval(s.frame), &s.local)
 		s.adoptFailures()

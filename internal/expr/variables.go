@@ -48,7 +48,7 @@ func NewVariableStore(types map[string]batch.Type, start map[string]string, zone
 			value.AppendNull()
 		}
 		if value.Len() == 0 {
-			if err := value.AppendParsed([]byte(text), batch.NewZone(zone)); err != nil {
+			if err := value.AppendParsed([]byte(text), batch.NewZone(zone).With(batch.CutNanos)); err != nil {
 				return nil, fmt.Errorf("variable %s: %w", name, err)
 			}
 		}

@@ -16,7 +16,8 @@ type plainForm struct {
 
 // fits also asks the calendar, which lacks days such as MySQL's 0000-00-00.
 func (f plainForm) fits(text []byte) bool {
-	return f.pattern.Match(text) && (!f.kind.Temporal() || batch.NewColumn(batch.Of(f.kind)).AppendParsed(text, nil) == nil)
+	return f.pattern.Match(text) &&
+		(!f.kind.Temporal() || batch.NewColumn(batch.Of(f.kind)).AppendParsed(text, batch.NewZone(nil).With(batch.CutNanos)) == nil)
 }
 
 // plainForms is in order of preference. A number with a leading zero is a code, and stays text.

@@ -20,15 +20,7 @@ const FormatDebezium = "debezium"
 
 // DebeziumConfig is the fields for what Debezium writes.
 type DebeziumConfig struct {
-	Encodings   spec.Map[spec.Text] `yaml:"encodings" meaning:"unordered" doc:"How ports are written in Debezium events that have no schema: base64 or text for a decimal; millis, micros or nanos for a time."`
-	Placeholder spec.Text           `yaml:"placeholder" doc:"What Debezium writes for an unchanged large value, by default __debezium_unavailable_value; or none if there is no such text. With format: debezium, none saves state."`
-}
-
-func (c *DebeziumConfig) used() spec.Pos {
-	if len(c.Encodings) > 0 {
-		return c.Encodings[0].Key.Pos
-	}
-	return spec.Pos{}
+	Placeholder spec.Text `yaml:"placeholder" doc:"What Debezium writes for an unchanged large value, by default __debezium_unavailable_value; or none if there is no such text. With format: debezium, none saves state."`
 }
 
 // Changes is how a topic of change events is read. Its ports are the table's columns, the event's ports that the
@@ -90,6 +82,9 @@ func (s *Source) planDebezium(ctx context.Context, cfg *Config, env Env) (key []
 		s.Changes.Placeholder = ""
 	}
 	s.format = recordFormat{registry: env.Registry, text: cfg.textOptions(env.Zone)}
+	s.format.text.Unit = func(path string) batch.TimeUnit {
+		return cfg.unitOf(strings.TrimPrefix(strings.TrimPrefix(path, afterPrefix), "before."))
+	}
 	if env.Input != "" {
 		if s.File, err = PlanLines(spec.Text{Pos: cfg.Topic.Pos, Value: env.Input}); err != nil {
 			return nil, err
@@ -116,7 +111,7 @@ func (s *Source) planDebezium(ctx context.Context, cfg *Config, env Env) (key []
 	if len(cfg.Ports) == 0 && !cfg.Schema.Set() && env.Input == "" {
 		s.Changes.inspect = table.watch(slices.Clone(s.Ports), found.key)
 	}
-	err = s.planEncodings(cfg.Debezium.Encodings)
+	err = s.planEncodings(cfg.Encodings)
 	s.addEventPorts(env)
 	return key, err
 }

@@ -58,8 +58,8 @@ func PlanFile(cfg FileConfig, dir string, zone *time.Location) (*File, error) {
 	}
 	if f.format == FormatAvro {
 		err = f.planAvro()
-	} else {
-		err = f.planText()
+	} else if err = f.planText(); err == nil && !cfg.Verbatim {
+		f.ports, err = cfg.withUnits(f.ports)
 	}
 	if _, placed := errors.AsType[*spec.Problem](err); placed {
 		return nil, err
@@ -126,8 +126,8 @@ func (f *File) Ports() batch.Schema { return f.ports }
 // Format returns FormatCSV, FormatJSON or FormatAvro.
 func (f *File) Format() string { return f.format }
 
-// TextReader reads a string of the file as its cells of other types are read.
-func (f *File) TextReader() batch.TextReader { return f.options.Reader() }
+// TextReader reads the strings of a port as the file's cells of other types are read.
+func (f *File) TextReader(port string) batch.TextReader { return f.options.Reader(port) }
 
 // Path returns the path of the file whose rows have this Partition.
 func (f *File) Path(number int32) string { return f.parts[number].path }

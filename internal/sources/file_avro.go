@@ -26,11 +26,7 @@ func (f *File) planAvro() error {
 	if f.layout, err = avro.LayoutOfVersions(versions); err != nil {
 		return err
 	}
-	if f.fields = f.layout.Ports(); len(f.ports) == 0 {
-		f.ports = f.fields
-		return nil
-	}
-	f.fields, err = pickDeclared(f.fields, f.cfg.Ports)
+	f.fields, f.ports, err = f.cfg.pickFields(f.layout.Ports())
 	return err
 }
 
@@ -53,11 +49,11 @@ func (f *File) newAvroPart(path string, content io.Reader) (partReader, error) {
 	}
 	p := &avroPart{
 		container: container, decoded: batch.New(f.fields),
-		decoder: f.layout.Compile(container.Schema, f.fields, f.options.Zone),
+		decoder: f.layout.Compile(container.Schema, f.fields, f.options.Zone).With(f.options.Nanos),
 		skipper: f.layout.Compile(container.Schema, nil, nil),
 	}
 	for i, field := range f.fields {
-		p.converters = append(p.converters, batch.NewConverter(field.Type, f.ports[i].Type, f.options.Zone))
+		p.converters = append(p.converters, f.options.Converter(field.Type, f.ports[i]))
 	}
 	return p, nil
 }

@@ -27,7 +27,10 @@ type FileConfig struct {
 	Nulls        []string                         `yaml:"nulls" doc:"Texts that mean NULL, such as NA."`
 	DateOrder    spec.Text                        `yaml:"date_order" enum:"dmy,mdy" doc:"How to read a date such as 03/05/2026. Without it, such a date is an error."`
 	DecimalComma bool                             `yaml:"decimal_comma" doc:"Whether numbers in text are written as 1,5."`
+	Encodings    spec.Map[spec.Text]              `yaml:"encodings" meaning:"unordered" doc:"What the numbers of a date or timestamp port count since 1970: days, seconds, millis, micros or nanos. In Debezium events with no schema, also base64 or text for a decimal."`
 
+	// Nanos is the topology's.
+	Nanos batch.Nanos `yaml:"-"`
 	// Format is csv, json or avro. If it is empty, the extension decides.
 	Format spec.Text `yaml:"-"`
 	// Verbatim reads JSON Lines as they are: only the declared ports, each with its value's JSON text.
@@ -42,7 +45,7 @@ const (
 )
 
 func (c *FileConfig) textOptions(zone *time.Location) schemas.TextOptions {
-	options := schemas.TextOptions{Nulls: c.Nulls, Zone: zone, DecimalComma: c.DecimalComma}
+	options := schemas.TextOptions{Nulls: c.Nulls, Zone: zone, Nanos: c.Nanos, DecimalComma: c.DecimalComma, Unit: c.unitOf}
 	switch c.DateOrder.Value {
 	case "dmy":
 		options.DateOrder = batch.DayFirst

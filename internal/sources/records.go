@@ -41,7 +41,7 @@ func (s *Source) NewRecordDecoder() *RecordDecoder {
 			declared.NotNull = field.Type.NotNull // Admit has the better message
 		}
 		if !declared.Equal(field.Type) {
-			d.converters[i] = batch.NewConverter(field.Type, declared, s.zone)
+			d.converters[i] = s.format.text.Converter(field.Type, batch.Port{Name: s.Ports[i].Name, Type: declared})
 		}
 	}
 	if s.Keyed {

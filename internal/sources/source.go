@@ -21,6 +21,7 @@ import (
 type Env struct {
 	Step, Dir string
 	Zone      *time.Location
+	Nanos     batch.Nanos
 	// Registry is nil when there are no services.
 	Registry *schemas.Registry
 	// Kafka is nil when there are no services. It is asked only about what a source does not declare.
@@ -84,11 +85,11 @@ func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 		Step: env.Step, Topic: cfg.Topic.Value, TopicPos: cfg.Topic.Pos, zone: env.Zone, kafka: env.Kafka,
 		Lateness: cfg.Lateness.Value, LatenessStated: cfg.Lateness.Set(), IdleAfter: cfg.IdleAfter,
 	}
+	cfg = new(*cfg)
+	cfg.Nanos = env.Nanos
 	var err error
 	key := cfg.Key
 	switch {
-	case cfg.Format.Value != FormatDebezium && cfg.Debezium.used().Set():
-		err = cfg.Debezium.used().Errorf("only format: debezium has this field; remove it")
 	case cfg.Topic.Set() && cfg.File.Set():
 		err = cfg.File.Errorf("a source reads a topic or a file; make two steps to read both")
 	case cfg.SQL.Connection.Set() || cfg.SQL.Table.Set() || cfg.SQL.Query.Set():
@@ -173,8 +174,14 @@ func (s *Source) planEventTime(cfg *Config) (err error) {
 		return err
 	}
 	if t := s.Ports[s.eventTime].Type; !t.Kind.Temporal() {
-		return cfg.EventTime.Errorf("event_time needs a timestamp or a date, but %s is %s; declare it as a timestamp under ports",
-			cfg.EventTime.Value, t)
+		advice := "declare it as a timestamp under ports"
+		if t.Kind.Numeric() && s.Changes == nil {
+			unit := "give the source " + batch.UnitSetting(cfg.EventTime.Value, batch.UnitSeconds) + ", or days, millis, micros or nanos"
+			if advice += ", and " + unit; len(cfg.Ports) == 0 {
+				advice = unit
+			}
+		}
+		return cfg.EventTime.Errorf("event_time needs a timestamp or a date, but %s is %s; %s", cfg.EventTime.Value, t, advice)
 	}
 	s.Timed = true
 	return nil
@@ -183,7 +190,7 @@ func (s *Source) planEventTime(cfg *Config) (err error) {
 // ParseTime reads a time that a user typed, in the topology's zone unless it names its own.
 func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	column := batch.NewColumn(batch.Of(batch.Timestamp))
-	if err := column.AppendParsed([]byte(text), batch.NewZone(cmp.Or(zone, time.UTC))); err != nil {
+	if err := column.AppendParsed([]byte(text), batch.NewZone(zone).With(batch.CutNanos)); err != nil {
 		return time.Time{}, err
 	}
 	return time.UnixMicro(column.Ints[0]), nil

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/spec"
 	"streamer/internal/sqldb"
+	"streamer/schemas"
 )
 
 // SQLConfig is the fields of a source that reads a database.
@@ -26,7 +26,7 @@ type sqlRows struct {
 	relation  *sqldb.Relation
 	picked    []int
 	ports     batch.Schema // as they are declared
-	zone      *time.Location
+	options   schemas.TextOptions
 	params    sqldb.Values
 	variables map[string]batch.Type
 }
@@ -41,7 +41,7 @@ func (s *Source) planSQL(ctx context.Context, cfg *Config, env Env) error {
 		return s.planFile(&standIn, env)
 	}
 	for _, field := range []spec.Pos{cfg.Start.Pos, cfg.Lateness.Pos, cfg.Schema.Pos, cfg.Format.Pos, cfg.Header.Pos,
-		cfg.Delimiter.Pos, cfg.LineEnd.Pos, cfg.Quote.Pos, cfg.Encoding.Pos, cfg.DateOrder.Pos} {
+		cfg.Delimiter.Pos, cfg.LineEnd.Pos, cfg.Quote.Pos, cfg.Encoding.Pos} {
 		if field.Set() {
 			return field.Errorf("a table or a query has no such field; remove it")
 		}
@@ -56,16 +56,14 @@ func (s *Source) planSQL(ctx context.Context, cfg *Config, env Env) error {
 	if err != nil {
 		return err
 	}
-	rows := &sqlRows{zone: env.Zone, params: env.Param, variables: env.Variables}
+	rows := &sqlRows{options: cfg.textOptions(env.Zone), params: env.Param, variables: env.Variables}
 	if rows.relation, err = db.Describe(ctx, cfg.SQL.Table, cfg.SQL.Query, rows.values(rows.unset), env.Zone); err != nil {
 		return err
 	}
 	columns := rows.relation.Ports
-	if rows.ports = columns; len(cfg.Ports) > 0 {
-		if _, err := pickDeclared(columns, cfg.Ports); err != nil {
-			return err
-		}
-		rows.ports = cfg.declaredPorts()
+	rows.relation.Nanos = env.Nanos
+	if _, rows.ports, err = cfg.pickFields(columns); err != nil {
+		return err
 	}
 	for _, port := range rows.ports {
 		rows.picked = append(rows.picked, columns.Index(port.Name))
@@ -105,7 +103,7 @@ func (r *sqlRows) OpenAfter(ctx context.Context, last batch.Position, bookmark s
 	}
 	reader := &sqlReader{Cursor: cursor, rows: batch.New(r.ports), read: last.Offset}
 	for i, port := range r.ports {
-		reader.converters = append(reader.converters, batch.NewConverter(r.relation.Ports[r.picked[i]].Type, port.Type, r.zone))
+		reader.converters = append(reader.converters, r.options.Converter(r.relation.Ports[r.picked[i]].Type, port))
 	}
 	return reader, nil
 }

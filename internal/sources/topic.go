@@ -11,7 +11,6 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/kafka"
 	"streamer/internal/spec"
-	"streamer/internal/suggest"
 	"streamer/schemas"
 )
 
@@ -47,6 +46,9 @@ func (s *Source) planRecords(ctx context.Context, cfg *Config, env Env) (err err
 		s.format.newDecoder = func() schemas.Decoder { return schemas.NewJSONDecoder(s.format.ports, s.format.text) }
 	default:
 		err = s.planCSV(cfg)
+	}
+	if err == nil && format != FormatAvro {
+		_, err = cfg.withUnits(nil)
 	}
 	if err != nil {
 		return err
@@ -88,11 +90,9 @@ func (s *Source) planAvro(ctx context.Context, cfg *Config, env Env) (err error)
 	default:
 		return nil // the stand-in has the ports
 	}
-	reader.Zone, s.format.ports = env.Zone, slices.Clone(reader.Ports())
+	reader.Zone, reader.Nanos = env.Zone, env.Nanos
 	s.format.marked = slices.ContainsFunc(reader.Ports(), isMark)
-	if len(cfg.Ports) == 0 {
-		s.Ports = slices.Clone(reader.Ports())
-	} else if s.format.ports, err = pickDeclared(reader.Ports(), cfg.Ports); err != nil {
+	if s.format.ports, s.Ports, err = cfg.pickFields(reader.Ports()); err != nil {
 		return err
 	}
 	s.format.newDecoder = func() schemas.Decoder { return reader.NewDecoder(env.Registry, s.format.ports) }
@@ -154,24 +154,6 @@ func readSchemaFile(path, dir string) (*schemas.AvroReader, error) {
 		return nil, err
 	}
 	return schemas.AvroReaderFromFile(avsc)
-}
-
-// pickDeclared finds the declared ports among a schema's fields.
-func pickDeclared(fields batch.Schema, declared spec.Map[spec.Value[batch.Type]]) (batch.Schema, error) {
-	var picked batch.Schema
-	var problems []error
-	for _, port := range declared {
-		name := port.Key.Value
-		switch i := fields.Index(name); {
-		case i < 0:
-			problems = append(problems, port.Key.Errorf("the schema has no field %q%s", name, suggest.Hint(name, fields.Names())))
-		case !batch.CanConvert(fields[i].Type, port.Value.Value):
-			problems = append(problems, port.Value.Errorf("the field %s is %s, which does not convert to %s", name, fields[i].Type, port.Value.Value))
-		default:
-			picked = append(picked, fields[i])
-		}
-	}
-	return picked, errors.Join(problems...)
 }
 
 // planStandIn reads a file in the topic's place.

@@ -195,11 +195,10 @@ func (c *Cursor) scanClickHouse(visit visitor) error {
 		// One thread keeps the order, as long as no parts merge.
 		text = "SELECT " + strings.Join(names, ", ") + " FROM " + r.table + " SETTINGS max_threads = 1"
 	}
-	var none batch.Failures
-	return r.DB.ClickHouse.Select(c.ctx, text, ports, params, func(rows *batch.Batch) error {
-		none.Reset()
-		return visit(rows, &none)
+	exact := slices.DeleteFunc(batch.Sequence(nil, len(ports)), func(i int32) bool {
+		return r.Nanos == batch.CutNanos || r.table == "" && !slices.Contains(c.picked, int(i))
 	})
+	return r.DB.ClickHouse.SelectTimes(c.ctx, text, ports, params, exact, visit)
 }
 
 func (c *Cursor) scan(visit visitor) error {

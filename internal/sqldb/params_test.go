@@ -72,7 +72,7 @@ func TestSQLServerValues(t *testing.T) {
 		"MONEY":            []byte("-1.2500"), "BIT": true, "TIME": at, "DATETIMEOFFSET": at,
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		cells := r.start([]field{{column: column{name, sqlServer.types[name]}}})
+		cells := r.start([]field{{column: column{name, sqlServer.types[name]}}}, batch.RejectNanos)
 		if err := cells[0].(*cell).Scan(values[name]); err != nil {
 			t.Fatal(err)
 		}

@@ -20,6 +20,8 @@ type Relation struct {
 	DB *DB
 	// Ports has one entry a column.
 	Ports batch.Schema
+	// Nanos may be set before anything is read.
+	Nanos batch.Nanos
 
 	table, query string // one of them; the table is quoted
 	zone         *time.Location

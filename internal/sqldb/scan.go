@@ -46,7 +46,7 @@ func (r *Relation) scan(ctx context.Context, s *statement, fields []field, visit
 
 func (r *Relation) visitRows(ctx context.Context, rows *sql.Rows, fields []field, visit visitor) error {
 	var result result
-	cells := result.start(fields)
+	cells := result.start(fields, r.Nanos)
 	for rows.Next() {
 		if result.rows.Len() == 0 {
 			if names, _ := rows.Columns(); !slices.EqualFunc(names, fields,
@@ -78,7 +78,7 @@ type result struct {
 	text     []byte
 }
 
-func (r *result) start(fields []field) (cells []any) {
+func (r *result) start(fields []field, nanos batch.Nanos) (cells []any) {
 	ports := make(batch.Schema, len(fields))
 	for i, f := range fields {
 		ports[i] = batch.Port{Name: f.name, Type: f.Type}
@@ -88,7 +88,7 @@ func (r *result) start(fields []field) (cells []any) {
 		if f.traits&zoned != 0 {
 			f.zone = time.UTC
 		}
-		cells = append(cells, &cell{field: f, result: r, into: r.rows.Columns[i], local: batch.NewZone(f.zone)})
+		cells = append(cells, &cell{field: f, result: r, into: r.rows.Columns[i], local: batch.NewZone(f.zone).With(nanos)})
 	}
 	return cells
 }
@@ -185,6 +185,11 @@ func (c *cell) appendTime(t time.Time) *batch.RowError {
 	}
 	if year := t.Year(); year < 1 || year > 9999 || value < batch.MinTimestamp || value > batch.MaxTimestamp {
 		return &batch.RowError{Code: batch.CodeOverflow, Message: fmt.Sprintf("%s is outside the years 1 to 9999", t.Format(time.DateTime))}
+	}
+	if t.Nanosecond()%1000 != 0 {
+		if err := c.local.Finer(t.AppendFormat(nil, "2006-01-02 15:04:05.999999999")); err != nil {
+			return err
+		}
 	}
 	if c.Kind == batch.Date {
 		value = batch.FloorDiv(value, batch.Day)

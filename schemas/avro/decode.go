@@ -44,6 +44,12 @@ type Decoder struct {
 	scalars map[*Schema]*scalarReader
 }
 
+// With sets what becomes of times with digits past the microsecond, and returns d.
+func (d *Decoder) With(nanos batch.Nanos) *Decoder {
+	d.zone.With(nanos)
+	return d
+}
+
 // Decode appends the value at the start of data to the columns, and returns how many bytes it took.
 // After an error, some of the columns have a row more than the others.
 func (d *Decoder) Decode(data []byte, into []*batch.Column) (int, *batch.RowError) {

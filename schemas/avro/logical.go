@@ -19,6 +19,9 @@ func outOfYears(writer *Schema, n int64) *batch.RowError {
 func (d *Decoder) appendVarint(c *batch.Column, writer *Schema, n int64) *batch.RowError {
 	switch {
 	case writer.logical == "":
+		if f := float64(n); f >= 1<<63 || int64(f) != n {
+			return overflow("the long %d has more digits than the reader's double holds; read it with a schema in which it is a long", n)
+		}
 		c.Floats = append(c.Floats, float64(n))
 	case c.Type.Kind == batch.Date:
 		if n < batch.MinDate || n > batch.MaxDate {
@@ -32,6 +35,9 @@ func (d *Decoder) appendVarint(c *batch.Column, writer *Schema, n int64) *batch.
 		}
 		if !ok || micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
 			return outOfYears(writer, n)
+		}
+		if err := d.zone.FinerCount(n, writer.perSecond); err != nil {
+			return err
 		}
 		c.Ints = append(c.Ints, micros)
 	default:

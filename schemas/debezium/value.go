@@ -72,14 +72,15 @@ type Encoding string
 
 // The encodings. Without one, a value is read only where its form leaves one reading.
 const (
-	Base64 Encoding = "base64"
-	Text   Encoding = "text"
-	Millis Encoding = "millis"
-	Micros Encoding = "micros"
-	Nanos  Encoding = "nanos"
+	Base64  Encoding = "base64"
+	Text    Encoding = "text"
+	Seconds Encoding = "seconds"
+	Millis  Encoding = "millis"
+	Micros  Encoding = "micros"
+	Nanos   Encoding = "nanos"
 )
 
-var units = map[Encoding]int64{Millis: milli, Micros: micro, Nanos: nano}
+var units = map[Encoding]int64{Seconds: 1, Millis: milli, Micros: micro, Nanos: nano}
 
 // Encodings lists the encodings that a port of this type can have.
 func Encodings(port batch.Type) []Encoding {
@@ -87,7 +88,7 @@ func Encodings(port batch.Type) []Encoding {
 	case batch.Decimal:
 		return []Encoding{Base64, Text}
 	case batch.Timestamp, batch.String:
-		return []Encoding{Millis, Micros, Nanos}
+		return []Encoding{Seconds, Millis, Micros, Nanos}
 	}
 	return nil
 }
@@ -143,6 +144,14 @@ func Schemaless(port batch.Type, encoding Encoding, zone *time.Location) *Conver
 	return v
 }
 
+// With sets what becomes of times with digits past the microsecond, and returns v, which may be nil.
+func (v *Conversion) With(nanos batch.Nanos) *Conversion {
+	if v != nil {
+		v.zone.With(nanos)
+	}
+	return v
+}
+
 // From returns how the values travel: as Binary, String or Bigint.
 func (v *Conversion) From() batch.Kind {
 	switch v.meaning {
@@ -189,6 +198,9 @@ func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
 	micros, ok := batch.ToMicros(n, v.perSecond)
 	if !ok || micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
 		return overflow("the time %d is outside the years 1 to 9999", n)
+	}
+	if err := v.zone.FinerCount(n, v.perSecond); err != nil {
+		return err
 	}
 	if v.meaning == instant && c.Type.Kind == batch.Timestamp {
 		c.Ints = append(c.Ints, micros)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -39,12 +41,15 @@ func planInput(options Options) (*input, error) {
 		return nil, errors.New("--partitions and --rate cannot be negative")
 	}
 	if options.Schema == "" {
+		if len(options.Encodings) > 0 {
+			return nil, errors.New("--encodings needs --schema, as values are otherwise written as they are")
+		}
 		if in := planChanges(options); in != nil {
 			return in, nil
 		}
 	}
 	// This first look finds the format, and the columns unless they are JSON's.
-	cfg := sources.FileConfig{File: spec.Text{Value: options.File}, Nulls: options.Nulls, Verbatim: true}
+	cfg := sources.FileConfig{File: spec.Text{Value: options.File}, Nulls: options.Nulls, Nanos: options.Nanos, Verbatim: true}
 	file, err := sources.PlanFile(cfg, ".", nil)
 	if err != nil {
 		return nil, err
@@ -67,12 +72,26 @@ func planInput(options Options) (*input, error) {
 			cfg.Ports = append(cfg.Ports,
 				spec.Entry[spec.Value[batch.Type]]{Key: spec.Text{Value: port.Name}, Value: spec.Value[batch.Type]{Value: port.Type}})
 		}
+		for _, port := range slices.Sorted(maps.Keys(options.Encodings)) {
+			cfg.Encodings = append(cfg.Encodings, spec.Entry[spec.Text]{Key: spec.Text{Value: port}, Value: spec.Text{Value: options.Encodings[port]}})
+		}
 		cfg.Verbatim = in.verbatim
 		if in.file, err = sources.PlanFile(cfg, ".", nil); err != nil {
 			return nil, err
 		}
 	}
 	return in, in.planKey(options.Key)
+}
+
+var unitSetting = regexp.MustCompile(`give the source encodings: \{(.*): (\w+)\}`)
+
+// inFlags words an error's advice for a command that has no topology.
+func inFlags(err error) error {
+	message := strings.Replace(err.Error(), batch.CutAdvice, "to drop those digits, add --cut-nanoseconds", 1)
+	if message = unitSetting.ReplaceAllString(message, "add --encodings $1=$2"); message == err.Error() {
+		return err
+	}
+	return errors.New(message)
 }
 
 // planAvro returns the ports of the schema that the file can fill.

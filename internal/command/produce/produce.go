@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"streamer/internal/batch"
 	"streamer/internal/kafka"
 	"streamer/schemas"
 )
@@ -28,7 +29,10 @@ type Options struct {
 	// Schema is the path of an .avsc file. With it, records are registry-framed Avro; without, JSON.
 	Schema string
 	Nulls  []string // texts that mean NULL
-	Key    []string // the ports of the record key, which decides the partition
+	// Encodings and Nanos are as a source's encodings and a topology's nanoseconds.
+	Encodings map[string]string
+	Nanos     batch.Nanos
+	Key       []string // the ports of the record key, which decides the partition
 	// Partitions is for a topic that does not exist yet; 0 is 1.
 	Partitions int
 	Rate       float64 // rows a second; 0 is no limit
@@ -58,12 +62,12 @@ func Run(ctx context.Context, client *kafka.Client, registry *schemas.Registry, 
 	result := Result{Topic: options.Topic, Format: "json"}
 	in, err := planInput(options)
 	if err != nil {
-		return result, InputError{err}
+		return result, InputError{inFlags(err)}
 	}
 	result.Ignored = in.ignored
 	largest, err := in.check(ctx)
 	if err != nil {
-		return result, fmt.Errorf("%w; nothing was written", err)
+		return result, fmt.Errorf("%w; nothing was written", inFlags(err))
 	}
 	if err := checkFormat(ctx, client, options); err != nil {
 		return result, err

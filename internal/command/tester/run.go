@@ -159,7 +159,7 @@ func (r *caseRun) variations() []variation {
 }
 
 func (r *caseRun) attempt(ctx context.Context, v variation) (differences []Difference, err error) {
-	zone := batch.NewZone(r.plan.Zone)
+	zone := r.plan.Env.NewZone()
 	options := engine.PreviewOptions{
 		Show: r.Expect.Keys(), Now: r.now, BatchSize: v.batchSize, Shards: v.shards,
 		Amend: func(source *topology.Source, rows *batch.Batch) { r.amend(source, rows, zone) },
