@@ -30,8 +30,8 @@ type keyDecoder struct {
 	key, other []*batch.Column
 	template   keyTemplate
 
-	read, agreed *batch.Batch // one key each
-	zone         *batch.Zone
+	read, agreed *batch.Batch       // one key each
+	texts        []batch.TextReader // for each port
 	json         schemas.Decoder
 	avroTried    bool
 	avro         schemas.Decoder // nil if the topic has no key schema
@@ -44,10 +44,12 @@ type keyDecoder struct {
 }
 
 func newKeyDecoder(s *Source, decoded []*batch.Column) *keyDecoder {
-	k := &keyDecoder{source: s, zone: batch.NewZone(s.zone)}
+	k := &keyDecoder{source: s}
 	for i, c := range decoded {
 		if slices.Contains(s.Key, i) {
 			k.key, k.ports = append(k.key, c), append(k.ports, s.format.ports[i])
+			text := s.format.text.Reader(s.Ports[i].Name)
+			k.texts = append(k.texts, batch.TextReader{Zone: text.Zone, Field: text.Field})
 		} else {
 			k.other = append(k.other, c)
 		}
@@ -223,7 +225,7 @@ func (k *keyDecoder) readAs(ctx context.Context, reading keyReading, key []byte)
 }
 
 func (k *keyDecoder) readText(port int, text []byte) error {
-	if bad := k.read.Columns[port].AppendParsed(text, k.zone); bad != nil {
+	if bad := k.texts[port].Append(k.read.Columns[port], text); bad != nil {
 		return bad
 	}
 	return nil

@@ -37,7 +37,8 @@ func (c *FileConfig) withUnits(fields batch.Schema) (batch.Schema, error) {
 		case i < 0:
 			problems = append(problems, entry.Key.Errorf("no port %q%s", entry.Key.Value, suggest.Hint(entry.Key.Value, ports.Names())))
 		case unit == batch.NoUnit:
-			problems = append(problems, entry.Value.Errorf("the encoding of a date or a timestamp is days, seconds, millis, micros or nanos"))
+			problems = append(problems,
+				entry.Value.Errorf("the encoding of a date or a timestamp is days, seconds, millis, micros or nanos; only format: debezium has others"))
 		case innermost(&ports[i].Type).Kind.Temporal():
 		case len(c.Ports) == 0 && (ports[i].Type.Kind.Numeric() || ports[i].Type.Kind == batch.String):
 			ports[i].Type = batch.Type{Kind: batch.Timestamp, NotNull: ports[i].Type.NotNull}
