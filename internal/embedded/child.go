@@ -16,7 +16,8 @@ import (
 const (
 	childVariable = "STREAMER_CLICKHOUSE_CHILD" // holds a childSpec as JSON
 	configFile    = "streamer.xml"
-	lifelineFD    = 3 // the first of exec.Cmd.ExtraFiles
+	confinedFile  = "streamer.d/confined.xml" // ClickHouse merges it into configFile
+	lifelineFD    = 3                         // the first of exec.Cmd.ExtraFiles
 
 	// The library serves clients only while a query of its own runs, so the last never ends.
 	serveQuery = `SYSTEM START LISTEN HTTP;
@@ -28,6 +29,7 @@ type childSpec struct {
 	Dir       string
 	Port      int
 	Temporary bool // Dir is not to outlive the parent
+	Confined  bool
 }
 
 // ServeIfChild turns this process into ClickHouse if StartClickHouse started it,
@@ -61,6 +63,11 @@ func serve(encodedSpec string) error {
 	library, err := purego.Dlopen(spec.Library, purego.RTLD_NOW|purego.RTLD_GLOBAL)
 	if err != nil {
 		return fmt.Errorf("%w; delete %s to fetch it again", err, spec.Library)
+	}
+	if spec.Confined {
+		if err := confine(spec); err != nil {
+			return fmt.Errorf("keeping ClickHouse to its folder: %w", err)
+		}
 	}
 	var (
 		run     func(argc int32, argv **byte) uintptr

@@ -18,6 +18,9 @@ import (
 //go:embed clickhouse.xml
 var clickHouseConfig []byte
 
+//go:embed confined.xml
+var confinedConfig []byte
+
 // ClickHouse is the real engine in a child process, which ends when this
 // process does. It has no authentication. Its methods must not overlap.
 type ClickHouse struct {
@@ -45,7 +48,7 @@ func StartClickHouse(ctx context.Context, opts Options) (*ClickHouse, error) {
 	}
 	c := &ClickHouse{
 		URL:  "http://" + addr.String(),
-		spec: childSpec{Library: library, Port: addr.Port, Temporary: opts.Dir == ""},
+		spec: childSpec{Library: library, Port: addr.Port, Temporary: opts.Dir == "", Confined: opts.confined},
 	}
 	if c.spec.Temporary {
 		c.spec.Dir, err = os.MkdirTemp("", "streamer-clickhouse-")
@@ -103,11 +106,25 @@ func (c *ClickHouse) Close() error {
 	return nil
 }
 
-func (c *ClickHouse) spawn(output *bytes.Buffer) error {
-	if err := os.MkdirAll(c.spec.Dir, 0o755); err != nil {
-		return err
+func (c *ClickHouse) writeConfig() error {
+	files := map[string][]byte{configFile: clickHouseConfig}
+	if c.spec.Confined {
+		files[confinedFile] = confinedConfig
 	}
-	if err := os.WriteFile(filepath.Join(c.spec.Dir, configFile), clickHouseConfig, 0o644); err != nil {
+	for name, text := range files {
+		path := filepath.Join(c.spec.Dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, text, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *ClickHouse) spawn(output *bytes.Buffer) error {
+	if err := c.writeConfig(); err != nil {
 		return err
 	}
 	self, err := os.Executable()

@@ -28,6 +28,8 @@ type Options struct {
 	UsualPorts bool
 	// Progress, if set, is told about the one-time download of ClickHouse, and its restarts.
 	Progress io.Writer
+
+	confined bool // see Start
 }
 
 // Services is the whole running stack.
@@ -42,8 +44,10 @@ type Services struct {
 
 // Start returns once all four services are ready. The context bounds only the
 // start; they run until Close. The program must have called ServeIfChild.
+// Its ClickHouse reaches no file outside its own folder, and takes no request from a web page.
 func Start(ctx context.Context, opts Options) (*Services, error) {
 	s := &Services{}
+	opts.confined = true
 	if err := s.start(ctx, opts); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

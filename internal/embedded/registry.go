@@ -42,6 +42,7 @@ func StartRegistry(opts Options) (*Registry, error) {
 		}
 		r.server.Handler = r.journal
 	}
+	r.server.Handler = http.NewCrossOriginProtection().Handler(r.server.Handler)
 	go r.server.Serve(listener) //nolint:errcheck // It returns only when closed.
 	return r, nil
 }
