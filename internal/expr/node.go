@@ -47,6 +47,8 @@ type Node struct {
 	Args     []*Node
 	Distinct bool // of a call: COUNT(DISTINCT x)
 	Offset   int  // where the node's name or operator stands in the text
+
+	bareNot *bareNot // of a NOT that SQL would read another way
 }
 
 // Rewrite returns a copy of the tree with some nodes replaced. It calls replace from the root down.

@@ -10,6 +10,9 @@ func (c *compiler) compileOperator(n *Node) *term {
 	if n.Name == "-" && len(n.Args) == 1 && n.Args[0].Kind == NumberNode {
 		return c.compileNumber("-"+n.Args[0].Name, n.Offset)
 	}
+	if n.bareNot != nil && !c.readingsAgree(n) {
+		return c.fail(n.Offset, "%s", n.bareNot.explain())
+	}
 	k := &call{compiler: c, name: n.Name, offset: n.Offset, args: c.compileAll(operands(n))}
 	param, bind := operatorOf(n.Name, len(k.args))
 	for i, arg := range k.args {

@@ -140,6 +140,9 @@ func (p *parser) expression(level int) *Node {
 		}
 		offset := p.next().start
 		right := p.expression(precedence[operator])
+		if left.bareNot != nil && precedence[operator] == precedence["="] && !p.beforeTightOperator() {
+			left.bareNot.comparedWith = right
+		}
 		left = &Node{Kind: OperatorNode, Name: operator, Args: []*Node{left, right}, Offset: offset}
 	}
 }
@@ -152,7 +155,11 @@ func (p *parser) unary() *Node {
 		return p.fail(errorAt(t.start, "an expression nests at most %d deep; split it into vars, or use DECODE", maxDepth))
 	}
 	if p.accept("-") || p.accept("+") || p.accept("NOT") {
-		return &Node{Kind: OperatorNode, Name: t.spelling(), Args: []*Node{p.unary()}, Offset: t.start}
+		node := &Node{Kind: OperatorNode, Name: t.spelling(), Args: []*Node{p.unary()}, Offset: t.start}
+		if node.Name == "NOT" && p.beforeTightOperator() {
+			node.bareNot = &bareNot{following: p.text[t.end:]}
+		}
+		return node
 	}
 	node := p.operand()
 	for p.peek().spelling() == "[" {
