@@ -16,6 +16,9 @@ const (
 	offsetBits = 12
 	pageWords  = 1 << offsetBits
 	pageSize   = pageWords * word
+	maxPages   = 1 << (32 - offsetBits)
+	// sparePages are for what a table gains between two calls of Store.Full.
+	sparePages = maxPages / 16
 )
 
 func (r Ref) page() int32 { return int32(r >> offsetBits) }
@@ -104,9 +107,14 @@ func (s *slabs) addPage(p page) int32 {
 	if len(s.pages) == 0 {
 		s.pages = append(s.pages, page{})
 	}
+	if len(s.pages) == maxPages {
+		panic("state: a table has run out of references") // a wrapped one would name another key's entry
+	}
 	s.pages = append(s.pages, p)
 	return int32(len(s.pages) - 1)
 }
+
+func (s *slabs) nearlyFull() bool { return len(s.pages)-len(s.vacant) > maxPages-sparePages }
 
 // release frees a cell and zeroes its first four bytes.
 func (s *slabs) release(r Ref) {

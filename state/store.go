@@ -60,6 +60,16 @@ func (s *Store) DirtyBytes() int64 { return s.sum((*Table).changedBytes) }
 // Bytes returns the memory that all tables take.
 func (s *Store) Bytes() int64 { return s.sum((*Table).memory) }
 
+// Full returns a node that has a table which is about to run out of references, and so must take no more; or "".
+func (s *Store) Full() (node string) {
+	for _, t := range s.tables {
+		if t.nearlyFull() {
+			return t.node
+		}
+	}
+	return ""
+}
+
 // BytesBy returns the memory that the tables take, by the owner of their node.
 func (s *Store) BytesBy(owner func(node string) string) map[string]int64 {
 	sizes := map[string]int64{}

@@ -4,6 +4,7 @@ package flow
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"streamer/internal/batch"
@@ -137,6 +138,9 @@ func (w watcher) Process(in *batch.Batch, _ operators.Output) error { w(in); ret
 
 // Feed runs a source's rows through the graph; the failed ones take the source's red link.
 func (f *Flow) Feed(source *topology.Source, rows *batch.Batch, failures *batch.Failures) error {
+	if err := f.checkRoom(); err != nil {
+		return err
+	}
 	n := f.byPlan[source.Node]
 	n.Count(In, rows.Len())
 	if f.config.Tracing != nil {
@@ -150,6 +154,15 @@ func (f *Flow) Feed(source *topology.Source, rows *batch.Batch, failures *batch.
 		return err
 	}
 	return n.Emit(0, n.step.survivors(rows, failures))
+}
+
+// checkRoom stops the run before more rows come in than a step's state can address.
+func (f *Flow) checkRoom() error {
+	if node := f.config.Runtime.State.Full(); node != "" {
+		return &StepError{StepOf(node), errors.New("its state has reached the most that one shard can address; " +
+			"bound the step with lateness, a window or within, or give the topology more shards, and rebuild")}
+	}
+	return nil
 }
 
 // Count adds to an outcome of a step, on behalf of the driver.

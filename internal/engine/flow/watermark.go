@@ -40,6 +40,9 @@ func Least(marks []Mark) Mark {
 // Settle gets ready for a commit: operators give up what they hold back and learn the watermark,
 // upstream first, and rows for other shards are sent, each link's watermark behind them.
 func (f *Flow) Settle(sourceMark func(*topology.Source) Mark) error {
+	if err := f.checkRoom(); err != nil {
+		return err
+	}
 	defer f.closeVisits(true)
 	for _, n := range f.nodes {
 		if n.source != nil {

@@ -7,6 +7,7 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/sources"
 	"streamer/operators"
+	"streamer/state"
 	"streamer/topology"
 )
 
@@ -42,7 +43,7 @@ func TestIdleShardIsAskedBeforeItIsPassed(t *testing.T) {
 	flows := make([]*Flow, 2)
 	for shard := range flows {
 		var err error
-		flows[shard], err = New(Config{Plan: plan, Shard: shard, Shards: 2,
+		flows[shard], err = New(Config{Plan: plan, Runtime: &operators.Runtime{State: state.NewStore()}, Shard: shard, Shards: 2,
 			Send: func(to int, message []byte) { must(flows[to].Receive(bytes.Clone(message))) }})
 		must(err)
 	}
