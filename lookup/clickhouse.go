@@ -35,7 +35,10 @@ type relation struct {
 	columns batch.Schema
 	params  clickhouse.Params
 	tables  []string // whose changes matter
-	uuid    string   // tells a table from an earlier one of its name
+	// indirect is true of a view, a query or a table such as Merge or Distributed, under which any engine may lie.
+	indirect bool
+	sign     string // as SQL: the column that marks cancelling rows, where FINAL leaves some
+	uuid     string // tells a table from an earlier one of its name
 }
 
 func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services Services) error {
@@ -95,6 +98,10 @@ func describeTable(ctx context.Context, name spec.Text, services Services) (rela
 		if existing.NeedsFinal() {
 			from.sql += " FINAL"
 		}
+		from.indirect = existing.Inner == nil && !strings.HasSuffix(existing.Engine, "MergeTree")
+		if args := existing.EngineArgs; strings.HasSuffix(existing.Engine, "VersionedCollapsingMergeTree") {
+			from.sign = args[len(args)-2]
+		}
 	}
 	for _, port := range services.upcoming(name.Value) {
 		if from.columns.Index(port.Name) < 0 {
@@ -118,7 +125,7 @@ func describeQuery(ctx context.Context, query spec.Text, services Services) (fro
 	for _, m := range queryTable.FindAllStringSubmatch(strings.ReplaceAll(text, `"`, "`"), -1) {
 		from.tables = append(from.tables, m[1])
 	}
-	from.sql = "(" + text + "\n) AS t"
+	from.sql, from.indirect = "("+text+"\n) AS t", true
 	from.columns, err = services.ClickHouse.Describe(ctx, text, from.params)
 	return from, err
 }
@@ -144,9 +151,15 @@ func newClickHouseTable(client *clickhouse.Client, from relation, l *layout) *cl
 	if l.current != nil {
 		t.before += clickhouse.QuoteName(l.current.Name) + " != 0 AND "
 	}
+	if from.sign != "" {
+		t.before += from.sign + " > 0 AND "
+	}
 	t.after = " ORDER BY " + strings.Join(order, ", ")
 	if !l.dated {
 		t.after += " LIMIT 1 BY " + strings.Join(selected[:l.keys], ", ")
+	}
+	if from.indirect {
+		t.after += " SETTINGS final = 1" // which, unlike FINAL, reaches into views, and passes over engines that have no use for it
 	}
 	return t
 }

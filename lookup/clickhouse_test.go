@@ -155,3 +155,26 @@ func TestUpcomingTableCanBePlanned(t *testing.T) {
 	w.sql("CREATE TABLE TABLE_ ORDER BY k AS SELECT 1 AS k, 'one' AS v")
 	s.expect("1", `"one"`)
 }
+
+func TestCurrentRowThroughOtherTables(t *testing.T) {
+	w := online(t)
+	const columns, unmerged = " (k Int64, v String, sign Int8, version Int8) ", " ORDER BY k SETTINGS max_bytes_to_merge_at_max_space_in_pool = 0"
+	w.sql("CREATE TABLE TABLE_r"+columns+"ENGINE = ReplacingMergeTree(version)"+unmerged,
+		"INSERT INTO TABLE_r VALUES (1, 'former', 1, 1)", "INSERT INTO TABLE_r VALUES (1, 'new', 1, 2)",
+		"CREATE TABLE TABLE_c"+columns+"ENGINE = CollapsingMergeTree(sign)"+unmerged,
+		"INSERT INTO TABLE_c VALUES (1, 'former', 1, 1)", "INSERT INTO TABLE_c VALUES (1, 'former', -1, 1), (1, 'new', 1, 2)",
+		"CREATE TABLE TABLE_versioned"+columns+"ENGINE = VersionedCollapsingMergeTree(sign, version)"+unmerged,
+		"INSERT INTO TABLE_versioned VALUES (1, 'former', -1, 1), (1, 'new', 1, 2)",
+		"CREATE TABLE TABLE_plain"+columns+"ENGINE = MergeTree ORDER BY k",
+		"CREATE TABLE TABLE_merge"+columns+"ENGINE = Merge(currentDatabase(), '^TABLE_(r|plain)$')",
+		"CREATE TABLE TABLE_buffer"+columns+"ENGINE = Buffer(currentDatabase(), TABLE_r, 1, 10, 100, 1, 10, 1, 1000)",
+		"CREATE MATERIALIZED VIEW TABLE_fed TO TABLE_r AS SELECT * FROM TABLE_plain",
+		"CREATE VIEW TABLE_view AS SELECT * FROM TABLE_merge", "CREATE VIEW TABLE_collapsed AS SELECT * FROM TABLE_c")
+	for _, from := range []string{
+		"table: TABLE_versioned", "table: TABLE_merge", "table: TABLE_buffer", "table: TABLE_fed", "table: TABLE_view", "table: TABLE_collapsed",
+		"query: SELECT * FROM TABLE_r",
+	} {
+		t.Log(from)
+		w.shard(from+", match: {k: k}, ports: [v]", "k bigint").expect("1", `"new"`)
+	}
+}

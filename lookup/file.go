@@ -20,8 +20,12 @@ type file struct {
 	source *sources.File
 	layout *layout
 
-	mu    sync.Mutex // guards index
+	// replan finds the file as it is now.
+	replan func() (*sources.File, error)
+
+	mu    sync.Mutex // guards index and epoch, and source once the lookup runs
 	index *index
+	epoch int64
 }
 
 func (d *Definition) planFile(ctx context.Context, cfg *Config, services Services) error {
@@ -35,11 +39,12 @@ func (d *Definition) planFile(ctx context.Context, cfg *Config, services Service
 		source, dir = source.StandIn(services.StandIn), "."
 	}
 	source.Nanos = services.Nanos
-	planned, err := sources.PlanFile(source, dir, d.zone)
+	replan := func() (*sources.File, error) { return sources.PlanFile(source, dir, d.zone) }
+	planned, err := replan()
 	if err != nil {
 		return err
 	}
-	d.name, d.file = source.File.Value, &file{source: planned, layout: &d.layout}
+	d.name, d.file = source.File.Value, &file{source: planned, layout: &d.layout, replan: replan}
 	if len(source.Ports) > 0 {
 		if len(cfg.Types) > 0 {
 			return cfg.Types[0].Key.Errorf("the source's ports give the types already; remove types")
@@ -92,11 +97,29 @@ func (f *file) each(ctx context.Context, visit func(*batch.Batch, *batch.Failure
 	})
 }
 
-func (f *file) load(ctx context.Context) (*index, error) {
+// reopen finds the file again, which may have been replaced since it was read.
+func (f *file) reopen() error {
+	now, err := f.replan()
+	if err != nil {
+		return err
+	}
+	if now.Ports().String() != f.source.Ports().String() {
+		return fmt.Errorf("the columns of %s have changed since this process read it; start the process again", now.Path(0))
+	}
+	f.source = now
+	return nil
+}
+
+// load reads the file once an epoch.
+func (f *file) load(ctx context.Context, epoch int64) (*index, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.index != nil {
+	if f.index != nil && f.epoch == epoch {
 		return f.index, nil
+	} else if f.index != nil {
+		if err := f.reopen(); err != nil {
+			return nil, err
+		}
 	}
 	l := f.layout
 	ports := slices.Clone(l.columns)
@@ -125,7 +148,7 @@ func (f *file) load(ctx context.Context) (*index, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.index = l.indexOf(all)
+	f.index, f.epoch = l.indexOf(all), epoch
 	return f.index, nil
 }
 

@@ -39,6 +39,7 @@ type Finder struct {
 	fresh      bool // asked and generation date from lastCommit
 	lastCommit int64
 	generation uint64
+	lastEpoch  int64
 
 	converters []*keyConverter
 	given      []*batch.Column
@@ -57,7 +58,7 @@ func (d *Definition) NewFinder(ctx context.Context, commit func() int64) (*Finde
 	l := &d.layout
 	f := &Finder{
 		Definition: d, commit: commit, now: time.Now, local: batch.NewZone(d.zone),
-		index: newIndex(l), limit: cacheBytes, asked: map[string]struct{}{},
+		index: newIndex(l), limit: cacheBytes, asked: map[string]struct{}{}, lastEpoch: d.epoch.current(),
 		wanted: batch.New(l.columns[:l.keys]), fetched: batch.New(l.columns),
 	}
 	for _, port := range d.Ports {
@@ -72,7 +73,7 @@ func (d *Definition) NewFinder(ctx context.Context, commit func() int64) (*Finde
 	}
 	var err error
 	if d.file != nil {
-		f.index, err = d.file.load(ctx)
+		f.index, err = d.file.load(ctx, f.lastEpoch)
 	}
 	return f, err
 }
@@ -130,6 +131,9 @@ func (f *Finder) resolve(ctx context.Context) (fromTable int, err error) {
 	if len(f.pending) == 0 {
 		return 0, nil
 	}
+	if err := f.followEpoch(ctx); err != nil {
+		return 0, err
+	}
 	if f.file != nil {
 		f.search(0)
 		return 0, nil
@@ -153,13 +157,25 @@ func (f *Finder) resolve(ctx context.Context) (fromTable int, err error) {
 	return f.search(now), nil
 }
 
+// followEpoch forgets all that is in memory when a new epoch has begun.
+func (f *Finder) followEpoch(ctx context.Context) (err error) {
+	epoch := f.epoch.current()
+	if epoch == f.lastEpoch {
+		return nil
+	}
+	if f.lastEpoch, f.fresh, f.index = epoch, false, newIndex(&f.layout); f.file != nil {
+		f.index, err = f.file.load(ctx, epoch)
+	}
+	return err
+}
+
 // prepare forgets what must not outlive a commit, a change of the table or the limit on memory.
 func (f *Finder) prepare(ctx context.Context) error {
 	generation := f.generation
 	if commit := f.commit(); !f.fresh || commit != f.lastCommit {
 		if f.cache != nil {
 			var err error
-			if generation, err = f.cache.generation(ctx); err != nil {
+			if generation, err = f.cache.generation(ctx, f.lastEpoch); err != nil {
 				return err
 			}
 		}

@@ -25,6 +25,8 @@ type Services struct {
 	Running bool
 	// Uncached keeps Redis from standing in front of tables, so that nothing is written.
 	Uncached bool
+	// Epoch may be nil, if caches are always to be trusted for their ttl.
+	Epoch *Epoch
 	// Databases are the other connections.
 	Databases sqldb.Set
 	// Dir is what paths are relative to.
@@ -64,6 +66,7 @@ type Definition struct {
 	zone    *time.Location
 	nanos   batch.Nanos
 	ttl     time.Duration
+	epoch   *Epoch
 	file    *file // or else table
 	table   table
 	service string       // what the table waits for
@@ -96,7 +99,7 @@ func (l *layout) stored() batch.Schema { return l.columns[l.keys:] }
 
 // Plan types a lookup whose config has passed Check. given holds the types of its match expressions, then of as_of.
 func Plan(ctx context.Context, cfg *Config, given []batch.Type, services Services) (*Definition, error) {
-	d := &Definition{given: given, zone: services.Zone, nanos: services.Nanos, ttl: cfg.TTL.Value}
+	d := &Definition{given: given, zone: services.Zone, nanos: services.Nanos, ttl: cfg.TTL.Value, epoch: services.Epoch}
 	var err error
 	switch {
 	case services.StandIn != "" || cfg.inFile():

@@ -6,6 +6,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,10 +45,15 @@ type sharedCache struct {
 	// identify returns text that differs between any two lookups which could give different rows for one key.
 	identify func(context.Context) (string, error)
 	prefix   atomic.Pointer[string]
+
+	mu    sync.Mutex // guards epoch and salt
+	epoch int64      // the last for which the cached rows were dropped
+	salt  string     // stands in for a mark that Redis had no room for
 }
 
-// generation returns a number that differs after each change of the lookup's tables. It comes before read and write.
-func (c *sharedCache) generation(ctx context.Context) (uint64, error) {
+// generation returns a number that differs after each change of the lookup's tables, and in each epoch.
+// It comes before read and write.
+func (c *sharedCache) generation(ctx context.Context, epoch int64) (uint64, error) {
 	if c.prefix.Load() == nil {
 		identity, err := c.identify(ctx)
 		if err != nil {
@@ -54,11 +62,46 @@ func (c *sharedCache) generation(ctx context.Context) (uint64, error) {
 		digest := sha256.Sum256([]byte(identity))
 		c.prefix.Store(new(fmt.Sprintf("streamer:lookup:%x:", digest[:16])))
 	}
-	if len(c.changeKeys) == 0 {
+	salt, err := c.enter(ctx, epoch)
+	if err != nil {
+		return 0, err
+	}
+	marks, err := getAll(ctx, c.client, append(slices.Clip(c.changeKeys), c.epochKey()))
+	if err != nil {
+		return 0, err
+	}
+	if last := len(marks) - 1; marks[last] == nil {
+		marks = marks[:last]
+	}
+	if len(marks) == 0 && salt == "" {
 		return 0, nil
 	}
-	marks, err := getAll(ctx, c.client, c.changeKeys)
-	return xxh3.HashString(fmt.Sprintln(marks...)), err
+	return xxh3.HashString(fmt.Sprintln(marks...) + salt), nil
+}
+
+// epochKey is the lookup's own change key, which serves for tables that streamer does not write.
+func (c *sharedCache) epochKey() string { return strings.TrimSuffix(*c.prefix.Load(), ":") }
+
+// enter makes every process drop the lookup's cached rows, once an epoch. So a live feed, too, gives no older
+// values than a replay has.
+func (c *sharedCache) enter(ctx context.Context, epoch int64) (salt string, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if epoch == c.epoch {
+		return c.salt, nil
+	}
+	err = retry.Do(ctx, "redis", func() error {
+		// The mark outlives every row that was cached before it.
+		err := c.client.Set(ctx, c.epochKey(), rand.Text(), c.ttl+time.Hour).Err()
+		if redis.IsOOMError(err) {
+			c.salt, err = rand.Text(), nil
+		}
+		return explainRedis(c.client, err)
+	})
+	if err == nil {
+		c.epoch = epoch
+	}
+	return c.salt, err
 }
 
 // read puts in x what Redis holds for some keys. A value that is stale or unreadable counts as absent.

@@ -23,6 +23,18 @@ func (p *Plan) Lookups(rt *operators.Runtime) func(name string) (expr.Lookup, er
 	}
 }
 
+// RefreshLookups makes the lookups, on all shards, read their tables and files as they are now. It does so once for each job's number.
+func (p *Plan) RefreshLookups(job int) { p.lookupEpoch.Begin(int64(job)) }
+
+// refreshLookupsOfJob keeps older cached rows out of a replay, a rebuild and a load, whose results nothing would correct.
+func (p *Plan) refreshLookupsOfJob() {
+	const atStart = -1 // no job has this number
+	loads := p.catalog.Running && slices.ContainsFunc(p.Sources, func(s *Source) bool { return s.Bounded })
+	if loads || p.catalog.Replay > 0 || p.catalog.Rebuild > 0 {
+		p.RefreshLookups(atStart)
+	}
+}
+
 // PlanExpression returns a plan with no steps, in whose Env an expression can be evaluated.
 // It has only the lookups that the expression calls, so that no other needs its service.
 func (t *Topology) PlanExpression(ctx context.Context, catalog Catalog, text string) (*Plan, error) {
@@ -97,7 +109,7 @@ func (p *planning) param(name string) *batch.Column {
 
 func (p *planning) lookupServices(name string) lookup.Services {
 	services := lookup.Services{Dir: p.Dir(), Zone: p.Zone, StandIn: p.catalog.input(name), Param: p.param, Databases: p.catalog.databases()}
-	services.Nanos = p.Env.Nanos
+	services.Nanos, services.Epoch = p.Env.Nanos, p.lookupEpoch
 	if s := p.catalog.Services; s != nil {
 		services.ClickHouse, services.Redis, services.Uncached = s.ClickHouse, s.Redis, p.catalog.Uncached
 		services.Running = p.catalog.Running

@@ -11,6 +11,7 @@ import (
 	"streamer/internal/expr"
 	"streamer/internal/sources"
 	"streamer/internal/spec"
+	"streamer/lookup"
 	"streamer/operators"
 )
 
@@ -29,11 +30,12 @@ type Plan struct {
 	// Metadata names the ports of record metadata that the sources decode. It is never nil.
 	Metadata []string
 
-	catalog    Catalog
-	lookups    map[string]*operators.CallableLookup // by lower-case name
-	carried    []string                             // see Carrying
-	offered    []string                             // all the metadata that the sources have
-	openFields map[string]bool                      // the ports of sources that the file does not type
+	catalog     Catalog
+	lookups     map[string]*operators.CallableLookup // by lower-case name
+	lookupEpoch *lookup.Epoch
+	carried     []string        // see Carrying
+	offered     []string        // all the metadata that the sources have
+	openFields  map[string]bool // the ports of sources that the file does not type
 }
 
 // Step is a planned step.
@@ -105,6 +107,7 @@ func (t *Topology) plan(ctx context.Context, catalog Catalog, carried []string) 
 	if len(p.problems) > 0 {
 		return nil, spec.Sorted(errors.Join(p.problems...))
 	}
+	p.refreshLookupsOfJob()
 	return p.Plan, nil
 }
 
@@ -112,7 +115,7 @@ func (t *Topology) plan(ctx context.Context, catalog Catalog, carried []string) 
 func (t *Topology) beginPlan(ctx context.Context, catalog Catalog, lookups []string) (*planning, error) {
 	env := *t.Env
 	p := &planning{
-		Plan: &Plan{Topology: t, Env: &env, catalog: catalog, openFields: map[string]bool{}}, ctx: ctx,
+		Plan: &Plan{Topology: t, Env: &env, catalog: catalog, openFields: map[string]bool{}, lookupEpoch: &lookup.Epoch{}}, ctx: ctx,
 		planned: map[*declared]*Step{}, upstream: map[*declared][]string{},
 	}
 	if err := p.checkInputs(); err != nil {

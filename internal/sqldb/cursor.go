@@ -193,7 +193,7 @@ func (c *Cursor) scanClickHouse(visit visitor) error {
 			names = append(names, clickhouse.QuoteName(port.Name))
 		}
 		// One thread keeps the order, as long as no parts merge.
-		text = "SELECT " + strings.Join(names, ", ") + " FROM " + r.table + " SETTINGS max_threads = 1"
+		text = "SELECT " + strings.Join(names, ", ") + " FROM " + r.table + " SETTINGS max_threads = 1, final = 1"
 	}
 	exact := slices.DeleteFunc(batch.Sequence(nil, len(ports)), func(i int32) bool {
 		return r.Nanos == batch.CutNanos || r.table == "" && !slices.Contains(c.picked, int(i))
