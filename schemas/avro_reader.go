@@ -89,7 +89,7 @@ func (a *AvroReader) Ports() batch.Schema { return a.layout.Ports() }
 
 // NewDecoder returns a decoder of registry-framed records into some or all of Ports. Other fields are skipped.
 func (a *AvroReader) NewDecoder(r *Registry, ports batch.Schema) Decoder {
-	return &avroDecoder{reader: a, registry: r, ports: ports, compiled: map[int32]*avro.Decoder{}}
+	return &avroDecoder{reader: a, registry: r, ports: ports, compiled: map[int32]*avro.Decoder{}, drift: NewDrift(ports)}
 }
 
 type avroDecoder struct {
@@ -99,7 +99,12 @@ type avroDecoder struct {
 	compiled map[int32]*avro.Decoder
 	lastID   int32
 	last     *avro.Decoder
+	drift    *Drift
+	watched  []*watchedField // among the fields that last leaves unread
 }
+
+// Drift implements Watched.
+func (d *avroDecoder) Drift() *Drift { return d.drift }
 
 func (d *avroDecoder) Decode(ctx context.Context, value []byte, into []*batch.Column) error {
 	if !IsFramed(value) {
@@ -120,10 +125,18 @@ func (d *avroDecoder) Decode(ctx context.Context, value []byte, into []*batch.Co
 		return dropRow(into, row, rowError(batch.CodeDecode,
 			"%d bytes are left after the last field, so the record was not written with schema id %d", len(body)-size, d.lastID))
 	}
+	if d.drift.records++; len(d.watched) > 0 {
+		d.drift.see(d.last.Lacked, d.watched)
+	} else {
+		for _, port := range d.last.Lacked {
+			d.drift.ports[port].missed++
+		}
+	}
 	return nil
 }
 
 func (d *avroDecoder) switchTo(ctx context.Context, id int32) error {
+	known := len(d.compiled)
 	if d.compiled[id] == nil {
 		writer, err := d.registry.writer(ctx, id)
 		if err != nil {
@@ -135,7 +148,13 @@ func (d *avroDecoder) switchTo(ctx context.Context, id int32) error {
 		}
 		d.compiled[id] = layout.Compile(writer, d.ports, d.reader.Zone).With(d.reader.Nanos)
 	}
-	d.lastID, d.last = id, d.compiled[id]
+	d.lastID, d.last, d.watched = id, d.compiled[id], d.watched[:0]
+	// A schema that only drops a field says so plainly, and is no drift.
+	for i := 0; i < len(d.last.Unread) && (len(d.last.Lacked) > 0 || len(d.compiled) > known); i++ {
+		if f := d.drift.field(d.last.Unread[i]); f != nil && len(d.last.Lacked) > 0 {
+			d.watched = append(d.watched, f)
+		}
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package schemas
 
 import (
 	"context"
+	"strings"
 
 	"streamer/internal/batch"
 )
@@ -18,22 +19,23 @@ type JSONDecoder struct {
 	ports  batch.Schema
 	root   *jsonObject
 	// readers, if set, has for each column nil or what reads its values in place of value.
-	readers []func(pos int, c *batch.Column) (end int, err *batch.RowError)
+	readers []valueReader
+	drift   *Drift // or nil
 
 	// Of the record being read:
 	columns []*batch.Column
 	filled  []match // for each column
 	column  int     // whose value is being read
 	unfit   *batch.RowError
+	missing []int // the columns that no key filled
+	watched []*watchedField
 }
+
+type valueReader = func(pos int, c *batch.Column) (end int, err *batch.RowError)
 
 // NewJSONDecoder returns a decoder that converts values to the ports' types. A missing key is NULL.
 func NewJSONDecoder(ports batch.Schema, options TextOptions) *JSONDecoder {
-	d := &JSONDecoder{values: newTextValues(ports, options), ports: ports, root: newJSONObject(""), filled: make([]match, len(ports))}
-	for i, p := range ports {
-		d.root.declare(p.Name, i)
-	}
-	return d
+	return &JSONDecoder{values: newTextValues(ports, options), ports: ports, root: declarePorts(ports), filled: make([]match, len(ports))}
 }
 
 // Decode implements Decoder. The record may be registry-framed.
@@ -48,6 +50,7 @@ func (d *JSONDecoder) Decode(_ context.Context, value []byte, into []*batch.Colu
 // Fill appends a row even for a bad record, with NULL for what cannot be read.
 func (d *JSONDecoder) Fill(record []byte, into []*batch.Column) *batch.RowError {
 	d.data, d.columns, d.depth, d.invalid, d.unfit = record, into, 0, nil, nil
+	d.missing, d.watched = d.missing[:0], d.watched[:0]
 	clear(d.filled)
 	row := nextRow(into)
 	if pos := d.space(0); d.at(pos) != '{' {
@@ -62,6 +65,12 @@ func (d *JSONDecoder) Fill(record []byte, into []*batch.Column) *batch.RowError 
 	for i, filled := range d.filled {
 		if filled == unmatched {
 			d.blame(d.ports[i].Name, appendNull(into[i], &d.ports[i].Type, "it is missing"))
+			d.missing = append(d.missing, i)
+		}
+	}
+	if d.drift != nil {
+		if d.drift.records++; len(d.missing)+len(d.watched) > 0 {
+			d.drift.see(d.missing, d.watched)
 		}
 	}
 	return d.unfit
@@ -93,7 +102,7 @@ func (d *JSONDecoder) object(pos int, o *jsonObject, outer match) int {
 			var name []byte
 			var kept bool
 			name, pos = d.key(pos)
-			if key, kept = o.find(name); kept {
+			if key, kept = o.find(name, d.drift); kept {
 				previous.next = key
 			}
 		}
@@ -120,14 +129,16 @@ func (d *JSONDecoder) member(pos int, o *jsonObject, key *jsonKey, how match) in
 	switch {
 	case key.inner != nil && d.at(pos) == '{':
 		pos = d.object(pos, key.inner, how)
-	case key.inner != nil && key.column < 0 && d.at(pos) != 'n':
+	case key.inner != nil && key.column < 0 && d.at(pos) != 'n' && !strings.Contains(key.name, "."): // "a.b" may stand beside "a.b.c"
 		pos = d.skip(pos)
 		d.blame(o.path+key.name, rowError(batch.CodeConversion, "%s is not an object, but there are ports under it", batch.Quote(d.data[start:pos])))
-	case key.match == unmatched && d.Closed:
+	case d.Closed && key.column < 0 && (key.inner == nil || d.at(pos) != 'n'):
 		d.blame(key.name, rowError(batch.CodeDecode, "the first lines lack it, so it has no port; list the fields under ports"))
 		fallthrough
 	default:
-		pos = d.skip(pos)
+		if pos = d.skip(pos); key.watched != nil && len(key.watched.replaces) > 0 {
+			d.watched = append(d.watched, key.watched)
+		}
 	}
 	if key.column >= 0 && how >= d.filled[key.column] && d.invalid == nil {
 		if c := d.columns[key.column]; d.filled[key.column] != unmatched {
@@ -142,7 +153,10 @@ func (d *JSONDecoder) fill(pos, column int, how match) (end int) {
 	d.filled[column], d.column = how, column
 	var err *batch.RowError
 	if column < len(d.readers) && d.readers[column] != nil {
-		end, err = d.readers[column](pos, d.columns[column])
+		c, t := d.columns[column], &d.ports[column].Type
+		if end, err = d.readers[column](pos, c); err == nil && t.NotNull && c.IsNull(c.Len()-1) {
+			err = rowError(batch.CodeNull, "it is null, but its type is %s", t)
+		}
 	} else {
 		end, err = d.value(pos, d.columns[column], &d.ports[column].Type)
 	}

@@ -37,6 +37,8 @@ type jsonKey struct {
 	column  int    // or -1
 	inner   *jsonObject
 	match   match
+	// watched is set while a key that no port takes may have replaced one.
+	watched *watchedField
 	// next followed this key last time. Records of one topic nearly always keep their order,
 	// so one comparison finds the key.
 	next *jsonKey
@@ -50,16 +52,31 @@ func newJSONKey(name string) *jsonKey {
 	return &jsonKey{name: name, spelled: string(batch.AppendJSONString(nil, []byte(name))) + ":", column: -1}
 }
 
-// declare lets the port a.b be filled by the key "a.b", or by "b" inside "a".
-func (o *jsonObject) declare(name string, column int) {
-	o.declaredKey(name).column = column
-	if outer, rest, nested := strings.Cut(name, "."); nested {
-		key := o.declaredKey(outer)
-		if key.inner == nil {
-			key.inner = newJSONObject(o.path + outer + ".")
+// declarePorts returns a record's outermost level. The port a.b.c is filled by every path of keys that spells it,
+// such as "c" inside "a.b". However it is reached, each level is one object.
+func declarePorts(ports batch.Schema) *jsonObject {
+	root := newJSONObject("")
+	byPath := map[string]*jsonObject{}
+	for column, port := range ports {
+		levels := []*jsonObject{root}
+		for end, char := range []byte(port.Name) {
+			if char != '.' {
+				continue
+			}
+			path := port.Name[:end+1]
+			if byPath[path] == nil {
+				byPath[path] = newJSONObject(path)
+			}
+			for _, outer := range levels {
+				outer.declaredKey(port.Name[len(outer.path):end]).inner = byPath[path]
+			}
+			levels = append(levels, byPath[path])
 		}
-		key.inner.declare(rest, column)
+		for _, outer := range levels {
+			outer.declaredKey(port.Name[len(outer.path):]).column = column
+		}
 	}
+	return root
 }
 
 func (o *jsonObject) declaredKey(name string) *jsonKey {
@@ -73,7 +90,7 @@ func (o *jsonObject) declaredKey(name string) *jsonKey {
 }
 
 // find returns the key with a name, and whether it is one that is kept.
-func (o *jsonObject) find(name []byte) (key *jsonKey, kept bool) {
+func (o *jsonObject) find(name []byte, drift *Drift) (key *jsonKey, kept bool) {
 	if key = o.known[string(name)]; key != nil {
 		return key, true
 	}
@@ -82,7 +99,9 @@ func (o *jsonObject) find(name []byte) (key *jsonKey, kept bool) {
 		key.column, key.inner, key.match = o.declared[i].column, o.declared[i].inner, otherCase
 	}
 	if kept = len(o.known) < maxKnownKeys && len(name) <= maxKnownKeyLen; kept {
-		o.known[key.name] = key
+		if o.known[key.name] = key; key.match == unmatched {
+			key.watched = drift.field(o.path + key.name)
+		}
 	}
 	return key, kept
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"slices"
 
 	"streamer/internal/batch"
 	"streamer/internal/kafka"
@@ -86,16 +85,10 @@ func readConnectSchema(path, dir string) ([]debezium.Field, error) {
 	return wire.Fields, nil
 }
 
-// IsChangeEvent reports whether a value is a Debezium event in JSON.
-func IsChangeEvent(value []byte) bool {
-	keys := schemas.JSONKeys(schemas.ConnectPayload(value))
-	return slices.Contains(keys, "op") && (slices.Contains(keys, "after") || slices.Contains(keys, "before") || slices.Contains(keys, "source"))
-}
-
 // mayBeEvent also takes a JSON object that has a schema or a record key, as a flattened event does.
 func mayBeEvent(value []byte, keyed bool) bool {
 	payload := schemas.ConnectPayload(value)
-	return IsChangeEvent(value) || (keyed || len(payload) < len(bytes.TrimSpace(value))) && len(schemas.JSONKeys(payload)) > 0
+	return schemas.IsChangeEvent(value) || (keyed || len(payload) < len(bytes.TrimSpace(value))) && len(schemas.JSONKeys(payload)) > 0
 }
 
 // betterSample prefers a record with a key, as a truncate has none, and then the later one.

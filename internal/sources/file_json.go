@@ -15,25 +15,25 @@ const maxFoundPorts = 2000
 // jsonLines reads one object a line, or the objects of a document.
 type jsonLines struct {
 	*schemas.Splitter
-	decoder *schemas.JSONDecoder
+	decoder *schemas.JSONRecords
 	// document says that the file is an array of objects, or has objects that span lines.
 	document bool
 }
 
 var documentStart = regexp.MustCompile(`^\s*(\[\s*(\{|\]\s*$)|\{[ \t\r]*\n)`)
 
-func (f *File) newJSONLines(w *textWindow) *jsonLines {
+func (f *File) newJSONLines(w *textWindow, drift *schemas.Drift) *jsonLines {
 	decoder := schemas.NewJSONDecoder(f.ports, f.options)
 	decoder.Verbatim, decoder.Closed = f.cfg.Verbatim, f.findsJSONPorts()
 	splitter := schemas.NewSplitter(schemas.Dialect{LineEnd: w.lineEnd(f.dialect.LineEnd)})
-	return &jsonLines{splitter, decoder, documentStart.Match(w.unread)}
+	return &jsonLines{splitter, schemas.NewJSONRecords(decoder, f.options, drift), documentStart.Match(w.unread)}
 }
 
 func (f *File) findsJSONPorts() bool { return len(f.cfg.Ports) == 0 && !f.cfg.Verbatim }
 
 // planJSON finds ports among the keys of the first objects, if none are declared.
 func (f *File) planJSON(path string, w *textWindow) error {
-	lines := f.newJSONLines(w)
+	lines := f.newJSONLines(w, nil)
 	for text := w.unread; len(text) > 0 && f.findsJSONPorts(); {
 		row, _ := lines.Split(text, true)
 		for _, key := range schemas.JSONKeys(row.Text) {

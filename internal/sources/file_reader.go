@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"streamer/internal/batch"
+	"streamer/schemas"
 )
 
 // FileReader reads a File's rows in order. It belongs to one goroutine.
@@ -24,6 +25,7 @@ type FileReader struct {
 	rows     *batch.Batch
 	raw      [][]byte
 	failures batch.Failures
+	drift    *schemas.Drift // for JSON with declared ports
 }
 
 // A partReader reads one file in its format.
@@ -44,6 +46,9 @@ func (f *File) OpenAfter(ctx context.Context, last batch.Position) (*FileReader,
 		return nil, fmt.Errorf("cannot resume in file number %d of %d", last.Partition+1, len(f.parts))
 	}
 	r := &FileReader{ctx: ctx, file: f, after: last, number: last.Partition, rows: batch.New(f.ports)}
+	if f.format == FormatJSON && len(f.cfg.Ports) > 0 {
+		r.drift = schemas.NewDrift(f.ports)
+	}
 	for _, part := range f.parts[:r.number] {
 		r.read.Add(part.size)
 	}
@@ -58,7 +63,7 @@ func (r *FileReader) openPart() (err error) {
 	if r.file.format == FormatAvro {
 		r.part, err = r.file.newAvroPart(part.path, r.content)
 	} else {
-		r.part, err = r.file.newTextPart(part.path, r.content)
+		r.part, err = r.file.newTextPart(part.path, r.content, r.drift)
 	}
 	if err != nil {
 		r.Close()

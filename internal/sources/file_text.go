@@ -122,14 +122,14 @@ func (f *File) addStringPort(name string) {
 	}
 }
 
-func (f *File) newTextPart(path string, content io.Reader) (partReader, error) {
+func (f *File) newTextPart(path string, content io.Reader, drift *schemas.Drift) (partReader, error) {
 	w, err := f.newWindow(content)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", path, err)
 	}
 	p := &textPart{textWindow: w, overlap: 2 * len(f.dialect.LineEnd)}
 	if f.format == FormatJSON {
-		p.format = f.newJSONLines(w)
+		p.format = f.newJSONLines(w, drift)
 		return p, nil
 	}
 	p.format, p.lines, err = f.newCSVLines(path, w)

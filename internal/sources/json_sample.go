@@ -2,15 +2,17 @@ package sources
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"streamer/internal/batch"
 	"streamer/internal/kafka"
 	"streamer/internal/suggest"
+	"streamer/schemas"
 )
 
 const sampledRecords = 100
@@ -22,17 +24,37 @@ func (s *Source) DoubtfulPorts(ctx context.Context, client *kafka.Client) (doubt
 		return nil
 	}
 	values, _ := client.Newest(ctx, s.Topic, sampledRecords)
-	fields := map[string]json.RawMessage{}
-	for _, value := range values {
-		_ = json.Unmarshal(value, &fields) // a bad record adds none
+	ports := slices.Concat(s.format.ports, s.Undecoded)
+	found, spare := map[string]bool{}, map[string]bool{}
+	var visit func(prefix string, object gjson.Result)
+	visit = func(prefix string, object gjson.Result) {
+		for key, value := range object.ForEach {
+			path, taken, holds := prefix+key.Str, false, false
+			for _, port := range ports {
+				if Fills(path, port) {
+					under := len(port.Name) > len(path) && value.IsObject()
+					taken, holds, found[port.Name] = true, holds || under, found[port.Name] || !under
+				}
+			}
+			if holds {
+				visit(path+".", value)
+			} else if !taken {
+				spare[path] = true
+			}
+		}
 	}
-	names := slices.Sorted(maps.Keys(fields))
-	spare := slices.DeleteFunc(slices.Clone(names), func(field string) bool {
-		return slices.ContainsFunc(s.format.ports, func(port batch.Port) bool { return Fills(field, port) })
-	})
+	for _, value := range values {
+		if value = schemas.Unframed(value); schemas.OpensEnvelopes(ports) {
+			_, value = schemas.Envelope(value)
+		}
+		if len(schemas.JSONKeys(value)) > 0 {
+			visit("", gjson.ParseBytes(value))
+		}
+	}
 	for _, port := range s.format.ports {
-		if len(spare) > 0 && !slices.ContainsFunc(names, func(field string) bool { return Fills(field, port) }) {
-			doubts = append(doubts, fmt.Sprintf("the newest records of %s have no field %q%s", s.Topic, port.Name, suggest.Hint(port.Name, spare)))
+		if len(spare) > 0 && !found[port.Name] {
+			hint := suggest.Hint(port.Name, slices.Sorted(maps.Keys(spare)))
+			doubts = append(doubts, fmt.Sprintf("the newest records of %s have no field %q%s", s.Topic, port.Name, hint))
 		}
 	}
 	return doubts

@@ -43,7 +43,9 @@ func (s *Source) planRecords(ctx context.Context, cfg *Config, env Env) (err err
 		err = cfg.Format.Errorf("format: %s needs ports, such as ports: {id: bigint, name: string}", format)
 	case format == FormatJSON:
 		s.format.isJSON = true
-		s.format.newDecoder = func() schemas.Decoder { return schemas.NewJSONDecoder(s.format.ports, s.format.text) }
+		s.format.newDecoder = func() schemas.Decoder {
+			return schemas.NewJSONRecords(schemas.NewJSONDecoder(s.format.ports, s.format.text), s.format.text, schemas.NewDrift(s.format.ports))
+		}
 	default:
 		err = s.planCSV(cfg)
 	}

@@ -56,30 +56,39 @@ type detail struct {
 	symbols  []string        // an enum's symbols as the reader has them; empty for one that it lacks
 	programs [][]instruction // a union's branches, or the one program of items or a default
 	data     []byte          // a default
+	tag      string          // that JSON names its branch by
 	failure  *batch.RowError
 }
 
 // Compile returns the decoder of a writer's data into the given ports, which are some or all of l.Ports().
 // The zone is that of local timestamps; nil is UTC.
 func (l *Layout) Compile(writer *Schema, ports batch.Schema, zone *time.Location) *Decoder {
-	c := compiler{anySymbol: l.anySymbol, columns: map[string]int32{}}
+	c := compiler{open: l.open, columns: map[string]int32{}}
 	for i, p := range ports {
 		c.columns[p.Name] = int32(i)
 	}
-	return &Decoder{program: c.value(nil, writer, place{shape: l.root}), zone: batch.NewZone(zone), scalars: map[*Schema]*scalarReader{}}
+	program := c.value(nil, writer, place{shape: l.root})
+	slices.Sort(c.lacked)
+	return &Decoder{
+		Lacked: slices.Compact(c.lacked), Unread: c.unread,
+		program: program, zone: batch.NewZone(zone), scalars: map[*Schema]*scalarReader{},
+	}
 }
 
 type compiler struct {
-	anySymbol bool
-	columns   map[string]int32
+	open    bool
+	columns map[string]int32
+	lacked  []int
+	unread  []string
 }
 
 // A place is where in the reader a value goes.
 type place struct {
 	*shape
 	path     string
-	optional bool // a record around it may be NULL
-	inItems  bool // the column is the only one of an inner program
+	optional bool      // a record around it may be NULL
+	beside   []*Schema // the branches of the writer's union that the value is one of
+	inItems  bool      // the column is the only one of an inner program
 }
 
 func (p place) field(s *slot) place {
@@ -115,8 +124,14 @@ func (c *compiler) value(program []instruction, writer *Schema, at place) []inst
 		return appendNulls(program, columns)
 	case writer.kind == kindNull:
 		in.fail(batch.CodeNull, "it is null, which the reader's schema does not allow")
+	case writer.kind == kindRecord && !c.takesRecord(writer, at):
+		if at.path == "" {
+			in.port = ""
+		}
+		in.fail(batch.CodeDecode, "it is a %s, where the reader has %s; if they are the same thing, list %q under the reader's \"aliases\", "+
+			"and to read both, make the reader a union", writer, at.schema, shortName(writer.name))
 	case at.form == asJSON:
-		in.op = opJSON
+		in.op, in.tag = opJSON, tagAt(writer, at)
 	case at.form == asFields && writer.kind == kindRecord:
 		return c.record(program, in, at)
 	case at.form == asItems && writer.kind == at.schema.kind:
@@ -125,13 +140,39 @@ func (c *compiler) value(program []instruction, writer *Schema, at place) []inst
 	case at.form == asScalar && writer.isScalar() && readable(writer.seenAs(at.schema).scalarType(), at.scalar):
 		in.writer = writer.seenAs(at.schema)
 		in.scalar(at.scalar)
-		if writer.kind == kindEnum && at.schema.kind == kindEnum && !c.anySymbol {
+		if writer.kind == kindEnum && at.schema.kind == kindEnum && !c.open {
 			in.symbols = resolveSymbols(writer, at.schema)
 		}
 	default:
 		in.fail(batch.CodeDecode, "it was written as %s, which cannot be read as %s", writer, at.schema)
 	}
 	return append(program, in)
+}
+
+// takesRecord reports whether a writer's record has a name that the reader knows at a place where it has records.
+// Where the writer's union has the reader's very record, that is the only one.
+func (c *compiler) takesRecord(writer *Schema, at place) bool {
+	switch at.schema.kind {
+	case kindRecord:
+		isReaders := func(s *Schema) bool { return s.name == at.schema.name }
+		return slices.Contains(at.names, shortName(writer.name)) &&
+			(isReaders(writer) || shortName(writer.name) != shortName(at.schema.name) || !slices.ContainsFunc(at.beside, isReaders))
+	case kindUnion:
+		return c.open || at.schema.branchFor(writer) != nil
+	}
+	return true
+}
+
+// tagAt returns the tag of a writer's value that is read as JSON. A record has the reader's name for it.
+func tagAt(writer *Schema, at place) string {
+	if at.schema.kind != kindUnion {
+		return ""
+	}
+	others := slices.Concat(at.schema.branches, at.beside)
+	if branch := at.schema.branchFor(writer); writer.kind == kindRecord && branch != nil && writer.tag(at.beside) != writer.name {
+		return branch.tag(slices.DeleteFunc(others, func(s *Schema) bool { return s == writer }))
+	}
+	return writer.tag(others)
 }
 
 func readable(written, port batch.Type) bool {
@@ -161,6 +202,7 @@ func nullTag(s *Schema) (tag byte, ok bool) {
 }
 
 func (c *compiler) union(in instruction, at place) instruction {
+	at.beside = in.writer.branches
 	for _, branch := range in.writer.branches {
 		in.programs = append(in.programs, c.value(nil, branch, at))
 	}
@@ -182,7 +224,8 @@ func (c *compiler) record(program []instruction, in instruction, at place) []ins
 		return append(program, in)
 	}
 	for i, f := range in.writer.fields {
-		if paired[i] == nil {
+		if paired[i] == nil || len(c.wanted(at.field(paired[i]))) == 0 {
+			c.unread = append(c.unread, join(at.path, f.name))
 			program = append(program, skipping(f.schema, join(at.path, f.name)))
 		} else {
 			program = c.value(program, f.schema, at.field(paired[i]))
@@ -198,6 +241,9 @@ func (c *compiler) record(program []instruction, in instruction, at place) []ins
 func (c *compiler) missing(program []instruction, s *slot, at place) []instruction {
 	columns := c.wanted(at)
 	in := instruction{op: opDefault, detail: &detail{port: at.path}}
+	for _, column := range columns {
+		c.lacked = append(c.lacked, int(column))
+	}
 	switch {
 	case len(columns) == 0:
 		return program

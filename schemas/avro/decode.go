@@ -37,6 +37,10 @@ func overflow(format string, args ...any) *batch.RowError {
 
 // Decoder reads the data of one writer's schema into columns. It serves one goroutine.
 type Decoder struct {
+	// Lacked has the columns that the writer has no field for, in order, and Unread the fields that no column takes.
+	Lacked []int
+	Unread []string
+
 	program []instruction
 	zone    *batch.Zone
 	values  int    // counted against the limit
@@ -272,7 +276,7 @@ func (d *Decoder) step(in *instruction, n int64, data []byte, pos int, columns [
 	case opJSON:
 		c := columns[in.column]
 		w := walker{Decoder: d, data: data, pos: pos, out: c.Data, writes: true}
-		err := w.value(in.writer, 0)
+		err := w.tagged(in.writer, in.tag, 0)
 		if start := len(c.Data); err == nil {
 			c.Data = w.out
 			c.EndBytes(start)

@@ -16,8 +16,8 @@ const valuePort = "value"
 // Layout says which ports a reader's schema has, and how values reach them.
 type Layout struct {
 	root *shape
-	// anySymbol lets enum symbols through that the reader does not list.
-	anySymbol bool
+	// open lets enum symbols and union branches through that the reader does not list.
+	open bool
 }
 
 type form uint8
@@ -38,7 +38,8 @@ type shape struct {
 	scalar   batch.Type
 	items    *shape
 	slots    []*slot
-	version  string // for messages
+	names    []string // that a writer's record may have
+	version  string   // for messages
 }
 
 // A slot is a field of a record that became ports.
@@ -79,7 +80,9 @@ type shaper struct {
 func (h *shaper) shape(s *Schema, path string, inItems bool) (*shape, error) {
 	out := &shape{declared: s, version: h.version}
 	out.schema, out.nullable = s.optional()
-	s = out.schema
+	if s = out.schema; s.kind == kindRecord {
+		out.names = s.names()
+	}
 	var err error
 	switch {
 	case s.kind == kindUnion, s.kind == kindRecord && (inItems || slices.Contains(h.open, s)):

@@ -107,16 +107,39 @@ func spelledAs(t batch.Type, scalar any) bool {
 	return t.Kind > batch.Double
 }
 
-// union takes the first branch that fits.
-func (n *natives) union(s *Schema, tree any, from spelling, depth int) (any, *batch.RowError) {
+// union takes the branch that a value names, and else the first that fits, unless that would be a guess.
+func (n *natives) union(s *Schema, tree any, from spelling, depth int) (chosen any, _ *batch.RowError) {
+	members, _ := tree.(map[string]any)
 	for i, branch := range s.branches {
-		if native, err := n.of(branch, tree, from, depth); err == nil {
-			return n.names.branch(s, i, native), nil
-		} else if _, optional := nullTag(s); optional && tree != nil && branch.kind != kindNull {
+		if key := branch.tagKey(); from == inPort && s.tags[i] != "" && members[key] == s.tags[i] {
+			if tree = members[valueKey]; branch.kind == kindRecord {
+				untagged := maps.Clone(members)
+				delete(untagged, key)
+				tree = untagged
+			}
+			native, err := n.of(branch, tree, from, depth)
+			return n.names.branch(s, i, native), err
+		}
+	}
+	var first *Schema
+	for i, branch := range s.branches {
+		if first != nil && (from == inSchema || branch.kind != first.kind || s.tags[i] == "") {
+			continue
+		}
+		native, err := n.of(branch, tree, from, depth)
+		switch _, optional := nullTag(s); {
+		case err == nil && first != nil:
+			return nil, unfit("the value fits both the %s and the %s; name one, as in {%q: %q, …}", first, branch, branch.tagKey(), s.tags[i])
+		case err == nil:
+			first, chosen = branch, n.names.branch(s, i, native)
+		case optional && tree != nil && branch.kind != kindNull:
 			return nil, err
 		}
 	}
-	return nil, notOfType(s, tree)
+	if first == nil {
+		return nil, notOfType(s, tree)
+	}
+	return chosen, nil
 }
 
 func (n *natives) array(s *Schema, items []any, from spelling, depth int) (_ any, err *batch.RowError) {

@@ -14,6 +14,7 @@ const (
 	MaxDepth = 200
 	// MaxSchemaBytes is the size of the largest schema.
 	MaxSchemaBytes = 8 << 20
+	maxBranches    = 2000
 )
 
 // Parse reads a schema. The references are schemas whose named types it may use, each after those that it needs.
@@ -135,6 +136,10 @@ func (p *parser) union(branches []any, namespace string, depth int) (*Schema, er
 		}
 		s.branches = append(s.branches, branch)
 	}
+	if len(s.branches) > maxBranches {
+		return nil, fmt.Errorf("a union has more than the limit of %d branches", maxBranches)
+	}
+	s.tagBranches()
 	return s, nil
 }
 
@@ -193,6 +198,7 @@ func (p *parser) record(o object, namespace string, depth int) (*Schema, error) 
 	if err := p.define(s, o, namespace); err != nil {
 		return nil, err
 	}
+	s.aliases, _ = o.texts("aliases")
 	namespace = s.name[:max(0, strings.LastIndexByte(s.name, '.'))]
 	list, ok := o["fields"].([]any)
 	if !ok {

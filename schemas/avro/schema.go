@@ -38,13 +38,15 @@ const (
 // Schema is a parsed Avro schema. A recursive type is a cycle of pointers.
 type Schema struct {
 	kind     kind
-	name     string // the full name of a record, enum or fixed
+	name     string   // the full name of a record, enum or fixed
+	aliases  []string // of a record
 	fields   []*field
 	symbols  []string
 	fallback string  // an enum's default symbol
 	items    *Schema // of an array or map
 	branches []*Schema
-	size     int // of a fixed
+	tags     []string // for each branch
+	size     int      // of a fixed
 
 	meaning
 	connect connectNotes

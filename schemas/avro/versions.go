@@ -28,7 +28,7 @@ func LayoutOfVersions(versions []Version) (*Layout, error) {
 			return nil, err
 		}
 	}
-	return checked(&Layout{root: root, anySymbol: true})
+	return checked(&Layout{root: root, open: true})
 }
 
 // widen changes s to hold what an older version has in its place.
@@ -47,6 +47,9 @@ func (s *shape) widen(older *shape, path string) error {
 			return nil
 		}
 	case s.form != older.form || s.schema.kind != older.schema.kind:
+	case s.schema.kind == kindRecord && !s.adoptNames(older):
+		return fmt.Errorf("%s has the %s where %s has the %s; records match by name, so list the older name under the newest's \"aliases\" "+
+			"if they are the same thing, and else read them apart, or as a union", older.version, older.schema, s.version, s.schema)
 	case s.form == asItems:
 		return s.items.widen(older.items, path)
 	case s.form == asFields:
@@ -56,6 +59,15 @@ func (s *shape) widen(older *shape, path string) error {
 	}
 	return fmt.Errorf("field %q is %s in %s but %s in %s, and no type holds both",
 		portName(path), older.schema, older.version, s.schema, s.version)
+}
+
+// adoptNames reports whether an older record is the same thing, and if so answers to its names too.
+func (s *shape) adoptNames(older *shape) bool {
+	same := slices.Contains(s.names, shortName(older.schema.name))
+	if same {
+		s.names = slices.Compact(slices.Sorted(slices.Values(append(s.names, older.names...))))
+	}
+	return same
 }
 
 func (s *shape) widenFields(older *shape, path string) error {

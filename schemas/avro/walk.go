@@ -110,21 +110,10 @@ func (w *walker) value(s *Schema, depth int) *batch.RowError {
 		if err != nil || uint64(n) >= uint64(len(s.branches)) {
 			return errBranch
 		}
-		return w.value(s.branches[n], depth)
+		return w.tagged(s.branches[n], s.tags[n], depth)
 	case kindRecord:
-		if err := w.count(len(s.fields)); err != nil {
-			return err
-		}
 		w.put('{')
-		for _, f := range s.fields {
-			w.putKey([]byte(f.name))
-			if err := w.value(f.schema, depth+1); err != nil {
-				return err
-			}
-			w.put(',')
-		}
-		w.closeWith('}')
-		return nil
+		return w.fields(s, depth)
 	case kindArray:
 		return w.collection(s, '[', ']', depth)
 	case kindMap:
@@ -143,6 +132,38 @@ func (w *walker) value(s *Schema, depth int) *batch.RowError {
 		_, err = w.take(int64(s.width()))
 	}
 	return err
+}
+
+// tagged is value for a union's branch, which JSON names if it has a tag.
+func (w *walker) tagged(s *Schema, tag string, depth int) *batch.RowError {
+	if tag == "" || !w.writes || depth > MaxDepth {
+		return w.value(s, depth)
+	}
+	w.put('{')
+	w.putKey([]byte(s.tagKey()))
+	if w.out = append(batch.AppendJSONString(w.out, []byte(tag)), ','); s.kind == kindRecord {
+		return w.fields(s, depth)
+	}
+	w.putKey([]byte(valueKey))
+	err := w.value(s, depth)
+	w.put('}')
+	return err
+}
+
+// fields ends a record's object.
+func (w *walker) fields(s *Schema, depth int) *batch.RowError {
+	if err := w.count(len(s.fields)); err != nil {
+		return err
+	}
+	for _, f := range s.fields {
+		w.putKey([]byte(f.name))
+		if err := w.value(f.schema, depth+1); err != nil {
+			return err
+		}
+		w.put(',')
+	}
+	w.closeWith('}')
+	return nil
 }
 
 func (w *walker) collection(s *Schema, opening, closing byte, depth int) *batch.RowError {

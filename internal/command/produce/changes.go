@@ -21,7 +21,7 @@ func planChanges(options Options) *input {
 		return nil
 	}
 	defer lines.Close()
-	if _, _, err := lines.Read(); err != nil || !sources.IsChangeEvent(lines.Raw(0)) {
+	if _, _, err := lines.Read(); err != nil || !schemas.IsChangeEvent(lines.Raw(0)) {
 		return nil
 	}
 	in := &input{file: file, verbatim: true}

@@ -56,9 +56,28 @@ func (c *column) typed() (typ batch.Type, note string) {
 	}
 	parsed := batch.NewColumn(typ)
 	if slices.ContainsFunc(c.values, func(value string) bool { return parsed.AppendParsed([]byte(value), nil) != nil }) && typ.Kind != batch.String {
+		if typ.Kind == batch.Timestamp {
+			return batch.Of(batch.String), "has digits past the microsecond; to make it a timestamp, add nanoseconds: cut at the top"
+		}
 		return batch.Of(batch.String), "some values do not fit " + typ.String()
 	}
 	return typ, ""
+}
+
+// epochNote says how to read numbers that would all be times of this century in one unit.
+func (c *column) epochNote(port string) string {
+	var unit batch.TimeUnit
+	for _, value := range c.values {
+		likely, at, ok := batch.LikelyUnit([]byte(value))
+		if !ok || likely == batch.UnitDays || unit != batch.NoUnit && likely != unit || at.Year() < 2000 || at.Year() >= 2100 {
+			return ""
+		}
+		unit = likely
+	}
+	if unit == batch.NoUnit {
+		return ""
+	}
+	return "if it is a time, make it a timestamp, and give the source " + batch.UnitSetting(port, unit)
 }
 
 // shortestCode is the fewest digits of what may be a postal code or an account number.

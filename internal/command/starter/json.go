@@ -27,7 +27,7 @@ func isObject(value []byte) bool {
 func (d *Draft) fromJSON(ctx context.Context, values [][]byte) error {
 	values = slices.DeleteFunc(values, func(value []byte) bool { return !isObject(value) })
 	d.Format = sources.FormatJSON
-	if mostly(values, sources.IsChangeEvent) {
+	if mostly(values, schemas.IsChangeEvent) {
 		d.Format = sources.FormatDebezium
 		if fields, err := schemas.ConnectFields(ctx, values[len(values)-1], nil); err == nil && d.fromEventSchema(fields) {
 			return nil
@@ -37,23 +37,48 @@ func (d *Draft) fromJSON(ctx context.Context, values [][]byte) error {
 			"A timestamp that is a number also needs its unit, as in encodings: {born: micros}.")
 	}
 	var root field
+	described := payloadSchemas{seen: map[string]bool{}}
 	for _, value := range values {
-		record := gjson.ParseBytes(schemas.Unframed(value))
-		payload := gjson.ParseBytes(schemas.ConnectPayload(schemas.Unframed(value)))
-		switch {
+		switch schema, payload := schemas.Envelope(schemas.Unframed(value)); {
 		case d.Format == sources.FormatDebezium:
-			root.see(payload.Get("after"), 0)
-		case record.Get("schema").IsObject() && record.Get("payload").IsObject():
-			root.objects = true
-			root.child("payload").see(record.Get("payload"), 0)
-		default:
-			root.see(record, 0)
+			root.see(gjson.GetBytes(payload, "after"), 0)
+		case !gjson.ParseBytes(payload).IsObject():
+			root.see(gjson.ParseBytes(schemas.Unframed(value)), 0)
+		case !described.see(schema):
+			root.see(gjson.ParseBytes(payload), 0)
 		}
 	}
-	if d.Ports = root.appendChildren(nil, ""); len(d.Ports) == 0 || len(d.Ports) > maxPorts {
+	if d.Ports = root.appendChildren(described.ports, ""); len(d.Ports) == 0 || len(d.Ports) > maxPorts {
 		return refuse("the sampled records have no fields, or more than %d; write the source's ports by hand", maxPorts)
 	}
 	return nil
+}
+
+// payloadSchemas is the ports that the schemas in Kafka Connect's envelopes give.
+type payloadSchemas struct {
+	seen  map[string]bool // whether it has fields
+	ports []Port
+}
+
+// see reports whether a schema gives its payload's ports.
+func (p *payloadSchemas) see(schema []byte) bool {
+	if gives, seen := p.seen[string(schema)]; seen || schema == nil {
+		return gives
+	}
+	fields, _ := schemas.PayloadFields(schema)
+	for _, field := range fields {
+		typ, err := field.Type()
+		i := slices.IndexFunc(p.ports, func(port Port) bool { return strings.EqualFold(port.Name, field.Name) })
+		if i < 0 {
+			i, p.ports = len(p.ports), append(p.ports, Port{Port: batch.Port{Name: field.Name}})
+		}
+		var fits bool
+		if p.ports[i].Type, fits = batch.Common(p.ports[i].Type, typ); !fits || err != nil {
+			p.ports[i].Type, p.ports[i].Note = batch.Of(batch.String), "no other type holds it"
+		}
+	}
+	p.seen[string(schema)] = len(fields) > 0
+	return len(fields) > 0
 }
 
 // field is what the sample has shown under one key.
@@ -124,7 +149,9 @@ func (f *field) appendPorts(ports []Port, prefix string) []Port {
 		return ports // the key "a.b", and "b" inside "a", fill one port
 	}
 	port := Port{Port: batch.Port{Name: prefix + f.name}}
-	port.Type, port.Note = f.typed()
+	if port.Type, port.Note = f.typed(); port.Note == "" {
+		port.Note = f.numbers.epochNote(port.Name)
+	}
 	return append(ports, port)
 }
 

@@ -48,7 +48,13 @@ func TestDraftsRun(t *testing.T) {
 		"plain text":       {[]string{"hello", "world"}, "SELECT max(column_1) FROM TABLE", "world"},
 		"one bad record":   {[]string{`{"id":1}`, `{"id":`, `{"id":2}`}, "SELECT sum(id) FROM TABLE", "3"},
 		"framed json":      {[]string{"\x00\x00\x00\x00\x01" + `{"id":1}`}, "SELECT id FROM TABLE", "1"},
-		"connect envelope": {[]string{connect}, "SELECT `payload.id` FROM TABLE", "7"},
+		"connect envelope": {[]string{connect}, "SELECT id FROM TABLE", "7"},
+		"connect types": {[]string{`{"schema":{"type":"struct","fields":[` +
+			`{"field":"price","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}},` +
+			`{"field":"at","type":"int64","name":"org.apache.kafka.connect.data.Timestamp"}]},"payload":{"price":"BAg=","at":1000}}`},
+			"SELECT price, toUnixTimestamp(at) FROM TABLE", "10.32\t1"},
+		"dotted object": {[]string{`{"k8s.pod":{"name":"web","a.b":{"c":1}}}`}, "SELECT `k8s.pod.name`, `k8s.pod.a.b.c` FROM TABLE", "web\t1"},
+		"nanoseconds":   {[]string{`{"at":"2025-01-01T00:00:00.123456789Z"}`}, "SELECT at FROM TABLE", "2025-01-01T00:00:00.123456789Z"},
 		"hostile keys": {[]string{`{"a\n  b: 1":1,"${HOME}":2,"x` + "`" + `'\"":3,"é":4,"null":5,"<<":6}`},
 			"SELECT * FROM TABLE", "1\t2\t3\t4\t5\t6"},
 		"dotted and inner": {[]string{`{"a.b":1}`, `{"a":{"b":2}}`}, "SELECT sum(`a.b`) FROM TABLE", "3"},
@@ -60,6 +66,16 @@ func TestDraftsRun(t *testing.T) {
 			topic.Send(c.values...)
 			runs(f, topic, c.query, c.want)
 		})
+	}
+}
+
+func TestNumbersThatMayBeTimesGetTheirSetting(t *testing.T) {
+	f, topic := newTopic(t)
+	topic.Send(`{"at":1735689600,"n":20000}`)
+	d, err := draft(f, topic)
+	f.Must(err)
+	if !strings.HasSuffix(d.Ports[0].Note, "encodings: {at: seconds}") || d.Ports[1].Note != "" {
+		t.Errorf("got %v", d.Ports)
 	}
 }
 
