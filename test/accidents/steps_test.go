@@ -61,14 +61,14 @@ func kindsNamed(list string) ([]kind, error) {
 	return kinds, nil
 }
 
-// play deploys a feed, takes four to six random steps, and runs it once more.
+// play deploys a feed, takes three to six random steps, and runs it once more.
 func (o *operator) play(kinds []kind) {
 	o.random = rand.New(rand.NewPCG(o.seed, 0))
 	var lots, steps []kind
 	for _, k := range kinds {
 		lots = append(lots, slices.Repeat([]kind{k}, k.weight)...)
 	}
-	for range 4 + o.random.IntN(3) {
+	for range 3 + o.random.IntN(4) {
 		steps = append(steps, lots[o.random.IntN(len(lots))])
 	}
 	// Two runs in a row show no more than one.

@@ -29,9 +29,8 @@ func storageOf(table string) string {
 // look reads all tables at once. The table anchor is there because merge fails if it finds none.
 func (s *site) look() contents {
 	found := contents{}
-	sums := s.query(`SELECT _table, shop, sum(weight) FROM merge('^(anchor|` + strings.Join(allTables, "|") + `)$')
-		GROUP BY ALL SETTINGS max_threads = 1`)
-	for line := range strings.Lines(sums) {
+	rows := s.query("SELECT _table, shop, weight FROM merge('^(anchor|" + strings.Join(allTables, "|") + ")$') SETTINGS max_threads = 1")
+	for line := range strings.Lines(rows) {
 		var at cell
 		var digits []byte
 		_, err := fmt.Sscan(line, &at.table, &at.shop, &digits)
@@ -39,7 +38,7 @@ func (s *site) look() contents {
 		slices.Reverse(digits)
 		for round, digit := range digits {
 			if at.round = round; digit != '0' {
-				found[at] = int(digit - '0')
+				found[at] += int(digit - '0')
 			}
 		}
 	}
