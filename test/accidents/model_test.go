@@ -128,7 +128,7 @@ func (m *model) rebuild(d definition, lossAccepted bool) {
 		f := r.fateUnder(d, r.progress == read)
 		if r.gone {
 			m.writeOff(r)
-			r.letter.least = 0
+			r.meet(fate{}, nil, false)
 		} else if r.progress == unread {
 			r.meet(f, allTables, true)
 			r.progress = unsure // a rebuild may stop where the feed stands
@@ -136,9 +136,7 @@ func (m *model) rebuild(d definition, lossAccepted bool) {
 			r.meet(f, d.tables(), true)
 		}
 		for _, table := range d.tables() {
-			if delete(r.inherited, table); r.gone {
-				r.want[table] = r.want[table].or(never)
-			}
+			delete(r.inherited, table)
 		}
 		if !lossAccepted && (f.letter == once || r.gone && f.row == once) {
 			m.mustStay(r, d)

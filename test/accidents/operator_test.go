@@ -54,7 +54,8 @@ func (o *operator) perform(c command, advised bool) {
 		o.t.Fatal("the advice leads in a circle")
 	}
 	o.refusals = append(o.refusals, refusal)
-	ways, needed := waysOut(c, output), advised || c.verb == "run"
+	ways := slices.DeleteFunc(waysOut(c, output), func(w way) bool { return w.undo && o.files == o.deployed })
+	needed := advised || c.verb == "run"
 	if len(ways) == 0 && needed {
 		o.t.Fatal("the refusal names no way out")
 	}
