@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // results must not depend on whether the machine has a zone database
+	"unicode/utf8"
 
 	"streamer/internal/connect"
 	"streamer/internal/expr"
@@ -180,7 +181,12 @@ func validTopic(name string) bool {
 	return topicPattern.MatchString(name) && name != "." && name != ".."
 }
 
-var namePattern = regexp.MustCompile(`^[\pL_][\pL\pN_-]{0,127}$`)
+// A count in the pattern would take 5 MB and 10 ms to compile, at every start.
+var namePattern = regexp.MustCompile(`^[\pL_][\pL\pN_-]*$`)
+
+func isName(text string) bool {
+	return namePattern.MatchString(text) && utf8.RuneCountInString(text) <= 128
+}
 
 // checkNames refuses names that links and expressions could not spell or tell apart.
 func checkNames(kind string, names []spec.Text) error {
@@ -194,7 +200,7 @@ func checkNames(kind string, names []spec.Text) error {
 				where += " of " + first.File
 			}
 			problems = append(problems, name.Errorf("there is already a %s named %q, on %s", kind, name.Value, where))
-		} else if seen[folded] = name.Pos; !namePattern.MatchString(name.Value) {
+		} else if seen[folded] = name.Pos; !isName(name.Value) {
 			problems = append(problems,
 				name.Errorf(`%q cannot name a %s; use up to 128 letters, digits, "_" and "-", starting with a letter`, name.Value, kind))
 		}

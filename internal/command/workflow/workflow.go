@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"streamer/internal/spec"
 	"streamer/internal/suggest"
@@ -40,7 +41,11 @@ type constraint struct {
 
 var constraintKinds = map[string][]State{"success": {Succeeded}, "failure": {Failed}, "completion": {Succeeded, Failed}}
 
-var namePattern = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,49}$`)
+var namePattern = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)
+
+func isName(text string) bool {
+	return namePattern.MatchString(text) && utf8.RuneCountInString(text) <= 50
+}
 
 const nameRule = `a name is up to 50 letters, digits, "_", "." and "-"`
 
@@ -98,10 +103,10 @@ func (w *Workflow) declare() error {
 			problems = append(problems, at.Errorf(format, args...))
 		}
 	}
-	require(namePattern.MatchString(w.Name), w.doc.Name.Pos, nameRule)
+	require(isName(w.Name), w.doc.Name.Pos, nameRule)
 	for i := range w.doc.Tasks {
 		t := &task{taskConfig: &w.doc.Tasks[i]}
-		require(namePattern.MatchString(t.Name.Value), t.Name.Pos, nameRule)
+		require(isName(t.Name.Value), t.Name.Pos, nameRule)
 		require(w.task(t.Name.Value) == nil, t.Name.Pos, "there is already a task named %q", t.Name.Value)
 		require(0 <= t.Retries.Value && t.Retries.Value <= maxRetries, t.Retries.Pos, "retries is from 0 to %d", maxRetries)
 		require(!t.Timeout.Set() || t.Timeout.Value > 0, t.Timeout.Pos, "timeout is more than 0; leave it out for no limit")
