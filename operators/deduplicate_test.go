@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"streamer/internal/batch"
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/operators"
 	"streamer/state"
 )
@@ -27,7 +27,7 @@ func TestDeduplicateAgainstModel(t *testing.T) {
 				kept[k], want = append(kept[k], at), append(want, fmt.Sprint(id))
 			}
 		}
-		c.each(t, func(t *testing.T, r *engine.Results) {
+		c.each(t, func(t *testing.T, r *preview.Results) {
 			sameLines(t, valuesOf(r.Rows["it"], "id"), want...)
 			if filtered := r.Counts["it"][operators.Filtered]; int(filtered) != 400-len(want) {
 				t.Errorf("%d rows counted as filtered, want %d", filtered, 400-len(want))
@@ -38,11 +38,11 @@ func TestDeduplicateAgainstModel(t *testing.T) {
 
 func TestDeduplicateRejectsWhatItCannotPlace(t *testing.T) {
 	rows := [][]string{{`{"id":0,"k":1,"at":"2026-01-01T00:01:00Z"}`, `{"id":1,"k":2,"at":"2026-01-01T00:00:00Z"}`, `{"id":2,"k":3}`}}
-	trial{timedTopic, []string{"{name: it, deduplicate: {key: [k], within: 1s}}"}, rows}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{timedTopic, []string{"{name: it, deduplicate: {key: [k], within: 1s}}"}, rows}.each(t, func(t *testing.T, r *preview.Results) {
 		sameLines(t, valuesOf(r.Rows["it"], "id"), "0")
 		sameLines(t, rejectedOf(r), "1 late", "2 null")
 	})
-	trial{timedTopic, []string{"{name: it, deduplicate: {}}"}, [][]string{rows[0], rows[0]}}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{timedTopic, []string{"{name: it, deduplicate: {}}"}, [][]string{rows[0], rows[0]}}.each(t, func(t *testing.T, r *preview.Results) {
 		sameLines(t, valuesOf(r.Rows["it"], "id"), "0", "1", "2")
 	})
 }

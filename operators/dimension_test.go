@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"streamer/internal/batch"
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/operators"
 	"streamer/state"
 )
@@ -118,7 +118,7 @@ func TestDimensionAgainstModel(t *testing.T) {
 		}
 	}
 	steps := []string{`{name: flag, update_strategy: "IIF(ISNULL(city), DD_DELETE, DD_UPDATE)"}`, "{name: it, dimension: {" + memberFields + "}}"}
-	trial{memberTopic, steps, [][]string{rows}}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{memberTopic, steps, [][]string{rows}}.each(t, func(t *testing.T, r *preview.Results) {
 		sameLines(t, valuesOf(r.Rows["it.table"], "sk", "k", "city", "name", "born", "valid_from", "valid_to", "is_current", "version"),
 			model.table()...)
 		sameOrder(t, valuesOf(r.Rows["it"], "k", "sk"), passed...)
@@ -168,7 +168,7 @@ func TestDimensionRules(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			step := "{name: it, dimension: {table: d, " + c.fields + "}}"
-			trial{memberTopic + c.source, []string{step}, [][]string{c.rows}}.each(t, func(t *testing.T, r *engine.Results) {
+			trial{memberTopic + c.source, []string{step}, [][]string{c.rows}}.each(t, func(t *testing.T, r *preview.Results) {
 				sameLines(t, valuesOf(r.Rows["it.table"], c.columns...), c.want...)
 				sameLines(t, rejectedOf(r), c.rejected...)
 			}, "it.table")
@@ -179,7 +179,7 @@ func TestDimensionRules(t *testing.T) {
 func TestDimensionKeepsTheLastInSourceOrder(t *testing.T) {
 	// Of two partitions' rows with one record time, the higher partition's is the later.
 	rows := [][]string{{`{"k":1,"city":"a"}`, `{"k":1,"city":"b"}`}, {`{"k":1,"city":"c"}`}, {`{"k":1,"city":"a"}`}}
-	trial{memberTopic, []string{"{name: it, dimension: {table: d, key: [k], surrogate: sk}}"}, rows}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{memberTopic, []string{"{name: it, dimension: {table: d, key: [k], surrogate: sk}}"}, rows}.each(t, func(t *testing.T, r *preview.Results) {
 		sameLines(t, valuesOf(r.Rows["it.table"], "sk", "city"), "1 a")
 		sameLines(t, valuesOf(r.Rows["it"], "sk"), "1", "1", "1", "1")
 	}, "it.table")
@@ -187,7 +187,7 @@ func TestDimensionKeepsTheLastInSourceOrder(t *testing.T) {
 
 func TestDimensionStoresDroppedPortsOnlyIfListed(t *testing.T) {
 	steps := []string{"{name: it, dimension: {table: d, key: [k], surrogate: sk, effective: at, keep: [born]}, drop: [at, born, name]}"}
-	trial{source: memberTopic, steps: steps}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{source: memberTopic, steps: steps}.each(t, func(t *testing.T, r *preview.Results) {
 		sameOrder(t, r.Rows["it.table"].Ports.Names(), "sk", "k", "city", "born")
 		sameOrder(t, r.Rows["it"].Ports.Names(), "k", "city", "sk")
 	}, "it.table")

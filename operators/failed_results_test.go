@@ -3,7 +3,7 @@ package operators_test
 import (
 	"testing"
 
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 )
 
 func TestFailedResultLeavesNoEarlierOne(t *testing.T) {
@@ -19,7 +19,7 @@ func TestFailedResultLeavesNoEarlierOne(t *testing.T) {
 				source: "topic: t, ports: {g: string}",
 				steps:  []string{`{name: counts, aggregator: {group_by: [g], ports: {n: "COUNT(*)"}}}`, "{name: it, " + step + "}"},
 				rows:   [][]string{{`{"g":"a"}`, `{"g":"b"}`}, {`{"g":"a"}`}, {`{"g":"a"}`}},
-			}.each(t, func(t *testing.T, results *engine.Results) { sameLines(t, valuesOf(results.Rows["it"], "g"), "b") })
+			}.each(t, func(t *testing.T, results *preview.Results) { sameLines(t, valuesOf(results.Rows["it"], "g"), "b") })
 		})
 	}
 }
@@ -29,5 +29,5 @@ func TestResultThatTheTargetRefusesLeavesNoEarlierOne(t *testing.T) {
 		source: "topic: t, ports: {g: string, day: date}",
 		steps:  []string{`{name: latest, aggregator: {group_by: [g], ports: {latest: "MAX(day)"}}}`, "{name: it, target: {table: it}}"},
 		rows:   [][]string{{`{"g":"a","day":"2026-01-01"}`, `{"g":"b","day":"2026-01-01"}`, `{"g":"a","day":"9999-12-31"}`}},
-	}.each(t, func(t *testing.T, results *engine.Results) { sameLines(t, valuesOf(results.Rows["it"], "g"), "b") })
+	}.each(t, func(t *testing.T, results *preview.Results) { sameLines(t, valuesOf(results.Rows["it"], "g"), "b") })
 }

@@ -3,7 +3,7 @@ package operators_test
 import (
 	"testing"
 
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 )
 
 const pivotTopic = "topic: t, format: json, event_time: at, lateness: 1h, ports: {id: bigint, shop: string, kind: string, month: integer, " +
@@ -26,14 +26,14 @@ func TestPivot(t *testing.T) {
 			second(0) + " " + second(60) + " 1 8", second(60) + " " + second(120) + " 4 null",
 		},
 	} {
-		trial{pivotTopic, []string{"{name: it, pivot: {value_port: v, " + fields + "}}"}, rows}.each(t, func(t *testing.T, r *engine.Results) {
+		trial{pivotTopic, []string{"{name: it, pivot: {value_port: v, " + fields + "}}"}, rows}.each(t, func(t *testing.T, r *preview.Results) {
 			sameLines(t, valuesOf(r.Rows["it"]), want...)
 		})
 	}
 	rows[0] = append(rows[0], `-{"id":2}`)
 	rows[1] = append(rows[1], `-{"id":4}`)
 	steps := []string{`{name: it, pivot: {group_by: [shop], name_port: kind, value_port: v, names: ["it's", "007"]}}`}
-	trial{pivotTopic + ", key: [id]", steps, rows}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{pivotTopic + ", key: [id]", steps, rows}.each(t, func(t *testing.T, r *preview.Results) {
 		sameLines(t, valuesOf(r.Rows["it"], "shop", "it's", "007"), "a 1 4")
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"streamer/internal/batch"
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/state"
 )
 
@@ -76,7 +76,7 @@ func TestRememberingAgainstModel(t *testing.T) {
 					change, total, evens, sum3, maybe{sum3.n * 6 / max(count, 1), sum3.set}, sum5))
 			}
 		}
-		c.each(t, func(t *testing.T, r *engine.Results) {
+		c.each(t, func(t *testing.T, r *preview.Results) {
 			sameLines(t, valuesOf(r.Rows["it"], "id", "row", "change", "total", "evens", "sum3", "avg3", "floats"), want...)
 			sameLines(t, rejectedOf(r), rejected...)
 		})
@@ -110,7 +110,7 @@ func TestRememberedValues(t *testing.T) {
 		`group_by: [s], vars: {a: {value: m, initial: 1}}, ports: {x: "IIF(a > 1, 1, 0)"}`: {"1", "1", "0"},
 	} {
 		t.Run(fields, func(t *testing.T) {
-			trial{valueTopic, []string{"{name: it, expression: {" + fields + "}}"}, rows}.each(t, func(t *testing.T, r *engine.Results) {
+			trial{valueTopic, []string{"{name: it, expression: {" + fields + "}}"}, rows}.each(t, func(t *testing.T, r *preview.Results) {
 				sameOrder(t, valuesOf(r.Rows["it"], "x"), want...)
 				if len(want)+len(r.DeadLetters) != 3 {
 					t.Errorf("dead letters: %v", r.DeadLetters)

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 )
 
 const idTopic = "topic: t, format: json, ports: {id: bigint}"
@@ -19,7 +19,7 @@ func TestSequenceHasNoRepeatsAndNoGaps(t *testing.T) {
 			c.rows[id%3] = append(c.rows[id%3], fmt.Sprintf(`{"id":%d}`, id))
 			ids, want = append(ids, fmt.Sprint(id)), append(want, fmt.Sprint(numbers[0]+id*numbers[1]))
 		}
-		c.each(t, func(t *testing.T, r *engine.Results) {
+		c.each(t, func(t *testing.T, r *preview.Results) {
 			sameOrder(t, valuesOf(r.Rows["it"], "n"), want...)
 			sameLines(t, valuesOf(r.Rows["it"], "id"), ids...)
 		})
@@ -29,7 +29,7 @@ func TestSequenceHasNoRepeatsAndNoGaps(t *testing.T) {
 func TestSequenceStopsRatherThanWrap(t *testing.T) {
 	c := trial{source: idTopic, steps: []string{"{name: it, sequence: {port: n, start: 9223372036854775807}}"}, rows: [][]string{{`{}`, `{}`}}}
 	plan := c.plan(t)
-	_, err := engine.Preview(t.Context(), plan, engine.PreviewOptions{Inputs: c.inputs(t, plan), BatchSize: 1})
+	_, err := preview.Run(t.Context(), plan, preview.Options{Inputs: c.inputs(t, plan), BatchSize: 1})
 	if err == nil || !strings.Contains(err.Error(), "has run out") {
 		t.Fatalf("got %v", err)
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 )
 
 const sortedPorts = "ports: {id: bigint, k: integer, name: string, at: timestamp}"
@@ -48,12 +48,12 @@ func TestSorterOrdersBoundedInput(t *testing.T) {
 		ids, distinct = append(ids, fmt.Sprint(r.id)), append(distinct, r.key()+" "+r.name)
 	}
 	source := "file: FILE, " + sortedPorts
-	trial{source, []string{"{name: it, sorter: {by: [k desc, name]}}"}, texts}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{source, []string{"{name: it, sorter: {by: [k desc, name]}}"}, texts}.each(t, func(t *testing.T, r *preview.Results) {
 		sameOrder(t, valuesOf(r.Rows["it"], "id"), ids...)
 	})
 	distinct = slices.Compact(distinct)
 	steps := []string{"{name: less, filter: id >= 0, drop: [id, at]}", "{name: it, sorter: {by: [k desc, name], distinct: true}}"}
-	trial{source, steps, texts}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{source, steps, texts}.each(t, func(t *testing.T, r *preview.Results) {
 		sameOrder(t, valuesOf(r.Rows["it"]), distinct...)
 		if filtered := r.Counts["it"]["filtered"]; int(filtered) != len(rows)-len(distinct) {
 			t.Errorf("%d rows counted as filtered", filtered)
@@ -90,7 +90,7 @@ func TestSorterOrdersEachWindow(t *testing.T) {
 			"{name: it, sorter: {by: [k desc, name], window: {" + window + "}}}",
 			"{name: after, aggregator: {window: {tumbling: 1s}, emit: final, ports: {n: COUNT(*)}}}", // rejects rows behind the sorter's watermark
 		}
-		trial{"topic: t, format: json, event_time: at, lateness: 35s, " + sortedPorts, steps, texts}.each(t, func(t *testing.T, r *engine.Results) {
+		trial{"topic: t, format: json, event_time: at, lateness: 35s, " + sortedPorts, steps, texts}.each(t, func(t *testing.T, r *preview.Results) {
 			sameOrder(t, valuesOf(r.Rows["it"], "window_start", "window_end", "id"), want...)
 			sameLines(t, rejectedOf(r))
 		})
@@ -109,7 +109,7 @@ func TestSorterWaitsForChangingRowsToSettle(t *testing.T) {
 	}
 	slices.Sort(want) // every count has two digits
 	steps := []string{"{name: sums, aggregator: {group_by: [name, k], ports: {n: COUNT(*)}}}", "{name: it, sorter: {by: [n, name, k]}}"}
-	trial{"file: FILE, " + sortedPorts, steps, texts}.each(t, func(t *testing.T, r *engine.Results) {
+	trial{"file: FILE, " + sortedPorts, steps, texts}.each(t, func(t *testing.T, r *preview.Results) {
 		sameOrder(t, valuesOf(r.Rows["it"], "n", "name", "k"), want...)
 	})
 
@@ -119,7 +119,7 @@ func TestSorterWaitsForChangingRowsToSettle(t *testing.T) {
 		`{"id":2,"k":9,"at":"2026-01-01T00:00:05Z"}`,
 	}}
 	trial{timedTopic + ", key: [id]", []string{"{name: it, sorter: {by: [k], window: {tumbling: 1m}}}"},
-		changes}.each(t, func(t *testing.T, r *engine.Results) {
+		changes}.each(t, func(t *testing.T, r *preview.Results) {
 		sameOrder(t, valuesOf(r.Rows["it"], "id", "k"), "1 1", "2 4", "4 0")
 		sameLines(t, rejectedOf(r), "6 late")
 	})

@@ -14,7 +14,7 @@ import (
 
 	"streamer/internal/batch"
 	"streamer/internal/batch/batchtest"
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/internal/expr"
 	"streamer/operators"
 	"streamer/state"
@@ -80,17 +80,17 @@ func (c trial) inputs(t testing.TB, plan *topology.Plan) map[string][]*batch.Bat
 }
 
 // each runs the trial plainly, and then with other batch sizes and shard counts, and with commits and crashes.
-func (c trial) each(t *testing.T, check func(*testing.T, *engine.Results), show ...string) {
+func (c trial) each(t *testing.T, check func(*testing.T, *preview.Results), show ...string) {
 	t.Helper()
 	plan := c.plan(t)
 	inputs := c.inputs(t, plan)
 	for seed := range 10 {
-		options := engine.PreviewOptions{Show: append(show, "it"), Inputs: inputs, Shards: 1 + seed%4, BatchSize: []int{0, 1, 7}[seed%3]}
+		options := preview.Options{Show: append(show, "it"), Inputs: inputs, Shards: 1 + seed%4, BatchSize: []int{0, 1, 7}[seed%3]}
 		if seed > 0 {
 			options.Chance = rand.New(rand.NewPCG(uint64(seed), 0))
 		}
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			results, err := engine.Preview(t.Context(), plan, options)
+			results, err := preview.Run(t.Context(), plan, options)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -115,7 +115,7 @@ func valuesOf(rows *batch.Batch, names ...string) (lines []string) {
 }
 
 // rejectedOf lists dead letters by offset and code.
-func rejectedOf(results *engine.Results) (letters []string) {
+func rejectedOf(results *preview.Results) (letters []string) {
 	for _, letter := range results.DeadLetters {
 		letters = append(letters, fmt.Sprint(letter.Offset, " ", letter.Code))
 	}

@@ -71,7 +71,7 @@ type LetterWriter struct {
 func NewLetterWriter(ports batch.Schema) *LetterWriter {
 	text, _ := json.Marshal(ports) // it holds nothing that can fail
 	head := fmt.Appendf(nil, `{"ports":%s,"values":`, text)
-	return &LetterWriter{batch.NewJSONWriter(ports), batch.NewJSONWriter(shown(ports)), head, len(head)}
+	return &LetterWriter{batch.NewJSONWriter(ports), batch.NewJSONWriter(Unhidden(ports)), head, len(head)}
 }
 
 // Encode returns a dead letter as a record of at most maxBytes.

@@ -78,3 +78,23 @@ func TestImportsRunOneWay(t *testing.T) {
 		t.Errorf("add %s to ARCHITECTURE.md, after all that it imports", name)
 	}
 }
+
+func TestOnlyTheRegistrationImportsASink(t *testing.T) {
+	t.Chdir("..")
+	const registration = "sinks/kinds"
+	registered := 0
+	for name, imports := range ownImports(t) {
+		for _, imported := range imports {
+			switch kind, _, _ := strings.Cut(strings.TrimPrefix(imported, "sinks/"), "/"); {
+			case !strings.HasPrefix(imported, "sinks/") || imported == registration:
+			case name == registration:
+				registered++
+			case name != "sinks/"+kind && !strings.HasPrefix(name, "sinks/"+kind+"/"):
+				t.Errorf("%s imports %s; use the interfaces of package sinks", name, imported)
+			}
+		}
+	}
+	if registered == 0 {
+		t.Errorf("%s imports no sink, so this test looks in the wrong place", registration)
+	}
+}

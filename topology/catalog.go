@@ -7,10 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
 	"streamer/internal/kafka"
-	"streamer/internal/retry"
 	"streamer/internal/sqldb"
 	"streamer/internal/suggest"
 	"streamer/schemas"
@@ -83,19 +81,8 @@ func (p *planning) checkInputs() error {
 	return errors.Join(problems...)
 }
 
-// existingTable returns nil for a table that is missing.
-func (p *planning) existingTable(name string) (*clickhouse.Table, error) {
-	if p.catalog.Services == nil || p.unseenTables {
-		return nil, nil
+func (p *planning) sinkEnv() *sinks.Env {
+	return &sinks.Env{
+		Services: p.catalog.Services, Connections: p.Connections, Dir: p.Dir(), Lenient: p.catalog.Lenient, Unanswered: p.unanswered,
 	}
-	table, err := p.catalog.Services.ClickHouse.Table(p.ctx, name)
-	if err != nil && p.catalog.Lenient && !retry.IsPermanent(err) {
-		p.unseenTables = true
-		p.Notes = append(p.Notes, fmt.Sprintf("ClickHouse did not answer, so targets were checked as if their tables were missing: %v", err))
-		return nil, nil
-	}
-	if table != nil && p.catalog.Rebuild > 0 && sinks.Ours(table) {
-		return nil, nil
-	}
-	return table, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"streamer/internal/batch"
 	"streamer/operators"
+	"streamer/sinks"
 )
 
 // Description is what streamer check prints.
@@ -29,10 +30,8 @@ type StepDescription struct {
 	Changes     bool         `json:"changes"`
 	Key         []string     `json:"key,omitempty"`
 	Bounded     bool         `json:"bounded"`
-	Table       string       `json:"table,omitempty"`
-	Topic       string       `json:"topic,omitempty"`
-	File        string       `json:"file,omitempty"`
-	DDL         []string     `json:"ddl,omitempty"` // what a run would do to the table first
+	sinks.Place
+	DDL []string `json:"ddl,omitempty"` // what a run would do to the table first
 }
 
 // Describe lists the steps in the file's order.
@@ -49,14 +48,8 @@ func (p *Plan) Describe() Description {
 		for _, target := range p.Targets {
 			if in := target.Input; target.Node.Step == step.Name {
 				d.setStream(operators.Stream{Ports: in.Ports, Changes: in.Keyed, Key: in.Key, Bounded: in.Bounded})
-				switch d.Ports = in.Ports.Pick(in.Write); {
-				case target.Topic != nil:
-					d.Topic = target.Name()
-				case target.File != nil:
-					d.File = target.Name()
-				default:
-					d.Table, d.DDL = target.Name(), target.Table.DDL()
-				}
+				traits := target.Sink.Traits()
+				d.Ports, d.Place, d.DDL = in.Written(), traits.Place, traits.DDL
 			}
 		}
 		description.Steps = append(description.Steps, d)
@@ -115,7 +108,7 @@ func (d Description) WriteText(w io.Writer) error {
 }
 
 func (d *StepDescription) heading() string {
-	heading := d.Step + ": " + strings.TrimSpace(d.Operator+" "+d.Table+d.Topic+d.File)
+	heading := d.Step + ": " + strings.TrimSpace(d.Operator+" "+d.Name())
 	if len(d.From) > 0 {
 		heading += ", from " + strings.Join(d.From, " and ")
 	}

@@ -17,6 +17,7 @@ import (
 	"streamer/internal/expr"
 	"streamer/operators"
 	"streamer/sinks"
+	tables "streamer/sinks/clickhouse"
 	"streamer/state"
 	"streamer/test/testenv/services"
 	"streamer/topology"
@@ -64,14 +65,6 @@ func (w *warehouse) shows(query, want string) {
 	}
 }
 
-type tableSink struct{ *sinks.TableWriter }
-
-func (s tableSink) Process(in *batch.Batch, out operators.Output) error {
-	var failures batch.Failures
-	s.Write(in, &failures)
-	return out.Reject(in, &failures)
-}
-
 // run runs a topology that has one file source, and spells what the named step has counted.
 func (w *warehouse) run(path, step string) (string, error) {
 	w.Helper()
@@ -80,11 +73,11 @@ func (w *warehouse) run(path, step string) (string, error) {
 	plan, err := loaded.Plan(w.Context(), topology.Catalog{Services: &connect.Services{ClickHouse: w.client}})
 	w.must(err)
 	for _, target := range plan.Targets {
-		if w.must(target.Table.Prepare(w.Context(), w.client)); target.Dimension != nil {
+		if w.must(target.Sink.Prepare(w.Context(), 1)); target.Dimension != nil {
 			target.Dimension.SurrogatesFrom = w.surrogatesFrom
 		}
 	}
-	var writers []*sinks.TableWriter
+	var writers []sinks.Writer
 	started, version := time.Now(), int64(0)
 	running, err := flow.New(flow.Config{
 		Plan: plan, Shards: 1,
@@ -93,8 +86,9 @@ func (w *warehouse) run(path, step string) (string, error) {
 			NextVersion: func() batch.Int128 { version++; return batch.DerivedVersion(started.UnixMilli(), 1, version) },
 		},
 		Target: func(target *topology.Target) (operators.Operator, error) {
-			writers = append(writers, target.Table.NewWriter())
-			return tableSink{writers[len(writers)-1]}, nil
+			writer, err := target.Sink.Open(w.Context(), sinks.Shard{})
+			writers = append(writers, writer)
+			return flow.Writing(writer.Write), err
 		},
 		DeadLetters: func(*topology.Step, *batch.Batch, []batch.Failure) error { return nil },
 	})
@@ -103,8 +97,10 @@ func (w *warehouse) run(path, step string) (string, error) {
 		return "", err
 	}
 	for _, writer := range writers {
-		for _, block := range writer.Cut() {
-			w.must(block.Deliver(w.Context(), w.client, time.Now().Add(time.Minute), false))
+		cut, err := writer.Cut()
+		w.must(err)
+		for _, block := range cut.Blocks {
+			w.must(block.(*tables.Block).Deliver(w.Context(), w.client, time.Now().Add(time.Minute), false))
 		}
 	}
 	counts := running.TakeCounts()[step]

@@ -95,7 +95,7 @@ func (d *declared) routes() []string {
 func (d *declared) table() string {
 	switch config := d.operator.config.(type) {
 	case *targetConfig:
-		return config.Table.Table.Value
+		return config.Kinds.Table()
 	case operators.TableKeeper:
 		return config.Keeps().Table.Value
 	}

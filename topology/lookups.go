@@ -10,6 +10,7 @@ import (
 	"streamer/internal/expr"
 	"streamer/lookup"
 	"streamer/operators"
+	"streamer/sinks"
 )
 
 // Lookups returns the expr.Runtime.Lookup of the shard that has this runtime.
@@ -124,8 +125,8 @@ func (p *planning) upcomingPorts(table string) batch.Schema {
 			p.step(d)
 		}
 	}
-	if target := p.writerOf(table); target != nil {
-		return target.Table.Ports()
+	if target := p.writerOf(sinks.Place{Table: table}); target != nil {
+		return target.Input.Written()
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -80,8 +81,8 @@ type planning struct {
 	upstream map[*declared][]string
 	problems []error
 	outage   error // a failed service, which ends the planning
-	// unseenTables is set once a lenient plan has given up on ClickHouse.
-	unseenTables bool
+	// unanswered has a note on each service that a lenient plan has given up on.
+	unanswered map[string]string
 }
 
 // Plan types every step against its inputs. It changes nothing, in the topology or outside.
@@ -108,6 +109,7 @@ func (t *Topology) plan(ctx context.Context, catalog Catalog, carried []string) 
 		return nil, spec.Sorted(errors.Join(p.problems...))
 	}
 	p.refreshLookupsOfJob()
+	p.Notes = append(p.Notes, slices.Sorted(maps.Values(p.unanswered))...)
 	return p.Plan, nil
 }
 
@@ -116,7 +118,7 @@ func (t *Topology) beginPlan(ctx context.Context, catalog Catalog, lookups []str
 	env := *t.Env
 	p := &planning{
 		Plan: &Plan{Topology: t, Env: &env, catalog: catalog, openFields: map[string]bool{}, lookupEpoch: &lookup.Epoch{}}, ctx: ctx,
-		planned: map[*declared]*Step{}, upstream: map[*declared][]string{},
+		planned: map[*declared]*Step{}, upstream: map[*declared][]string{}, unanswered: map[string]string{},
 	}
 	if err := p.checkInputs(); err != nil {
 		return nil, spec.Sorted(err)
@@ -263,7 +265,7 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config, dr
 			config.Topic.Errorf("this is the topology's own dead-letter topic, so failed rows would circle for ever; set dead_letters to another")
 	}
 	for _, target := range p.Targets {
-		if source.File != nil && target.File != nil && source.File.Includes(target.File.Path) {
+		if readsFile(source, target.Sink.Traits().Place) {
 			return operators.Stream{}, nil, planner.Step.Errorf("step %s writes a file that this reads, which would be overwritten; write to another",
 				target.Node.Step)
 		}

@@ -212,8 +212,8 @@ func TestWarehouseIsDown(t *testing.T) {
 		t.Errorf("got %v, want a failed service and no password", err)
 	}
 	plan := must(loaded.Plan(t.Context(), Catalog{Services: services, Lenient: true}))(t)
-	if len(plan.Notes) != 1 || len(plan.Targets[0].Table.DDL()) == 0 {
-		t.Errorf("a lenient plan has the notes %q and the DDL %q", plan.Notes, plan.Targets[0].Table.DDL())
+	if len(plan.Notes) != 1 || len(plan.Targets[0].Sink.Traits().DDL) == 0 {
+		t.Errorf("a lenient plan has the notes %q and the DDL %q", plan.Notes, plan.Targets[0].Sink.Traits().DDL)
 	}
 }
 

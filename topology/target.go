@@ -5,75 +5,41 @@ import (
 	"slices"
 
 	"streamer/internal/batch"
-	"streamer/internal/clickhouse"
 	"streamer/internal/sources"
 	"streamer/internal/spec"
 	"streamer/operators"
 	"streamer/sinks"
+	"streamer/sinks/kinds"
 )
 
 type targetConfig struct {
-	Table  sinks.TableConfig `yaml:",inline"`
-	Topic  spec.Text         `yaml:"topic" doc:"The Kafka topic to write, in place of a table. It is created if it is missing."`
-	File   spec.Text         `yaml:"file" doc:"The CSV or JSON Lines file to write, in place of a table. It is gzipped if its name ends in .gz."`
-	Format spec.Text         `yaml:"format" enum:"json,avro,csv" doc:"How a topic (json, the default, or avro) or a file (by default, as its extension says) is written."`
-	Key    []spec.Text       `yaml:"key" doc:"The ports that name a row: the table shows the last change of each. Default: the stream's key, if it has one."`
-	Ports  []spec.Text       `yaml:"ports" doc:"The ports to write, in order. Default: all."`
+	Kinds  kinds.Fields `yaml:",inline"`
+	Format spec.Text    `yaml:"format" enum:"json,avro,csv" doc:"How a topic (json, the default, or avro) or a file (by default, as its extension says) is written."`
+	Key    []spec.Text  `yaml:"key" doc:"The ports that name a row: the table shows the last change of each. Default: the stream's key, if it has one."`
+	Ports  []spec.Text  `yaml:"ports" doc:"The ports to write, in order. Default: all."`
 }
 
 // Target is a target step. Its node has nil New and one input.
 type Target struct {
 	Node *operators.Node
 	// Input says which of the input's ports are written, and which are the key.
-	Input sinks.TableInput
-	// One of these is set.
-	Table *sinks.Table
-	Topic *sinks.Topic
-	File  *sinks.File
+	Input sinks.Input
+	Sink  sinks.Sink
 	// Dimension is set if the target is the table of a dimension step.
 	Dimension *DimensionTable
 }
 
 // Name returns the table, topic or path that the target writes.
-func (t *Target) Name() string {
-	switch {
-	case t.Topic != nil:
-		return t.Topic.Name
-	case t.File != nil:
-		return t.File.Path
-	}
-	return t.Table.Name()
-}
+func (t *Target) Name() string { return t.Sink.Traits().Name() }
 
 // Whole reports whether the target is written out of sight, and put in place in one step.
-func (t *Target) Whole() bool { return t.File != nil || t.Table != nil && t.Table.Replaces() }
-
-// check refuses fields that do not go together.
-func (c *targetConfig) check() error {
-	table := &c.Table
-	switch {
-	case c.Topic.Set() && c.File.Set():
-		return c.File.Errorf("a target writes one table, topic or file; make a second step for the other")
-	case !c.Topic.Set() && !c.File.Set():
-		if c.Format.Set() {
-			return c.Format.Errorf("format is for a topic or a file; remove it")
-		}
-		return nil
-	case table.Table.Set():
-		return table.Table.Errorf("a target writes one table, topic or file; make a second step for the other")
-	}
-	for _, field := range append([]spec.Text{table.PartitionBy, table.TTL, table.Version, table.Mode}, table.OrderBy...) {
-		if field.Set() {
-			return field.Errorf("only a table has this field; remove it")
-		}
-	}
-	return nil
-}
+func (t *Target) Whole() bool { return t.Sink.Traits().Whole }
 
 func (p *planning) target(planner *operators.Planner, config *targetConfig, in operators.Stream, drop []spec.Text) error {
 	key, keyErr := planner.Ports(config.Key, in.Ports)
 	write, writeErr := config.written(planner, in.Ports, drop)
-	if err := errors.Join(config.check(), keyErr, writeErr); err != nil {
+	kind, kindErr := config.Kinds.Choose()
+	if err := errors.Join(kindErr, keyErr, writeErr); err != nil {
 		return err
 	}
 	if len(key) == 0 {
@@ -99,21 +65,48 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 	}
 	target := &Target{
 		Node:  planner.Add("", operators.Node{Inputs: []operators.Link{{Stream: in}}}),
-		Input: sinks.TableInput{Ports: in.Ports, Write: write, Key: key, Keyed: keyed, Bounded: in.Bounded, Zone: p.Zone},
+		Input: sinks.Input{Ports: in.Ports, Write: write, Key: key, Keyed: keyed, Bounded: in.Bounded, Format: config.Format},
 	}
-	var err error
-	switch {
-	case config.Topic.Set():
-		err = p.topic(config, target)
-	case config.File.Set():
-		err = p.file(config, target)
-	default:
-		err = p.table(config.Table, target)
-	}
-	if err != nil {
+	return p.addTarget(kind, target)
+}
+
+// addTarget plans a target's sink.
+func (p *planning) addTarget(config sinks.Config, target *Target) (err error) {
+	in := &target.Input
+	in.Zone, in.Writer, in.Replay, in.Rebuild = p.Zone, sources.IDOf(p.Name), p.catalog.Replay, p.catalog.Rebuild
+	if target.Sink, err = config.Plan(p.ctx, p.sinkEnv(), *in); err != nil {
 		return err
 	}
+	traits := target.Sink.Traits()
+	if other := p.writerOf(traits.Place); other != nil && !traits.Shared {
+		return config.Subject().Errorf("step %s writes this %s too; use one target, with both inputs in its from", other.Node.Step, config.Noun())
+	}
+	if traits.Topic == p.DeadLetters || slices.ContainsFunc(p.Sources, func(s *Source) bool { return s.Topic != "" && s.Topic == traits.Topic }) {
+		return config.Subject().Errorf("this topology reads that topic, or keeps its dead letters there; write to another")
+	}
+	for _, source := range p.Sources {
+		if readsFile(source.Source, traits.Place) {
+			return config.Subject().Errorf("step %s reads this file, which would be overwritten; write to another", source.Step)
+		}
+	}
+	if traits.Fingerprint != "" {
+		target.Node.Inputs[0].Shuffle, target.Node.Fingerprint = &operators.Shuffle{}, traits.Fingerprint
+	}
 	p.Targets = append(p.Targets, target)
+	return nil
+}
+
+func readsFile(source *sources.Source, place sinks.Place) bool {
+	return source.File != nil && place.File != "" && source.File.Includes(place.File)
+}
+
+// writerOf returns the target, among those planned so far, that writes a place; or nil.
+func (p *planning) writerOf(place sinks.Place) *Target {
+	for _, target := range p.Targets {
+		if target.Sink.Traits().Place == place {
+			return target
+		}
+	}
 	return nil
 }
 
@@ -129,58 +122,4 @@ func (c *targetConfig) written(planner *operators.Planner, ports batch.Schema, d
 		}
 	}
 	return slices.DeleteFunc(write, func(i int) bool { return slices.Contains(dropped, i) }), errors.Join(listErr, dropErr)
-}
-
-func (p *planning) table(config sinks.TableConfig, target *Target) error {
-	name := config.Table
-	if other := p.writerOf(name.Value); other != nil {
-		return name.Errorf("step %s writes this table too; use one target, with both inputs in its from", other.Node.Step)
-	}
-	existing, err := p.existingTable(name.Value)
-	if err != nil {
-		return err
-	}
-	target.Input.Writer, target.Input.Run, target.Input.Rebuild = sources.IDOf(p.Name), uint32(p.catalog.Replay), p.catalog.Rebuild
-	cluster := p.Connections.ClickHouse.Cluster
-	target.Input.Placement = clickhouse.Placement{Cluster: cluster, Replicated: cluster != ""}
-	target.Table, err = sinks.PlanTable(config, target.Input, existing)
-	return err
-}
-
-func (p *planning) topic(config *targetConfig, target *Target) (err error) {
-	name := config.Topic
-	if name.Value == p.DeadLetters || slices.ContainsFunc(p.Sources, func(s *Source) bool { return s.Topic == name.Value }) {
-		return name.Errorf("this topology reads that topic, or keeps its dead letters there; write to another")
-	}
-	target.Topic, err = sinks.PlanTopic(name, config.Format, target.Input)
-	return err
-}
-
-func (p *planning) file(config *targetConfig, target *Target) (err error) {
-	if target.File, err = sinks.PlanFile(config.File, config.Format, p.Dir(), target.Input); err != nil {
-		return err
-	}
-	for _, other := range p.Targets {
-		if other.File != nil && other.File.Path == target.File.Path {
-			return config.File.Errorf("step %s writes this file too; use one target, with both inputs in its from", other.Node.Step)
-		}
-	}
-	for _, source := range p.Sources {
-		if source.File != nil && source.File.Includes(target.File.Path) {
-			return config.File.Errorf("step %s reads this file, which would be overwritten; write to another", source.Step)
-		}
-	}
-	// One shard writes the file.
-	target.Node.Inputs[0].Shuffle, target.Node.Fingerprint = &operators.Shuffle{}, target.File.Fingerprint()
-	return nil
-}
-
-// writerOf returns the target, among those planned so far, that writes a table; or nil.
-func (p *planning) writerOf(table string) *Target {
-	for _, target := range p.Targets {
-		if target.Table != nil && target.Table.Name() == table {
-			return target
-		}
-	}
-	return nil
 }

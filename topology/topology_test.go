@@ -124,7 +124,7 @@ func TestEverySetting(t *testing.T) {
 	}
 	plan := must(loaded.Plan(t.Context(), Catalog{}))(t)
 	reused := plan.Steps[1]
-	got := fmt.Sprint(plan.Sources[0].Topic, " ", plan.Targets[0].Table.Name(), " ",
+	got := fmt.Sprint(plan.Sources[0].Topic, " ", plan.Targets[0].Name(), " ",
 		reused.Description, reused.FailOnError, reused.Outputs[0].Ports.Names())
 	if want := "orders-7 orders_7 Upper case.true [kind big]"; got != want {
 		t.Errorf("planned %s, want %s", got, want)

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamer/internal/connect"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/topology"
 )
 
@@ -36,7 +36,7 @@ apply, and whether the file, as it is now, keeps the deployed state. Nothing is 
 				if picture != "" {
 					return picture.write(cmd.Context(), cmd.OutOrStdout(), plan)
 				}
-				found := engine.Inspect(cmd.Context(), plan, services)
+				found := deployment.Inspect(cmd.Context(), plan, services)
 				description := found.Plan.Describe()
 				description.Notes = append(description.Notes, found.Notes...)
 				return errors.Join(a.describe(cmd.OutOrStdout(), description, found.Edits), found.Refusal)
@@ -51,14 +51,14 @@ apply, and whether the file, as it is now, keeps the deployed state. Nothing is 
 	return cmd
 }
 
-var effects = map[engine.Effect]string{
-	engine.Kept:    "keeps its state",
-	engine.Started: "is new: it starts empty, and sees only records that are read from now on",
-	engine.Dropped: "is gone: its state will be dropped",
-	engine.Invalid: "has changed: its state no longer fits",
+var effects = map[deployment.Effect]string{
+	deployment.Kept:    "keeps its state",
+	deployment.Started: "is new: it starts empty, and sees only records that are read from now on",
+	deployment.Dropped: "is gone: its state will be dropped",
+	deployment.Invalid: "has changed: its state no longer fits",
 }
 
-func (a *app) describe(w io.Writer, description topology.Description, edits []engine.StateEdit) error {
+func (a *app) describe(w io.Writer, description topology.Description, edits []deployment.StateEdit) error {
 	if a.json {
 		return errors.Join(description.WriteJSON(w), writeJSON(w, edits...))
 	}

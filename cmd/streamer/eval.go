@@ -13,7 +13,7 @@ import (
 
 	"streamer/internal/batch"
 	"streamer/internal/connect"
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/internal/expr"
 	"streamer/topology"
 )
@@ -114,7 +114,7 @@ func (f *evalFlags) evaluate(ctx context.Context, text string) (value []byte, er
 		return nil, err
 	}
 	err = f.connected(f.topology, func(t *topology.Topology, services *connect.Services) error {
-		value, err = engine.Eval(ctx, t, topology.Catalog{Services: services, Inputs: files}, text)
+		value, err = preview.Eval(ctx, t, topology.Catalog{Services: services, Inputs: files}, text)
 		return err
 	})
 	return value, err

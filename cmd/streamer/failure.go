@@ -14,7 +14,8 @@ import (
 	"streamer/internal/command/replay"
 	"streamer/internal/command/starter"
 	"streamer/internal/command/workflow"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
+	"streamer/internal/engine/preview"
 	"streamer/internal/lineage/rerun"
 	"streamer/internal/spec"
 )
@@ -35,8 +36,8 @@ func has[E error](err error) bool { return errors.As(err, new(E)) }
 // isWrongCall reports whether the same call would fail again, however well the services run.
 func isWrongCall(err error) bool {
 	return has[wrongCall](err) || has[*spec.Problem](err) || has[produce.InputError](err) || has[starter.Refusal](err) ||
-		has[replay.Refusal](err) || has[rerun.Mistake](err) || errors.Is(err, engine.ErrRefused) ||
-		errors.Is(err, engine.ErrNoInput) || errors.Is(err, engine.ErrNoStep) || errors.Is(err, workflow.ErrNothingToResume)
+		has[replay.Refusal](err) || has[rerun.Mistake](err) || errors.Is(err, deployment.ErrRefused) ||
+		errors.Is(err, preview.ErrNoInput) || errors.Is(err, preview.ErrNoStep) || errors.Is(err, workflow.ErrNothingToResume)
 }
 
 // fail tells why a command has failed, and returns its exit status.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/topology"
 )
 
@@ -42,7 +43,7 @@ Files stand in for topics and lookup tables.`,
 			if step == "" {
 				step = plan.Steps[len(plan.Steps)-1].Name
 			}
-			results, err := engine.Preview(cmd.Context(), plan, engine.PreviewOptions{Show: []string{step}})
+			results, err := preview.Run(cmd.Context(), plan, preview.Options{Show: []string{step}})
 			if err != nil {
 				return err
 			}
@@ -60,7 +61,7 @@ Files stand in for topics and lookup tables.`,
 	return cmd
 }
 
-func (a *app) reportFailures(w io.Writer, failures []engine.RowFailure) {
+func (a *app) reportFailures(w io.Writer, failures []preview.RowFailure) {
 	for _, f := range failures[:min(len(failures), shownFailures)] {
 		if a.json {
 			a.log.Warn("dead letter", "step", f.Step, "line", f.Offset, "code", f.Code, "error", f.Message)

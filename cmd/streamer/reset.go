@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamer/internal/connect"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/topology"
 )
 
@@ -25,7 +25,7 @@ stay as they are: empty a table with no key first, or it gets every row a second
 		Args:    takes(aTopology),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.connected(args[0], func(t *topology.Topology, services *connect.Services) error {
-				deployment, err := engine.FindDeployment(cmd.Context(), services.Kafka, t.Name)
+				deployed, err := deployment.Find(cmd.Context(), services.Kafka, t.Name)
 				if err != nil {
 					return err
 				}
@@ -33,7 +33,7 @@ stay as they are: empty a table with no key first, or it gets every row a second
 				if !yes && !confirmed(cmd, question) {
 					return errors.New("nothing was reset; answer y, or add --yes")
 				}
-				if err := deployment.Reset(cmd.Context(), force); err != nil {
+				if err := deployed.Reset(cmd.Context(), force); err != nil {
 					return err
 				}
 				if a.json {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamer/internal/connect"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/topology"
 )
@@ -29,11 +29,11 @@ the feed is waiting for. It reads only Kafka, so it works from any machine, and 
 		Args:    takes(aTopology),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.connected(args[0], func(t *topology.Topology, services *connect.Services) error {
-				deployment, err := engine.FindDeployment(cmd.Context(), services.Kafka, t.Name)
+				deployed, err := deployment.Find(cmd.Context(), services.Kafka, t.Name)
 				if err != nil {
 					return err
 				}
-				status, err := deployment.Status(cmd.Context())
+				status, err := deployed.Status(cmd.Context())
 				if err != nil {
 					return err
 				}
@@ -59,7 +59,7 @@ type standing struct {
 
 const neverRun, stopped, running, waiting = "never run", "stopped", "running", "waiting"
 
-func standingOf(name string, status engine.Status) standing {
+func standingOf(name string, status deployment.Status) standing {
 	s := standing{Topology: name, Replay: status.Replay, DeadLetters: status.Counts.Total(flow.DeadLetters)}
 	processes := slices.Clone(status.Idle)
 	for _, shard := range status.Shards {
@@ -88,10 +88,10 @@ func standingOf(name string, status engine.Status) standing {
 	return s
 }
 
-func (a *app) writeStatus(w io.Writer, t *topology.Topology, status engine.Status) error {
+func (a *app) writeStatus(w io.Writer, t *topology.Topology, status deployment.Status) error {
 	steps := t.Outline()
 	// Checkpoints keep the offsets of sources that an edit has removed.
-	status.Sources = slices.DeleteFunc(status.Sources, func(source engine.SourceStatus) bool {
+	status.Sources = slices.DeleteFunc(status.Sources, func(source deployment.SourceStatus) bool {
 		return !slices.ContainsFunc(steps, func(step *topology.Step) bool { return step.Name == source.Source })
 	})
 	all := standingOf(t.Name, status)
@@ -124,7 +124,7 @@ func (a *app) writeStatus(w io.Writer, t *topology.Topology, status engine.Statu
 	return nil
 }
 
-func writeSources(w io.Writer, sources []engine.SourceStatus) error {
+func writeSources(w io.Writer, sources []deployment.SourceStatus) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nSOURCE\tTOPIC\tLAG\tWATERMARK\tLAST READ")
 	for _, s := range sources {
@@ -151,7 +151,7 @@ func timeOrDash(at time.Time) string {
 	return at.Format(time.RFC3339)
 }
 
-func writeShards(w io.Writer, status engine.Status) error {
+func writeShards(w io.Writer, status deployment.Status) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nSHARD\tOWNER\tCOMMIT\tSTATE\tOUTBOX")
 	for _, s := range status.Shards {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 )
 
@@ -113,7 +113,7 @@ func TestRatesAndHistory(t *testing.T) {
 	var w watch
 	start := time.Now()
 	add := func(second int, rows int64, failure error) float64 {
-		status := engine.Status{Counts: flow.Counts{"SQ": {flow.In: rows}}}
+		status := deployment.Status{Counts: flow.Counts{"SQ": {flow.In: rows}}}
 		w.add(reading{at: start.Add(time.Duration(second) * time.Second), Status: status}, failure, leastRateSpan)
 		return w.latest.rates["SQ"][flow.In]
 	}

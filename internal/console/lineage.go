@@ -14,6 +14,7 @@ import (
 	"streamer/internal/clickhouse"
 	"streamer/internal/lineage"
 	"streamer/internal/lineage/rerun"
+	"streamer/sinks"
 	"streamer/topology"
 )
 
@@ -83,13 +84,16 @@ func (reply *lineageReply) traceRecord(ctx context.Context, runner *rerun.Runner
 }
 
 func (reply *lineageReply) traceRow(ctx context.Context, runner *rerun.Runner, r request) (*rerun.Lineage, error) {
-	i := slices.IndexFunc(r.plan.Targets, func(t *topology.Target) bool { return t.Node.Step == r.FormValue("step") && t.Table != nil })
+	i := slices.IndexFunc(r.plan.Targets, func(t *topology.Target) bool {
+		_, traceable := t.Sink.(sinks.Table)
+		return traceable && t.Node.Step == r.FormValue("step")
+	})
 	columns, values := r.Form["column"], r.Form["value"]
 	if i < 0 || len(columns) != len(values) {
 		return nil, refuse(http.StatusBadRequest, "name a record, or a step that writes a table and a value for each column")
 	}
 	table := r.plan.Targets[i].Name()
-	where, err := condition(r.plan.Targets[i].Table.Ports(), columns, values, batch.NewZone(r.plan.Zone))
+	where, err := condition(r.plan.Targets[i].Input.Written(), columns, values, batch.NewZone(r.plan.Zone))
 	if err != nil {
 		return nil, refusal{http.StatusBadRequest, err}
 	}

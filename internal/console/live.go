@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/topology"
 )
@@ -27,8 +27,8 @@ type liveReply struct {
 	Counts  flow.Counts                   `json:"counts,omitempty"`
 	Rates   map[string]map[string]float64 `json:"rates,omitempty"`
 	State   map[string]int64              `json:"state_bytes,omitempty"`
-	Sources []engine.SourceStatus         `json:"sources,omitempty"`
-	Shards  []engine.ShardStatus          `json:"shards,omitempty"`
+	Sources []deployment.SourceStatus     `json:"sources,omitempty"`
+	Shards  []deployment.ShardStatus      `json:"shards,omitempty"`
 	Idle    []string                      `json:"idle,omitempty"`
 	History []moment                      `json:"history,omitempty"`
 }
@@ -44,7 +44,7 @@ func (c *Console) live(r request) (liveReply, error) {
 		reply.Stale = r.cause("Kafka: " + failure.Error())
 	}
 	// Checkpoints keep the offsets of sources that an edit has removed.
-	reply.Sources = slices.DeleteFunc(slices.Clone(latest.Sources), func(status engine.SourceStatus) bool {
+	reply.Sources = slices.DeleteFunc(slices.Clone(latest.Sources), func(status deployment.SourceStatus) bool {
 		return !slices.ContainsFunc(r.plan.Sources, func(s *topology.Source) bool { return s.Step == status.Source && s.Topic == status.Topic })
 	})
 	waits := []string{*c.waiting.Load()} // which Kafka does not have while Kafka is the cause

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/topology"
@@ -33,7 +33,7 @@ type watch struct {
 // reading is a status, of which nothing changes once it has been taken.
 type reading struct {
 	at time.Time
-	engine.Status
+	deployment.Status
 	rates map[string]map[string]float64 // rows a second, by step and outcome
 }
 
@@ -71,14 +71,14 @@ func (w *watch) wanted(tried time.Time) bool {
 	return time.Since(tried) >= unwatchedEvery || time.Since(w.asked) < 3*watchedEvery
 }
 
-func readStatus(ctx context.Context, client *kafka.Client, name string) (engine.Status, error) {
+func readStatus(ctx context.Context, client *kafka.Client, name string) (deployment.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	deployment, err := engine.FindDeployment(ctx, client, name)
+	deployed, err := deployment.Find(ctx, client, name)
 	if err != nil {
-		return engine.Status{}, err
+		return deployment.Status{}, err
 	}
-	return deployment.Status(ctx)
+	return deployed.Status(ctx)
 }
 
 func (w *watch) add(now reading, failure error, rateSpan time.Duration) {

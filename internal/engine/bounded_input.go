@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"streamer/internal/batch"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/internal/sources"
@@ -19,26 +20,13 @@ type boundedInput struct {
 	shard  *shard
 	source *topology.Source
 	reader sources.Reader // nil until the first rows are wanted, and after the last
-	place  BoundedPlace
+	place  deployment.BoundedPlace
 	rows   *batch.Batch
-}
-
-// BoundedPlace is how far a bounded source has been read.
-type BoundedPlace struct {
-	// Part and Offset are the position of the last row.
-	Part   int32 `json:"part"`
-	Offset int64 `json:"offset"`
-	Ended  bool  `json:"ended,omitempty"`
-	// Bookmark is what a sources.Bookmarked reader needs beside the position.
-	Bookmark string `json:"bookmark,omitempty"`
-	// Read and Size give the share that has been read.
-	Read int64 `json:"read"`
-	Size int64 `json:"size"`
 }
 
 func (in *inputs) openBounded(source *topology.Source) {
 	if s := in.shard; s.loads() {
-		b := &boundedInput{shard: s, source: source, place: s.previous.source(source.Step, "").Place}
+		b := &boundedInput{shard: s, source: source, place: s.previous.Source(source.Step, "").Place}
 		b.place.Ended = b.place.Ended || s.previous.Load.Done
 		in.all = append(in.all, &pacedInput{input: b, source: source})
 	}
@@ -49,7 +37,7 @@ func (b *boundedInput) feed(ctx context.Context, _ int) (int, error) {
 	if errors.Is(err, io.EOF) {
 		b.close()
 		b.place.Ended, b.place.Read = true, b.place.Size
-		signal(b.shard.wake)
+		signal(b.shard.signals.wake)
 		return 0, nil
 	} else if err != nil {
 		return 0, &flow.StepError{Step: b.source.Step, Err: err}
@@ -101,7 +89,7 @@ func (b *boundedInput) backlog() int64 { return 0 }
 
 func (b *boundedInput) ended() bool { return b.place.Ended }
 
-func (b *boundedInput) save(into *SourceProgress) bool {
+func (b *boundedInput) save(into *deployment.SourceProgress) bool {
 	moved := into.Place != b.place
 	into.Place = b.place
 	return moved

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"streamer/internal/retry"
 	"streamer/lookup"
 )
 
@@ -28,6 +29,9 @@ func newChanges(client redis.UniversalClient) *changes {
 }
 
 func (c *changes) add(table string) {
+	if table == "" {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tables[table] = true
@@ -41,7 +45,7 @@ func (c *changes) announce(ctx context.Context) {
 		case <-c.arrived:
 		case <-ctx.Done():
 		}
-		if c.send(ctx) != nil && sleep(ctx, announcePause) != nil {
+		if c.send(ctx) != nil && retry.Sleep(ctx, announcePause) != nil {
 			return
 		}
 	}

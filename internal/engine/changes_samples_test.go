@@ -13,7 +13,7 @@ import (
 
 	"streamer/internal/batch/batchtest"
 	"streamer/internal/command/produce"
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/test/enginetest"
 	"streamer/test/testenv"
 	"streamer/topology"
@@ -62,7 +62,7 @@ func TestProductsJob(t *testing.T) {
 			loaded, _ := f.Open()
 			plan, err := loaded.Plan(t.Context(), topology.Catalog{Inputs: map[string]string{"SQ_products": path}})
 			f.Must(err)
-			results, err := engine.Preview(t.Context(), plan, engine.PreviewOptions{Show: []string{"product_totals"}, Shards: 2, BatchSize: 3})
+			results, err := preview.Run(t.Context(), plan, preview.Options{Show: []string{"product_totals"}, Shards: 2, BatchSize: 3})
 			f.Must(err)
 			figures := strings.Split(want, "\t")
 			if got, want := fmt.Sprint(batchtest.JSON(results.Rows["product_totals"]), len(results.DeadLetters)),

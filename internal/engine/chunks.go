@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"streamer/internal/engine/deployment"
 	"streamer/internal/kafka"
 	"streamer/internal/retry"
 )
@@ -27,15 +28,34 @@ func addChunks(out *kafka.Outgoing, to kafka.Destination, commit int64, payload 
 	out.Add(to, kafka.Record{Key: key, Value: payload})
 }
 
-// scanChunks visits the payloads in a partition that the caller has fenced, and returns the partition's end.
+// shardTopics is one shard's partition of each internal topic. It never changes.
+type shardTopics struct {
+	kafka      *kafka.Client
+	deployment *deployment.Deployment
+	number     int
+}
+
+func (t shardTopics) of(suffix string) kafka.Destination { return t.ofShard(suffix, t.number) }
+
+func (t shardTopics) ofShard(suffix string, shard int) kafka.Destination {
+	return kafka.Destination{Topic: t.deployment.Topic(suffix), Partition: int32(shard)}
+}
+
+// written returns the offsets that a commit has written to one of them, if it has.
+func (t shardTopics) written(out *kafka.Outgoing, suffix string) (first, end int64, ok bool) {
+	return out.Range(t.deployment.Topic(suffix), int32(t.number))
+}
+
+// scanChunks visits the payloads in a partition, once the shard is fenced, and returns the partition's end.
 // A payload is only lent.
-func (d *Deployment) scanChunks(ctx context.Context, from kafka.Destination, visit func(commit int64, payload []byte) error) (int64, error) {
-	start, end, err := d.bounds(ctx, from)
+func (t shardTopics) scanChunks(ctx context.Context, suffix string, visit func(commit int64, payload []byte) error) (int64, error) {
+	d, from := t.deployment, t.of(suffix)
+	start, end, err := d.Bounds(ctx, from)
 	if err != nil {
 		return 0, err
 	}
 	var payload []byte
-	err = d.kafka.Scan(ctx, from.Topic, from.Partition, start, end, func(r kafka.Record) error {
+	err = t.kafka.Scan(ctx, from.Topic, from.Partition, start, end, func(r kafka.Record) error {
 		if r.IsProbe() {
 			return nil
 		}
@@ -54,19 +74,10 @@ func (d *Deployment) scanChunks(ctx context.Context, from kafka.Destination, vis
 		return 0, fmt.Errorf("%w: %w", errLost, err)
 	}
 	// An earlier owner's last trim may land late, and then what was read has a gap.
-	if now, _, err := d.bounds(ctx, from); err != nil {
+	if now, _, err := d.Bounds(ctx, from); err != nil {
 		return 0, err
 	} else if now != start {
 		return 0, fmt.Errorf("%w: %s was trimmed meanwhile", errLost, from.Topic)
 	}
 	return end, err
-}
-
-// bounds returns the offsets of a partition, open transactions included.
-func (d *Deployment) bounds(ctx context.Context, of kafka.Destination) (start, end int64, err error) {
-	err = kafka.Wait(ctx, func() (err error) {
-		start, end, err = d.kafka.Bounds(ctx, of.Topic, of.Partition)
-		return err
-	})
-	return start, end, err
 }

@@ -5,67 +5,75 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/sinks"
 	"streamer/state"
 )
 
-// A shard runs as three goroutines: one processes rows, one commits, and one delivers. What always holds:
+// A shard runs as one goroutine that processes rows, one that commits, and one a store that delivers. What always holds:
 //
 //  1. Everything that a row causes is in the one transaction that also moves the checkpoint past it:
-//     state, rows for other shards, dead letters, and ClickHouse blocks, which go into the outbox.
-//  2. A block is sent to ClickHouse only after its transaction has committed, and never changes. So no step has to be repeatable.
-//  3. An insert is refused by ClickHouse after the lease in the sender's last committed checkpoint. A new owner
-//     waits that lease out before it repeats a block, so a frozen owner that wakes cannot insert behind its back.
+//     state, rows for other shards, dead letters, and blocks, which go into the outbox.
+//  2. A block is sent to its store only after its transaction has committed, and never changes. So no step has to be repeatable.
+//  3. A frozen owner that wakes cannot write behind its successor's back; see sinks.LeaseTerms.
 //  4. A topic is trimmed only up to what a committed checkpoint no longer needs.
 //  5. After a failed commit the outcome is unknown, so the shard's memory is thrown away and restored.
 //  6. An owner restores from the very last checkpoint and ledger, which it proves with a write; see kafka.Probe.
 
-const (
-	transactionTimeout = time.Minute
-	trimEvery          = 5 * time.Second
-)
+const trimEvery = 5 * time.Second
 
 // errLost ends a shard that must be restored, by this process if the group still gives it the shard.
 var errLost = errors.New("the shard must be restored")
 
 // commit is one transaction's content.
 type commit struct {
-	checkpoint *Checkpoint
+	checkpoint *deployment.Checkpoint
 	out        *kafka.Outgoing
-	blocks     []*sinks.Block
+	blocks     map[string][]sinks.Block // by store
 	counts     flow.Counts
-	sweep      state.Sweep
+	compaction state.Sweep
 }
 
-// committer writes one shard's transactions.
+// committer is the goroutine that writes one shard's transactions. Others reach it through its channels alone.
 type committer struct {
-	*shard
-	transactor *kafka.Transactor
-	commits    chan *commit
+	commits chan *commit
 	// spare takes each commit's buffer back. It holds one while no commit is under way.
 	spare chan *kafka.Outgoing
-	// receipts asks for a transaction with no rows, and is answered by closing the channel sent.
-	receipts chan chan struct{}
+	// renewals asks for an empty commit, and is answered by closing the channel sent.
+	renewals chan chan struct{}
 	// closing is answered in the same way, after a last trim.
 	closing chan chan struct{}
 
-	last       *Checkpoint
-	receipt    kafka.Outgoing
-	outboxEnds []outboxEnd
-	lastLogged int64            // where the last commit that changed state began in the state log
-	sweepStart int64            // where the state log's running sweep began
-	trims      map[string]int64 // by topic: offsets that are needless and not trimmed yet
-	trimmedAt  time.Time
+	topics     shardTopics
+	transactor *kafka.Transactor
+	deliveries []*delivery
+	signals    *signals
+	peers      *peers
+	monitor    *monitor
+	count      func(flow.Counts)
+	// standsStill reports whether no commit of rows is to be expected.
+	standsStill func() bool
+	interval    time.Duration
+	exchanges   bool
+
+	last            *deployment.Checkpoint
+	empty           kafka.Outgoing
+	outboxEnds      []outboxEnd
+	lastLogged      int64            // where the last commit that changed state began in the state log
+	compactionStart int64            // where the state log's running compaction began
+	trims           map[string]int64 // by topic: offsets that are needless and not trimmed yet
+	trimmedAt       time.Time
 }
 
 type outboxEnd struct{ commit, offset int64 }
 
 func (c *committer) run(ctx context.Context) error {
-	// A busy shard's next commit records deliveries for nothing, so a receipt waits a little longer than that.
+	// A busy shard's next commit records deliveries for nothing, so an empty commit waits a little longer than that.
 	patience := c.interval + c.interval/2
 	quiet := time.NewTimer(patience)
 	for {
@@ -73,21 +81,21 @@ func (c *committer) run(ctx context.Context) error {
 		select {
 		case next := <-c.commits:
 			err = c.commit(ctx, next)
-		case done := <-c.receipts:
-			if err = c.writeReceipt(ctx); err == nil {
+		case done := <-c.renewals:
+			if err = c.commitEmpty(ctx); err == nil {
 				close(done)
 			}
 		case done := <-c.closing:
 			c.trim(ctx)
 			close(done)
 			return nil
-		case <-c.delivery.progressed:
-			if !c.draining.Load() && !c.held() {
+		case <-c.signals.progressed:
+			if !c.signals.draining.Load() && !c.standsStill() {
 				continue
 			}
-			err = c.receiptIfNews(ctx)
+			err = c.commitNews(ctx)
 		case <-quiet.C:
-			err = c.receiptIfNews(ctx)
+			err = c.commitNews(ctx)
 		case <-ctx.Done():
 			return nil
 		}
@@ -103,83 +111,97 @@ func (c *committer) run(ctx context.Context) error {
 
 func (c *committer) commit(ctx context.Context, next *commit) error {
 	number, began := next.checkpoint.Commit, time.Now()
-	for _, block := range next.blocks {
-		addChunks(next.out, c.destination(outboxTopic), number, block.Seal())
+	for _, d := range c.deliveries {
+		for _, block := range next.blocks[d.store] {
+			addChunks(next.out, c.topics.of(deployment.OutboxTopic), number, block.Seal())
+		}
 	}
 	if err := c.write(ctx, next.checkpoint, next.out); err != nil {
 		return err
 	}
-	if _, end, ok := next.out.Range(c.topic(outboxTopic), int32(c.number)); ok {
+	if _, end, ok := c.topics.written(next.out, deployment.OutboxTopic); ok {
 		c.outboxEnds = append(c.outboxEnds, outboxEnd{number, end})
-		c.delivery.add(parcel{commit: number, blocks: next.blocks})
+	}
+	for _, d := range c.deliveries {
+		if blocks := next.blocks[d.store]; len(blocks) > 0 {
+			d.add(outboxEntry{commit: number, blocks: blocks})
+		}
 	}
 	c.noteState(next)
-	for shard := range c.sent {
-		if _, end, ok := next.out.Range(c.topic(exchangeTopic), int32(shard)); ok {
-			c.sent[shard].Store(end)
+	for shard := range c.signals.sent {
+		if _, end, ok := next.out.Range(c.topics.deployment.Topic(deployment.ExchangeTopic), int32(shard)); ok {
+			c.signals.sent[shard].Store(end)
 		}
 	}
 	c.count(next.counts)
-	c.timed(Committing, began)
+	c.monitor.timed(Committing, began)
 	next.out.Reset()
 	c.spare <- next.out
-	signal(c.wake)
+	signal(c.signals.wake)
 	return nil
 }
 
-// noteState lets the state log be trimmed up to the last sweep, but never past the last commit in it,
+// noteState lets the state log be trimmed up to the last compaction, but never past the last commit in it,
 // by which a restore knows that the log is whole.
 func (c *committer) noteState(done *commit) {
-	if first, _, logged := done.out.Range(c.topic(stateTopic), int32(c.number)); logged {
+	if first, _, logged := c.topics.written(done.out, deployment.StateTopic); logged {
 		c.lastLogged = first
 	}
-	if done.sweep.Began {
-		c.sweepStart = c.lastLogged
+	if done.compaction.Began {
+		c.compactionStart = c.lastLogged
 	}
-	if done.sweep.Ended {
-		c.trims[stateTopic] = c.sweepStart
+	if done.compaction.Ended {
+		c.trims[deployment.StateTopic] = c.compactionStart
 	}
 }
 
-func (c *committer) receiptIfNews(ctx context.Context) error {
-	if c.last.Delivered == c.delivery.delivered.Load() && c.last.Waiting == c.waits.String() {
+// commitNews makes an empty commit, if the last checkpoint is out of date.
+func (c *committer) commitNews(ctx context.Context) error {
+	progressed := func(d *delivery) bool { return d.delivered.Load() != c.last.Outbox[d.store].Delivered }
+	if !slices.ContainsFunc(c.deliveries, progressed) && c.last.Waiting == c.monitor.waits.String() {
 		return nil
 	}
-	return c.writeReceipt(ctx)
+	return c.commitEmpty(ctx)
 }
 
-// writeReceipt commits the last checkpoint again, with the deliveries since and a new lease.
-func (c *committer) writeReceipt(ctx context.Context) error {
-	c.receipt.Reset()
-	return c.write(ctx, c.last, &c.receipt)
+// commitEmpty commits the last checkpoint again, with the deliveries since and new leases.
+func (c *committer) commitEmpty(ctx context.Context) error {
+	c.empty.Reset()
+	return c.write(ctx, c.last, &c.empty)
 }
 
-func (c *committer) write(ctx context.Context, from *Checkpoint, out *kafka.Outgoing) error {
+func (c *committer) write(ctx context.Context, from *deployment.Checkpoint, out *kafka.Outgoing) error {
 	checkpoint := *from
-	checkpoint.Delivered, checkpoint.Waiting = c.delivery.delivered.Load(), c.waits.String()
-	checkpoint.Lease = max(c.last.Lease, c.delivery.nextLease())
+	checkpoint.Format, checkpoint.Outbox, checkpoint.Waiting = deployment.CheckpointFormat, deployment.Outbox{}, c.monitor.waits.String()
+	for _, d := range c.deliveries {
+		mark := from.Outbox[d.store]
+		mark.Delivered, mark.Lease = d.delivered.Load(), max(c.last.Outbox[d.store].Lease, d.courier.NextLease())
+		checkpoint.Outbox[d.store] = mark
+	}
 	value, err := json.Marshal(&checkpoint)
 	if err != nil {
 		return err
 	}
-	out.Add(c.destination(checkpointTopic), kafka.Record{Value: value})
-	c.reach("prepared")
-	if err := c.transactor.Commit(ctx, out, c.reach); err != nil {
+	out.Add(c.topics.of(deployment.CheckpointTopic), kafka.Record{Value: value})
+	c.monitor.reach("prepared")
+	if err := c.transactor.Commit(ctx, out, c.monitor.reach); err != nil {
 		if errors.Is(err, kafka.ErrFenced) || kafka.Retriable(err) {
 			return fmt.Errorf("%w: %w", errLost, err)
 		}
 		return err
 	}
 	c.last = &checkpoint
-	c.delivery.lease.Store(checkpoint.Lease)
-	c.board.post(c.number, c.last, true)
-
-	c.trims[checkpointTopic], _, _ = out.Range(c.topic(checkpointTopic), int32(c.number))
-	if c.stages > 0 {
-		c.trims[exchangeTopic] = checkpoint.Exchange
+	for _, d := range c.deliveries {
+		d.lease.Store(checkpoint.Outbox[d.store].Lease)
 	}
-	for len(c.outboxEnds) > 0 && c.outboxEnds[0].commit <= checkpoint.Delivered {
-		c.trims[outboxTopic], c.outboxEnds = c.outboxEnds[0].offset, c.outboxEnds[1:]
+	c.peers.post(c.topics.number, c.last, true)
+
+	c.trims[deployment.CheckpointTopic], _, _ = c.topics.written(out, deployment.CheckpointTopic)
+	if c.exchanges {
+		c.trims[deployment.ExchangeTopic] = checkpoint.Exchange
+	}
+	for len(c.outboxEnds) > 0 && checkpoint.Outbox.DeliveredThrough(c.outboxEnds[0].commit) {
+		c.trims[deployment.OutboxTopic], c.outboxEnds = c.outboxEnds[0].offset, c.outboxEnds[1:]
 	}
 	return nil
 }
@@ -188,19 +210,20 @@ func (c *committer) write(ctx context.Context, from *Checkpoint, out *kafka.Outg
 func (c *committer) trim(ctx context.Context) {
 	c.trimmedAt = time.Now()
 	for suffix, before := range c.trims {
-		if err := c.kafka.Trim(ctx, c.topic(suffix), int32(c.number), before); err != nil {
+		of := c.topics.of(suffix)
+		if err := c.topics.kafka.Trim(ctx, of.Topic, of.Partition, before); err != nil {
 			if !kafka.Retriable(err) && ctx.Err() == nil {
-				c.trimWarning.Do(func() { c.options.Log.Warn("internal topics will grow, as they cannot be trimmed", "cause", err) })
+				c.monitor.trimWarning.Do(func() { c.monitor.log.Warn("internal topics will grow, as they cannot be trimmed", "cause", err) })
 			}
 			return
 		}
 		delete(c.trims, suffix)
 	}
-	c.reach("trimmed")
+	c.monitor.reach("trimmed")
 }
 
-// askReceipt returns once a receipt has been committed, after any commit that was handed over before.
-func (c *committer) askReceipt(ctx context.Context) error { return ask(ctx, c.receipts) }
+// renew returns once an empty commit has been made, after any commit that was handed over before.
+func (c *committer) renew(ctx context.Context) error { return ask(ctx, c.renewals) }
 
 func (c *committer) close(ctx context.Context) error { return ask(ctx, c.closing) }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/test/enginetest"
 )
 
@@ -177,9 +178,9 @@ func TestFrozenWriterWakesAfterItsTokenIsForgotten(t *testing.T) {
 	f.Expect("SELECT groupArray(id) FROM (SELECT id FROM all_orders ORDER BY id)", "[0,1,2,3,4,5,6]")
 }
 
-func checkpoints(f *enginetest.Feed) []*engine.Checkpoint {
+func checkpoints(f *enginetest.Feed) []*deployment.Checkpoint {
 	_, services := f.Open()
-	d, err := engine.FindDeployment(f.T.Context(), services.Kafka, f.Name)
+	d, err := deployment.Find(f.T.Context(), services.Kafka, f.Name)
 	f.Must(err)
 	all, err := d.Checkpoints(f.T.Context())
 	f.Must(err)
@@ -187,7 +188,7 @@ func checkpoints(f *enginetest.Feed) []*engine.Checkpoint {
 }
 
 func undelivered(f *enginetest.Feed) bool {
-	return slices.ContainsFunc(checkpoints(f), func(c *engine.Checkpoint) bool { return c != nil && c.Delivered < c.Outboxed })
+	return slices.ContainsFunc(checkpoints(f), func(c *deployment.Checkpoint) bool { return c != nil && c.Undelivered() })
 }
 
 func TestEditAfterACrashChangesOnlyLaterRows(t *testing.T) {

@@ -11,9 +11,6 @@ import (
 	"streamer/topology"
 )
 
-// recordOverhead leaves room for a record's and a batch's own framing.
-const recordOverhead = 1 << 10
-
 // deadLetters puts a shard's failed rows into its next commit, each with its source record.
 type deadLetters struct {
 	shard *shard
@@ -33,14 +30,14 @@ const refetchBytes, refetchRecords, mostRefetched = 256 << 10, 1 << 16, 64
 
 func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error {
 	s := d.shard
-	origin := sinks.Origin{Topology: s.Name, Generation: s.Generation, Shard: s.number, Input: s.flow.FailedInput(step.Name, rows)}
-	if request := s.ledger.Load().Redrive; request != nil {
+	origin := sinks.Origin{
+		Topology: s.run.plan.Name, Generation: s.run.deployment.Generation, Replay: s.run.duties.catalog.Replay,
+		Shard: s.number, Input: s.flow.FailedInput(step.Name, rows),
+	}
+	if request := s.run.ledger.Load().Redrive; request != nil {
 		origin.Redrive = request.Number
 	}
-	var replayed *scope
-	if s.replayed() != nil {
-		origin.Replay, replayed = s.options.Detour.Job.Number, new(s.scopeOf(step.Name))
-	}
+	replayed := s.run.mode.scope(s.run.plan, step.Name)
 	writer := sinks.NewLetterWriter(rows.Ports)
 	for _, failure := range failures {
 		meta := &rows.Meta[failure.Row]
@@ -49,7 +46,7 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 			continue
 		}
 		letter := sinks.DeadLetter{Origin: origin, Step: step.Name, Failure: failure, Rows: rows, AtSource: step.Operator == "source"}
-		if source := s.plan.SourceOf(meta.Source); source != nil {
+		if source := s.run.plan.SourceOf(meta.Source); source != nil {
 			letter.Source = source.Name()
 			if !meta.Derived() {
 				var err error
@@ -59,7 +56,7 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 			}
 		}
 		letter.Traceparent = s.flow.Traceparent(step.Name, meta.Position)
-		s.out.Add(s.letterTopic.destination(s.number), writer.Encode(&letter, s.letterTopic.maxBytes-recordOverhead))
+		s.out.Add(s.run.letterTopic.Destination(s.number), writer.Encode(&letter, s.run.letterTopic.MaxRecord()))
 	}
 	return nil
 }
@@ -88,7 +85,7 @@ func (d *deadLetters) find(source *topology.Source, at batch.Position) (*kafka.R
 	}
 	last.records = last.records[:0]
 	request := kafka.FetchRequest{Topic: source.Topic, Partition: at.Partition, Offset: at.Offset, MaxBytes: refetchBytes}
-	err := kafka.Wait(d.ctx, func() error { return d.shard.kafka.Fetch(d.ctx, request, &last.fetched) })
+	err := kafka.Wait(d.ctx, func() error { return d.shard.run.kafka.Fetch(d.ctx, request, &last.fetched) })
 	if err == nil {
 		last.records, err = last.fetched.Read(last.records, refetchRecords)
 	}
@@ -99,15 +96,4 @@ func (d *deadLetters) find(source *topology.Source, at batch.Position) (*kafka.R
 		return nil, nil
 	}
 	return nil, err
-}
-
-// outputTopic is a topic that shards write to, and that may have been made by someone else.
-type outputTopic struct {
-	name                 string
-	partitions, maxBytes int
-}
-
-func (t outputTopic) destination(number int) kafka.Destination {
-	return kafka.Destination{Topic: t.name, Partition: int32(number % t.partitions),
-		MaxBatchBytes: min(t.maxBytes-recordOverhead, chunkBytes), Compress: true}
 }

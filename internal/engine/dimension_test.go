@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/operators"
 	"streamer/test/enginetest"
 	"streamer/test/testenv"
@@ -87,9 +88,9 @@ func TestSurrogatesSurviveReset(t *testing.T) {
 	before := f.Query(all)
 
 	_, connected := f.Open()
-	deployment, err := engine.FindDeployment(t.Context(), connected.Kafka, f.Name)
+	deployed, err := deployment.Find(t.Context(), connected.Kafka, f.Name)
 	f.Must(err)
-	f.Must(deployment.Reset(t.Context(), false))
+	f.Must(deployed.Reset(t.Context(), false))
 	requireOutcomes(t, f.Run(), "dim", "0 inserted, 0 updated, 36 unchanged")
 	f.Expect(all, before)
 	f.Expect("SELECT count(), uniqExact(sk), max(sk) FROM dim", "42\t42\t42")

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/test/enginetest"
 )
 
@@ -237,9 +238,9 @@ func TestStateStaysFlatWithLateness(t *testing.T) {
 func stateBytes(f *enginetest.Feed) (total int64) {
 	f.T.Helper()
 	_, connected := f.Open()
-	deployment, err := engine.FindDeployment(f.T.Context(), connected.Kafka, f.Name)
+	deployed, err := deployment.Find(f.T.Context(), connected.Kafka, f.Name)
 	f.Must(err)
-	checkpoints, err := deployment.Checkpoints(f.T.Context())
+	checkpoints, err := deployed.Checkpoints(f.T.Context())
 	f.Must(err)
 	for _, c := range checkpoints {
 		total += c.StateBytes

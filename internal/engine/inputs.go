@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"streamer/internal/batch"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/internal/sources"
@@ -23,7 +24,7 @@ type input interface {
 	backlog() int64
 	ended() bool
 	// save puts the input's place into a checkpoint, and reports whether that has changed.
-	save(into *SourceProgress) bool
+	save(into *deployment.SourceProgress) bool
 	close()
 }
 
@@ -57,40 +58,43 @@ type pacedInput struct {
 
 type watermarkStep struct{ watermark, rows int64 }
 
-func (s *shard) openInputs(ctx context.Context) (*inputs, error) {
-	in := &inputs{shard: s, known: map[*topology.Source]int{}, decoders: map[*topology.Source]*sources.RecordDecoder{}}
-	for _, source := range s.plan.Sources {
+func newInputs(s *shard) *inputs {
+	return &inputs{shard: s, known: map[*topology.Source]int{}, decoders: map[*topology.Source]*sources.RecordDecoder{}}
+}
+
+func (in *inputs) open(ctx context.Context) error {
+	for _, source := range in.shard.run.plan.Sources {
 		if first := in.adopt(source); source.Bounded {
 			in.openBounded(source)
 		} else if err := in.openTopic(ctx, source, first); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return in, nil
+	return nil
 }
 
 // adopt gives a source its entry in the checkpoint, and reports whether the source has never been read.
 // A renamed step goes on where its old name stopped.
 func (in *inputs) adopt(source *topology.Source) (first bool) {
 	c := in.shard.previous
-	if c.source(source.Step, source.Topic) != nil {
+	if c.Source(source.Step, source.Topic) != nil {
 		return false
 	}
 	for i, old := range c.Sources {
-		planned := slices.ContainsFunc(in.shard.plan.Sources, func(s *topology.Source) bool { return s.Step == old.Step && s.Topic == old.Topic })
+		planned := slices.ContainsFunc(in.shard.run.plan.Sources, func(s *topology.Source) bool { return s.Step == old.Step && s.Topic == old.Topic })
 		if !planned && old.Topic != "" && old.Topic == source.Topic {
 			c.Sources[i].Step = source.Step
 			return false
 		}
 	}
-	c.Sources = append(c.Sources, SourceProgress{Step: source.Step, Topic: source.Topic, Partitions: map[int32]sources.Progress{}})
+	c.Sources = append(c.Sources, deployment.SourceProgress{Step: source.Step, Topic: source.Topic, Partitions: map[int32]sources.Progress{}})
 	return true
 }
 
 // discover starts on partitions that have been added to a topic.
 func (in *inputs) discover(ctx context.Context) error {
-	for _, source := range in.shard.plan.Sources {
-		if in.known[source] < in.shard.partitionsOf(source.Topic) {
+	for _, source := range in.shard.run.plan.Sources {
+		if in.known[source] < in.shard.run.partitionsOf(source.Topic) {
 			if err := in.openTopic(ctx, source, false); err != nil {
 				return err
 			}
@@ -100,34 +104,34 @@ func (in *inputs) discover(ctx context.Context) error {
 }
 
 // feed runs one batch from the next input that has one. behind is the slowest watermark of the other shards.
-func (in *inputs) feed(ctx context.Context, limit int, behind int64) (rows int, paused bool, err error) {
+func (in *inputs) feed(ctx context.Context, limit int, behind int64) (read taken, err error) {
 	behind = min(behind, in.behind())
 	// Topics wait for the load, so that facts find the dimensions that come from files.
-	loading := !in.shard.loadDone(in.shard.board.first())
+	loading := !in.shard.run.loadDone(in.shard.run.peers.first())
 	for range in.all {
 		in.turn = (in.turn + 1) % len(in.all)
 		next := in.all[in.turn]
 		if next.ended() {
 			continue
 		}
-		if loading && !next.source.Bounded || next.aheadOf(behind) > in.shard.rowsAhead {
-			paused = true
+		if loading && !next.source.Bounded || next.aheadOf(behind) > in.shard.run.rowsAhead {
+			read.paused = true
 			continue
 		}
 		in.feeding = next.input
-		rows, err = next.feed(ctx, limit)
+		rows, err := next.feed(ctx, limit)
 		if in.feeding = nil; rows > 0 || err != nil {
 			if next.rows += int64(rows); in.paced(next) {
 				next.note()
 			}
-			return rows, false, err
+			return taken{rows: rows, worked: rows > 0}, err
 		}
 	}
-	return 0, paused, nil
+	return read, nil
 }
 
 func (in *inputs) paced(p *pacedInput) bool {
-	return p.source.Lateness.Limited && in.shard.stateful
+	return p.source.Lateness.Limited && in.shard.run.stateful
 }
 
 func (p *pacedInput) note() {
@@ -157,22 +161,9 @@ func (in *inputs) behind() int64 {
 	return least
 }
 
-// mostStale bounds how long results wait for a backlog to be read.
-const mostStale = 15 * time.Second
-
-// judgeBacklog decides whether the commit that is due may leave out results that a backlog will soon change.
-func (s *shard) judgeBacklog() {
-	behind, _ := s.others()
-	reading := !s.stopping && !s.options.Idle && s.heldBy() == 0
-	s.catchingUp = reading && min(behind, s.inputs.behind()) != batch.EndOfTime && time.Since(s.freshAt) < mostStale
-	if !s.catchingUp {
-		s.freshAt = time.Now()
-	}
-}
-
 func (in *inputs) mark(source *topology.Source) flow.Mark {
 	if source.Bounded && !in.shard.loads() {
-		if in.shard.number == 0 && in.shard.options.Idle && !in.shard.previous.Load.Done {
+		if in.shard.number == 0 && !in.shard.run.duties.readsTopics && !in.shard.previous.Load.Done {
 			return flow.Mark{Time: batch.NoTime}
 		}
 		return flow.Mark{Time: batch.EndOfTime}
@@ -196,7 +187,7 @@ func (in *inputs) current(at batch.Position) (kafka.Record, bool) {
 
 // ended reports whether the run has an end, and this shard's sources have reached it.
 func (in *inputs) ended() bool {
-	return in.shard.ends != nil && !slices.ContainsFunc(in.all, func(p *pacedInput) bool { return !p.ended() })
+	return in.shard.run.ends != nil && !slices.ContainsFunc(in.all, func(p *pacedInput) bool { return !p.ended() })
 }
 
 // loaded reports whether this shard's bounded sources have all ended.
@@ -205,16 +196,16 @@ func (in *inputs) loaded() bool {
 }
 
 // save puts every input's place into a checkpoint, and reports whether any has changed.
-func (in *inputs) save(c *Checkpoint) (moved bool) {
+func (in *inputs) save(c *deployment.Checkpoint) (moved bool) {
 	behind := in.behind()
 	moved, c.Behind, c.Lag = behind != c.Behind, behind, 0
 	for _, p := range in.all {
-		moved = p.save(c.source(p.source.Step, p.source.Topic)) || moved
+		moved = p.save(c.Source(p.source.Step, p.source.Topic)) || moved
 		c.Lag += p.backlog()
 	}
-	for _, source := range in.shard.plan.Sources {
+	for _, source := range in.shard.run.plan.Sources {
 		if source.Lateness.Limited {
-			c.source(source.Step, source.Topic).Watermark = new(in.mark(source))
+			c.Source(source.Step, source.Topic).Watermark = new(in.mark(source))
 		}
 	}
 	return moved

@@ -5,12 +5,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"streamer/internal/batch"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
+	"streamer/internal/expr"
 	"streamer/internal/kafka"
 	"streamer/operators"
 	"streamer/sinks"
@@ -22,107 +26,143 @@ const exchangeFetchBytes = 2 << 20
 
 // restore fences the shard's last owner, and rebuilds the shard from what that committed.
 func (s *shard) restore(ctx context.Context) error {
-	s.board.claim(s.number, true)
-	var transactor *kafka.Transactor
-	err := kafka.Wait(ctx, func() (err error) {
-		transactor, err = s.kafka.Fence(ctx, s.transactionalID(s.number), transactionTimeout)
-		return err
-	})
+	r, d := s.run, s.run.deployment
+	r.peers.claim(s.number, true)
+	transactor, err := d.FenceShard(ctx, s.number)
 	if err != nil {
 		return err
 	}
-	s.reach("fenced")
-	if err := s.checkLedger(ctx); err != nil {
-		return err
+	r.monitor.reach("fenced")
+	// Whoever ends a generation or a job writes the ledger before it fences the shards, so an owner that has
+	// fenced them after that learns of it here.
+	latest, err := d.Store().Latest(ctx)
+	if err == nil {
+		err = r.mode.permit(latest, r.plan.Topology)
 	}
-	stored, err := s.readCheckpoint(ctx, s.number, true)
 	if err != nil {
 		return err
 	}
-	if err := s.Admit(s.plan, s.warehouse, stored); err != nil {
+	stored, err := d.ReadCheckpoint(ctx, s.number, true)
+	if err == nil {
+		err = d.Admit(r.plan, r.identities, stored)
+	}
+	if err != nil {
 		return err
 	}
-	if stored == nil {
-		stored = &Checkpoint{Format: checkpointFormat, Behind: batch.EndOfTime}
-	}
-	s.previous = stored.next()
-	s.previous.Format, s.previous.Fingerprints, s.previous.Fields = checkpointFormat, s.fingerprints, fieldsInState(s.plan)
-	if s.warehouse != "" {
-		s.previous.Warehouse = s.warehouse
-	}
-	s.previous.Logic, s.previous.Stages = s.plan.Digest, s.stages
-	s.versions.begin(stored)
-	s.joinDetour()
-	s.redriver.shard, s.redriver.place = s, stored.Redriven
-	s.committer = &committer{
-		shard: s, transactor: transactor, last: stored, trims: map[string]int64{}, trimmedAt: time.Now(),
-		commits: make(chan *commit), spare: make(chan *kafka.Outgoing, 1), receipts: make(chan chan struct{}), closing: make(chan chan struct{}),
-	}
-	s.committer.spare <- new(kafka.Outgoing)
-	for _, part := range []func(context.Context, *Checkpoint) error{s.restoreOutbox, s.restoreRun, s.restoreState, s.restoreExchange, s.restoreFlow} {
+	stored = cmp.Or(stored, &deployment.Checkpoint{Behind: batch.EndOfTime})
+	s.goOnFrom(stored)
+	s.inputs = newInputs(s)
+	s.redriver = &redriver{shard: s, place: stored.Redriven, after: latest.RedrivesOver()}
+	s.intake = r.mode.newIntake(s)
+	s.committer = s.newCommitter(transactor, stored)
+	parts := []func(context.Context, *deployment.Checkpoint) error{s.restoreOutbox, s.restoreRun, s.restoreState, s.restoreExchange, s.restoreFlow}
+	for _, part := range parts {
 		if err := part(ctx, stored); err != nil {
 			return err
 		}
 	}
-	s.inputs, err = s.openInputs(ctx)
-	return err
+	return s.inputs.open(ctx)
 }
 
-func (s *shard) restoreOutbox(ctx context.Context, stored *Checkpoint) error {
-	d := &delivery{shard: s, arrived: make(chan struct{}, 1), progressed: make(chan struct{}, 1), inheritedLease: stored.Lease}
+// goOnFrom makes the checkpoint that the shard's first commit builds on.
+func (s *shard) goOnFrom(stored *deployment.Checkpoint) {
+	r, c := s.run, stored.Next()
+	c.Fingerprints, c.Fields, c.Logic, c.Stages = r.fingerprints, deployment.FieldsInState(r.plan), r.plan.Digest, r.stages
+	for _, found := range r.identities {
+		mark := c.Outbox[found.Store.Name()]
+		mark.Identity = found.Identity
+		c.Outbox[found.Store.Name()] = mark
+	}
+	r.mode.seed(c)
+	s.previous = c
+	s.versions.Begin(c.Millis, c.Commit)
+}
+
+func (s *shard) newCommitter(transactor *kafka.Transactor, stored *deployment.Checkpoint) *committer {
+	r := s.run
+	c := &committer{
+		commits: make(chan *commit), spare: make(chan *kafka.Outgoing, 1), renewals: make(chan chan struct{}), closing: make(chan chan struct{}),
+		topics: s.topics, transactor: transactor, signals: s.signals, peers: r.peers, monitor: r.monitor, count: r.count,
+		standsStill: s.intake.standsStill, interval: r.interval, exchanges: r.stages > 0,
+		last: stored, trims: map[string]int64{}, trimmedAt: time.Now(),
+	}
+	c.spare <- new(kafka.Outgoing)
+	return c
+}
+
+func (s *shard) newDelivery(store sinks.Store, stored deployment.Delivery) *delivery {
+	r := s.run
+	d := &delivery{store: store.Name(), signals: s.signals, monitor: r.monitor, changes: r.changes, arrived: make(chan struct{}, 1)}
 	d.delivered.Store(stored.Delivered)
-	d.term.Store(int64(s.options.Lease))
-	s.delivery = d
-	if stored.Delivered >= stored.Outboxed {
+	d.courier = store.NewCourier(sinks.LeaseTerms{
+		Inherited: stored.Lease, Term: r.options.Lease, Renew: s.committer.renew, Committed: d.lease.Load, Reached: r.monitor.reach,
+	})
+	return d
+}
+
+func (s *shard) restoreOutbox(ctx context.Context, stored *deployment.Checkpoint) error {
+	for _, name := range slices.Sorted(maps.Keys(s.previous.Outbox)) {
+		store, err := s.run.stores.Find(name)
+		if err != nil {
+			return err
+		}
+		s.deliveries = append(s.deliveries, s.newDelivery(store, stored.Outbox[name]))
+	}
+	if s.committer.deliveries = s.deliveries; !stored.Undelivered() {
 		return nil
 	}
-	// One parcel for all, so that its number is recorded as delivered only when every block is.
-	inherited := parcel{commit: stored.Outboxed, inherited: true}
-	last := int64(0)
-	end, err := s.scanChunks(ctx, s.destination(outboxTopic), func(commit int64, sealed []byte) error {
-		if last = commit; commit <= stored.Delivered {
+	waiting, last := map[string][]sinks.Block{}, int64(0)
+	end, err := s.topics.scanChunks(ctx, deployment.OutboxTopic, func(commit int64, sealed []byte) error {
+		if last = commit; stored.Outbox.DeliveredThrough(commit) {
 			return nil
 		}
-		block, err := sinks.OpenBlock(bytes.Clone(sealed))
-		inherited.blocks = append(inherited.blocks, block)
+		block, store, err := s.run.stores.OpenBlock(bytes.Clone(sealed))
+		if commit > stored.Outbox[store].Delivered {
+			waiting[store] = append(waiting[store], block)
+		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if last != stored.Outboxed {
-		return s.shortLog(ctx, stored, outboxTopic, end)
+	if last != stored.Outbox.Last() {
+		return s.shortLog(ctx, stored, deployment.OutboxTopic, end)
 	}
-	d.add(inherited)
-	s.committer.outboxEnds = []outboxEnd{{stored.Outboxed, end}}
+	// One entry for all, so that its number is recorded as delivered only when every block is.
+	for _, d := range s.deliveries {
+		if blocks := waiting[d.store]; len(blocks) > 0 {
+			d.add(outboxEntry{commit: stored.Outbox[d.store].Outboxed, blocks: blocks, inherited: true})
+		}
+	}
+	s.committer.outboxEnds = []outboxEnd{{last, end}}
 	return nil
 }
 
 // restoreRun joins the process's run, unless the shard is in that or a later one already.
-func (s *shard) restoreRun(ctx context.Context, stored *Checkpoint) (err error) {
+func (s *shard) restoreRun(ctx context.Context, stored *deployment.Checkpoint) (err error) {
 	record, fresh := &s.previous.Run, false
-	if s.options.Idle {
-		s.variables, err = record.open(s.plan)
+	if !s.run.duties.readsTopics {
+		s.variables, err = record.Open(s.run.plan)
 		return err
 	}
-	if record.Number < s.current.Number {
-		*record = s.current
+	if record.Number < s.run.record.Number {
+		*record = s.run.record
 	}
 	if s.loads() {
 		if fresh, err = s.chooseLoad(stored); err != nil {
 			return err
 		}
 	}
-	if fresh && stored.Delivered < stored.Outboxed {
+	if fresh && stored.Undelivered() {
 		return s.drainOutbox(ctx)
 	} else if fresh {
 		s.beginLoad()
 	}
-	if fresh && isBatch(s.plan) {
+	if fresh && isBatch(s.run.plan) {
 		record.Changes = ""
 	}
-	record.Ended = isBatch(s.plan) && (s.number != 0 || s.previous.Load.Done)
-	s.variables, err = record.open(s.plan)
+	record.Ended = isBatch(s.run.plan) && (s.number != 0 || s.previous.Load.Done)
+	s.variables, err = record.Open(s.run.plan)
 	return err
 }
 
@@ -130,20 +170,20 @@ func (s *shard) restoreRun(ctx context.Context, stored *Checkpoint) (err error) 
 func (s *shard) drainOutbox(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.committer.run(ctx) })
-	group.Go(func() error { return s.delivery.run(ctx) })
+	s.startDeliveries(ctx, group)
 	group.Go(func() error {
 		return cmp.Or(s.awaitDelivery(ctx), fmt.Errorf("%w: its last load has been delivered", errLost))
 	})
 	return group.Wait()
 }
 
-func (s *shard) restoreState(ctx context.Context, stored *Checkpoint) error {
+func (s *shard) restoreState(ctx context.Context, stored *deployment.Checkpoint) error {
 	s.store = state.NewStore()
 	if stored.Logged == 0 {
 		return nil
 	}
 	last := int64(0)
-	end, err := s.scanChunks(ctx, s.destination(stateTopic), func(commit int64, chunk []byte) error {
+	end, err := s.topics.scanChunks(ctx, deployment.StateTopic, func(commit int64, chunk []byte) error {
 		last = commit
 		return s.store.Apply(chunk)
 	})
@@ -151,74 +191,74 @@ func (s *shard) restoreState(ctx context.Context, stored *Checkpoint) error {
 		return err
 	}
 	if last != stored.Logged {
-		return s.shortLog(ctx, stored, stateTopic, end)
+		return s.shortLog(ctx, stored, deployment.StateTopic, end)
 	}
-	ofLoad, sameLoad := flow.LoadFingerprints(s.plan), s.previous.Load.Millis == stored.Load.Millis
+	ofLoad, sameLoad := flow.LoadFingerprints(s.run.plan), s.previous.Load.Millis == stored.Load.Millis
 	s.store.Keep(func(node string) bool {
-		return s.fingerprints[node] != "" && stored.Fingerprints[node] != "" || ofLoad[node] != "" && sameLoad
+		return s.run.fingerprints[node] != "" && stored.Fingerprints[node] != "" || ofLoad[node] != "" && sameLoad
 	})
 	return nil
 }
 
-func (s *shard) restoreExchange(ctx context.Context, stored *Checkpoint) error {
-	if s.stages == 0 {
+func (s *shard) restoreExchange(ctx context.Context, stored *deployment.Checkpoint) error {
+	if s.run.stages == 0 {
 		return nil
 	}
-	from := s.destination(exchangeTopic)
-	start, end, err := s.bounds(ctx, from)
+	from := s.topics.of(deployment.ExchangeTopic)
+	start, end, err := s.run.deployment.Bounds(ctx, from)
 	if err != nil {
 		return err
 	}
 	if stored.Exchange < start || stored.Exchange > end {
-		return s.lacking(ctx, stored, exchangeTopic)
+		return s.lacking(ctx, stored, deployment.ExchangeTopic)
 	}
 	request := kafka.FetchRequest{Topic: from.Topic, Partition: from.Partition, Offset: stored.Exchange, MaxBytes: exchangeFetchBytes}
-	s.exchange = s.kafka.Tail(ctx, request, kafka.NoEnd, s.wake)
+	s.exchange = s.run.kafka.Tail(ctx, request, kafka.NoEnd, s.signals.wake)
 	return nil
 }
 
 // shortLog is lacking for a log that was read up to end, which a broker that has lost the lead may have understated.
-func (s *shard) shortLog(ctx context.Context, stored *Checkpoint, suffix string, end int64) error {
+func (s *shard) shortLog(ctx context.Context, stored *deployment.Checkpoint, suffix string, end int64) error {
 	var trueEnd int64
 	err := kafka.Wait(ctx, func() (err error) {
-		trueEnd, err = s.kafka.Probe(ctx, s.topic(suffix), int32(s.number))
+		trueEnd, err = s.run.kafka.Probe(ctx, s.run.deployment.Topic(suffix), int32(s.number))
 		return err
 	})
 	if err != nil {
 		return err
 	} else if trueEnd != end {
-		return fmt.Errorf("%w: %s holds more than was read", errLost, s.topic(suffix))
+		return fmt.Errorf("%w: %s holds more than was read", errLost, s.run.deployment.Topic(suffix))
 	}
 	return s.lacking(ctx, stored, suffix)
 }
 
 // lacking explains an internal topic that does not match the checkpoint: either a newer owner has moved on, or records were deleted.
-func (s *shard) lacking(ctx context.Context, stored *Checkpoint, suffix string) error {
-	now, err := s.readCheckpoint(ctx, s.number, true)
+func (s *shard) lacking(ctx context.Context, stored *deployment.Checkpoint, suffix string) error {
+	now, err := s.run.deployment.ReadCheckpoint(ctx, s.number, true)
 	switch {
 	case err != nil:
 		return err
-	case now != nil && (now.Commit != stored.Commit || now.Delivered != stored.Delivered):
+	case now != nil && (now.Commit != stored.Commit || !maps.Equal(now.Outbox, stored.Outbox)):
 		return fmt.Errorf("%w: another process has committed meanwhile", errLost)
 	}
 	return fmt.Errorf("%s %w: partition %d of %s does not hold what its checkpoint needs, so the topic was deleted or has expired; "+
 		"run: streamer replay %s --rebuild",
-		s.Name, ErrRefused, s.number, s.topic(suffix), s.plan.Path)
+		s.run.plan.Name, deployment.ErrRefused, s.number, s.run.deployment.Topic(suffix), s.run.plan.Path)
 }
 
-func (s *shard) restoreFlow(ctx context.Context, stored *Checkpoint) (err error) {
+func (s *shard) restoreFlow(ctx context.Context, stored *deployment.Checkpoint) (err error) {
 	s.letters = &deadLetters{shard: s, ctx: ctx}
-	runtime := newRuntime(ctx, s.plan, s.store, &s.versions, s.variables, s.started)
+	runtime := flow.NewRuntime(ctx, s.run.plan, s.store, &s.versions, &expr.Runtime{Start: s.run.monitor.started, Variables: s.variables})
 	runtime.CatchingUp = func() bool { return s.catchingUp }
 	s.flow, err = flow.New(flow.Config{
-		Plan: s.plan, Shard: s.number, Shards: s.Shards, Links: stored.Links,
+		Plan: s.run.plan, Shard: s.number, Shards: s.run.deployment.Shards, Links: stored.Links,
 		Runtime:     runtime,
 		Loading:     s.loads() && !s.previous.Load.Done,
 		DeadLetters: s.letters.add,
 		Tracing:     s.tracing(),
-		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openGated(ctx, target) },
+		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openTarget(ctx, target) },
 		Send: func(shard int, message []byte) {
-			s.out.Add(kafka.Destination{Topic: s.topic(exchangeTopic), Partition: int32(shard)}, kafka.Record{Value: message})
+			s.out.Add(s.topics.ofShard(deployment.ExchangeTopic, shard), kafka.Record{Value: message})
 		},
 	})
 	return err

@@ -1,4 +1,4 @@
-// Package engine runs a planned topology: live, exactly once, over any number of processes; or in memory.
+// Package engine runs a planned topology, exactly once, over any number of processes.
 package engine
 
 import (
@@ -7,21 +7,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"streamer/internal/connect"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/engine/ledger"
+	"streamer/internal/kafka"
 	"streamer/internal/lineage"
 	"streamer/internal/retry"
 	"streamer/schemas"
+	"streamer/sinks"
 	"streamer/topology"
 )
-
-// DefaultSession is how long a silent process keeps its shards.
-const DefaultSession = 10 * time.Second
 
 // Options is how a topology is run.
 type Options struct {
@@ -31,10 +30,11 @@ type Options struct {
 	AcceptLoss bool
 	// Restart reads bounded sources from their start, although their last load was interrupted.
 	Restart bool
-	// Detour, if set, makes the run part of a replay. Idle reads no source, and only serves a redrive.
-	Detour *Detour
-	Idle   bool
-	Log    *slog.Logger
+	// Replay, if set, makes the run one pass of a replay or a rebuild.
+	Replay *Replay
+	// RedriveOnly reads no source, and only serves a redrive.
+	RedriveOnly bool
+	Log         *slog.Logger
 	// Progress, if set, is called about once a second.
 	Progress func(Report)
 	// Spans, if set, takes the spans of traced rows. Timed, if set, hears how long each commit and delivery took.
@@ -57,7 +57,7 @@ type Report struct {
 	Lag     int64
 	Waiting string
 	// Checkpoints holds the last one of each of the Shards.
-	Checkpoints []*Checkpoint
+	Checkpoints []*deployment.Checkpoint
 	// Loaded is the share of the bounded sources that has been read, from 0 to 1, or -1 if it is not known.
 	Loaded float64
 	// Offsets is how many offsets of the topics all known shards have passed, since their first run.
@@ -67,71 +67,36 @@ type Report struct {
 }
 
 // Read returns how many records the sources gave.
-func (r Report) Read() (rows int64) {
-	for _, source := range r.Plan.Sources {
-		rows += r.Counts[source.Step][flow.In]
-	}
-	return rows
-}
+func (r Report) Read() int64 { return deployment.Tally{}.Plus(r.Plan, r.Counts).Read }
 
-// process is what lasts while a topology is planned anew for a changed schema.
+// AllFailed reports whether rows were read, and all of them became dead letters.
+func (r Report) AllFailed() bool { return deployment.Tally{}.Plus(r.Plan, r.Counts).AllFailed() }
+
+const defaultLease = 10 * time.Second
+
+// process is what lasts while a topology is planned anew. It belongs to the goroutine of Run.
 type process struct {
 	services *connect.Services
 	options  Options
-	started  time.Time
-	waits    waits
+	mode     mode
+	monitor  *monitor
 	sampler  *lineage.Sampler
 	// ends holds the offsets to stop at, by topic. It is nil for a run with no end.
 	ends map[string][]int64
-	// current is the run that this process is part of.
-	current RunRecord
-	// generation is the one that it runs, or nil before it has found any.
-	generation *int
-	throttle   throttle
-
-	mu     sync.Mutex // guards counts
-	counts flow.Counts
-}
-
-// run is one plan being run by this process.
-type run struct {
-	*process
-	*Deployment
-	plan         *topology.Plan
-	fingerprints map[string]string
-	warehouse    string
-	clock        serverClock
-	letterTopic  outputTopic
-	targetTopics map[string]outputTopic
-	changes      *changes
-	stateful     bool
-	// stages is how many times a row may cross the exchange, and interval the time between commits.
-	stages     int
-	interval   time.Duration
-	fetchBytes int
-	rowsAhead  int64
-	partitions map[string]*atomic.Int64 // by source topic
-
-	ledger      atomic.Pointer[ledger.Ledger]
-	board       *board
-	local       atomic.Int64 // shards that run here
-	stateBytes  atomic.Int64
-	trimWarning sync.Once
-	// stop asks all shards to stop cleanly. The first cause that is not nil is the run's error.
-	stop func(cause error)
-	// ending is set when the whole process stops with no error, which ends its shards' part in the run.
-	ending atomic.Bool
+	// record is the run that this process is part of, in the generation of that number.
+	record     deployment.RunRecord
+	generation int
 }
 
 // Run runs a topology until it ends or fails, or until ctx ends, which is a clean stop.
 // Services must answer at the start; later failures are waited out.
 func Run(ctx context.Context, t *topology.Topology, services *connect.Services, options Options) (Report, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	options.Session, options.Lease = cmp.Or(options.Session, DefaultSession), cmp.Or(options.Lease, defaultLease)
-	p := &process{services: services, options: options, started: time.Now(), counts: flow.Counts{}, waits: waits{log: options.Log}}
-	p.sampler = lineage.NewSampler(t.Trace.Sample)
+	options.Session, options.Lease = cmp.Or(options.Session, deployment.DefaultSession), cmp.Or(options.Lease, defaultLease)
+	p := &process{services: services, options: options, monitor: newMonitor(options), sampler: lineage.NewSampler(t.Trace.Sample)}
+	p.mode = p.chooseMode()
 	var report Report
-	for startCtx := ctx; ; startCtx = retry.Watch(ctx, p.waits.watch) {
+	for startCtx := ctx; ; startCtx = retry.Watch(ctx, p.monitor.waits.watch) {
 		r, err := p.start(startCtx, t)
 		if err != nil && ctx.Err() != nil {
 			return report, nil
@@ -139,9 +104,9 @@ func Run(ctx context.Context, t *topology.Topology, services *connect.Services, 
 			return report, err
 		}
 		t, err = r.plan.Topology, r.supervise(ctx)
-		if report = r.report(); p.replaced(ctx, t.Name, err) {
+		if report = r.report(); p.mode.resumesAfter(ctx, t, err) {
 			continue
-		} else if err == nil && p.ordinary() && report.AllFailed() {
+		} else if err == nil && r.duties.ownsRun && report.AllFailed() {
 			return report, fmt.Errorf("every row failed; to see why, run: streamer dlq list %s", t.Path)
 		} else if !errors.Is(err, schemas.ErrSchemaChanged) {
 			return report, err
@@ -150,56 +115,69 @@ func Run(ctx context.Context, t *topology.Topology, services *connect.Services, 
 	}
 }
 
-// AllFailed reports whether rows were read, and all of them became dead letters.
-func (r Report) AllFailed() bool { return Tally{}.plus(r).allFailed() }
+// run is one plan being run by this process. All goroutines may use it: no field changes once start has returned,
+// and what the last group points to guards itself.
+type run struct {
+	options      Options
+	mode         mode
+	duties       duties
+	kafka        *kafka.Client
+	deployment   *deployment.Deployment
+	plan         *topology.Plan
+	fingerprints map[string]string
+	stateful     bool
+	stores       sinks.Stores
+	identities   []deployment.StoreIdentity
+	letterTopic  kafka.Output
+	ends         map[string][]int64
+	record       deployment.RunRecord
+	// stages is how many times a row may cross the exchange, and interval the time between commits.
+	stages     int
+	interval   time.Duration
+	fetchBytes int
+	rowsAhead  int64
 
-// Tally is what became of the rows that were read, over all steps.
-type Tally struct {
-	Read        int64 `json:"read"`
-	DeadLetters int64 `json:"dead_letters"`
-	Written     int64 `json:"written"` // deletes too
+	monitor     *monitor
+	sampler     *lineage.Sampler
+	changes     *changes
+	peers       *peers
+	stopper     *stopper
+	partitions  map[string]*atomic.Int64 // by source topic
+	ledger      atomic.Pointer[ledger.Ledger]
+	localShards atomic.Int64
+	stateBytes  atomic.Int64
 }
 
-func (t Tally) plus(r Report) Tally {
-	return Tally{
-		Read:        t.Read + r.Read(),
-		DeadLetters: t.DeadLetters + r.Counts.Total(flow.DeadLetters),
-		Written:     t.Written + r.Counts.Total(flow.Written) + r.Counts.Total(flow.Deleted),
-	}
+// observe takes note of the ledger, and returns an error if this run must end.
+func (r *run) observe(l *ledger.Ledger) error {
+	r.ledger.Store(l)
+	return r.mode.permit(l, r.plan.Topology)
 }
-
-func (t Tally) allFailed() bool { return t.Read > 0 && t.DeadLetters >= t.Read && t.Written == 0 }
 
 // count adds a commit's rows to the report.
 func (r *run) count(counts flow.Counts) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.counts.Add(counts)
-	if letters := r.counts.Total(flow.DeadLetters); r.plan.MaxErrors > 0 && letters >= r.plan.MaxErrors {
-		r.stop(fmt.Errorf("stopped after %d dead letters, as max_errors is %d; they are in %s, and the next run goes on behind them",
+	if letters := r.monitor.count(counts); r.plan.MaxErrors > 0 && letters >= r.plan.MaxErrors {
+		r.stopper.stop(fmt.Errorf("stopped after %d dead letters, as max_errors is %d; they are in %s, and the next run goes on behind them",
 			letters, r.plan.MaxErrors, r.plan.DeadLetters))
 	}
 }
 
 func (r *run) report() Report {
-	report := Report{Plan: r.plan, Counts: flow.Counts{}, Elapsed: time.Since(r.started), Waiting: r.waits.String(), Loaded: -1}
-	checkpoints, _ := r.board.view()
+	report := Report{Plan: r.plan, Counts: r.monitor.counted(), Elapsed: time.Since(r.monitor.started), Waiting: r.monitor.waits.String(), Loaded: -1}
+	checkpoints, _ := r.peers.view()
 	for shard, c := range checkpoints {
-		report.Offsets += c.passed()
-		if c != nil && r.board.isLocal(shard) {
+		report.Offsets += c.Passed()
+		if c != nil && r.peers.isLocal(shard) {
 			report.Shards, report.Lag = append(report.Shards, shard), report.Lag+c.Lag
-			report.Loaded = max(report.Loaded, c.loaded())
+			report.Loaded = max(report.Loaded, c.Loaded())
 			report.Checkpoints = append(report.Checkpoints, c)
-			report.Undelivered = report.Undelivered || c.Delivered < c.Outboxed
+			report.Undelivered = report.Undelivered || c.Undelivered()
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	report.Counts.Add(r.counts)
 	return report
 }
 
-func (r *run) shardOf(partition int) int { return partition % r.Shards }
+func (r *run) shardOf(partition int) int { return partition % r.deployment.Shards }
 
 func (r *run) partitionsOf(topic string) int {
 	if count := r.partitions[topic]; count != nil {
@@ -213,5 +191,5 @@ const commitBudget, leastCommit, largestCommit = 48 << 20, 4 << 20, 24 << 20
 
 // budget is how many bytes a shard collects before it commits early, and how many may wait for delivery.
 func (r *run) budget() int {
-	return min(max(commitBudget/max(int(r.local.Load()), 1), leastCommit), largestCommit)
+	return min(max(commitBudget/max(int(r.localShards.Load()), 1), leastCommit), largestCommit)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/test/enginetest"
 	"streamer/test/testenv/services"
 )
@@ -152,7 +153,7 @@ func TestEditsAndDeployments(t *testing.T) {
 		{"shards: 3" + everything, "it has 2 shards"},
 	} {
 		f.Edit(refused.yaml)
-		if _, err := f.Try(); !errors.Is(err, engine.ErrRefused) || !strings.Contains(err.Error(), refused.want) ||
+		if _, err := f.Try(); !errors.Is(err, deployment.ErrRefused) || !strings.Contains(err.Error(), refused.want) ||
 			!strings.Contains(err.Error(), "--rebuild") {
 			t.Errorf("got %v, want a refusal with %q", err, refused.want)
 		}
@@ -190,7 +191,7 @@ func TestResetStartsAgain(t *testing.T) {
 	live := f.Start(engine.Options{})
 	f.AwaitRows("bucket_totals", "SELECT sum(orders) FROM bucket_totals", "3")
 	_, connected := f.Open()
-	d, err := engine.FindDeployment(t.Context(), connected.Kafka, f.Name)
+	d, err := deployment.Find(t.Context(), connected.Kafka, f.Name)
 	f.Must(err)
 	if err := d.Reset(t.Context(), false); err == nil || !strings.Contains(err.Error(), "is running") {
 		t.Fatalf("resetting a running topology gave %v", err)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"streamer/internal/kafka"
@@ -16,16 +17,16 @@ import (
 
 const (
 	// stopGrace is how long a stopping shard may wait for services. What it has committed stays in the outbox.
-	stopGrace     = 15 * time.Second
-	leaveTimeout  = 3 * time.Second
-	progressEvery = time.Second
-	choresEvery   = 5 * time.Second
-	restorePause  = 100 * time.Millisecond
+	stopGrace         = 15 * time.Second
+	leaveTimeout      = 3 * time.Second
+	progressEvery     = time.Second
+	housekeepingEvery = 5 * time.Second
+	restorePause      = 100 * time.Millisecond
 )
 
-// supervisor runs the shards that the group gives to this process.
+// supervisor runs the shards that the group gives to this process. running belongs to the goroutine of supervise.
 type supervisor struct {
-	*run
+	run    *run
 	member *kafka.Member
 	// ctx outlives the request to stop, so that shards can finish.
 	ctx     context.Context
@@ -34,58 +35,51 @@ type supervisor struct {
 }
 
 func (r *run) supervise(request context.Context) error {
-	ctx, cancel := context.WithCancel(retry.Watch(context.WithoutCancel(request), r.waits.watch))
+	ctx, cancel := context.WithCancel(retry.Watch(context.WithoutCancel(request), r.monitor.waits.watch))
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	defer cancel()
-	var failure firstError
-	stopping, halt := context.WithCancel(request)
-	defer halt()
-	r.stop = func(err error) {
-		if ctx.Err() == nil {
-			failure.set(err)
-		}
-		halt()
-	}
+	stopper := r.stopper
+	defer context.AfterFunc(request, func() { stopper.stop(nil) })()
 	host, _ := os.Hostname()
 	s := &supervisor{run: r, ctx: ctx, running: map[int]func(){}, exits: make(chan int)}
 	s.member = r.kafka.Join(ctx, kafka.GroupConfig{
-		Name: r.group, Shards: r.Shards, Label: fmt.Sprintf("%s:%d", host, os.Getpid()),
+		Name: r.deployment.Group(), Shards: r.deployment.Shards, Label: fmt.Sprintf("%s:%d", host, os.Getpid()),
 		Topics: slices.Sorted(maps.Keys(r.partitions)), Session: r.options.Session,
 	})
-	helpers.Go(s.chores)
-	helpers.Go(func() { r.stop(r.Store().Follow(ctx, r.heed)) })
+	helpers.Go(s.housekeeping)
+	helpers.Go(func() { stopper.stop(r.deployment.Store().Follow(ctx, r.observe)) })
 	helpers.Go(func() { r.changes.announce(ctx) })
-	// The board says nothing of use until this process knows which shards are its own.
+	// The checkpoints of peers say nothing of use until this process knows which shards are its own.
 	joined := sync.OnceFunc(func() {
 		if r.ends != nil || r.stages > 0 || r.hasLoad() {
-			helpers.Go(func() { r.stop(r.board.follow(ctx, r.Deployment)) })
+			helpers.Go(func() { stopper.stop(r.peers.follow(ctx, r.kafka, r.deployment)) })
 		}
 		if r.ends != nil {
-			helpers.Go(func() { r.stop(r.awaitEnd(ctx)) })
+			helpers.Go(func() { stopper.stop(r.awaitEnd(ctx)) })
 		}
 	})
 	progress := time.NewTicker(progressEvery)
 	defer progress.Stop()
-	for halted := stopping.Done(); halted != nil || len(s.running) > 0; {
+	for halted := stopper.stopping.Done(); halted != nil || len(s.running) > 0; {
 		select {
 		case <-s.member.Changes():
 			if err := s.member.Err(); err != nil {
-				r.stop(err)
-			} else if stopping.Err() == nil {
+				stopper.stop(err)
+			} else if stopper.stopping.Err() == nil {
 				s.reconcile()
 				joined()
 			}
 		case shard := <-s.exits:
 			delete(s.running, shard)
-			if stopping.Err() == nil {
-				r.local.Add(-1)
-				r.board.claim(shard, false)
+			if stopper.stopping.Err() == nil {
+				r.localShards.Add(-1)
+				r.peers.claim(shard, false)
 				s.member.Release(shard)
 			}
 		case <-halted:
 			halted = nil
-			r.ending.Store(failure.get() == nil)
+			stopper.ending.Store(stopper.failure() == nil)
 			for _, stopShard := range s.running {
 				stopShard()
 			}
@@ -99,7 +93,7 @@ func (r *run) supervise(request context.Context) error {
 	defer left()
 	s.mirror(leaving)
 	s.member.Leave(leaving)
-	return failure.get()
+	return stopper.failure()
 }
 
 func (s *supervisor) reconcile() {
@@ -120,12 +114,12 @@ func (s *supervisor) reconcile() {
 func (s *supervisor) launch(shard int) func() {
 	ctx, abandon := context.WithCancel(s.ctx)
 	stop := make(chan struct{})
-	s.local.Add(1)
-	s.board.claim(shard, true)
+	s.run.localShards.Add(1)
+	s.run.peers.claim(shard, true)
 	go func() {
 		defer abandon()
 		if err := s.keep(ctx, stop, shard); err != nil && ctx.Err() == nil {
-			s.stop(err)
+			s.run.stopper.stop(err)
 		}
 		s.exits <- shard
 	}()
@@ -138,7 +132,7 @@ func (s *supervisor) launch(shard int) func() {
 // keep owns a shard again after each loss, for as long as the group gives it to this process.
 func (s *supervisor) keep(ctx context.Context, stop <-chan struct{}, shard int) error {
 	for {
-		err := s.own(ctx, stop, shard)
+		err := s.run.own(ctx, stop, shard)
 		if !errors.Is(err, errLost) {
 			return err
 		}
@@ -147,7 +141,7 @@ func (s *supervisor) keep(ctx context.Context, stop <-chan struct{}, shard int) 
 			return nil
 		case <-time.After(restorePause):
 		}
-		s.options.Log.Warn("a shard goes back to its last commit", "shard", shard, "cause", err)
+		s.run.options.Log.Warn("a shard goes back to its last commit", "shard", shard, "cause", err)
 		ours := false
 		err = kafka.Wait(ctx, func() (err error) {
 			ours, err = s.member.Confirm(ctx, shard)
@@ -159,12 +153,12 @@ func (s *supervisor) keep(ctx context.Context, stop <-chan struct{}, shard int) 
 	}
 }
 
-// chores are what can wait: finding new partitions, and showing offsets to lag tools. Both are tried again in time.
-func (s *supervisor) chores() {
-	for sleep(s.ctx, choresEvery) == nil {
+// housekeeping is what can wait: finding new partitions, and showing offsets to lag tools. Both are tried again in time.
+func (s *supervisor) housekeeping() {
+	for retry.Sleep(s.ctx, housekeepingEvery) == nil {
 		s.mirror(s.ctx)
-		for topic, count := range s.partitions {
-			if now, err := s.kafka.Partitions(s.ctx, topic); err == nil && s.ends == nil {
+		for topic, count := range s.run.partitions {
+			if now, err := s.run.kafka.Partitions(s.ctx, topic); err == nil && s.run.ends == nil {
 				count.Store(max(count.Load(), int64(now)))
 			}
 		}
@@ -173,13 +167,13 @@ func (s *supervisor) chores() {
 
 func (s *supervisor) mirror(ctx context.Context) {
 	offsets := map[string]map[int32]int64{}
-	checkpoints, _ := s.board.view()
+	checkpoints, _ := s.run.peers.view()
 	for shard, c := range checkpoints {
-		if c == nil || !s.board.isLocal(shard) {
+		if c == nil || !s.run.peers.isLocal(shard) {
 			continue
 		}
 		for _, source := range c.Sources {
-			if s.partitions[source.Topic] == nil {
+			if s.run.partitions[source.Topic] == nil {
 				continue
 			}
 			if offsets[source.Topic] == nil {
@@ -195,21 +189,32 @@ func (s *supervisor) mirror(ctx context.Context) {
 	}
 }
 
-type firstError struct {
-	mu  sync.Mutex
-	err error
+// stopper lets any goroutine ask all shards to stop cleanly.
+type stopper struct {
+	stopping context.Context
+	halt     func()
+	// ending is set when the whole process stops with no error, which ends its shards' part in the run.
+	ending atomic.Bool
+	cause  atomic.Pointer[error]
 }
 
-func (f *firstError) set(err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.err == nil {
-		f.err = err
+func newStopper() *stopper {
+	s := &stopper{}
+	s.stopping, s.halt = context.WithCancel(context.Background())
+	return s
+}
+
+// stop keeps the first cause that is not nil as the run's error.
+func (s *stopper) stop(cause error) {
+	if cause != nil {
+		s.cause.CompareAndSwap(nil, &cause)
 	}
+	s.halt()
 }
 
-func (f *firstError) get() error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.err
+func (s *stopper) failure() error {
+	if cause := s.cause.Load(); cause != nil {
+		return *cause
+	}
+	return nil
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"streamer/internal/batch"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/internal/sources"
@@ -23,7 +23,7 @@ type topicInput struct {
 	source    *topology.Source
 	decoder   *sources.RecordDecoder
 	partition int32
-	end       int64
+	how       reading
 
 	tail     *kafka.Tail
 	stopTail context.CancelFunc
@@ -34,20 +34,21 @@ type topicInput struct {
 // openTopic starts on the partitions of a source that the shard owns and is not reading yet.
 // Only on the first run does the source's start count: a partition that comes later is read whole.
 func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first bool) error {
-	s, partitions := in.shard, in.shard.partitionsOf(source.Topic)
-	stored := s.previous.source(source.Step, source.Topic).Partitions
+	s, partitions := in.shard, in.shard.run.partitionsOf(source.Topic)
+	stored := s.previous.Source(source.Step, source.Topic).Partitions
 	var starts []int64
 	for partition := in.known[source]; partition < partitions; partition++ {
-		if s.shardOf(partition) != s.number {
+		if s.run.shardOf(partition) != s.number {
 			continue
 		}
 		progress, read := stored[int32(partition)]
-		if start, given := s.detourStart(source, partition); given && !read {
-			progress = start
+		how := s.run.mode.reading(s.run, source, partition)
+		if how.start != nil && !read {
+			progress = *how.start
 		} else if !read {
 			if starts == nil {
 				var err error
-				if starts, err = s.startOffsets(ctx, source, first, partitions); err != nil {
+				if starts, err = s.run.startOffsets(ctx, source, first, partitions); err != nil {
 					return err
 				}
 			}
@@ -56,13 +57,8 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 		if in.decoders[source] == nil {
 			in.decoders[source] = source.NewRecordDecoder()
 		}
-		t := &topicInput{shard: s, source: source, decoder: in.decoders[source], partition: int32(partition), end: kafka.NoEnd, progress: progress}
-		if ends := s.endsOf(source); partition < len(ends) {
-			t.end = ends[partition]
-		} else if s.ends != nil {
-			t.end = 0
-		}
-		if read && !s.options.Idle {
+		t := &topicInput{shard: s, source: source, decoder: in.decoders[source], partition: int32(partition), how: how, progress: progress}
+		if read && s.run.duties.readsTopics {
 			if err := t.checkOffset(ctx); err != nil {
 				return err
 			}
@@ -93,14 +89,14 @@ func (r *run) startOffsets(ctx context.Context, source *topology.Source, first b
 }
 
 func (t *topicInput) follow(ctx context.Context) {
-	request := kafka.FetchRequest{Topic: t.source.Topic, Partition: t.partition, Offset: t.progress.Offset, MaxBytes: t.shard.fetchBytes}
+	request := kafka.FetchRequest{Topic: t.source.Topic, Partition: t.partition, Offset: t.progress.Offset, MaxBytes: t.shard.run.fetchBytes}
 	ctx, t.stopTail = context.WithCancel(ctx)
-	t.tail = t.shard.kafka.Tail(ctx, request, t.end, t.shard.wake)
+	t.tail = t.shard.run.kafka.Tail(ctx, request, t.how.end, t.shard.signals.wake)
 }
 
 // checkOffset refuses an offset that the partition no longer has, unless the user has accepted the loss.
 func (t *topicInput) checkOffset(ctx context.Context) error {
-	start, end, err := t.shard.bounds(ctx, kafka.Destination{Topic: t.source.Topic, Partition: t.partition})
+	start, end, err := t.shard.run.deployment.Bounds(ctx, kafka.Destination{Topic: t.source.Topic, Partition: t.partition})
 	offset := t.progress.Offset
 	if err != nil || start <= offset && offset <= end {
 		return err
@@ -110,10 +106,10 @@ func (t *topicInput) checkOffset(ctx context.Context) error {
 		loss = fmt.Sprintf("%s partition %d was read up to offset %d but now ends at %d, so it was cut or made anew",
 			t.source.Topic, t.partition, offset, end)
 	}
-	if !t.shard.options.AcceptLoss {
+	if !t.shard.run.options.AcceptLoss {
 		return fmt.Errorf("%s; to go on from offset %d, run again with --accept-loss", loss, start)
 	}
-	t.shard.options.Log.Warn(loss, "resuming_at", start)
+	t.shard.run.options.Log.Warn(loss, "resuming_at", start)
 	t.progress.Offset = start
 	return nil
 }
@@ -137,7 +133,9 @@ func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error)
 		}
 		t.shard.flow.Count(t.source.Step, flow.In, len(t.records)-rows.Len())
 		t.shard.flow.Count(t.source.Step, flow.Skipped, t.decoder.Skipped)
-		t.shard.stamp(rows)
+		for row := 0; t.how.stamp != 0 && row < rows.Len(); row++ {
+			rows.Meta[row].Version.Lo |= t.how.stamp
+		}
 		if err := t.shard.flow.Feed(t.source, rows, failures); err != nil {
 			return 0, err
 		}
@@ -149,10 +147,10 @@ func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error)
 
 // skip goes on after a batch that cannot be read, if the user has accepted the loss.
 func (t *topicInput) skip(ctx context.Context, next int64, cause error) error {
-	if !t.shard.options.AcceptLoss {
+	if !t.shard.run.options.AcceptLoss {
 		return t.blame(fmt.Errorf("%w; to skip the batch, run again with --accept-loss", cause))
 	}
-	t.shard.options.Log.Warn("skipping a record batch that cannot be read", "cause", cause, "resuming_at", next)
+	t.shard.run.options.Log.Warn("skipping a record batch that cannot be read", "cause", cause, "resuming_at", next)
 	t.stopTail()
 	t.progress.Offset = next
 	t.follow(ctx)
@@ -170,11 +168,9 @@ func (t *topicInput) record(at batch.Position) (kafka.Record, bool) {
 
 func (t *topicInput) mark(now time.Time) flow.Mark {
 	mark := flow.Mark{Time: t.source.Watermark(&t.progress)}
-	if t.shard.replayed() != nil && t.ended() {
-		return flow.Mark{Time: batch.EndOfTime} // the range holds its windows whole
-	}
-	if detour := t.shard.options.Detour; detour != nil {
-		mark.Idle = t.ended() && t.source.Lateness.Limited && slices.Contains(detour.Quiet[t.source.Step], t.partition)
+	if t.how.endMark != nil && t.ended() {
+		return t.how.endMark(mark)
+	} else if t.how.endMark != nil {
 		return mark
 	}
 	// Only the broker's word makes a partition quiet: records may pile up while it is out of reach, or this process frozen.
@@ -190,12 +186,12 @@ func (t *topicInput) mark(now time.Time) flow.Mark {
 
 func (t *topicInput) backlog() int64 {
 	lag, _ := t.tail.Lag()
-	return max(min(lag, t.end-t.tail.Position()), 0)
+	return max(min(lag, t.how.end-t.tail.Position()), 0)
 }
 
-func (t *topicInput) ended() bool { return t.progress.Offset >= t.end }
+func (t *topicInput) ended() bool { return t.progress.Offset >= t.how.end }
 
-func (t *topicInput) save(into *SourceProgress) bool {
+func (t *topicInput) save(into *deployment.SourceProgress) bool {
 	before, saved := into.Partitions[t.partition]
 	into.Partitions[t.partition] = t.progress
 	return !saved || before != t.progress

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"time"
-
 	"streamer/internal/batch"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
@@ -11,14 +9,14 @@ import (
 
 // tracing returns nil if the run traces nothing.
 func (s *shard) tracing() *flow.Tracing {
-	if s.options.Spans == nil {
+	if s.run.options.Spans == nil {
 		return nil
 	}
 	return &flow.Tracing{
-		Pick: s.sampler.Pick, Failure: s.sampler.Failure, Values: s.plan.Trace.Values,
-		Send: func(span lineage.Span, _ []batch.Position) { s.options.Spans(span) },
+		Pick: s.run.sampler.Pick, Failure: s.run.sampler.Failure, Values: s.run.plan.Trace.Values,
+		Send: func(span lineage.Span, _ []batch.Position) { s.run.options.Spans(span) },
 		Traceparent: func(at batch.Position) []byte {
-			if source := s.plan.SourceOf(at.Source); source != nil {
+			if source := s.run.plan.SourceOf(at.Source); source != nil {
 				if record, _ := s.letters.find(source, at); record != nil {
 					return record.Headers.Get(lineage.Header)
 				}
@@ -40,19 +38,4 @@ func (s *shard) traceHeaders(step string, at batch.Position) (headers kafka.Head
 		return nil
 	}
 	return headers.Add(lineage.Header, traceparent)
-}
-
-// Work is what Options.Timed is told of.
-type Work int
-
-// A Kafka transaction, and the inserts of its blocks.
-const (
-	Committing Work = iota
-	Delivering
-)
-
-func (r *run) timed(work Work, began time.Time) {
-	if r.options.Timed != nil {
-		r.options.Timed(work, time.Since(began))
-	}
 }

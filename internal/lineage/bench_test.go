@@ -12,8 +12,9 @@ import (
 
 	"streamer/internal/batch"
 	"streamer/internal/batch/batchtest"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
+	"streamer/internal/engine/preview"
 	"streamer/internal/lineage"
 	"streamer/internal/lineage/otlp"
 	"streamer/topology"
@@ -70,7 +71,7 @@ func BenchmarkFlow(b *testing.B) {
 					Send: func(span lineage.Span, _ []batch.Position) { exporter.Send(span) },
 				}
 			}
-			dry, err := engine.NewDry(b.Context(), plan, engine.RunRecord{}, tracing)
+			dry, err := preview.NewDry(b.Context(), plan, deployment.RunRecord{}, tracing)
 			must(err)
 			var offset int64
 			for b.Loop() {

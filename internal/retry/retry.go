@@ -51,12 +51,20 @@ func Do(ctx context.Context, service string, try func() error) error {
 		if stop := watcher(service, err); stop != nil {
 			return stop
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause/2 + rand.N(pause/2)):
+		if err := Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
+			return err
 		}
 		err = try()
 	}
 	return err
+}
+
+// Sleep pauses, and returns the cause if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/batch"
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/test/enginetest"
 	"streamer/test/testenv/services"
 	"streamer/topology"
@@ -120,12 +120,12 @@ type previewCheck struct {
 
 // firstWrong returns the first relation that differs from its SQL in any schedule, and how.
 func (p *previewCheck) firstWrong(relations []relation) (relation, string) {
-	var runs []*engine.Results
+	var runs []*preview.Results
 	var settings []string
 	for schedule := range uint64(schedules) {
 		options := p.options(relations, schedule)
 		setting := fmt.Sprintf("with %d shards and batches of up to %d", options.Shards, options.BatchSize)
-		results, err := engine.Preview(p.t.Context(), p.plan, options)
+		results, err := preview.Run(p.t.Context(), p.plan, options)
 		if err != nil {
 			p.t.Fatalf("%s: %v\n%s", setting, err, p.yaml())
 		}
@@ -149,9 +149,9 @@ func (p *previewCheck) firstWrong(relations []relation) (relation, string) {
 	return relation{}, ""
 }
 
-func (p *previewCheck) options(shown []relation, schedule uint64) engine.PreviewOptions {
+func (p *previewCheck) options(shown []relation, schedule uint64) preview.Options {
 	chance := rand.New(rand.NewPCG(p.seed, 1+schedule))
-	options := engine.PreviewOptions{
+	options := preview.Options{
 		Show: each(shown, func(r relation) string { return r.step }), Inputs: map[string][]*batch.Batch{},
 		Shards: 1 + chance.IntN(4), BatchSize: []int{1, 1, 2, 4, 16, batch.Size}[schedule], Chance: chance,
 	}

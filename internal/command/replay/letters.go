@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"streamer/internal/connect"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
 	"streamer/internal/retry"
@@ -31,7 +31,7 @@ func Letters(ctx context.Context, t *topology.Topology, services *connect.Servic
 		if err != nil {
 			return err
 		}
-		view.EndRedrive(engine.Places(checkpoints))
+		view.EndRedrive(deployment.Places(checkpoints))
 	}
 	return s.scanPending(ctx, &view, true, func(l *sinks.Letter) error {
 		if !filter.Picks(l) {
@@ -105,24 +105,24 @@ func (s *session) scanPending(ctx context.Context, view *ledger.Ledger, stable b
 	return err
 }
 
-// sweep gathers and counts the pending letters that meet a filter. see, if it is not nil, is shown each.
-func (s *session) sweep(ctx context.Context, view *ledger.Ledger, number int,
-	filter ledger.Filter, see func(*sinks.Letter)) (*ledger.Sweep, int64, error) {
-	sweep, count := &ledger.Sweep{Number: number, Filter: filter, Topic: s.t.DeadLetters, Shards: max(s.live.Shards, 1)}, int64(0)
+// selectLetters gathers and counts the pending letters that meet a filter. see, if it is not nil, is shown each.
+func (s *session) selectLetters(ctx context.Context, view *ledger.Ledger, number int,
+	filter ledger.Filter, see func(*sinks.Letter)) (*ledger.Selection, int64, error) {
+	selection, count := &ledger.Selection{Number: number, Filter: filter, Topic: s.t.DeadLetters, Shards: max(s.live.Shards, 1)}, int64(0)
 	// A replay must know all the letters of its range, and a redrive may leave the newest to the next one.
 	err := s.scanPending(ctx, view, see != nil, func(l *sinks.Letter) error {
 		if filter.Picks(l) {
 			if count++; see != nil {
 				see(l)
 			}
-			sweep.Add(l)
+			selection.Add(l)
 		}
 		return nil
 	})
-	return sweep, count, err
+	return selection, count, err
 }
 
-// tidy deletes settled letters from the start of each partition, and forgets the sweeps that have none left.
+// tidy deletes settled letters from the start of each partition, and forgets the selections that have none left.
 // The letters count as settled either way, so a failure is only reported.
 func (s *session) tidy(ctx context.Context) {
 	if err := s.trimLetters(ctx); err != nil && ctx.Err() == nil {
@@ -139,15 +139,15 @@ func (s *session) trimLetters(ctx context.Context) error {
 	// A topic that the user has named may have other readers.
 	own := topic == s.t.Name+topology.DeadLettersSuffix
 	ends, err := s.scan(ctx, topic, true, func(partition int32, offset int64, l *sinks.Letter) error {
-		standing, sweep := ledger.Foreign, 0
+		standing, selection := ledger.Foreign, 0
 		if l != nil {
-			standing, sweep = view.Standing(s.t.Name, topic, l)
+			standing, selection = view.Standing(s.t.Name, topic, l)
 		}
 		_, kept := firstKept[partition]
 		if !kept && (standing != ledger.Settled || !own) {
 			firstKept[partition], kept = offset, true
 		}
-		needed[sweep] = needed[sweep] || kept
+		needed[selection] = needed[selection] || kept
 		return nil
 	})
 	for p := int32(0); err == nil && own && int(p) < len(ends); p++ {
@@ -161,12 +161,12 @@ func (s *session) trimLetters(ctx context.Context) error {
 		return err
 	}
 	_, err = s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
-		l.Settled = slices.DeleteFunc(l.Settled, func(sweep ledger.Sweep) bool {
-			seen := slices.ContainsFunc(view.Settled, func(old ledger.Sweep) bool { return old.Number == sweep.Number })
+		l.Settled = slices.DeleteFunc(l.Settled, func(selection ledger.Selection) bool {
+			seen := slices.ContainsFunc(view.Settled, func(old ledger.Selection) bool { return old.Number == selection.Number })
 			// Letters behind an open transaction have not been looked at.
-			hidden := slices.ContainsFunc(sweep.Stretches,
+			hidden := slices.ContainsFunc(selection.Stretches,
 				func(s ledger.Stretch) bool { return int(s.Partition) < len(ends) && s.To > ends[s.Partition] })
-			return seen && !hidden && sweep.Topic == topic && !needed[sweep.Number]
+			return seen && !hidden && selection.Topic == topic && !needed[selection.Number]
 		})
 		return nil
 	})

@@ -12,6 +12,7 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/connect"
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/ledger"
 	"streamer/internal/sources"
 	"streamer/sinks"
@@ -48,13 +49,14 @@ type ranging struct {
 	*session
 	job         *ledger.Job
 	plan        *topology.Plan
-	checkpoints []*engine.Checkpoint // the live feed's, with all their rows delivered
+	checkpoints []*deployment.Checkpoint // the live feed's, with all their rows delivered
 	shapes      []*shape
 	// held is what each replayed topic has, and delivered how far the live feed has come in it.
 	held      map[string]extent
 	delivered map[string][]int64
 	byOffset  bool // the range starts at offsets, and not at a time
 	found     Outline
+	parts     []sinks.RangeReplacement
 }
 
 func (r *ranging) note(format string, args ...any) {
@@ -81,42 +83,36 @@ func (r *ranging) begin(ctx context.Context, from, to string) (err error) {
 		return nil
 	}
 	for _, shape := range r.shapes {
-		if err := shape.target.Table.Prepare(ctx, r.services.ClickHouse); err != nil {
+		if err := shape.target.Sink.Prepare(ctx, r.job.Shards); err != nil {
 			return err
 		}
 	}
-	for i := range r.job.Parts {
-		part := &r.job.Parts[i]
-		if part.Millis > 0 {
-			err = errors.Join(err, part.FindMillis(ctx, r.services.ClickHouse))
+	for _, part := range r.parts {
+		leastMillis, err := part.Begin(ctx)
+		if err != nil {
+			return err
 		}
-		// What has this number's name is left from a ledger that was lost.
-		if part.Keyed {
-			err = errors.Join(err, part.Clean(ctx, r.services.ClickHouse, false))
-		}
-	}
-	if err != nil {
-		return err
+		r.job.Replacements, r.job.LeastMillis = append(r.job.Replacements, part.Save()), max(r.job.LeastMillis, leastMillis)
 	}
 	return r.enter(ctx, r.job)
 }
 
 func (r *ranging) findShapes(ctx context.Context) error {
 	for _, target := range r.plan.Targets {
-		if target.Table == nil || target.Input.Bounded {
+		table, replaced := target.Sink.(sinks.RangeReplacer)
+		if !replaced || target.Input.Bounded {
 			r.note("%s is not written", target.Name())
 			continue
 		}
-		existing, err := r.services.ClickHouse.Table(ctx, target.Name())
+		shape, err := shapeOf(r.plan, target)
+		var reason string
 		if err != nil {
+			reason = err.Error()
+		} else if reason, err = table.CheckRange(ctx, len(shape.windows) == 0); err != nil {
 			return err
 		}
-		shape, err := shapeOf(r.plan, target)
-		if err == nil {
-			err = target.Table.CheckPart(existing, len(shape.windows) == 0)
-		}
-		if err != nil {
-			return r.needsRebuild("a range cannot be replaced in table %s: %v", target.Name(), err)
+		if reason != "" {
+			return r.needsRebuild("a range cannot be replaced in table %s: %s", target.Name(), reason)
 		}
 		r.shapes = append(r.shapes, shape)
 	}
@@ -137,10 +133,10 @@ func (r *ranging) findLive(ctx context.Context) (err error) {
 	if r.live.Shards == 0 {
 		return refuse("%s has not run, so it has nothing to replay; run: streamer run %s", r.t.Name, r.t.Path)
 	}
-	if r.checkpoints, err = r.live.Await(ctx, func(_ int, c *engine.Checkpoint) bool { return !c.Queued }); err == nil {
-		_, err = r.live.Await(ctx, func(shard int, c *engine.Checkpoint) bool { return c.Delivered >= r.checkpoints[shard].Outboxed })
+	if r.checkpoints, err = r.live.Await(ctx, func(_ int, c *deployment.Checkpoint) bool { return !c.Queued }); err == nil {
+		_, err = r.live.Await(ctx, func(shard int, c *deployment.Checkpoint) bool { return c.DeliveredAllOf(r.checkpoints[shard]) })
 	}
-	if errors.Is(err, engine.ErrStopped) {
+	if errors.Is(err, deployment.ErrStopped) {
 		return refuse("%s was stopped with rows that are not in ClickHouse yet; first run: streamer run %s --until-end", r.t.Name, r.t.Path)
 	} else if err != nil {
 		return err
@@ -149,7 +145,7 @@ func (r *ranging) findLive(ctx context.Context) (err error) {
 		return err
 	}
 	running, err := r.live.Running(ctx)
-	if running && slices.ContainsFunc(r.checkpoints, func(c *engine.Checkpoint) bool { return c.Logic != r.t.Digest }) {
+	if running && slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c.Logic != r.t.Digest }) {
 		r.note("the live feed runs another version of %s, which new records go through until it is restarted", r.t.Path)
 	}
 	return err
@@ -198,7 +194,7 @@ func (r *ranging) findBounds(ctx context.Context, fromText, toText string) error
 }
 
 func (r *ranging) firstRead(topic string, partition int) (int64, bool) {
-	return r.earliest(engine.ProgressOf(r.checkpoints, "", topic), partition)
+	return r.earliest(deployment.ProgressOf(r.checkpoints, "", topic), partition)
 }
 
 func (r *ranging) findDelivered(ctx context.Context, source *topology.Source) (err error) {
@@ -212,7 +208,7 @@ func (r *ranging) findDelivered(ctx context.Context, source *topology.Source) (e
 		}
 		r.delivered[topic] = slices.Repeat([]int64{math.MaxInt64}, len(r.held[topic].ends))
 	}
-	read := engine.ProgressOf(r.checkpoints, source.Step, topic)
+	read := deployment.ProgressOf(r.checkpoints, source.Step, topic)
 	for p, least := range r.delivered[topic] {
 		r.delivered[topic][p] = min(least, read.Partitions[int32(p)].Offset)
 	}
@@ -242,7 +238,7 @@ func (r *ranging) findScopes(ctx context.Context) (err error) {
 		}
 	}
 	r.found.Records = offsetsBetween(r.job.Starts, endsOf(r.plan, r.job.Range))
-	r.job.Letters, r.found.DeadLetters, err = r.sweep(ctx, r.live.Ledger, r.job.Number, ledger.Filter{Range: r.job.Range}, nil)
+	r.job.Letters, r.found.DeadLetters, err = r.selectLetters(ctx, r.live.Ledger, r.job.Number, ledger.Filter{Range: r.job.Range}, nil)
 	return err
 }
 
@@ -273,7 +269,7 @@ func endsOf(plan *topology.Plan, replayed *ledger.Range) map[string][]int64 {
 }
 
 func (r *ranging) findParts(ctx context.Context) error {
-	var offsets []sinks.Offsets
+	offsets := []sinks.Offsets{}
 	for _, topic := range slices.Sorted(maps.Keys(r.job.Range.Topics)) {
 		for p, bound := range r.job.Range.Topics[topic] {
 			if bound.From < bound.To {
@@ -285,8 +281,8 @@ func (r *ranging) findParts(ctx context.Context) error {
 		}
 	}
 	for _, shape := range r.shapes {
-		table, scope := shape.target.Table, r.job.Range.Steps[shape.target.Node.Step]
-		part, line := table.Part(sinks.AtOffsets(offsets), r.job.Stamp()), Table{Name: table.Name()}
+		target, scope := shape.target, r.job.Range.Steps[shape.target.Node.Step]
+		rows, line := sinks.Rows{Offsets: offsets, Stamp: r.job.Stamp()}, Table{Name: target.Name()}
 		if scope.Windowed && scope.From >= scope.To {
 			continue
 		} else if scope.Windowed {
@@ -294,20 +290,19 @@ func (r *ranging) findParts(ctx context.Context) error {
 			if line.From, line.To = timeOf(first), timeOf(next); strings.HasSuffix(shape.target.Input.Ports[shape.port].Name, windowEnd) {
 				first, next = scope.From+1, scope.To+1
 			}
-			if part.Where = sinks.AtTimes(table.Column(shape.port), first, next); part.Keyed {
-				part.Millis = 1 // until the table is sure to exist
-			}
+			rows.Offsets, rows.Port, rows.From, rows.To = nil, shape.port, first, next
 		}
-		own, others, err := part.Rows(ctx, r.services.ClickHouse)
+		part := target.Sink.(sinks.RangeReplacer).Range(rows)
+		own, others, err := part.Count(ctx)
 		if err != nil {
 			return err
 		}
 		if line.Rows = own; others > 0 {
-			r.note("table %s has %d rows of the range from other writers, which are not deleted", table.Name(), others)
+			r.note("table %s has %d rows of the range from other writers, which are not deleted", target.Name(), others)
 		}
-		r.job.Parts, r.found.Tables = append(r.job.Parts, part), append(r.found.Tables, line)
+		r.parts, r.found.Tables = append(r.parts, part), append(r.found.Tables, line)
 	}
-	if len(r.job.Parts) == 0 {
+	if len(r.parts) == 0 {
 		return refuse("the live feed has closed no window that the range bears on; wait for that, or run: %s", r.command(rebuildFlag))
 	}
 	r.found.Shards = r.job.Shards
@@ -315,16 +310,16 @@ func (r *ranging) findParts(ctx context.Context) error {
 }
 
 func (s *session) advanceRange(ctx context.Context) error {
-	warehouse := s.services.ClickHouse
 	if s.job.Phase == ledger.Running {
 		plan, err := s.plan(ctx, s.job)
-		for _, part := range s.job.Parts {
-			if err == nil {
-				err = part.Stage(ctx, warehouse)
-			}
+		if err == nil {
+			err = s.stage(ctx)
 		}
 		if err == nil {
-			err = s.pass(ctx, engine.Detour{Ends: endsOf(plan, s.job.Range), Rate: s.Rate})
+			err = s.pass(ctx, engine.Replay{Ends: endsOf(plan, s.job.Range), Rate: s.Rate})
+		}
+		if err == nil {
+			err = s.ready(ctx)
 		}
 		if err == nil {
 			err = s.moveTo(ctx, ledger.Replacing, nil)
@@ -336,11 +331,8 @@ func (s *session) advanceRange(ctx context.Context) error {
 	if s.job.Phase != ledger.Replacing {
 		return nil
 	}
-	for _, part := range s.job.Parts {
-		if err := part.Replace(ctx, warehouse); err != nil {
-			return fmt.Errorf("table %s: %w", part.Name, err)
-		}
-		s.reach("replaced")
+	if err := s.swap(ctx); err != nil {
+		return err
 	}
 	return s.moveTo(ctx, ledger.Cleaning, func(l *ledger.Ledger) {
 		l.Settled = append(l.Settled, *s.job.Letters)

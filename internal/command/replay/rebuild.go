@@ -11,6 +11,7 @@ import (
 
 	"streamer/internal/connect"
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/engine/ledger"
 	"streamer/sinks"
@@ -38,7 +39,7 @@ func Rebuild(ctx context.Context, t *topology.Topology, services *connect.Servic
 type rebuilding struct {
 	*session
 	plan        *topology.Plan
-	checkpoints []*engine.Checkpoint
+	checkpoints []*deployment.Checkpoint
 	running     bool
 }
 
@@ -50,7 +51,8 @@ func (s *session) beginRebuild(ctx context.Context) error {
 	}
 	job.Shards, job.LossAccepted = cmp.Or(r.plan.Shards, job.Shards), s.AcceptLoss
 	found := Outline{Shards: job.Shards}
-	if err := r.findShadows(ctx, job, &found); err != nil {
+	shadows, err := r.findShadows(ctx, &found)
+	if err != nil {
 		return err
 	}
 	filled := slices.ContainsFunc(found.Tables, func(t Table) bool { return t.Rows > 0 })
@@ -66,22 +68,23 @@ func (s *session) beginRebuild(ctx context.Context) error {
 			return err
 		}
 	}
-	detour, err := r.detour(ctx, false)
+	next, err := r.nextPass(ctx, false)
 	if err != nil {
 		return err
 	}
-	found.Records = offsetsBetween(job.Starts, detour.Ends)
-	if _, found.DeadLetters, err = s.sweep(ctx, s.live.Ledger, 0, ledger.Filter{}, func(*sinks.Letter) {}); err != nil {
+	found.Records = offsetsBetween(job.Starts, next.Ends)
+	if _, found.DeadLetters, err = s.selectLetters(ctx, s.live.Ledger, 0, ledger.Filter{}, func(*sinks.Letter) {}); err != nil {
 		return err
 	}
 	if s.outline(found); s.DryRun {
 		return nil
 	}
-	for _, shadow := range job.Shadows {
+	for _, shadow := range shadows {
 		// What has this number's name is left from a ledger that was lost.
-		if err := shadow.Drop(ctx, s.services.ClickHouse); err != nil {
+		if err := shadow.Clean(ctx, true); err != nil {
 			return err
 		}
+		job.Replacements = append(job.Replacements, shadow.Save())
 	}
 	return s.enter(ctx, job)
 }
@@ -113,45 +116,46 @@ func (r *rebuilding) look(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *rebuilding) findShadows(ctx context.Context, job *ledger.Job, found *Outline) error {
-	warehouse := r.services.ClickHouse
+func isRebuilt(target *topology.Target) bool {
+	_, rebuilt := target.Sink.(sinks.Rebuilder)
+	return rebuilt
+}
+
+func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows []sinks.Replacement, err error) {
+	note := func(format string, args ...any) { found.Notes = append(found.Notes, fmt.Sprintf(format, args...)) }
 	for _, target := range r.plan.Targets {
-		if target.Table == nil {
-			found.Notes = append(found.Notes, target.Name()+" is not written")
+		table, rebuilt := target.Sink.(sinks.Rebuilder)
+		if !rebuilt {
+			note("%s is not written", target.Name())
 			continue
 		}
 		if r.t.LooksUp(target.Name()) {
-			found.Notes = append(found.Notes,
-				fmt.Sprintf("lookups read the old rows of %s until the swap; if those change, rebuild a second time", target.Name()))
+			note("lookups read the old rows of %s until the swap; if those change, rebuild a second time", target.Name())
 		}
-		existing, err := warehouse.Table(ctx, target.Name())
+		existing, err := table.Contents(ctx)
 		line := Table{Name: target.Name()}
 		if existing != nil {
-			line.Rows, err = countRows(ctx, warehouse, existing)
-			for _, view := range cmp.Or(existing.Inner, existing).Views {
-				found.Notes = append(found.Notes,
-					fmt.Sprintf("the materialized view %s does not see the rebuilt rows; fill its table again afterwards", view.Name))
+			line.Rows, err = existing.Rows(ctx)
+			for _, view := range existing.Views() {
+				note("the materialized view %s does not see the rebuilt rows; fill its table again afterwards", view)
 			}
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
-		job.Shadows, found.Tables = append(job.Shadows, sinks.Shadow{Table: target.Name(), Generation: job.Number}), append(found.Tables, line)
+		shadows, found.Tables = append(shadows, table.Shadow()), append(found.Tables, line)
 	}
+	if r.running && slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c != nil && c.Logic != r.t.Digest }) {
+		note("running processes will load %s again, and stop if theirs is not this version", r.t.Path)
+	}
+	stores, err := deployment.Identify(ctx, r.plan, r.stores)
 	for _, c := range r.checkpoints {
-		if c == nil || c.Warehouse == "" || len(job.Shadows) == 0 {
-			continue
+		if c != nil && c.Stranger(stores) != nil {
+			err = refuse("%s feeds another %s; give this topology another name, or run: streamer reset %s",
+				r.t.Name, c.Stranger(stores).Noun(), r.t.Path)
 		}
-		if r.running && c.Logic != r.t.Digest {
-			found.Notes = append(found.Notes, fmt.Sprintf("running processes will load %s again, and stop if theirs is not this version", r.t.Path))
-		}
-		identity, err := warehouse.Identity(ctx)
-		if err == nil && identity != c.Warehouse {
-			err = refuse("%s feeds another ClickHouse database; give this topology another name, or run: streamer reset %s", r.t.Name, r.t.Path)
-		}
-		return err
 	}
-	return nil
+	return shadows, err
 }
 
 // findStarts finds where a source is read from. It also says what the tables were built from that is gone, if anything.
@@ -159,7 +163,7 @@ func (r *rebuilding) findStarts(ctx context.Context, job *ledger.Job, source *to
 	if source.Bounded {
 		return r.earlierLoads(source), nil
 	}
-	topic, read := source.Topic, engine.ProgressOf(r.checkpoints, source.Step, source.Topic)
+	topic, read := source.Topic, deployment.ProgressOf(r.checkpoints, source.Step, source.Topic)
 	held, err := r.extentOf(ctx, topic)
 	starts := held.starts
 	if err == nil && !source.Start.Time.IsZero() {
@@ -203,43 +207,46 @@ func (r *rebuilding) earlierLoads(source *topology.Source) (loss string) {
 // feeds reports whether a source's rows can reach a table of some kind.
 func (r *rebuilding) feeds(source *topology.Source, kind func(*topology.Target) bool) bool {
 	reached := flow.Downstream(r.plan, source.Step)
-	return slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return t.Table != nil && reached[t.Node.Step] && kind(t) })
+	return slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return isRebuilt(t) && reached[t.Node.Step] && kind(t) })
 }
 
-// detour returns the ends of the next pass: where the live feed stands. If that is stopped, and writes nothing but
+// nextPass returns the ends of the next pass: where the live feed stands. If that is stopped, and writes nothing but
 // tables that no lookup reads, the rebuild may as well read all there is.
-func (r *rebuilding) detour(ctx context.Context, last bool) (engine.Detour, error) {
-	detour := engine.Detour{Ends: map[string][]int64{}, Quiet: map[string][]int32{}}
+func (r *rebuilding) nextPass(ctx context.Context, last bool) (engine.Replay, error) {
+	next := engine.Replay{Ends: map[string][]int64{}, Quiet: map[string][]int32{}, Bookmarks: map[string]string{}}
 	follows := last || r.running ||
-		slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return t.Table == nil || r.t.LooksUp(t.Name()) })
+		slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return !isRebuilt(t) || r.t.LooksUp(t.Name()) })
 	for _, source := range r.plan.Sources {
 		if source.Bounded {
 			continue
 		}
 		held, err := r.extentOf(ctx, source.Topic)
 		if err != nil {
-			return detour, err
+			return next, err
 		}
-		read := engine.ProgressOf(r.checkpoints, source.Step, source.Topic).Partitions
+		read := deployment.ProgressOf(r.checkpoints, source.Step, source.Topic).Partitions
 		for p, end := range held.ends {
 			progress := read[int32(p)]
 			if (end == held.starts[p] || progress.Offset >= end) && source.Quiet(progress, time.Now()) {
-				detour.Quiet[source.Step] = append(detour.Quiet[source.Step], int32(p))
+				next.Quiet[source.Step] = append(next.Quiet[source.Step], int32(p))
 			}
 			if follows && len(read) > 0 {
 				end = min(end, progress.Offset)
 			}
-			detour.Ends[source.Step] = append(detour.Ends[source.Step], end)
+			next.Ends[source.Step] = append(next.Ends[source.Step], end)
 		}
 	}
 	if len(r.checkpoints) > 0 && r.checkpoints[0] != nil {
-		detour.Spools = r.checkpoints[0].Spools
+		for _, target := range r.plan.Targets {
+			if bookmark := r.checkpoints[0].Bookmarks[target.Node.Step]; bookmark != "" && !isRebuilt(target) {
+				next.Bookmarks[target.Node.Step] = bookmark
+			}
+		}
 	}
-	return detour, nil
+	return next, nil
 }
 
 func (s *session) advanceRebuild(ctx context.Context) error {
-	warehouse := s.services.ClickHouse
 	if !irrevocable(s.job) {
 		if err := s.build(ctx); err != nil {
 			return errors.Join(err, s.release(ctx))
@@ -250,11 +257,8 @@ func (s *session) advanceRebuild(ctx context.Context) error {
 	}
 	// The live feed is waiting, so an interruption would do more harm than the few steps that are left.
 	ctx = context.WithoutCancel(ctx)
-	for _, shadow := range s.job.Shadows {
-		if err := shadow.Swap(ctx, warehouse); err != nil {
-			return fmt.Errorf("table %s: %w", shadow.Table, err)
-		}
-		s.reach("replaced")
+	if err := s.swap(ctx); err != nil {
+		return err
 	}
 	return s.moveTo(ctx, ledger.Cleaning, func(l *ledger.Ledger) {
 		*l = ledger.Ledger{Numbers: l.Numbers, Generation: s.job.Number, Logic: s.job.Logic, Job: l.Job}
@@ -282,12 +286,10 @@ func (s *session) release(ctx context.Context) error {
 // build takes the job up to Replacing.
 func (s *session) build(ctx context.Context) error {
 	r, err := s.rebuilding(ctx, s.job)
-	for _, shadow := range s.job.Shadows {
-		if err == nil {
-			err = shadow.Create(ctx, s.services.ClickHouse)
-		}
+	if err == nil {
+		err = s.stage(ctx)
 	}
-	var reached engine.Detour
+	var reached engine.Replay
 	if err == nil && s.job.Phase == ledger.Running {
 		reached, err = r.catchUp(ctx)
 	}
@@ -297,15 +299,15 @@ func (s *session) build(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	last, err := r.detour(ctx, true)
-	if err == nil && (reached.Ends == nil || offsetsLeft(reached, last) > 0 || !maps.Equal(reached.Spools, last.Spools)) {
+	last, err := r.nextPass(ctx, true)
+	if err == nil && (reached.Ends == nil || offsetsLeft(reached, last) > 0 || !maps.Equal(reached.Bookmarks, last.Bookmarks)) {
 		err = s.pass(ctx, last)
 	}
 	if err == nil {
-		err = engine.Outwait(ctx, s.services.ClickHouse, r.checkpoints)
+		err = deployment.AwaitLeases(ctx, s.stores, r.checkpoints)
 	}
-	for i := 0; err == nil && i < len(s.job.Shadows); i++ {
-		err = s.job.Shadows[i].Ready(ctx, s.services.ClickHouse)
+	if err == nil {
+		err = s.ready(ctx)
 	}
 	if err == nil {
 		err = r.refuseNewWriters(ctx)
@@ -316,7 +318,7 @@ func (s *session) build(ctx context.Context) error {
 	return s.moveTo(ctx, ledger.Replacing, nil)
 }
 
-func offsetsLeft(reached, next engine.Detour) (left int64) {
+func offsetsLeft(reached, next engine.Replay) (left int64) {
 	for step, ends := range next.Ends {
 		for p, end := range ends {
 			if p < len(reached.Ends[step]) {
@@ -332,11 +334,11 @@ func offsetsLeft(reached, next engine.Detour) (left int64) {
 const shortPause = 2 * time.Second
 
 // catchUp runs passes until the rest is short, or no longer shrinks. It returns the last.
-func (r *rebuilding) catchUp(ctx context.Context) (reached engine.Detour, err error) {
+func (r *rebuilding) catchUp(ctx context.Context) (reached engine.Replay, err error) {
 	var read int64
 	var took time.Duration
 	for {
-		next, err := r.detour(ctx, false)
+		next, err := r.nextPass(ctx, false)
 		if err != nil {
 			return reached, err
 		}
@@ -348,7 +350,7 @@ func (r *rebuilding) catchUp(ctx context.Context) (reached engine.Detour, err er
 		}
 		// A dimension takes its surrogates from the live table, which must have those of these records by now.
 		if slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return t.Dimension != nil }) {
-			if err := r.drainLive(ctx, func(int, *engine.Checkpoint) bool { return true }); err != nil {
+			if err := r.drainLive(ctx, func(int, *deployment.Checkpoint) bool { return true }); err != nil {
 				return reached, err
 			}
 		}
@@ -361,8 +363,8 @@ func (r *rebuilding) catchUp(ctx context.Context) (reached engine.Detour, err er
 	}
 }
 
-func (r *rebuilding) drainLive(ctx context.Context, met func(int, *engine.Checkpoint) bool) error {
-	if err := r.live.Drain(ctx, met); !errors.Is(err, engine.ErrStopped) {
+func (r *rebuilding) drainLive(ctx context.Context, met func(int, *deployment.Checkpoint) bool) error {
+	if err := r.live.Drain(ctx, met); !errors.Is(err, deployment.ErrStopped) {
 		return err
 	}
 	return nil
@@ -378,7 +380,7 @@ func (r *rebuilding) stopLive(ctx context.Context) (err error) {
 		if err := r.refresh(ctx); err != nil {
 			return err
 		}
-		if err := r.drainLive(ctx, func(_ int, c *engine.Checkpoint) bool { return c.HeldBy == r.job.Number }); err != nil {
+		if err := r.drainLive(ctx, func(_ int, c *deployment.Checkpoint) bool { return c.HeldBy == r.job.Number }); err != nil {
 			return err
 		}
 		if err := r.moveTo(ctx, ledger.Fencing, nil); err != nil {

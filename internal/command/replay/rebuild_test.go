@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"streamer/internal/command/replay"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/test/enginetest"
 )
 
@@ -163,9 +163,9 @@ func TestRebuildBesideTheLiveFeed(t *testing.T) {
 	w.Run()
 	w.expect(true)
 	_, services := w.Open()
-	deployment, err := engine.FindDeployment(t.Context(), services.Kafka, w.Name)
+	deployed, err := deployment.Find(t.Context(), services.Kafka, w.Name)
 	w.Must(err)
-	w.Must(deployment.Reset(t.Context(), false))
+	w.Must(deployed.Reset(t.Context(), false))
 	w.expectClean(warehouseTables, "none")
 }
 

@@ -11,6 +11,7 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/connect"
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/ledger"
 	"streamer/sinks"
 	"streamer/topology"
@@ -33,8 +34,8 @@ type Unfit struct {
 	Reason string `json:"reason"`
 }
 
-func (r *Redriven) note(refit *engine.Refit, l *sinks.Letter) (fits bool) {
-	err := refit.Check(l)
+func (r *Redriven) note(decoder *engine.LetterDecoder, l *sinks.Letter) (fits bool) {
+	err := decoder.Check(l)
 	if err == nil {
 		r.Rows++
 		return true
@@ -73,8 +74,8 @@ func Redrive(ctx context.Context, t *topology.Topology, services *connect.Servic
 		}
 	}
 	done = Redriven{}
-	refit, before := engine.NewRefit(plan), s.live.Ledger
-	request, _, err := s.sweep(ctx, before, before.Numbers+1, filter, func(l *sinks.Letter) { done.note(refit, l) })
+	decoder, before := engine.NewLetterDecoder(plan), s.live.Ledger
+	request, _, err := s.selectLetters(ctx, before, before.Numbers+1, filter, func(l *sinks.Letter) { done.note(decoder, l) })
 	if err != nil || done.Rows == 0 || s.DryRun {
 		return done, err
 	}
@@ -107,11 +108,11 @@ func (s *session) checkLogic(ctx context.Context, plan *topology.Plan) error {
 	if s.live.Shards == 0 {
 		return refuse("%s has no state to redrive rows into; first run: streamer run %s", s.t.Name, s.t.Path)
 	}
-	patient, cancel := context.WithTimeout(ctx, cmp.Or(s.Engine.Session, engine.DefaultSession)+logicPatience)
+	patient, cancel := context.WithTimeout(ctx, cmp.Or(s.Engine.Session, deployment.DefaultSession)+logicPatience)
 	defer cancel()
-	checkpoints, err := s.live.Await(patient, func(_ int, c *engine.Checkpoint) bool { return c.Logic == s.t.Digest })
+	checkpoints, err := s.live.Await(patient, func(_ int, c *deployment.Checkpoint) bool { return c.Logic == s.t.Digest })
 	switch {
-	case err == nil || errors.Is(err, engine.ErrStopped):
+	case err == nil || errors.Is(err, deployment.ErrStopped):
 		return s.admit(ctx, plan, checkpoints)
 	case ctx.Err() == nil && patient.Err() != nil:
 		return refuse("%s is running with another version of %s, or other params, and the rows would go through that; restart it or stop it first",
@@ -124,7 +125,7 @@ func (s *session) checkLogic(ctx context.Context, plan *topology.Plan) error {
 func (s *session) seeThrough(ctx context.Context, plan *topology.Plan, asked *ledger.Ledger) (done Redriven, err error) {
 	request := asked.Redrive
 	if !asked.GivenUp {
-		err = s.serve(ctx, func(shard int, c *engine.Checkpoint) bool { return len(request.Left(shard, c.Redriven)) == 0 })
+		err = s.serve(ctx, func(shard int, c *deployment.Checkpoint) bool { return len(request.Left(shard, c.Redriven)) == 0 })
 	}
 	if ctx.Err() != nil {
 		return done, errors.New("interrupted; the feed goes on with the redrive when it runs, and so does this command")
@@ -151,20 +152,20 @@ func (e runError) Unwrap() error { return e.error }
 const servePause = 50 * time.Millisecond
 
 // serve returns once the shards meet a condition and have delivered the results. It runs them if no other process does.
-func (s *session) serve(ctx context.Context, met func(int, *engine.Checkpoint) bool) error {
+func (s *session) serve(ctx context.Context, met func(int, *deployment.Checkpoint) bool) error {
 	err := s.live.Drain(ctx, met)
-	if !errors.Is(err, engine.ErrStopped) {
+	if !errors.Is(err, deployment.ErrStopped) {
 		return err
 	}
 	serving, stop := context.WithCancel(ctx)
 	ended, options := make(chan error), s.Engine
-	options.Idle = true
+	options.RedriveOnly = true
 	go func() {
 		_, err := engine.Run(serving, s.t, s.services, options)
 		stop()
 		ended <- err
 	}()
-	for errors.Is(err, engine.ErrStopped) && serving.Err() == nil {
+	for errors.Is(err, deployment.ErrStopped) && serving.Err() == nil {
 		time.Sleep(servePause)
 		err = s.live.Drain(serving, met)
 	}
@@ -176,7 +177,7 @@ func (s *session) serve(ctx context.Context, met func(int, *engine.Checkpoint) b
 }
 
 // settle ends a redrive that the shards have finished. With giveUp, it stops them and ends it where they have come to.
-func (s *session) settle(ctx context.Context, request *ledger.Sweep, giveUp bool) error {
+func (s *session) settle(ctx context.Context, request *ledger.Selection, giveUp bool) error {
 	update := func(change func(*ledger.Ledger)) error {
 		_, err := s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
 			if l.Redrive != nil && l.Redrive.Number == request.Number {
@@ -195,7 +196,7 @@ func (s *session) settle(ctx context.Context, request *ledger.Sweep, giveUp bool
 		if err != nil {
 			return err
 		}
-		places = engine.Places(checkpoints)
+		places = deployment.Places(checkpoints)
 	}
 	err := update(func(l *ledger.Ledger) { l.EndRedrive(places) })
 	if err == nil {
@@ -211,11 +212,11 @@ func (s *session) countRedriven(ctx context.Context, plan *topology.Plan, asked 
 		version batch.Int128
 	}
 	type history struct{ redriven, later int64 }
-	request, refit, rows := asked.Redrive, engine.NewRefit(plan), map[origin]history{}
+	request, decoder, rows := asked.Redrive, engine.NewLetterDecoder(plan), map[origin]history{}
 	err = s.scanPending(ctx, asked, false, func(l *sinks.Letter) error {
 		key := origin{l.Source, l.Meta.Version}
 		row := rows[key]
-		if request.Covers(s.t.DeadLetters, l) && done.note(refit, l) {
+		if request.Covers(s.t.DeadLetters, l) && done.note(decoder, l) {
 			row.redriven++
 		} else if l.Redrive == request.Number {
 			row.later++

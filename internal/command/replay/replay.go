@@ -15,10 +15,13 @@ import (
 
 	"streamer/internal/connect"
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
 	"streamer/lookup"
+	"streamer/sinks"
+	"streamer/sinks/kinds"
 	"streamer/topology"
 )
 
@@ -83,7 +86,8 @@ type session struct {
 	Options
 	t        *topology.Topology
 	services *connect.Services
-	live     *engine.Deployment
+	stores   sinks.Stores
+	live     *deployment.Deployment
 	job      *ledger.Job
 	began    time.Time
 	report   engine.Report
@@ -91,12 +95,13 @@ type session struct {
 
 func open(ctx context.Context, t *topology.Topology, services *connect.Services, options Options) (*session, error) {
 	options.Engine.Log = cmp.Or(options.Engine.Log, slog.New(slog.DiscardHandler))
-	s := &session{Options: options, t: t, services: services, began: time.Now(), report: engine.Report{Counts: flow.Counts{}}}
+	s := &session{Options: options, t: t, services: services, stores: kinds.Stores(services),
+		began: time.Now(), report: engine.Report{Counts: flow.Counts{}}}
 	return s, s.refresh(ctx)
 }
 
 func (s *session) refresh(ctx context.Context) (err error) {
-	s.live, err = engine.FindDeployment(ctx, s.services.Kafka, s.t.Name)
+	s.live, err = deployment.Find(ctx, s.services.Kafka, s.t.Name)
 	return err
 }
 
@@ -253,17 +258,54 @@ func (s *session) advance(ctx context.Context) (err error) {
 	return s.clean(ctx)
 }
 
+// eachReplacement does something to each of the job's tables in turn, and keeps in the job what that changes.
+func (s *session) eachReplacement(do func(sinks.Replacement) error) error {
+	for i, saved := range s.job.Replacements {
+		store, err := s.stores.Find(saved.Store)
+		if err != nil {
+			return err
+		}
+		replacement, err := store.OpenReplacement(saved.Plan)
+		if err != nil {
+			return err
+		}
+		if err := do(replacement); err != nil {
+			return fmt.Errorf("table %s: %w", replacement.Table(), err)
+		}
+		s.job.Replacements[i] = replacement.Save()
+	}
+	return nil
+}
+
+func (s *session) stage(ctx context.Context) error {
+	return s.eachReplacement(func(r sinks.Replacement) error { return r.Stage(ctx) })
+}
+
+func (s *session) ready(ctx context.Context) error {
+	return s.eachReplacement(func(r sinks.Replacement) error { return r.Ready(ctx) })
+}
+
+func (s *session) swap(ctx context.Context) error {
+	return s.eachReplacement(func(r sinks.Replacement) error {
+		err := r.Swap(ctx)
+		if err == nil {
+			s.reach("replaced")
+		}
+		return err
+	})
+}
+
 func (s *session) plan(ctx context.Context, job *ledger.Job) (*topology.Plan, error) {
-	catalog := (&engine.Detour{Job: job}).Catalog()
+	catalog := engine.CatalogOf(job)
 	catalog.Services = s.services
 	return s.t.Plan(ctx, catalog)
 }
 
-// pass runs the job up to the detour's ends.
-func (s *session) pass(ctx context.Context, detour engine.Detour) error {
-	options, total := s.Engine, offsetsBetween(s.job.Starts, detour.Ends)
-	detour.Job = s.job
-	options.Detour, options.AcceptLoss = &detour, s.AcceptLoss
+// pass runs the job up to the pass's ends.
+func (s *session) pass(ctx context.Context, next engine.Replay) error {
+	options, total := s.Engine, offsetsBetween(s.job.Starts, next.Ends)
+	next.Job = s.job
+	options.Replay, options.AcceptLoss = &next, s.AcceptLoss
 	if s.Progress != nil {
 		options.Progress = func(r engine.Report) {
 			s.Progress(Progress{Done: min(r.Offsets, total), Total: total, Loaded: r.Loaded, Waiting: r.Waiting})
@@ -292,7 +334,7 @@ func offsetsBetween(starts map[string][]ledger.Start, ends map[string][]int64) (
 
 // clean removes what the job, or the generation that it has replaced, leaves behind.
 func (s *session) clean(ctx context.Context) error {
-	job, warehouse := s.job, s.services.ClickHouse
+	job := s.job
 	beside, err := s.live.Beside(ctx, job)
 	spent := beside
 	if err == nil && job.Range == nil && !job.Cancelled {
@@ -301,7 +343,7 @@ func (s *session) clean(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var written *ledger.Sweep
+	var written *ledger.Selection
 	if job.Cancelled {
 		if written, err = s.silence(ctx, beside); err != nil {
 			return err
@@ -312,12 +354,10 @@ func (s *session) clean(ctx context.Context) error {
 	}
 	beside.RemoveGroup(ctx)
 	var tables []string
-	for _, part := range job.Parts {
-		err, tables = errors.Join(err, part.Clean(ctx, warehouse, job.Cancelled)), append(tables, part.Name)
-	}
-	for _, shadow := range job.Shadows {
-		err, tables = errors.Join(err, shadow.Drop(ctx, warehouse)), append(tables, shadow.Table)
-	}
+	err = s.eachReplacement(func(r sinks.Replacement) error {
+		tables = append(tables, r.Table())
+		return r.Clean(ctx, job.Cancelled)
+	})
 	if err != nil {
 		return err
 	}
@@ -334,17 +374,17 @@ func (s *session) clean(ctx context.Context) error {
 }
 
 // silence makes sure that a cancelled job writes nothing more. For a range, it returns the dead letters that it wrote.
-func (s *session) silence(ctx context.Context, beside *engine.Deployment) (*ledger.Sweep, error) {
+func (s *session) silence(ctx context.Context, beside *deployment.Deployment) (*ledger.Selection, error) {
 	checkpoints, err := beside.Fence(ctx)
 	if err != nil || s.job.Range == nil {
 		return nil, err
 	}
-	if err := engine.Outwait(ctx, s.services.ClickHouse, checkpoints); err != nil {
+	if err := deployment.AwaitLeases(ctx, s.stores, checkpoints); err != nil {
 		return nil, err
 	}
 	view := &ledger.Ledger{Numbers: s.job.Number, Generation: s.job.Generation}
-	sweep, _, err := s.sweep(ctx, view, s.job.Number, ledger.Filter{Replay: s.job.Number}, nil)
-	return sweep, err
+	selection, _, err := s.selectLetters(ctx, view, s.job.Number, ledger.Filter{Replay: s.job.Number}, nil)
+	return selection, err
 }
 
 const announceTimeout = time.Second
@@ -391,7 +431,7 @@ func (s *session) extentOf(ctx context.Context, topic string) (e extent, err err
 }
 
 // earliest returns the first offset of a partition that the tables have rows of, if the feed has read it.
-func (s *session) earliest(read engine.SourceProgress, partition int) (offset int64, known bool) {
+func (s *session) earliest(read deployment.SourceProgress, partition int) (offset int64, known bool) {
 	progress, known := read.Partitions[int32(partition)]
 	if replayed, ok := s.live.Ledger.Replayed[read.Topic][int32(partition)]; ok && known {
 		return min(progress.First, replayed), true
@@ -400,19 +440,14 @@ func (s *session) earliest(read engine.SourceProgress, partition int) (offset in
 }
 
 // admit refuses a plan that a run would refuse.
-func (s *session) admit(ctx context.Context, plan *topology.Plan, checkpoints []*engine.Checkpoint) error {
-	plan, err := engine.Fit(ctx, plan, checkpoints)
+func (s *session) admit(ctx context.Context, plan *topology.Plan, checkpoints []*deployment.Checkpoint) error {
+	plan, err := deployment.Fit(ctx, plan, checkpoints)
 	if err != nil {
 		return err
 	}
-	warehouse := ""
+	stores, err := deployment.Identify(ctx, plan, s.stores)
 	for _, c := range checkpoints {
-		if c != nil && c.Warehouse != "" && warehouse == "" {
-			warehouse, err = s.services.ClickHouse.Identity(ctx)
-		}
-		if err = cmp.Or(err, s.live.Admit(plan, warehouse, c)); err != nil {
-			return err
-		}
+		err = cmp.Or(err, s.live.Admit(plan, stores, c))
 	}
-	return nil
+	return err
 }

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"streamer/internal/batch"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
 	"streamer/internal/sources"
@@ -168,7 +168,7 @@ func (r *ranging) findWhole(ctx context.Context, s *survey) error {
 
 // floor returns the first offset that the tables will have rows of.
 func (r *ranging) floor(source *topology.Source, partition int) int64 {
-	earliest, _ := r.earliest(engine.ProgressOf(r.checkpoints, source.Step, source.Topic), partition)
+	earliest, _ := r.earliest(deployment.ProgressOf(r.checkpoints, source.Step, source.Topic), partition)
 	if bound := r.job.Range.Topics[source.Topic][partition]; bound.From < bound.To {
 		return min(earliest, bound.From)
 	}

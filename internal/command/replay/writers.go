@@ -5,8 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"streamer/internal/clickhouse"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/sources"
 	"streamer/sinks"
@@ -24,43 +23,44 @@ func (r *rebuilding) foreignRows(ctx context.Context, target *topology.Target) (
 	if loss, err = r.otherWriters(ctx, target, existing); loss != "" || err != nil {
 		return loss, err
 	}
-	bySource := sinks.NamesSources(existing) && !flow.ReadsBounded(r.plan, target.Node)
+	bySource := existing.NamesSources() && !flow.ReadsBounded(r.plan, target.Node)
 	if bySource {
 		loss, err = r.otherSources(ctx, target, existing)
 	}
-	if loss != "" || err != nil || bySource && sinks.NamesWriters(existing) {
+	if loss != "" || err != nil || bySource && existing.NamesWriters() {
 		return loss, err
 	}
 	return r.uncounted(ctx, target, existing)
 }
 
 // rebuiltTable returns a target's live table, unless it has none or each run replaces it anyway.
-func (r *rebuilding) rebuiltTable(ctx context.Context, target *topology.Target) (*clickhouse.Table, error) {
-	if target.Table == nil || target.Whole() {
+func (r *rebuilding) rebuiltTable(ctx context.Context, target *topology.Target) (sinks.Contents, error) {
+	table, rebuilt := target.Sink.(sinks.Rebuilder)
+	if !rebuilt || target.Whole() {
 		return nil, nil
 	}
-	return r.services.ClickHouse.Table(ctx, target.Name())
+	return table.Contents(ctx)
 }
 
-func (r *rebuilding) otherWriters(ctx context.Context, target *topology.Target, existing *clickhouse.Table) (loss string, err error) {
-	if !sinks.NamesWriters(existing) {
+func (r *rebuilding) otherWriters(ctx context.Context, target *topology.Target, existing sinks.Contents) (loss string, err error) {
+	if !existing.NamesWriters() {
 		return "", nil
 	}
-	rows, err := sinks.RowsOfOtherWriters(ctx, r.services.ClickHouse, existing, target.Input.Writer)
+	rows, err := existing.RowsOfOtherWriters(ctx)
 	if rows > 0 {
 		loss = fmt.Sprintf("table %s has %d rows that were added by hand or by another topology", target.Name(), rows)
 	}
 	return loss, err
 }
 
-func (r *rebuilding) otherSources(ctx context.Context, target *topology.Target, existing *clickhouse.Table) (loss string, err error) {
+func (r *rebuilding) otherSources(ctx context.Context, target *topology.Target, existing sinks.Contents) (loss string, err error) {
 	var topics []uint32
 	for _, source := range r.plan.Sources {
 		if !source.Bounded {
 			topics = append(topics, sources.IDOf(source.Topic))
 		}
 	}
-	rows, err := sinks.RowsOfOtherSources(ctx, r.services.ClickHouse, existing, topics)
+	rows, err := existing.RowsOfOtherSources(ctx, topics)
 	if rows > 0 {
 		loss = fmt.Sprintf("table %s has %d rows from sources that this topology does not read", target.Name(), rows)
 	}
@@ -68,9 +68,9 @@ func (r *rebuilding) otherSources(ctx context.Context, target *topology.Target, 
 }
 
 // uncounted compares a table's size with what its step has written.
-func (r *rebuilding) uncounted(ctx context.Context, target *topology.Target, existing *clickhouse.Table) (loss string, err error) {
+func (r *rebuilding) uncounted(ctx context.Context, target *topology.Target, existing sinks.Contents) (loss string, err error) {
 	// Rows are counted in a checkpoint before they are delivered, so the checkpoints are read after the table.
-	rows, err := countRows(ctx, r.services.ClickHouse, existing)
+	rows, err := existing.Rows(ctx)
 	if err := cmp.Or(err, r.look(ctx)); err != nil {
 		return "", err
 	}
@@ -78,7 +78,7 @@ func (r *rebuilding) uncounted(ctx context.Context, target *topology.Target, exi
 	case rows > written:
 		loss = fmt.Sprintf("table %s has %d rows, and step %s has written only %d since its first run or last reset",
 			target.Name(), rows, target.Node.Step, written)
-	case rows > 0 && !sinks.NamesWriters(existing) && (rows < written || target.Input.Keyed):
+	case rows > 0 && !existing.NamesWriters() && (rows < written || target.Input.Keyed):
 		loss = fmt.Sprintf("table %s has no _writer column, and its size does not show whether others have added rows", target.Name())
 	}
 	return loss, nil
@@ -97,9 +97,9 @@ func (r *rebuilding) refuseNewWriters(ctx context.Context) error {
 			continue
 		}
 		loss, err := r.otherWriters(ctx, target, existing)
-		if err == nil && !sinks.NamesWriters(existing) {
+		if err == nil && !existing.NamesWriters() {
 			var rows int64
-			if rows, err = countRows(ctx, r.services.ClickHouse, existing); rows > writtenBy(target, r.checkpoints) {
+			if rows, err = existing.Rows(ctx); rows > writtenBy(target, r.checkpoints) {
 				loss = fmt.Sprintf("table %s has more rows than step %s has written", target.Name(), target.Node.Step)
 			}
 		}
@@ -112,15 +112,11 @@ func (r *rebuilding) refuseNewWriters(ctx context.Context) error {
 	return nil
 }
 
-func writtenBy(target *topology.Target, checkpoints []*engine.Checkpoint) (rows int64) {
+func writtenBy(target *topology.Target, checkpoints []*deployment.Checkpoint) (rows int64) {
 	for _, c := range checkpoints {
 		if c != nil {
 			rows += c.Counts[target.Node.Step][flow.Written]
 		}
 	}
 	return rows
-}
-
-func countRows(ctx context.Context, warehouse *clickhouse.Client, table *clickhouse.Table) (int64, error) {
-	return clickhouse.Value[int64](ctx, warehouse, "SELECT toInt64(count()) FROM "+table.Name.SQL())
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"streamer/internal/batch"
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/internal/sources"
 	"streamer/internal/spec"
 	"streamer/internal/suggest"
@@ -118,7 +118,7 @@ func (r *caseRun) makePlan(ctx context.Context, declared *topology.Topology) err
 	}
 	problems := []error{r.checkPorts(r.plan)}
 	for _, expectation := range r.Expect {
-		if err := engine.CheckShown(r.plan, expectation.Key.Value); err != nil {
+		if err := preview.CheckShown(r.plan, expectation.Key.Value); err != nil {
 			problems = append(problems, expectation.Key.Errorf("%v", err))
 		}
 	}
@@ -160,14 +160,14 @@ func (r *caseRun) variations() []variation {
 
 func (r *caseRun) attempt(ctx context.Context, v variation) (differences []Difference, err error) {
 	zone := r.plan.Env.NewZone()
-	options := engine.PreviewOptions{
+	options := preview.Options{
 		Show: r.Expect.Keys(), Now: r.now, BatchSize: v.batchSize, Shards: v.shards,
 		Amend: func(source *topology.Source, rows *batch.Batch) { r.amend(source, rows, zone) },
 	}
 	if v.seed > 0 {
 		options.Chance = rand.New(rand.NewPCG(v.seed, 0))
 	}
-	results, failure := engine.Preview(ctx, r.plan, options)
+	results, failure := preview.Run(ctx, r.plan, options)
 	switch err := errors.Join(r.problems...); {
 	case err != nil:
 		return nil, err

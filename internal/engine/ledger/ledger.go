@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	format = 1
+	format = 2
 	// A reader waits for an open transaction, so a writer that is killed must not leave one for long.
 	transactionTimeout = 10 * time.Second
 )
@@ -36,8 +36,8 @@ type Ledger struct {
 
 	Job *Job `json:"job,omitempty"`
 	// Redrive names the dead letters that the shards are to take in, and Settled those that count no more.
-	Redrive *Sweep  `json:"redrive,omitempty"`
-	Settled []Sweep `json:"settled,omitempty"`
+	Redrive *Selection  `json:"redrive,omitempty"`
+	Settled []Selection `json:"settled,omitempty"`
 	// GivenUp is true if shards that are fenced from now on must not go on with the redrive.
 	GivenUp bool `json:"given_up,omitempty"`
 }
@@ -70,12 +70,13 @@ type Job struct {
 	// Starts holds, by source step, where each partition is read from.
 	Starts map[string][]Start `json:"starts"`
 
-	// Range is nil for a rebuild. Letters are the dead letters that it replaces, and Parts the rows.
-	Range   *Range       `json:"range,omitempty"`
-	Letters *Sweep       `json:"letters,omitempty"`
-	Parts   []sinks.Part `json:"parts,omitempty"`
+	// Range is nil for a rebuild. Letters are the dead letters that it replaces.
+	Range   *Range     `json:"range,omitempty"`
+	Letters *Selection `json:"letters,omitempty"`
 
-	Shadows []sinks.Shadow `json:"shadows,omitempty"`
+	// Replacements has one for each table. LeastMillis is the time that derived rows have in their versions at the least.
+	Replacements []sinks.SavedReplacement `json:"replacements,omitempty"`
+	LeastMillis  int64                    `json:"least_millis,omitempty"`
 	// LossAccepted is true if a rebuild may swap away rows that it does not make again.
 	LossAccepted bool `json:"loss_accepted,omitempty"`
 }
@@ -150,6 +151,8 @@ func (s Store) read(ctx context.Context, fetch func() ([]byte, error)) (*Ledger,
 		return nil, retry.Permanent(fmt.Errorf("topic %s was written by a newer streamer (format %d); upgrade this one", s.topic(), l.Format))
 	} else if err != nil || l.Format < 1 {
 		return nil, retry.Permanent(fmt.Errorf("topic %s holds a record that streamer did not write; give the topology another name", s.topic()))
+	} else if l.Format == 1 {
+		return l, l.migrate(last)
 	}
 	return l, nil
 }

@@ -19,6 +19,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/kafka"
 )
 
@@ -114,7 +115,7 @@ func (m *Monitor) observe(ctx context.Context, o metric.Observer) error {
 	// A feed that is stuck commits nothing, so only Kafka knows how its lag grows.
 	ctx, cancel := context.WithTimeout(ctx, lagTimeout)
 	defer cancel()
-	sources, _ := engine.SourcesOf(ctx, m.kafka, report.Checkpoints)
+	sources, _ := deployment.SourcesOf(ctx, m.kafka, report.Checkpoints)
 	for _, source := range sources {
 		labels := m.with(attribute.String("source", source.Source), attribute.String("topic", source.Topic))
 		if source.Lag != nil {

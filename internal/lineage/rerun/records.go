@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"streamer/internal/batch"
-	"streamer/internal/engine"
+	"streamer/internal/engine/preview"
 	"streamer/internal/kafka"
 	"streamer/internal/lineage"
 	"streamer/internal/sources"
@@ -166,7 +166,7 @@ func (s *search) narrow(ctx context.Context, at batch.Position, near time.Time) 
 	return nil
 }
 
-func (s *search) feed(ctx context.Context, dry *engine.Dry, part stretch) error {
+func (s *search) feed(ctx context.Context, dry *preview.Dry, part stretch) error {
 	run := func(rows *batch.Batch, failures *batch.Failures) error {
 		if dry.State.Bytes() > s.plan.StateLimit {
 			return errors.New("the re-run's state has passed state_limit; lower --scan")
@@ -215,7 +215,7 @@ func (s *search) keepTraceparents(part stretch, records []kafka.Record) {
 	}
 }
 
-func feedBounded(ctx context.Context, dry *engine.Dry, part stretch, run func(*batch.Batch, *batch.Failures) error) error {
+func feedBounded(ctx context.Context, dry *preview.Dry, part stretch, run func(*batch.Batch, *batch.Failures) error) error {
 	reader, err := part.source.Rows().OpenAfter(ctx, batch.Position{}, "", dry.Variables.Start)
 	if err != nil {
 		return fmt.Errorf("source %s: %w", part.source.Step, err)

@@ -11,8 +11,9 @@ import (
 
 	"streamer/internal/batch"
 	"streamer/internal/connect"
-	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
+	"streamer/internal/engine/preview"
 	"streamer/internal/lineage"
 	"streamer/operators"
 	"streamer/topology"
@@ -31,7 +32,7 @@ type Runner struct {
 	plan        *topology.Plan
 	services    *connect.Services
 	options     Options
-	checkpoints []*engine.Checkpoint // without nils
+	checkpoints []*deployment.Checkpoint // without nils
 }
 
 // Mistake is an error in what the user asked for.
@@ -62,12 +63,12 @@ func New(ctx context.Context, t *topology.Topology, services *connect.Services, 
 			target.Dimension.SurrogatesFrom = target.Name()
 		}
 	}
-	deployment, err := engine.FindDeployment(ctx, services.Kafka, t.Name)
+	deployed, err := deployment.Find(ctx, services.Kafka, t.Name)
 	if err != nil {
 		return nil, err
 	}
-	checkpoints, err := deployment.Checkpoints(ctx)
-	checkpoints = slices.DeleteFunc(checkpoints, func(c *engine.Checkpoint) bool { return c == nil })
+	checkpoints, err := deployed.Checkpoints(ctx)
+	checkpoints = slices.DeleteFunc(checkpoints, func(c *deployment.Checkpoint) bool { return c == nil })
 	return &Runner{plan: plan, services: services, options: options, checkpoints: checkpoints}, err
 }
 
@@ -197,13 +198,13 @@ func (s *search) pass(ctx context.Context) (found *Lineage, behind []batch.Posit
 	if !s.forward {
 		tracing.Follows = func(at batch.Position) bool { return s.wanted[at] }
 	}
-	var run engine.RunRecord
+	var run deployment.RunRecord
 	for _, c := range s.checkpoints {
 		if c.Run.Number >= run.Number {
 			run = c.Run
 		}
 	}
-	dry, err := engine.NewDry(ctx, s.plan, run, tracing)
+	dry, err := preview.NewDry(ctx, s.plan, run, tracing)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -1,0 +1,144 @@
+package deployment
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"streamer/internal/engine/flow"
+	"streamer/internal/engine/ledger"
+	"streamer/internal/kafka"
+	"streamer/internal/retry"
+	"streamer/internal/sources"
+	"streamer/topology"
+)
+
+// CheckpointFormat is the version of the checkpoints that this release writes.
+const CheckpointFormat = 2
+
+// Checkpoint is where one shard stood at a commit. The last one in the shard's partition counts.
+// Once it has been handed to the committer, nothing that it refers to changes.
+type Checkpoint struct {
+	Format int `json:"format"`
+	// Commit counts the commits that took rows. An empty commit repeats the number.
+	Commit int64 `json:"commit"`
+	// Millis is the time in derived rows' versions. It never goes back.
+	Millis int64 `json:"millis"`
+
+	Fingerprints map[string]string `json:"fingerprints,omitempty"`
+	// Fields holds, by step, which of the sources' fields its state was made from.
+	Fields map[string]topology.Fields `json:"fields,omitempty"`
+
+	Run  RunRecord `json:"run"`
+	Load Load      `json:"load"`
+	// Bookmarks holds, by step, what a target's writer needs to go on; see sinks.Cut.
+	Bookmarks map[string]string `json:"bookmarks,omitempty"`
+
+	Sources  []SourceProgress `json:"sources"`
+	Exchange int64            `json:"exchange"` // the next offset to read
+	Links    flow.Links       `json:"links"`
+	// Queued is true while rows wait for a lookup table.
+	Queued bool `json:"queued,omitempty"`
+	// Stale is true if the results of open windows were left in state, as a backlog would soon change them.
+	Stale bool `json:"stale,omitempty"`
+	// Behind is the least watermark of the partitions that have a backlog.
+	Behind int64 `json:"behind"`
+	Lag    int64 `json:"lag"` // records that were waiting in the sources
+
+	// Logic is the topology's digest, and Stages how often its rows cross the exchange.
+	Logic  string `json:"logic"`
+	Stages int    `json:"stages,omitempty"`
+	// Closed is what Flow.Closed returned, and HeldBy the rebuild that the sources stood still for.
+	Closed   map[string]int64 `json:"closed,omitempty"`
+	HeldBy   int              `json:"held_by,omitempty"`
+	Redriven ledger.Place     `json:"redriven,omitzero"`
+
+	// Logged is the last commit that changed state.
+	Logged     int64 `json:"logged"`
+	StateBytes int64 `json:"state_bytes"`
+	// StepBytes is StateBytes by step.
+	StepBytes map[string]int64 `json:"step_bytes,omitempty"`
+
+	Outbox Outbox `json:"outbox,omitempty"`
+
+	Counts  flow.Counts `json:"counts"` // since the first run
+	Waiting string      `json:"waiting,omitempty"`
+}
+
+// SourceProgress is how far a shard has read its partitions of one source.
+type SourceProgress struct {
+	Step       string                     `json:"step"`
+	Topic      string                     `json:"topic,omitempty"`
+	Partitions map[int32]sources.Progress `json:"partitions"`
+	Watermark  *flow.Mark                 `json:"watermark,omitempty"` // nil without a lateness
+	Place      BoundedPlace               `json:"place,omitzero"`      // of a bounded source, which has no partitions
+}
+
+// Source returns the progress of a step in a topic, or nil.
+func (c *Checkpoint) Source(step, topic string) *SourceProgress {
+	for i := range c.Sources {
+		if s := &c.Sources[i]; s.Step == step && s.Topic == topic {
+			return s
+		}
+	}
+	return nil
+}
+
+// Passed returns how many offsets the shard has passed. c may be nil.
+func (c *Checkpoint) Passed() (offsets int64) {
+	for i := 0; c != nil && i < len(c.Sources); i++ {
+		for _, progress := range c.Sources[i].Partitions {
+			offsets += progress.Offset - progress.First
+		}
+	}
+	return offsets
+}
+
+// Next returns a copy that can be changed for the following commit.
+func (c *Checkpoint) Next() *Checkpoint {
+	next := *c
+	next.Sources = slices.Clone(c.Sources)
+	for i := range next.Sources {
+		next.Sources[i].Partitions = maps.Clone(next.Sources[i].Partitions)
+	}
+	next.Counts, next.Bookmarks, next.Outbox = flow.Counts{}, map[string]string{}, Outbox{}
+	maps.Copy(next.Bookmarks, c.Bookmarks)
+	maps.Copy(next.Outbox, c.Outbox)
+	next.Counts.Add(c.Counts)
+	return &next
+}
+
+// ReadCheckpoint returns a shard's last checkpoint, or nil if it has never committed. A shard's owner, who has
+// fenced it, gets the very last. Others read what is stable, so that a dead owner cannot stall them.
+func (d *Deployment) ReadCheckpoint(ctx context.Context, shard int, owner bool) (*Checkpoint, error) {
+	var last []byte
+	err := kafka.Wait(ctx, func() (err error) {
+		if owner {
+			last, err = d.kafka.Latest(ctx, d.Topic(CheckpointTopic), int32(shard))
+		} else {
+			last, err = d.kafka.Last(ctx, d.Topic(CheckpointTopic), int32(shard), true)
+		}
+		return err
+	})
+	if err != nil || last == nil {
+		return nil, err
+	}
+	return d.ParseCheckpoint(last)
+}
+
+// ParseCheckpoint reads a record of the checkpoint topic, of this release or an earlier one.
+func (d *Deployment) ParseCheckpoint(value []byte) (*Checkpoint, error) {
+	var checkpoint Checkpoint
+	if err := json.Unmarshal(value, &checkpoint); checkpoint.Format > CheckpointFormat {
+		return nil, retry.Permanent(fmt.Errorf("%s was last run by a newer streamer (checkpoint format %d); upgrade this one",
+			d.Name, checkpoint.Format))
+	} else if err != nil || checkpoint.Format < 1 {
+		return nil, retry.Permanent(fmt.Errorf("topic %s holds a record that is no checkpoint; give the topology another name",
+			d.Topic(CheckpointTopic)))
+	} else if checkpoint.Format == 1 {
+		return &checkpoint, checkpoint.migrate(value)
+	}
+	return &checkpoint, nil
+}

@@ -1,0 +1,122 @@
+// Package deployment is what Kafka holds of a topology: its checkpoints and internal topics, whether a plan may go on
+// from them, and what commands do to them from outside, whichever processes run the feed.
+package deployment
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"streamer/internal/engine/ledger"
+	"streamer/internal/kafka"
+)
+
+// The internal topics are named NAME.suffix, or NAME.gN.suffix after a rebuild, and have one partition a shard.
+const (
+	CheckpointTopic = "checkpoints"
+	OutboxTopic     = "outbox"
+	StateTopic      = "state"
+	ExchangeTopic   = "exchange"
+)
+
+// DefaultSession is how long a silent process keeps its shards.
+const DefaultSession = 10 * time.Second
+
+// Deployment is what Kafka holds of a topology: its internal topics and its group.
+type Deployment struct {
+	Name string
+	// Shards is 0 if the topology has never run.
+	Shards int
+	// Generation counts rebuilds, and Ledger is as it was when the deployment was found.
+	Generation int
+	Ledger     *ledger.Ledger
+
+	prefix, group string
+	kafka         *kafka.Client
+}
+
+// Find looks a topology's current generation up by name. It changes nothing.
+func Find(ctx context.Context, client *kafka.Client, name string) (_ *Deployment, err error) {
+	d := &Deployment{Name: name, kafka: client}
+	if d.Ledger, err = d.Store().Read(ctx); err != nil {
+		return nil, err
+	}
+	return d.OfGeneration(ctx, d.Ledger.Generation)
+}
+
+// Group returns the name of the consumer group that shares its shards out.
+func (d *Deployment) Group() string { return d.group }
+
+// Topic returns the name of an internal topic.
+func (d *Deployment) Topic(suffix string) string { return d.prefix + "." + suffix }
+
+// Checkpoints returns each shard's last checkpoint, or nil for a shard that has none.
+func (d *Deployment) Checkpoints(ctx context.Context) ([]*Checkpoint, error) {
+	return d.readCheckpoints(ctx, false)
+}
+
+func (d *Deployment) readCheckpoints(ctx context.Context, fenced bool) ([]*Checkpoint, error) {
+	checkpoints := make([]*Checkpoint, d.Shards)
+	for shard := range checkpoints {
+		var err error
+		if checkpoints[shard], err = d.ReadCheckpoint(ctx, shard, fenced); err != nil {
+			return nil, err
+		}
+	}
+	return checkpoints, nil
+}
+
+// KeptTopic describes a topic that loses nothing by age or size.
+func KeptTopic(name string, partitions, maxBytes int) kafka.TopicSpec {
+	return kafka.TopicSpec{Name: name, Partitions: partitions, Config: map[string]string{
+		"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "compression.type": "producer",
+		"max.message.bytes": strconv.Itoa(maxBytes),
+		// A broker frees trimmed records a whole segment at a time.
+		"segment.bytes": strconv.Itoa(64 << 20),
+	}}
+}
+
+// Reset forgets a topology's offsets and state. Its tables and dead letters stay.
+// Unless force is set, it refuses while the outbox holds rows that ClickHouse does not have yet.
+func (d *Deployment) Reset(ctx context.Context, force bool) error {
+	if d.Ledger.Job != nil {
+		return fmt.Errorf("a replay of %s has not ended; repeat it with %s, or end it with streamer replay --cancel", d.Name, d.Ledger.Job.Flags)
+	}
+	members, err := d.kafka.GroupMembers(ctx, d.Name)
+	if err != nil {
+		return err
+	}
+	if len(members) > 0 {
+		return fmt.Errorf("%s is running in %s; stop it first (a killed process counts for another %s)", d.Name, members[0].Label, DefaultSession)
+	}
+	// A frozen owner that wakes must not commit into the next deployment.
+	checkpoints, err := d.Fence(ctx)
+	if err != nil && !force {
+		return err
+	}
+	for _, c := range checkpoints {
+		if c != nil && c.Undelivered() && !force {
+			return fmt.Errorf("%s has committed rows that are not in ClickHouse yet; run it to deliver them, or add --force to drop them", d.Name)
+		}
+	}
+	if d.Ledger.Redrive != nil {
+		if _, err := d.Store().Update(ctx, func(l *ledger.Ledger) error { l.EndRedrive(Places(checkpoints)); return nil }); err != nil {
+			return err
+		}
+	}
+	err = d.Remove(ctx)
+	if err != nil {
+		return fmt.Errorf("the reset is incomplete, so repeat it before the next run: %w", err)
+	}
+	return d.kafka.DeleteGroup(ctx, d.Name)
+}
+
+// Bounds returns the offsets of a partition, open transactions included.
+func (d *Deployment) Bounds(ctx context.Context, of kafka.Destination) (start, end int64, err error) {
+	err = kafka.Wait(ctx, func() (err error) {
+		start, end, err = d.kafka.Bounds(ctx, of.Topic, of.Partition)
+		return err
+	})
+	return start, end, err
+}

@@ -1,0 +1,156 @@
+package deployment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"streamer/internal/engine/flow"
+	"streamer/internal/spec"
+	"streamer/topology"
+)
+
+// ErrRefused marks a topology that cannot go on from its deployment.
+var ErrRefused = errors.New("cannot go on from the last run")
+
+// Effect is what an edit does to a step's deployed state.
+type Effect string
+
+// The effects.
+const (
+	Kept    Effect = "kept"
+	Started Effect = "new"     // the step starts empty, and sees only records that are read from now on
+	Dropped Effect = "dropped" // the step is gone
+	Invalid Effect = "invalid" // the state does not fit the step any more
+)
+
+// StateEdit is the effect of the topology file, as it is now, on one step's state.
+type StateEdit struct {
+	Step   string `json:"step"`
+	Effect Effect `json:"state"`
+}
+
+// CompareState says what a run of plan would do with the state behind a checkpoint.
+func CompareState(plan *topology.Plan, deployed *Checkpoint) []StateEdit {
+	planned, before := bySteps(flow.Fingerprints(plan)), bySteps(deployed.Fingerprints)
+	var edits []StateEdit
+	for _, step := range plan.Steps {
+		now, was := planned[step.Name], before[step.Name]
+		switch delete(before, step.Name); {
+		case now == nil && was == nil:
+		case now == nil:
+			edits = append(edits, StateEdit{step.Name, Dropped})
+		case was == nil:
+			edits = append(edits, StateEdit{step.Name, Started})
+		case maps.Equal(now, was):
+			edits = append(edits, StateEdit{step.Name, Kept})
+		default:
+			edits = append(edits, StateEdit{step.Name, Invalid})
+		}
+	}
+	for _, step := range slices.Sorted(maps.Keys(before)) {
+		edits = append(edits, StateEdit{step, Dropped})
+	}
+	return edits
+}
+
+func bySteps(fingerprints map[string]string) map[string]map[string]string {
+	steps := map[string]map[string]string{}
+	for node, digest := range fingerprints {
+		step := flow.StepOf(node)
+		if steps[step] == nil {
+			steps[step] = map[string]string{}
+		}
+		steps[step][node] = digest
+	}
+	return steps
+}
+
+// FieldsInState returns the fields that each step with state reads.
+func FieldsInState(plan *topology.Plan) map[string]topology.Fields {
+	stateful, found := bySteps(flow.Fingerprints(plan)), map[string]topology.Fields{}
+	for _, step := range plan.Steps {
+		if fields := plan.FieldsOf(step); fields != nil && stateful[step.Name] != nil {
+			found[step.Name] = fields
+		}
+	}
+	return found
+}
+
+// Fit returns the plan to go on from some checkpoints with. That is plan itself, unless its sources have gained fields
+// that some state has no room for, and the topology does without them.
+func Fit(ctx context.Context, plan *topology.Plan, checkpoints []*Checkpoint) (*topology.Plan, error) {
+	held := map[string]topology.Fields{}
+	for _, c := range checkpoints {
+		if c == nil {
+			continue
+		}
+		for _, edit := range CompareState(plan, c) {
+			if fields := c.Fields[edit.Step]; edit.Effect == Invalid && fields != nil {
+				held[edit.Step] = fields
+			}
+		}
+	}
+	if len(held) == 0 {
+		return plan, nil
+	}
+	narrower, err := plan.Holding(ctx, held)
+	if errors.As(err, new(*spec.Problem)) {
+		return plan, nil // the file uses a new field, so Admit refuses it as any other edit
+	}
+	return narrower, err
+}
+
+// Plan plans a topology to go on from the deployment's checkpoints; see Fit.
+func (d *Deployment) Plan(ctx context.Context, t *topology.Topology, catalog topology.Catalog) (*topology.Plan, error) {
+	plan, err := t.Plan(ctx, catalog)
+	if err != nil {
+		return nil, err
+	}
+	checkpoints, err := d.Checkpoints(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return Fit(ctx, plan, checkpoints)
+}
+
+// Admit returns an error that matches ErrRefused if plan cannot go on from a checkpoint.
+func (d *Deployment) Admit(plan *topology.Plan, stores []StoreIdentity, deployed *Checkpoint) error {
+	rebuild := "streamer replay " + plan.Path + " --rebuild"
+	refuse := func(format string, args ...any) error {
+		return fmt.Errorf("%s %w: %s", plan.Name, ErrRefused, fmt.Sprintf(format, args...))
+	}
+	if plan.Shards != 0 && plan.Shards != d.Shards {
+		return refuse("it has %d shards, and the file asks for %d; to change that, run: %s", d.Shards, plan.Shards, rebuild)
+	}
+	if deployed == nil {
+		return nil
+	}
+	if store := deployed.Stranger(stores); store != nil {
+		return refuse("it feeds another %s; give this topology another name, or run: streamer reset %s", store.Noun(), plan.Path)
+	}
+	var started, dropped string
+	for _, edit := range CompareState(plan, deployed) {
+		switch edit.Effect {
+		case Invalid:
+			return refuse("step %s has changed, and its state no longer fits; undo the edit, or run: %s", edit.Step, rebuild)
+		case Started:
+			started = edit.Step
+		case Dropped:
+			dropped = edit.Step
+		}
+	}
+	if dropped != "" && deployed.Queued {
+		return refuse("rows are still waiting for a lookup table; run the topology as it was until they have passed, before step %s loses its state",
+			dropped)
+	}
+	// A step that lost its state to a new name would write totals that start again from nothing.
+	if started != "" && dropped != "" {
+		return refuse("step %s is gone and %s is new, and state goes by a step's name; "+
+			"keep the old name, make the two edits one at a time, or run: %s",
+			dropped, started, rebuild)
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package deployment
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"streamer/internal/connect"
+	"streamer/internal/kafka"
+	"streamer/sinks/kinds"
+	"streamer/topology"
+)
+
+// inspectTimeout keeps a check quick where there is no Kafka.
+const inspectTimeout = 3 * time.Second
+
+// Inspection is how a plan stands to what is deployed.
+type Inspection struct {
+	// Plan is the one that a run would go on with; see Fit.
+	Plan  *topology.Plan
+	Edits []StateEdit
+	// Refusal is why a run would not start.
+	Refusal error
+	// Notes are about what could not be looked at, or is not there yet.
+	Notes []string
+}
+
+// Inspect compares a plan with its deployment, if it has one. It changes nothing.
+func Inspect(ctx context.Context, plan *topology.Plan, services *connect.Services) Inspection {
+	found := Inspection{Plan: plan}
+	if err := found.inspect(ctx, plan, services); !kafka.Retriable(err) {
+		found.Refusal = err
+	} else {
+		found.Notes = append(found.Notes, fmt.Sprintf("topics and deployed state were not checked: %v", err))
+	}
+	return found
+}
+
+func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, services *connect.Services) error {
+	quick, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	topics, err := services.Kafka.Topics(quick)
+	if err != nil {
+		return err
+	}
+	for _, source := range plan.Sources {
+		if source.Topic != "" && !slices.Contains(topics, source.Topic) {
+			found.Notes = append(found.Notes, fmt.Sprintf("step %s: %v", source.Step, services.Kafka.NoTopic(ctx, source.Topic)))
+		}
+	}
+	d, err := Find(ctx, services.Kafka, plan.Name)
+	if err != nil {
+		return err
+	}
+	checkpoints, err := d.Checkpoints(ctx)
+	if err == nil {
+		plan, err = Fit(ctx, plan, checkpoints)
+	}
+	if err != nil {
+		return err
+	}
+	found.Plan, found.Notes = plan, append(found.Notes, plan.LeftOut...)
+	stores, _ := Identify(ctx, plan, kinds.Stores(services)) // the plan has a note on a store that is away
+	for _, c := range checkpoints {
+		if c != nil {
+			found.Edits = CompareState(plan, c)
+		}
+		if err = cmp.Or(err, d.Admit(plan, stores, c)); err != nil {
+			return err
+		}
+	}
+	found.Notes = append(found.Notes, Advise(ctx, plan, services, checkpoints)...)
+	return err
+}

@@ -1,0 +1,190 @@
+package deployment
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"streamer/internal/engine/ledger"
+	"streamer/internal/kafka"
+	"streamer/internal/retry"
+	"streamer/internal/sources"
+)
+
+const pollEvery = 100 * time.Millisecond
+
+// ErrStopped ends a wait for a deployment that no process runs.
+var ErrStopped = errors.New("no process runs the topology")
+
+// Store returns the topology's ledger.
+func (d *Deployment) Store() ledger.Store { return ledger.Store{Kafka: d.kafka, Name: d.Name} }
+
+// OfGeneration returns one of the topology's generations. Its Shards is 0 if it has no topics.
+func (d *Deployment) OfGeneration(ctx context.Context, generation int) (*Deployment, error) {
+	other := *d
+	if other.Generation, other.prefix, other.group = generation, d.Name, d.Name; generation > 0 {
+		other.prefix = fmt.Sprintf("%s.g%d", d.Name, generation)
+	}
+	return &other, other.countShards(ctx)
+}
+
+// Beside returns the deployment that a job runs in. It has a group of its own.
+func (d *Deployment) Beside(ctx context.Context, job *ledger.Job) (other *Deployment, err error) {
+	if job.Range == nil {
+		other, err = d.OfGeneration(ctx, job.Number)
+	} else {
+		other = &Deployment{Name: d.Name, Generation: d.Generation, Ledger: d.Ledger,
+			prefix: fmt.Sprintf("%s.replay-%d", d.Name, job.Number), kafka: d.kafka}
+		err = other.countShards(ctx)
+	}
+	other.group = other.prefix
+	return other, err
+}
+
+func (d *Deployment) countShards(ctx context.Context) error {
+	err := kafka.Wait(ctx, func() (err error) {
+		d.Shards, err = d.kafka.Partitions(ctx, d.Topic(CheckpointTopic))
+		return err
+	})
+	if errors.Is(err, kafka.ErrNoTopic) {
+		d.Shards, err = 0, nil
+	}
+	return err
+}
+
+// Running reports whether any process is in the group. One that was killed counts until its session has run out.
+func (d *Deployment) Running(ctx context.Context) (running bool, err error) {
+	err = kafka.Wait(ctx, func() error {
+		members, err := d.kafka.GroupMembers(ctx, d.group)
+		running = len(members) > 0
+		return err
+	})
+	return running, err
+}
+
+// Await returns each shard's first checkpoint that is seen to meet a condition. If no process is there to
+// bring that about, it returns ErrStopped and the last ones.
+func (d *Deployment) Await(ctx context.Context, met func(shard int, c *Checkpoint) bool) ([]*Checkpoint, error) {
+	found := make([]*Checkpoint, d.Shards)
+	for {
+		running, err := d.Running(ctx)
+		if err != nil {
+			return nil, err
+		}
+		checkpoints, err := d.Checkpoints(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for shard, c := range checkpoints {
+			if found[shard] == nil && c != nil && met(shard, c) {
+				found[shard] = c
+			}
+		}
+		if !slices.Contains(found, nil) {
+			return found, nil
+		} else if !running {
+			return checkpoints, ErrStopped
+		}
+		if err := retry.Sleep(ctx, pollEvery); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Drain is Await, and then waits until what those checkpoints cover has had all its effects.
+func (d *Deployment) Drain(ctx context.Context, met func(shard int, c *Checkpoint) bool) error {
+	checkpoints, err := d.Await(ctx, func(shard int, c *Checkpoint) bool { return met(shard, c) && !c.Queued })
+	if err != nil || len(checkpoints) == 0 {
+		return err
+	}
+	return d.DrainFrom(ctx, d.Await, checkpoints[0].Stages, checkpoints)
+}
+
+// Fence keeps whoever runs the shards from committing, and returns their last checkpoints.
+func (d *Deployment) Fence(ctx context.Context) ([]*Checkpoint, error) {
+	for shard := range d.Shards {
+		if _, err := d.FenceShard(ctx, shard); err != nil {
+			return nil, err
+		}
+	}
+	return d.readCheckpoints(ctx, true)
+}
+
+// Remove deletes the internal topics, which must have been fenced.
+func (d *Deployment) Remove(ctx context.Context) error {
+	return kafka.Wait(ctx, func() error {
+		return d.kafka.DeleteTopics(ctx, d.Topic(CheckpointTopic), d.Topic(OutboxTopic), d.Topic(StateTopic), d.Topic(ExchangeTopic))
+	})
+}
+
+// RemoveGroup deletes a job's group. That fails while a killed process still counts in it, and Kafka then drops it in time.
+func (d *Deployment) RemoveGroup(ctx context.Context) {
+	quick, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = d.kafka.DeleteGroup(quick, d.group)
+}
+
+// Places returns how far each shard has come with a redrive.
+func Places(checkpoints []*Checkpoint) []ledger.Place {
+	places := make([]ledger.Place, len(checkpoints))
+	for shard, c := range checkpoints {
+		if c != nil {
+			places[shard] = c.Redriven
+		}
+	}
+	return places
+}
+
+// ProgressOf gathers how far the shards have read a topic for a step, or for its former name.
+func ProgressOf(checkpoints []*Checkpoint, step, topic string) SourceProgress {
+	all := SourceProgress{Step: step, Topic: topic, Partitions: map[int32]sources.Progress{}}
+	for _, c := range checkpoints {
+		if c == nil {
+			continue
+		}
+		if source := c.Source(step, topic); source != nil {
+			maps.Copy(all.Partitions, source.Partitions)
+		} else if i := slices.IndexFunc(c.Sources, func(s SourceProgress) bool { return s.Topic == topic }); i >= 0 {
+			maps.Copy(all.Partitions, c.Sources[i].Partitions)
+		}
+	}
+	return all
+}
+
+// Awaiter returns all shards' checkpoints once each meets a condition.
+type Awaiter func(context.Context, func(shard int, c *Checkpoint) bool) ([]*Checkpoint, error)
+
+// DrainFrom waits until what some checkpoints cover has crossed every exchange, and has been delivered.
+//
+// A shard settles before it commits, so a checkpoint past a row also covers what that row sent on.
+// Two rounds of the exchange therefore finish one more stage: the second brings idle shards' answers to a watermark.
+func (d *Deployment) DrainFrom(ctx context.Context, await Awaiter, stages int, checkpoints []*Checkpoint) (err error) {
+	for round := 0; round < 2*stages && err == nil; round++ {
+		var ends []int64
+		err = kafka.Wait(ctx, func() (err error) {
+			ends, err = d.kafka.EndOffsets(ctx, d.Topic(ExchangeTopic), false)
+			return err
+		})
+		if err == nil {
+			checkpoints, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] && !c.Queued && !c.Stale })
+		}
+	}
+	if err == nil {
+		_, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.DeliveredAllOf(checkpoints[shard]) })
+	}
+	return err
+}
+
+const transactionTimeout = time.Minute
+
+// FenceShard keeps a shard's owner from committing, and returns the transactor of the next one.
+func (d *Deployment) FenceShard(ctx context.Context, shard int) (transactor *kafka.Transactor, err error) {
+	err = kafka.Wait(ctx, func() (err error) {
+		transactor, err = d.kafka.Fence(ctx, fmt.Sprintf("%s.shard-%d", d.prefix, shard), transactionTimeout)
+		return err
+	})
+	return transactor, err
+}

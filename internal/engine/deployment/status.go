@@ -1,0 +1,176 @@
+package deployment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"streamer/internal/batch"
+	"streamer/internal/engine/flow"
+	"streamer/internal/kafka"
+)
+
+// Status is where a topology stands, as Kafka has it.
+type Status struct {
+	Sources []SourceStatus
+	Shards  []ShardStatus
+	// Counts holds the rows since the first run.
+	Counts flow.Counts
+	// StepBytes is the state of each step that has any.
+	StepBytes map[string]int64
+	// Idle names the processes that have no shard.
+	Idle []string
+	// Replay holds the flags of a replay or rebuild that has not ended.
+	Replay string
+}
+
+// SourceStatus is how far one source has been read, by all shards or by some.
+type SourceStatus struct {
+	Source string `json:"source"`
+	Topic  string `json:"topic,omitempty"`
+	// Lag counts offsets. It is nil for a bounded source, and for a topic that is gone.
+	Lag *int64 `json:"lag,omitempty"`
+	// Lost counts the offsets that retention has removed before they were read.
+	Lost int64 `json:"lost,omitempty"`
+	// Loaded is the share of a bounded source that has been read, if that is known.
+	Loaded    *float64  `json:"loaded,omitempty"`
+	Watermark time.Time `json:"watermark,omitzero"`
+	LastRead  time.Time `json:"last_read,omitzero"`
+	// Newest is Kafka's timestamp of the newest record that has been committed.
+	Newest time.Time `json:"newest,omitzero"`
+}
+
+// ShardStatus is one shard's owner and last commit.
+type ShardStatus struct {
+	Shard int `json:"shard"`
+	// Owner is a process, as host:pid, or empty.
+	Owner      string `json:"owner"`
+	Commit     int64  `json:"commit"`
+	StateBytes int64  `json:"state_bytes"`
+	// Undelivered is true while committed rows are not known to be in ClickHouse.
+	Undelivered bool `json:"undelivered"`
+	// Waiting says why the shard does not go on.
+	Waiting string `json:"waiting,omitempty"`
+}
+
+// Status reads the checkpoints and the group. It changes nothing.
+func (d *Deployment) Status(ctx context.Context) (Status, error) {
+	status := Status{Counts: flow.Counts{}, StepBytes: map[string]int64{}, Shards: make([]ShardStatus, d.Shards)}
+	if d.Ledger.Job != nil {
+		status.Replay = d.Ledger.Job.Flags
+	}
+	checkpoints, err := d.Checkpoints(ctx)
+	if err != nil {
+		return status, err
+	}
+	members, err := d.kafka.GroupMembers(ctx, d.group)
+	if err != nil {
+		return status, err
+	}
+	for _, member := range members {
+		if len(member.Shards) == 0 {
+			status.Idle = append(status.Idle, member.Label)
+		}
+	}
+	for shard, c := range checkpoints {
+		s := &status.Shards[shard]
+		if i := slices.IndexFunc(members, func(m kafka.MemberInfo) bool { return slices.Contains(m.Shards, shard) }); i >= 0 {
+			s.Owner = members[i].Label
+		}
+		if s.Shard = shard; c != nil {
+			s.Commit, s.StateBytes, s.Undelivered = c.Commit, c.StateBytes, c.Undelivered()
+			status.Counts.Add(c.Counts)
+			for step, size := range c.StepBytes {
+				status.StepBytes[step] += size
+			}
+		}
+		if len(members) > 0 {
+			s.Waiting = whyWaiting(s.Owner, c, checkpoints[0])
+		}
+	}
+	status.Sources, err = SourcesOf(ctx, d.kafka, checkpoints)
+	return status, err
+}
+
+func whyWaiting(owner string, c, first *Checkpoint) string {
+	switch {
+	case owner == "":
+		return "an owner: the group is sharing the shards out"
+	case c == nil:
+		return "its first commit"
+	case c.Waiting != "":
+		return c.Waiting
+	case first != nil && first.Load.Millis != 0 && !first.Load.Done && c != first:
+		return "the bounded sources, which shard 0 reads first"
+	}
+	return ""
+}
+
+// SourcesOf sums up some shards' checkpoints, of which any may be nil, against the topics' ends as they are now.
+func SourcesOf(ctx context.Context, client *kafka.Client, checkpoints []*Checkpoint) ([]SourceStatus, error) {
+	var all []SourceStatus
+	for _, c := range checkpoints {
+		if c == nil {
+			continue
+		}
+		for _, source := range c.Sources {
+			if slices.ContainsFunc(all, func(s SourceStatus) bool { return s.Source == source.Step && s.Topic == source.Topic }) {
+				continue
+			}
+			status := SourceStatus{Source: source.Step, Topic: source.Topic}
+			if err := status.fill(ctx, client, checkpoints); err != nil {
+				return nil, fmt.Errorf("source %s: %w", source.Step, err)
+			}
+			all = append(all, status)
+		}
+	}
+	return all, nil
+}
+
+func (s *SourceStatus) fill(ctx context.Context, client *kafka.Client, checkpoints []*Checkpoint) error {
+	var starts, ends []int64
+	if s.Topic != "" {
+		var startErr, endErr error
+		starts, startErr = client.StartOffsets(ctx, s.Topic)
+		ends, endErr = client.EndOffsets(ctx, s.Topic, true)
+		if err := cmp.Or(startErr, endErr); err == nil {
+			s.Lag = new(int64)
+		} else if !errors.Is(err, kafka.ErrNoTopic) {
+			return err
+		}
+	}
+	var marks []flow.Mark
+	for _, c := range checkpoints {
+		if c == nil || c.Source(s.Source, s.Topic) == nil {
+			continue
+		}
+		source := c.Source(s.Source, s.Topic)
+		if source.Watermark != nil {
+			marks = append(marks, *source.Watermark)
+		}
+		if place := source.Place; place.Ended {
+			s.Loaded = new(1.0)
+		} else if place.Size > 0 {
+			s.Loaded = new(float64(place.Read) / float64(place.Size))
+		}
+		for partition, progress := range source.Partitions {
+			if at := time.UnixMilli(progress.ReadAt).UTC(); progress.ReadAt > 0 && at.After(s.LastRead) {
+				s.LastRead = at
+			}
+			if at := time.UnixMilli(progress.RecordTime).UTC(); progress.RecordTime > 0 && at.After(s.Newest) {
+				s.Newest = at
+			}
+			if int(partition) < min(len(starts), len(ends)) {
+				s.Lost += max(starts[partition]-progress.Offset, 0)
+				*s.Lag += max(ends[partition]-max(starts[partition], progress.Offset), 0)
+			}
+		}
+	}
+	if mark := flow.Least(marks).Time; mark != batch.NoTime && mark != batch.EndOfTime {
+		s.Watermark = time.UnixMicro(mark).UTC()
+	}
+	return nil
+}

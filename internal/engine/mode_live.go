@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"streamer/internal/engine/deployment"
+	"streamer/internal/engine/ledger"
+	"streamer/internal/kafka"
+	"streamer/internal/retry"
+	"streamer/topology"
+)
+
+// errRebuilt ends a live run whose generation is being replaced.
+var errRebuilt = errors.New("a rebuild is taking its place")
+
+const ledgerTimeout = 3 * time.Second
+
+// liveMode runs the topology's current generation, and goes on with the next after a rebuild.
+type liveMode struct {
+	kafka       *kafka.Client
+	monitor     *monitor
+	redriveOnly bool
+	// generation is the one that it runs, or nil before it has found any.
+	generation *int
+}
+
+func (m *liveMode) duties() duties {
+	return duties{ownsRun: !m.redriveOnly, readsTopics: !m.redriveOnly, loads: !m.redriveOnly}
+}
+
+// locate waits until no rebuild is taking the feed's place.
+func (m *liveMode) locate(ctx context.Context, t *topology.Topology) (*deployment.Deployment, *topology.Topology, error) {
+	d, err := deployment.Find(ctx, m.kafka, t.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	if m.generation == nil {
+		m.generation = &d.Generation
+	}
+	for d.Ledger.Swaps() {
+		m.noteRebuild(true, t.Path)
+		if err := retry.Sleep(ctx, peerPoll); err != nil {
+			return nil, nil, err
+		}
+		if d, err = deployment.Find(ctx, m.kafka, t.Name); err != nil {
+			return nil, nil, err
+		}
+	}
+	if m.noteRebuild(false, t.Path); d.Generation == *m.generation {
+		return d, t, nil
+	}
+	m.generation = &d.Generation
+	if t, err = t.Reload(); err != nil {
+		return nil, nil, err
+	}
+	if t.Digest != d.Ledger.Logic {
+		return nil, nil, fmt.Errorf("%s %w: it has been rebuilt from another version of %s, or with other params; "+
+			"start this process again with those",
+			d.Name, deployment.ErrRefused, t.Path)
+	}
+	m.monitor.log.Info("going on from a rebuild", "generation", d.Generation)
+	return d, t, nil
+}
+
+func (m *liveMode) permit(l *ledger.Ledger, t *topology.Topology) error {
+	if m.noteRebuild(l.Holds() || l.Swaps(), t.Path); l.Swaps() || l.Generation != *m.generation {
+		return errRebuilt
+	}
+	return nil
+}
+
+// noteRebuild shows why a feed stands still, as a rebuild that is killed at its swap leaves it so.
+func (m *liveMode) noteRebuild(waiting bool, path string) {
+	var cause error
+	if waiting {
+		cause = fmt.Errorf("it is swapping its tables in; if it has been killed, run again: streamer replay %s --rebuild", path)
+	}
+	_ = m.monitor.waits.watch("a rebuild", cause)
+}
+
+// resumesAfter is true of a run that has ended for a rebuild's sake. One that was frozen meanwhile finds
+// its topics gone, and may fail in any way.
+func (m *liveMode) resumesAfter(ctx context.Context, t *topology.Topology, cause error) bool {
+	if cause == nil || errors.Is(cause, errRebuilt) {
+		return cause != nil
+	}
+	quick, cancel := context.WithTimeout(ctx, ledgerTimeout)
+	defer cancel()
+	l, err := ledger.Store{Kafka: m.kafka, Name: t.Name}.Read(quick)
+	return err == nil && (l.Swaps() || l.Generation != *m.generation)
+}
+
+func (*liveMode) seed(*deployment.Checkpoint)         {}
+func (*liveMode) writes(*topology.Target) bool        { return true }
+func (*liveMode) scope(*topology.Plan, string) *scope { return nil }
+
+func (*liveMode) reading(r *run, source *topology.Source, partition int) reading {
+	if r.ends == nil {
+		return reading{end: kafka.NoEnd}
+	}
+	return reading{end: endIn(r.ends[source.Topic], partition)}
+}
+
+func (m *liveMode) newIntake(s *shard) intake {
+	return &liveIntake{run: s.run, inputs: s.inputs, redriver: s.redriver}
+}
+
+// liveIntake takes a redrive's letters before the sources' records, and neither while a rebuild holds the feed.
+type liveIntake struct {
+	run      *run
+	inputs   *inputs
+	redriver *redriver
+}
+
+func (in *liveIntake) take(ctx context.Context, limit int, behind int64) (taken, error) {
+	if in.heldBy() != 0 {
+		return taken{paused: true}, nil
+	}
+	letters, err := in.redriver.take(ctx, limit)
+	if letters.paused = !in.run.duties.readsTopics; letters.worked || letters.paused || err != nil {
+		return letters, err
+	}
+	return in.inputs.feed(ctx, limit, behind)
+}
+
+// heldBy returns the number of the rebuild that the feed is standing still for, or 0.
+func (in *liveIntake) heldBy() int {
+	if l := in.run.ledger.Load(); l.Holds() {
+		return l.Job.Number
+	}
+	return 0
+}
+
+func (in *liveIntake) standsStill() bool { return !in.run.duties.readsTopics || in.heldBy() != 0 }
+
+func (in *liveIntake) save(c *deployment.Checkpoint) (moved bool) {
+	heldBy := in.heldBy()
+	moved = c.HeldBy != heldBy || c.Redriven != in.redriver.place
+	c.HeldBy, c.Redriven = heldBy, in.redriver.place
+	return moved
+}

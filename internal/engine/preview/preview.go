@@ -1,0 +1,258 @@
+// Package preview runs a plan in memory, on the same flow as the live engine: for preview, test, eval and trace.
+package preview
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"streamer/internal/batch"
+	"streamer/internal/engine/deployment"
+	"streamer/internal/engine/flow"
+	"streamer/internal/expr"
+	"streamer/operators"
+	"streamer/state"
+	"streamer/topology"
+)
+
+// Options is how a plan is run in memory.
+type Options struct {
+	// Show names the steps, routes (ROUTER.route) and red links (STEP.errors) whose rows are wanted.
+	Show []string
+	// Inputs gives a source its rows, one batch a partition, in place of its file. Of their Meta, only Change is read.
+	Inputs map[string][]*batch.Batch
+	// Shards is 1 and BatchSize is batch.Size unless they are set.
+	Shards, BatchSize int
+	// Chance, if set, decides in which order shards and partitions take turns, and when shards commit and crash.
+	Chance *rand.Rand
+	// KeepOpen leaves topics' windows open at the end, as a run with --until-end does.
+	KeepOpen bool
+	// Now, if set, is the time at which the clock stands still.
+	Now time.Time
+	// Amend, if set, may change the rows of a source's file: set their record metadata, and mark them as deletes.
+	Amend func(source *topology.Source, rows *batch.Batch)
+}
+
+// Results is what a plan gave in memory.
+type Results struct {
+	// Rows holds the final rows of each name in Show: for a changing stream or a keyed target, each key's last.
+	Rows        map[string]*batch.Batch
+	DeadLetters []RowFailure
+	Counts      flow.Counts
+}
+
+// RowFailure is a row that would have gone to the dead-letter topic.
+type RowFailure struct {
+	Step string
+	batch.RowError
+	batch.Position
+	Row []byte // as JSON
+}
+
+// driver keeps the live engine's rules: nothing that a shard does is seen before it commits.
+type driver struct {
+	ctx     context.Context
+	plan    *topology.Plan
+	options Options
+	started time.Time
+	shards  []*shard
+	shown   []*shownRows
+	results *Results
+}
+
+// shard has what Kafka would hold of a shard, and what a crash would take from it.
+type shard struct {
+	driver     *driver
+	number     int
+	partitions []*partition
+	inbox      [][]byte
+	log        [][]byte
+	sweepStart int
+	saved      deployment.Checkpoint
+
+	flow      *flow.Flow
+	store     *state.Store
+	versions  flow.Versions
+	variables *expr.VariableStore
+	received  int
+	sent      []message
+	letters   []RowFailure
+	seen      []*batch.Batch // by index into shown
+	dirty     bool
+}
+
+type message struct {
+	to    int
+	bytes []byte
+}
+
+// Run runs a plan over files or given rows, with no service, and writes nothing.
+func Run(ctx context.Context, plan *topology.Plan, options Options) (*Results, error) {
+	options.Shards, options.BatchSize = max(options.Shards, 1), cmp.Or(options.BatchSize, batch.Size)
+	p := &driver{ctx: ctx, plan: plan, options: options, started: cmp.Or(options.Now, time.Now()),
+		results: &Results{Rows: map[string]*batch.Batch{}, Counts: flow.Counts{}}}
+	for _, name := range options.Show {
+		shown, err := show(plan, name)
+		if err != nil {
+			return nil, err
+		}
+		p.shown = append(p.shown, shown)
+	}
+	for number := range options.Shards {
+		p.shards = append(p.shards, &shard{driver: p, number: number})
+	}
+	if err := p.load(); err != nil {
+		return nil, err
+	}
+	for _, s := range p.shards {
+		if err := s.restore(); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.drive(); err != nil {
+		return nil, err
+	}
+	for i, name := range options.Show {
+		p.results.Rows[name] = p.shown[i].final()
+	}
+	return p.results, nil
+}
+
+func (p *driver) drive() error {
+	// A restored shard sends its watermarks again, so with many exchanges a steady rate of crashes would never end.
+	crashes := 0
+	for p.ctx.Err() == nil {
+		busy := slices.DeleteFunc(slices.Clone(p.shards), func(s *shard) bool { return !s.dirty && !s.hasInput() })
+		if len(busy) == 0 {
+			return nil
+		}
+		var err error
+		switch s := busy[p.choose(len(busy))]; {
+		case s.dirty && p.oneIn(40+crashes):
+			crashes++
+			err = s.restore()
+		case !s.hasInput() || p.oneIn(5):
+			err = s.commit()
+		default:
+			err = s.work()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return context.Cause(p.ctx)
+}
+
+func (p *driver) choose(n int) int {
+	if p.options.Chance == nil {
+		return 0
+	}
+	return p.options.Chance.IntN(n)
+}
+
+func (p *driver) oneIn(n int) bool { return p.options.Chance != nil && p.choose(n) == 0 }
+
+func (s *shard) unread() []*partition {
+	return slices.DeleteFunc(slices.Clone(s.partitions), (*partition).ended)
+}
+
+func (s *shard) hasInput() bool { return s.received < len(s.inbox) || len(s.unread()) > 0 }
+
+func (s *shard) work() error {
+	s.dirty = true
+	unread := s.unread()
+	if s.received < len(s.inbox) && (len(unread) == 0 || !s.driver.oneIn(2)) {
+		s.received++
+		return s.flow.Receive(s.inbox[s.received-1])
+	}
+	return unread[s.driver.choose(len(unread))].feed(s.flow, s.driver.options.BatchSize-s.driver.choose(s.driver.options.BatchSize))
+}
+
+// restore throws away all that is not committed.
+func (s *shard) restore() (err error) {
+	s.store = state.NewStore()
+	for _, chunk := range s.log {
+		if err := s.store.Apply(chunk); err != nil {
+			return err
+		}
+	}
+	for _, partition := range s.partitions {
+		partition.progress = partition.saved
+	}
+	s.received, s.sent, s.letters, s.seen, s.dirty = int(s.saved.Exchange), nil, nil, nil, true
+	s.versions.Begin(s.saved.Millis, s.saved.Commit)
+	if s.variables, err = s.saved.Run.Open(s.driver.plan); err != nil {
+		return err
+	}
+	runtime := flow.NewRuntime(s.driver.ctx, s.driver.plan, s.store, &s.versions, &expr.Runtime{Start: s.driver.started, Variables: s.variables})
+	runtime.CatchingUp = func() bool { return len(s.unread()) > 0 && s.driver.oneIn(2) }
+	if !s.driver.options.Now.IsZero() {
+		runtime.Expr.Now = func() time.Time { return s.driver.options.Now }
+	}
+	s.flow, err = flow.New(flow.Config{
+		Plan: s.driver.plan, Shard: s.number, Shards: len(s.driver.shards), Links: s.saved.Links, Loading: s.number == 0,
+		Runtime: runtime,
+		Send:    func(to int, sent []byte) { s.sent = append(s.sent, message{to, bytes.Clone(sent)}) },
+		Target:  func(target *topology.Target) (operators.Operator, error) { return s.target(target) },
+		DeadLetters: func(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error {
+			for _, f := range failures {
+				s.letters = append(s.letters, RowFailure{step.Name, f.RowError, rows.Meta[f.Row].Position, rows.AppendJSON(nil, int(f.Row))})
+			}
+			return nil
+		},
+	})
+	for i, shown := range s.driver.shown {
+		if s.seen = append(s.seen, batch.New(shown.rows.Ports)); err == nil && shown.target == nil {
+			s.flow.Watch(shown.stream, func(rows *batch.Batch) { appendAll(s.seen[i], rows) })
+		}
+	}
+	return err
+}
+
+func (s *shard) commit() error {
+	if err := s.flow.Settle(s.mark); err != nil {
+		return err
+	}
+	start := len(s.log)
+	sweep := s.store.Log(func(chunk []byte) { s.log = append(s.log, bytes.Clone(chunk)) })
+	if sweep.Began {
+		s.sweepStart = start
+	}
+	if sweep.Ended {
+		s.log, s.sweepStart = s.log[s.sweepStart:], 0
+	}
+	for _, partition := range s.partitions {
+		partition.saved = partition.progress
+	}
+	for _, message := range s.sent {
+		s.driver.shards[message.to].inbox = append(s.driver.shards[message.to].inbox, message.bytes)
+	}
+	for i, rows := range s.seen {
+		appendAll(s.driver.shown[i].rows, rows)
+		rows.Reset()
+	}
+	s.driver.results.Counts.Add(s.flow.TakeCounts())
+	s.driver.results.DeadLetters = append(s.driver.results.DeadLetters, s.letters...)
+	s.saved = deployment.Checkpoint{Commit: s.versions.Commit, Millis: s.versions.Millis, Exchange: int64(s.received), Links: s.flow.Links()}
+	s.saved.Run.Changes = s.variables.Changes()
+	s.sent, s.letters, s.dirty = nil, nil, false
+	s.versions.Begin(s.saved.Millis, s.saved.Commit)
+	return nil
+}
+
+func (s *shard) mark(source *topology.Source) flow.Mark {
+	closes := source.Bounded || !s.driver.options.KeepOpen
+	var marks []flow.Mark
+	if closes {
+		marks = append(marks, flow.Mark{Time: batch.EndOfTime})
+	}
+	for _, p := range s.partitions {
+		if p.source == source && (!closes || !p.ended()) {
+			marks = append(marks, flow.Mark{Time: source.Watermark(&p.progress)})
+		}
+	}
+	return flow.Least(marks)
+}

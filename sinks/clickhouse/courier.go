@@ -1,0 +1,72 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"streamer/internal/clickhouse"
+	"streamer/internal/retry"
+	"streamer/sinks"
+)
+
+const longestLease = 5 * time.Minute
+
+// courier inserts one shard's blocks. A lease is a time on the server's clock, in ms. The server refuses an insert after
+// the lease in the sender's last committed checkpoint, and a new owner waits that lease out before it repeats a block.
+// So a frozen owner that wakes cannot insert behind its back.
+type courier struct {
+	client *clickhouse.Client
+	clock  *serverClock
+	terms  sinks.LeaseTerms
+	term   atomic.Int64 // how long a new lease lasts
+	// succeeded is true once the inherited lease has run out.
+	succeeded bool
+}
+
+func (s *store) NewCourier(terms sinks.LeaseTerms) sinks.Courier {
+	c := &courier{client: s.client, clock: s.clock, terms: terms}
+	c.term.Store(int64(terms.Term))
+	return c
+}
+
+func (c *courier) NextLease() int64 {
+	return c.clock.now().Add(time.Duration(c.term.Load())).UnixMilli()
+}
+
+func (c *courier) Deliver(ctx context.Context, block sinks.Block, inherited bool) error {
+	if inherited && !c.succeeded {
+		if err := c.clock.awaitPast(ctx, c.terms.Inherited); err != nil {
+			return err
+		}
+		c.succeeded = true
+	}
+	again := inherited
+	return retry.Do(ctx, storeName, func() error {
+		defer func() { again = true }()
+		return c.insert(ctx, block.(*Block), again)
+	})
+}
+
+func (c *courier) insert(ctx context.Context, block *Block, again bool) error {
+	term := time.Duration(c.term.Load())
+	if time.UnixMilli(c.terms.Committed()).Sub(c.clock.now()) < term/2 {
+		if err := c.terms.Renew(ctx); err != nil {
+			return err
+		}
+	}
+	deadline := time.UnixMilli(c.terms.Committed())
+	c.terms.Reached("inserting")
+	err := block.Deliver(ctx, c.client, deadline, again)
+	if errors.Is(err, ErrDeadline) {
+		// Our idea of the server's clock is off, or the server is too slow for so short a lease.
+		c.term.Store(int64(min(2*term, longestLease)))
+		if _, err := c.clock.sync(ctx); err != nil {
+			return err
+		}
+	} else if err == nil {
+		c.term.Store(int64(max(term-term/8, c.terms.Term)))
+	}
+	return err
+}

@@ -1,0 +1,155 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"streamer/internal/batch"
+	"streamer/internal/clickhouse"
+	"streamer/internal/retry"
+	"streamer/internal/spec"
+	"streamer/sinks"
+)
+
+// Noun implements sinks.Config.
+func (*Config) Noun() string { return "table" }
+
+// Subject implements sinks.Config.
+func (c *Config) Subject() spec.Text { return c.Table }
+
+// Plan implements sinks.Config.
+func (c *Config) Plan(ctx context.Context, env *sinks.Env, in sinks.Input) (sinks.Sink, error) {
+	existing, err := c.existing(ctx, env, in.Rebuild > 0)
+	if err != nil {
+		return nil, err
+	}
+	cluster := env.Connections.ClickHouse.Cluster
+	table, err := PlanTable(*c, in, clickhouse.Placement{Cluster: cluster, Replicated: cluster != ""}, existing)
+	if err != nil {
+		return nil, err
+	}
+	return &sink{table: table, client: clientOf(env)}, nil
+}
+
+// SortedBy implements sinks.TableConfig.
+func (c *Config) SortedBy(ctx context.Context, env *sinks.Env, column string) (bool, error) {
+	existing, err := c.existing(ctx, env, false)
+	return existing != nil && slices.ContainsFunc(existing.SortingKey, func(item string) bool { return clickhouse.Unquote(item) == column }), err
+}
+
+// clientOf returns nil offline, and once a lenient plan has given up on the server.
+func clientOf(env *sinks.Env) *clickhouse.Client {
+	if env.Services == nil || env.Unanswered[storeName] != "" {
+		return nil
+	}
+	return env.Services.ClickHouse
+}
+
+// existing returns nil for a table that is missing, or that a rebuild lays out anew.
+func (c *Config) existing(ctx context.Context, env *sinks.Env, rebuilding bool) (*clickhouse.Table, error) {
+	client := clientOf(env)
+	if client == nil {
+		return nil, nil
+	}
+	table, err := client.Table(ctx, c.Table.Value)
+	if err != nil && env.Lenient && !retry.IsPermanent(err) {
+		env.Unanswered[storeName] = fmt.Sprintf("ClickHouse did not answer, so targets were checked as if their tables were missing: %v", err)
+		return nil, nil
+	}
+	if table != nil && rebuilding && ours(table) {
+		return nil, nil
+	}
+	return table, err
+}
+
+// sink is a planned table with its server.
+type sink struct {
+	table  *Table
+	client *clickhouse.Client // nil offline
+}
+
+var (
+	_ sinks.Table         = (*sink)(nil)
+	_ sinks.Rebuilder     = (*sink)(nil)
+	_ sinks.RangeReplacer = (*sink)(nil)
+)
+
+func (s *sink) Traits() sinks.Traits {
+	t := s.table
+	return sinks.Traits{Place: sinks.Place{Table: t.Name()}, DDL: t.DDL(),
+		Store: storeName, Whole: t.replaces(), Appends: !t.in.Keyed && !t.replaces()}
+}
+
+func (s *sink) Prepare(ctx context.Context, _ int) error {
+	return retry.Do(ctx, storeName, func() error { return s.table.Prepare(ctx, s.client) })
+}
+
+func (s *sink) Missing(ctx context.Context) bool {
+	return s.client != nil && s.table.Missing(ctx, s.client)
+}
+
+func (s *sink) CheckRows() func(*batch.Batch, *batch.Failures) { return s.table.NewWriter().Check }
+
+func (s *sink) NewCheck() (sinks.Check, error) {
+	check := s.CheckRows()
+	return func(in *batch.Batch, failures *batch.Failures) error {
+		check(in, failures)
+		return nil
+	}, nil
+}
+
+func (s *sink) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error) {
+	if !s.table.replaces() {
+		return &writer{rows: s.table.NewWriter()}, nil
+	}
+	load := s.table.loading(shard.Load)
+	w := &loadWriter{writer: writer{rows: load.NewWriter(), bookmark: shard.Bookmark}, load: load, client: s.client}
+	if w.bookmark != "" {
+		return w, nil
+	}
+	return w, retry.Do(ctx, storeName, func() (err error) {
+		w.bookmark, err = load.Create(ctx, s.client)
+		return err
+	})
+}
+
+// writer buffers a table's rows until the next commit.
+type writer struct {
+	rows     *TableWriter
+	bookmark string
+}
+
+func (w *writer) Write(in *batch.Batch, failures *batch.Failures) error {
+	w.rows.Write(in, failures)
+	return nil
+}
+
+func (w *writer) Buffered() int { return w.rows.Bytes() }
+
+func (w *writer) Cut() (sinks.Cut, error) {
+	cut := sinks.Cut{Bookmark: w.bookmark}
+	for _, block := range w.rows.Cut() {
+		cut.Blocks = append(cut.Blocks, block)
+	}
+	return cut, nil
+}
+
+func (w *writer) Close() {}
+
+// loadWriter fills the table that is to take the live one's place. Its bookmark is that table's UUID.
+type loadWriter struct {
+	writer
+	load   *loading
+	client *clickhouse.Client
+}
+
+func (w *loadWriter) Publish(ctx context.Context) error {
+	return retry.Do(ctx, storeName, func() error { return w.load.Swap(ctx, w.client, w.bookmark) })
+}
+
+func (w *loadWriter) Discard(ctx context.Context) error {
+	return retry.Do(ctx, storeName, func() error { return w.load.Discard(ctx, w.client) })
+}
+
+func (w *loadWriter) Release() {}

@@ -1,0 +1,241 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"streamer/internal/batch"
+	"streamer/internal/clickhouse"
+	"streamer/internal/retry"
+	"streamer/sinks"
+)
+
+// part is the rows of a table that a range replay replaces. Those of other writers are never among them.
+//
+// In a table with no key, the replay's rows go straight in, with its number in _run, and then the others are deleted.
+// A keyed table is never mutated. The replay fills a staging table, whose parts are then attached. As its versions are
+// a little greater than those of the same records before, they win, and lose to any later change. An old row that
+// still shows comes from a record that gave no row this time: it gives way to its key's last staged row, or a tombstone.
+type part struct {
+	client    *clickhouse.Client
+	ofWindows bool
+
+	Name   string `json:"name"`  // as in the topology
+	Stored string `json:"table"` // that holds the rows
+	Keyed  bool   `json:"keyed,omitempty"`
+	Writer uint32 `json:"writer"`
+	Run    int    `json:"run"`
+	Where  string `json:"where"`
+	// Stamp tells the replay's source rows from older ones; see batch.Replayed.
+	Stamp int `json:"stamp"`
+	// Millis, for a keyed table of windows, is the time in the replay's versions at the least, and in no older one.
+	Millis int64 `json:"millis,omitempty"`
+}
+
+// atOffsets returns the condition that a row comes from one of these ranges.
+func atOffsets(ranges []sinks.Offsets) string {
+	terms := []string{"0"}
+	for _, r := range ranges {
+		terms = append(terms, fmt.Sprintf("%s = %d AND %s = %d AND %s BETWEEN %d AND %d",
+			sourceColumn, r.Source, partitionColumn, r.Partition, offsetColumn, r.From, r.To-1))
+	}
+	return strings.Join(terms, " OR ")
+}
+
+// atTimes returns the condition that a column is in a half-open range of µs.
+func atTimes(column string, from, to int64) string {
+	return fmt.Sprintf("%[1]s >= fromUnixTimestamp64Micro(toInt64(%d)) AND %[1]s < fromUnixTimestamp64Micro(toInt64(%[3]d))",
+		clickhouse.QuoteName(column), from, to)
+}
+
+// CheckRange implements sinks.RangeReplacer.
+func (s *sink) CheckRange(ctx context.Context, byOffsets bool) (reason string, err error) {
+	existing, err := s.client.Table(ctx, s.table.Name())
+	f, keyed := s.table.feed, s.table.in.Keyed
+	placed := f.assigned(sourceColumn) && f.assigned(partitionColumn) && f.assigned(offsetColumn)
+	switch {
+	case existing == nil:
+	case len(storedIn(existing).Views) > 0:
+		reason = fmt.Sprintf("it feeds the materialized view %s, which would count the rows twice", storedIn(existing).Views[0].Name)
+	case keyed && !ours(existing):
+		reason = "streamer has not created it, so its rows do not tell which records made them"
+	case keyed:
+	case !f.assigned(writerColumn) || !f.assigned(runColumn) || byOffsets && !placed:
+		reason = fmt.Sprintf("it lacks the columns %s, %s, %s, %s and %s, which tell the topology, the run and the record that made a row",
+			writerColumn, runColumn, sourceColumn, partitionColumn, offsetColumn)
+	}
+	return reason, err
+}
+
+// Range implements sinks.RangeReplacer.
+func (s *sink) Range(rows sinks.Rows) sinks.RangeReplacement {
+	t := s.table
+	p := &part{
+		client: s.client, ofWindows: rows.Offsets == nil,
+		Name: t.Name(), Stored: t.name.String(), Keyed: t.in.Keyed, Writer: t.in.Writer, Run: t.in.Replay, Stamp: rows.Stamp,
+	}
+	if p.Where = atOffsets(rows.Offsets); p.ofWindows {
+		p.Where = atTimes(t.feed.insert.Columns[slices.Index(t.in.Write, rows.Port)].Column, rows.From, rows.To)
+	}
+	if p.Keyed {
+		p.Stored = t.innerName().String()
+	}
+	return p
+}
+
+func (p *part) Table() string { return p.Name }
+
+func (p *part) Save() sinks.SavedReplacement { return savedPlan{Part: p}.save() }
+
+func (p *part) Ready(context.Context) error { return nil }
+
+func withSuffix(table, suffix string) clickhouse.Name {
+	name := clickhouse.ParseName(table)
+	name.Table += suffix
+	return name
+}
+
+func stagingOf(table string, writer uint32, run int) clickhouse.Name {
+	return withSuffix(table, fmt.Sprintf("__replay_%x_%d", writer, run))
+}
+
+func (p *part) table() string            { return clickhouse.QuoteTable(p.Stored) }
+func (p *part) staging() clickhouse.Name { return stagingOf(p.Stored, p.Writer, p.Run) }
+func (p *part) own() string              { return fmt.Sprintf("%s = %d", writerColumn, p.Writer) }
+func (p *part) where() string            { return fmt.Sprintf("%s AND (%s)", p.own(), p.Where) }
+
+// Count counts the rows that meet Where as readers see them now: the part's own, and those of other writers.
+func (p *part) Count(ctx context.Context) (own, others int64, err error) {
+	c := p.client
+	from := p.table()
+	if p.Keyed {
+		from += " FINAL"
+	}
+	rows, err := clickhouse.Value[struct{ Own, Total int64 }](ctx, c,
+		fmt.Sprintf("SELECT CAST((countIf(%s), count()), 'Tuple(own Int64, total Int64)') FROM %s WHERE %s", p.own(), from, p.Where))
+	if clickhouse.Is(err, "UNKNOWN_TABLE") {
+		err = nil
+	}
+	return rows.Own, rows.Total - rows.Own, err
+}
+
+// Begin sets Millis past the versions that a keyed table of windows has in the part.
+func (p *part) Begin(ctx context.Context) (leastMillis int64, err error) {
+	if !p.Keyed {
+		return 0, nil
+	}
+	if p.ofWindows {
+		high, err := clickhouse.Value[int64](ctx, p.client,
+			fmt.Sprintf("SELECT toInt64(bitShiftRight(max(toUInt128(%s)), 64)) FROM %s WHERE %s", versionColumn, p.table(), p.where()))
+		if err != nil {
+			return 0, err
+		}
+		newest, _ := (&batch.Meta{Version: batch.Int128{Hi: high}}).RecordTime()
+		p.Millis = newest.UnixMilli() + 1
+	}
+	// What has this number's name is left from a ledger that was lost.
+	return p.Millis, drop(ctx, p.client, p.staging())
+}
+
+// Stage creates what the replay writes to, once the table has been prepared. It may be repeated.
+func (p *part) Stage(ctx context.Context) error {
+	c := p.client
+	if !p.Keyed {
+		return nil
+	}
+	live, err := mustFind(ctx, c, clickhouse.ParseName(p.Stored))
+	if err != nil {
+		return err
+	}
+	return cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", p.staging(), live)
+}
+
+// Swap takes the old rows away, once the replay has delivered all of its own. It may be repeated.
+func (p *part) Swap(ctx context.Context) error {
+	c := p.client
+	if !p.Keyed {
+		return c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s < %d AND %s", p.table(), runColumn, p.Run, p.where()))
+	}
+	staged, err := mustFind(ctx, c, p.staging())
+	if err != nil {
+		return err
+	}
+	// Versions are compared and raised in their low 128 bits, as a version port's value lies above those.
+	old := fmt.Sprintf("%s AND toUInt16(%s) < %d", p.where(), versionColumn, batch.Replayed(p.Stamp)-1)
+	raised := fmt.Sprintf("%[1]s - toUInt16(%[1]s) + %d", versionColumn, batch.Replayed(p.Stamp)-1)
+	if p.Millis > 0 {
+		floor := "toUInt128('" + batch.DerivedVersion(p.Millis, 0, 0).Big().String() + "')"
+		old, raised = fmt.Sprintf("%s AND toUInt128(%s) < %s", p.where(), versionColumn,
+			floor), fmt.Sprintf("%[1]s - toUInt128(%[1]s) + %s", versionColumn, floor)
+	}
+	var names, keys []string
+	for _, column := range staged.Columns {
+		if column.Name != versionColumn && column.Name != deletedColumn && column.DefaultKind != "ALIAS" && column.DefaultKind != "EPHEMERAL" {
+			names = append(names, column.Name)
+		}
+		if column.InSortingKey {
+			keys = append(keys, column.Name)
+		}
+	}
+	columns, key := quoteNames(names), "tuple("+quoteNames(keys)+")"
+	insert := fmt.Sprintf("INSERT INTO %s (%s, %s, %s) SETTINGS insert_allow_materialized_columns = 1, insert_deduplicate = 0, "+
+		"async_insert = 0, max_partitions_per_insert_block = 0 ",
+		p.table(), columns, versionColumn, deletedColumn)
+	// FINAL leaves out the keys whose last change is a delete, so the old tombstones are looked for apart.
+	lift := insert + fmt.Sprintf(`SELECT %[1]s, _raised, 0 FROM %[2]s FINAL INNER JOIN (
+			SELECT %[3]s AS _old_key, %[4]s AS _raised FROM %[5]s FINAL WHERE %[6]s
+			UNION ALL SELECT %[3]s, %[4]s FROM %[5]s WHERE %[7]s AND %[6]s
+		) AS old ON %[3]s = _old_key WHERE NOT %[7]s AND %[8]s < _raised`, columns,
+		p.staging().SQL(), key, raised, p.table(), old, deletedColumn, versionColumn)
+	bury := insert + fmt.Sprintf("SELECT %s, %s, 1 FROM %s FINAL WHERE NOT %s AND %s", columns, raised, p.table(), deletedColumn, old)
+	if err := attachAll(ctx, c, clickhouse.ParseName(p.Stored), staged.Name); err != nil {
+		return err
+	}
+	return execAll(ctx, c, lift, bury)
+}
+
+// Clean drops the staging table. If the replay was cancelled, it also takes its rows out again.
+func (p *part) Clean(ctx context.Context, cancelled bool) error {
+	c := p.client
+	if p.Keyed {
+		return drop(ctx, c, p.staging())
+	}
+	if !cancelled {
+		return nil
+	}
+	if err := c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s = %d AND %s", p.table(), runColumn, p.Run, p.own())); !clickhouse.Is(err,
+		"UNKNOWN_TABLE") {
+		return err
+	}
+	return nil
+}
+
+// attachAll gives a table the parts of another of the same layout. They are linked, and not copied.
+func attachAll(ctx context.Context, c *clickhouse.Client, to, from clickhouse.Name) error {
+	partitions, err := clickhouse.Value[[]string](ctx, c, "SELECT groupUniqArray(_partition_id) FROM "+from.SQL())
+	for _, id := range partitions {
+		if err == nil {
+			err = c.Exec(ctx, fmt.Sprintf("ALTER TABLE %s ATTACH PARTITION ID %s FROM %s", to.SQL(), clickhouse.QuoteString(id), from.SQL()))
+		}
+	}
+	return err
+}
+
+func execAll(ctx context.Context, c *clickhouse.Client, statements ...string) error {
+	for _, statement := range statements {
+		if err := c.Exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func mustFind(ctx context.Context, c *clickhouse.Client, name clickhouse.Name) (*clickhouse.Table, error) {
+	table, err := c.Table(ctx, name.String())
+	if table == nil && err == nil {
+		err = retry.Permanent(fmt.Errorf("table %s has been dropped", name))
+	}
+	return table, err
+}

@@ -1,0 +1,165 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"streamer/internal/clickhouse"
+	"streamer/internal/retry"
+	"streamer/sinks"
+)
+
+// shadow is the table that a rebuild fills, out of sight of readers, and then puts in the place of the live one.
+//
+// A keyed table is a view and the table behind it, which cannot change places in one step, and the old view may not
+// fit the new table. So readers first get a view of the shadow, then a copy of its table takes the live name, and last
+// the view is pointed there. After each step they read a whole table.
+type shadow struct {
+	client *clickhouse.Client
+
+	Name       string `json:"table"` // as in the topology
+	Generation int    `json:"generation"`
+	// UUID is that of the table with the new rows. After a crash it tells whether that has been moved. Ready sets both.
+	UUID  string `json:"uuid,omitempty"`
+	Keyed bool   `json:"keyed,omitempty"`
+}
+
+func (s *shadow) Table() string { return s.Name }
+
+func (s *shadow) Save() sinks.SavedReplacement { return savedPlan{Shadow: s}.save() }
+
+const copySuffix, viewSuffix = "__copy", "__view"
+
+func (s *shadow) suffix() string { return "__rebuild_" + strconv.Itoa(s.Generation) }
+
+func (s *shadow) name(part string) clickhouse.Name { return withSuffix(s.Name, s.suffix()+part) }
+
+// Stage makes the shadow of a user's table, with its layout. Prepare makes any other.
+func (s *shadow) Stage(ctx context.Context) error {
+	c := s.client
+	live, err := c.Table(ctx, s.Name)
+	if live == nil {
+		return err
+	} else if ours(live) {
+		return checkReplaceable(ctx, c, cmp.Or(live.Inner, live))
+	}
+	return cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", s.name(""), live)
+}
+
+func cloneLayout(ctx context.Context, c *clickhouse.Client, verb string, name clickhouse.Name, of *clickhouse.Table) error {
+	if err := checkReplaceable(ctx, c, of); err != nil {
+		return err
+	}
+	return execAll(ctx, c, fmt.Sprintf("%s %s AS %s", verb, name.SQL()+c.OnCluster(), of.Name.SQL()),
+		fmt.Sprintf("ALTER TABLE %s MODIFY COMMENT %s", name.SQL()+c.OnCluster(), clickhouse.QuoteString(of.Comment)))
+}
+
+// Ready gets a full shadow ready for Swap, and changes nothing that readers see. It may be repeated until Swap begins.
+func (s *shadow) Ready(ctx context.Context) error {
+	c := s.client
+	rows, err := mustFind(ctx, c, s.name(""))
+	if err != nil {
+		return err
+	}
+	if inner := rows.Inner; inner != nil {
+		if err := cloneLayout(ctx, c, "CREATE OR REPLACE TABLE", s.name(copySuffix), inner); err != nil {
+			return err
+		}
+		if err := attachAll(ctx, c, s.name(copySuffix), inner.Name); err != nil {
+			return err
+		}
+		if rows, err = mustFind(ctx, c, s.name(copySuffix)); err != nil {
+			return err
+		}
+		s.Keyed = true
+	}
+	if s.UUID = rows.UUID; s.UUID == "" {
+		return retry.Permanent(fmt.Errorf("table %s has no UUID, so it cannot be swapped safely; use a database of the Atomic engine", s.Name))
+	}
+	return nil
+}
+
+// Swap puts the shadow in the live table's place. It may be repeated.
+func (s *shadow) Swap(ctx context.Context) error {
+	c := s.client
+	live, inner := withSuffix(s.Name, ""), withSuffix(s.Name, clickhouse.InnerSuffix)
+	if !s.Keyed {
+		if err := move(ctx, c, s.UUID, s.name(""), live); err != nil {
+			return err
+		}
+		old, err := c.Table(ctx, s.name("").String())
+		if err == nil && old != nil && old.Comment == viewComment {
+			err = drop(ctx, c, inner) // the table had a key, and has none now
+		}
+		return err
+	}
+	view, err := mustFind(ctx, c, s.name(""))
+	if err != nil {
+		return err
+	}
+	query, err := clickhouse.Value[string](ctx, c, fmt.Sprintf("SELECT as_select FROM system.tables WHERE database = %s AND name = %s",
+		clickhouse.QuoteString(view.Name.Database), clickhouse.QuoteString(view.Name.Table)))
+	if err != nil {
+		return err
+	}
+	if err := s.show(ctx, query); err != nil {
+		return err
+	}
+	if err := move(ctx, c, s.UUID, s.name(copySuffix), inner); err != nil {
+		return err
+	}
+	return s.show(ctx, strings.ReplaceAll(query, s.suffix()+clickhouse.InnerSuffix, clickhouse.InnerSuffix))
+}
+
+// show gives the live name to a new view. In some databases CREATE OR REPLACE VIEW leaves a moment with neither.
+func (s *shadow) show(ctx context.Context, query string) error {
+	c := s.client
+	view := s.name(viewSuffix)
+	if err := drop(ctx, c, view); err != nil {
+		return err
+	}
+	if err := c.Exec(ctx,
+		fmt.Sprintf("CREATE VIEW %s AS (%s) COMMENT %s", view.SQL()+c.OnCluster(), query, clickhouse.QuoteString(viewComment))); err != nil {
+		return err
+	}
+	return exchange(ctx, c, view, withSuffix(s.Name, ""))
+}
+
+// move is exchange for a table that may have been moved already.
+func move(ctx context.Context, c *clickhouse.Client, uuid string, from, to clickhouse.Name) error {
+	table, err := c.Table(ctx, from.String())
+	if table == nil || table.UUID != uuid {
+		return err
+	}
+	return exchange(ctx, c, from, to)
+}
+
+// exchange gives a table another name. A table that has that name gets the first.
+func exchange(ctx context.Context, c *clickhouse.Client, from, to clickhouse.Name) error {
+	if c.Cluster != "" {
+		return exchangeOnCluster(ctx, c, from, to)
+	}
+	err := c.Exec(ctx, fmt.Sprintf("EXCHANGE TABLES %s AND %s", from.SQL(), to.SQL()))
+	if clickhouse.Is(err, "UNKNOWN_TABLE") {
+		return c.Exec(ctx, fmt.Sprintf("RENAME TABLE %s TO %s", from.SQL(), to.SQL()))
+	}
+	return err
+}
+
+// Clean drops what has the shadow's names: the new rows before Swap, and the old ones after it.
+func (s *shadow) Clean(ctx context.Context, _ bool) (err error) {
+	c := s.client
+	for _, part := range []string{"", viewSuffix, clickhouse.InnerSuffix, copySuffix} {
+		err = errors.Join(err, drop(ctx, c, s.name(part)))
+	}
+	return err
+}
+
+// drop drops one of a job's own tables. The server's guard against dropping a large one by mistake would keep it for ever.
+func drop(ctx context.Context, c *clickhouse.Client, name clickhouse.Name) error {
+	return c.Exec(ctx, "DROP TABLE IF EXISTS "+name.SQL()+c.OnCluster()+" SETTINGS max_table_size_to_drop = 0")
+}

@@ -1,0 +1,85 @@
+package sinks
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Replacement is how a replay's rows take the place of a table's old ones. The ledger keeps it, so that any
+// command can finish or cancel it. Every method may be repeated after a crash.
+type Replacement interface {
+	// Table returns the table's name as the topology had it.
+	Table() string
+	// Stage creates what the job writes to.
+	Stage(ctx context.Context) error
+	// Ready follows the job's last row. It changes nothing that readers see, and may change what Save returns.
+	Ready(ctx context.Context) error
+	// Swap takes the old rows away. After it has begun there is no way back.
+	Swap(ctx context.Context) error
+	// Clean drops what is left over. If the job was cancelled, it also takes its rows out again.
+	Clean(ctx context.Context, cancelled bool) error
+	Save() SavedReplacement
+}
+
+// SavedReplacement is a Replacement in the ledger.
+type SavedReplacement struct {
+	Store string          `json:"store"`
+	Plan  json.RawMessage `json:"plan"`
+}
+
+// Rebuilder is a Sink that a rebuild fills anew. A rebuild leaves any other alone.
+type Rebuilder interface {
+	// Contents returns what the live table holds, or nil if it is missing.
+	Contents(ctx context.Context) (Contents, error)
+	// Shadow returns the replacement of the whole table, by the rebuild that the sink was planned for.
+	Shadow() Replacement
+}
+
+// Contents tells where the rows of a table came from.
+type Contents interface {
+	Rows(ctx context.Context) (int64, error)
+	// Views names the views that store what is inserted.
+	Views() []string
+	// NamesWriters and NamesSources report whether each row tells which topology wrote it, and from which source.
+	NamesWriters() bool
+	NamesSources() bool
+	// RowsOfOtherWriters counts the rows that another topology has written, or no topology.
+	RowsOfOtherWriters(ctx context.Context) (int64, error)
+	// RowsOfOtherSources counts the rows that name a source, but none of these.
+	RowsOfOtherSources(ctx context.Context, sources []uint32) (int64, error)
+}
+
+// RangeReplacer is a Sink in which a replay can replace some of the rows. A range leaves any other alone.
+type RangeReplacer interface {
+	// CheckRange says why no rows can be replaced, if that is so.
+	CheckRange(ctx context.Context, byOffsets bool) (reason string, err error)
+	// Range returns the replacement of some rows, by the replay that the sink was planned for.
+	Range(rows Rows) RangeReplacement
+}
+
+// Rows picks rows by their source records or, if Offsets is nil, by their windows.
+type Rows struct {
+	Offsets []Offsets
+	// Port is a bound of the windows, and From and To the half-open range of its values, in µs.
+	Port     int
+	From, To int64
+	// Stamp tells the replay's source rows from older ones; see batch.Replayed.
+	Stamp int
+}
+
+// Offsets is a half-open range of one partition of a source.
+type Offsets struct {
+	Source    uint32
+	Partition int32
+	From, To  int64
+}
+
+// RangeReplacement is a Replacement that has just been planned.
+type RangeReplacement interface {
+	Replacement
+	// Count counts the rows in the range: the topology's own, and those of other writers, which stay.
+	Count(ctx context.Context) (own, others int64, err error)
+	// Begin clears the way in a prepared table. It returns the least time, in ms, that the replay's derived rows
+	// must have in their versions.
+	Begin(ctx context.Context) (leastMillis int64, err error)
+}
