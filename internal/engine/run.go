@@ -28,6 +28,10 @@ type Options struct {
 	UntilEnd bool
 	// AcceptLoss goes on past offsets that retention has removed.
 	AcceptLoss bool
+	// DropState names the steps that may lose their state, and AcceptTables the tables to go on with as they are.
+	DropState, AcceptTables []string
+	// RollBack lets a definition run that a later one has superseded.
+	RollBack bool
 	// Restart reads bounded sources from their start, although their last load was interrupted.
 	Restart bool
 	// Replay, if set, makes the run one pass of a replay or a rebuild.
@@ -46,6 +50,23 @@ type Options struct {
 	Session, Lease time.Duration
 	// Reached, if set, is called at each point of commit and delivery, so that a test can crash there.
 	Reached func(point string)
+}
+
+// Consent returns the losses that the options accept.
+func (o Options) Consent() (given deployment.Consent) {
+	if o.AcceptLoss {
+		given = append(given, deployment.AcceptLoss)
+	}
+	if o.RollBack {
+		given = append(given, deployment.RollBack)
+	}
+	for _, step := range o.DropState {
+		given = append(given, deployment.DropState+" "+step)
+	}
+	for _, table := range o.AcceptTables {
+		given = append(given, deployment.AcceptTable+" "+table)
+	}
+	return given
 }
 
 // Report is what this process has committed so far.

@@ -118,15 +118,15 @@ func storable(t batch.Type) bool {
 }
 
 func TestRowsComeBackAsWritten(t *testing.T) {
-	w, tables := newWarehouse(t), 0
+	w, made := newWarehouse(t), 0
 	batchtest.Check(t, func(rt *rapid.T) {
 		ports := slices.DeleteFunc(batchtest.DrawPorts(rt), func(p batch.Port) bool { return !storable(p.Type) })
 		if len(ports) == 0 {
 			return
 		}
-		tables++
+		made++
 		config, in := tables.Config{}, sinks.Input{Ports: ports}
-		config.Table.Value = fmt.Sprint("t", tables)
+		config.Table.Value = fmt.Sprint("t", made)
 		for i := range ports {
 			in.Write = append(in.Write, i)
 		}

@@ -12,9 +12,6 @@ import (
 	"streamer/topology"
 )
 
-// ErrRefused marks a topology that cannot go on from its deployment.
-var ErrRefused = errors.New("cannot go on from the last run")
-
 // Effect is what an edit does to a step's deployed state.
 type Effect string
 
