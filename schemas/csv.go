@@ -84,6 +84,7 @@ func (d *CSVDecoder) wrongWidth() *batch.RowError {
 var (
 	yearLastDate = regexp.MustCompile(`^\s*\d\d?[-/.]\d\d?[-/.]\d{4}`)
 	commaNumber  = regexp.MustCompile(`^\s*[-+]?\d*,\d+\s*$`)
+	serialDate   = regexp.MustCompile(`^\s*[34]\d{4}(\.\d+)?\s*$`)
 	missingValue = regexp.MustCompile(`(?i)^\s*(null|nil|none|na|#?n/a|nan|\\N|-|\?)\s*$`)
 )
 
@@ -92,6 +93,8 @@ func hint(t batch.TextReader, kind batch.Kind, cell []byte) string {
 	switch {
 	case kind.Temporal() && t.DateOrder == batch.UnknownOrder && yearLastDate.Match(cell):
 		return "; or give the source date_order: dmy or mdy"
+	case kind.Temporal() && t.Field.Unit == batch.NoUnit && serialDate.Match(cell):
+		return "; a spreadsheet's date number is none of these: read it as a double, and use ADD_TO_DATE('1899-12-30', 'SS', n * 86400)"
 	case kind.Numeric() && !t.DecimalComma && commaNumber.Match(cell):
 		return "; or give the source decimal_comma: true"
 	case missingValue.Match(cell):

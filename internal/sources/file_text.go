@@ -96,20 +96,22 @@ type textPart struct {
 
 // planText checks the start of every file, and takes the ports from there if none are declared.
 func (f *File) planText() error {
-	// An export that failed leaves such a file, and loading it could empty a table.
-	if f.format == FormatCSV && f.cfg.hasHeader() && len(f.parts) == 1 && f.parts[0].size == 0 {
-		return fmt.Errorf("%s is empty; a CSV file with no rows still has its header", f.parts[0].path)
-	}
+	empty := true
 	err := f.eachStart(func(path string, content io.Reader) error {
 		w, err := f.newWindow(content)
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", path, err)
 		}
+		empty = empty && w.final && len(bytes.TrimSpace(w.unread)) == 0
 		if f.format == FormatJSON {
 			return f.planJSON(path, w)
 		}
 		return f.planCSV(path, w)
 	})
+	// An export that failed leaves such a file, and loading it could empty a table.
+	if err == nil && empty && f.format == FormatCSV && f.cfg.hasHeader() {
+		return fmt.Errorf("%s is empty; a CSV file with no rows still has its header", f.parts[0].path)
+	}
 	if err == nil && len(f.ports) == 0 && !f.cfg.Verbatim {
 		return fmt.Errorf("%s has no rows to take the ports from; declare them under ports", f.parts[0].path)
 	}

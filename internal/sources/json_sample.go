@@ -1,6 +1,7 @@
 package sources
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -17,14 +18,34 @@ import (
 
 const sampledRecords = 100
 
-// DoubtfulPorts tells of the ports of a JSON topic that may be misspelt, which would leave them NULL with no error:
-// its newest records lack them, and have fields that no port takes.
-func (s *Source) DoubtfulPorts(ctx context.Context, client *kafka.Client) (doubts []string) {
-	if !s.format.isJSON {
+// DoubtfulPorts tells of the ports of a JSON source that may be misspelt, which would leave them NULL with no error:
+// a sample of its records lacks them, and has fields that no port takes.
+func (s *Source) DoubtfulPorts(ctx context.Context, client *kafka.Client) []string {
+	switch {
+	case s.File != nil && s.Changes == nil && s.File.format == FormatJSON && len(s.File.cfg.Ports) > 0:
+		return s.doubts("the first records of "+s.File.Path(0), s.File.ports, s.File.firstRecords(ctx))
+	case s.format.isJSON && s.File == nil:
+		values, _ := client.Newest(ctx, s.Topic, sampledRecords)
+		return s.doubts("the newest records of "+s.Topic, s.format.ports, values)
+	}
+	return nil
+}
+
+func (f *File) firstRecords(ctx context.Context) (records [][]byte) {
+	reader, err := f.Open(ctx)
+	if err != nil {
 		return nil
 	}
-	values, _ := client.Newest(ctx, s.Topic, sampledRecords)
-	ports := slices.Concat(s.format.ports, s.Undecoded)
+	defer reader.Close()
+	rows, _, err := reader.Read()
+	for row := 0; err == nil && row < min(rows.Len(), sampledRecords); row++ {
+		records = append(records, bytes.Clone(reader.Raw(row)))
+	}
+	return records
+}
+
+func (s *Source) doubts(sample string, read batch.Schema, values [][]byte) (doubts []string) {
+	ports := slices.Concat(read, s.Undecoded)
 	found, spare := map[string]bool{}, map[string]bool{}
 	var visit func(prefix string, object gjson.Result)
 	visit = func(prefix string, object gjson.Result) {
@@ -51,10 +72,10 @@ func (s *Source) DoubtfulPorts(ctx context.Context, client *kafka.Client) (doubt
 			visit("", gjson.ParseBytes(value))
 		}
 	}
-	for _, port := range s.format.ports {
+	for _, port := range read {
 		if len(spare) > 0 && !found[port.Name] {
 			hint := suggest.Hint(port.Name, slices.Sorted(maps.Keys(spare)))
-			doubts = append(doubts, fmt.Sprintf("the newest records of %s have no field %q%s", s.Topic, port.Name, hint))
+			doubts = append(doubts, fmt.Sprintf("%s have no field %q%s", sample, port.Name, hint))
 		}
 	}
 	return doubts
