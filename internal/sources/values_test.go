@@ -9,7 +9,7 @@ import (
 	"github.com/linkedin/goavro/v2"
 )
 
-func avroFile(t *testing.T, fields string, records ...any) string {
+func avroWithFields(t *testing.T, fields string, records ...any) string {
 	var file bytes.Buffer
 	w, err := goavro.NewOCFWriter(goavro.OCFConfig{W: &file, Schema: `{"type":"record","name":"R","fields":[` + fields + `]}`})
 	if err == nil {
@@ -23,8 +23,8 @@ func avroFile(t *testing.T, fields string, records ...any) string {
 
 func TestEveryFormatTakesAUnit(t *testing.T) {
 	dir := folderOf(t, "a.csv", "at\n1735689600\n", "a.jsonl", `{"at":1735689600}`, "text.jsonl", `{"at":"1735689600"}`,
-		"a.avro", avroFile(t, `{"name":"at","type":"long"}`, map[string]any{"at": 1735689600}),
-		"text.avro", avroFile(t, `{"name":"at","type":"string"}`, map[string]any{"at": "1735689600"}))
+		"a.avro", avroWithFields(t, `{"name":"at","type":"long"}`, map[string]any{"at": 1735689600}),
+		"text.avro", avroWithFields(t, `{"name":"at","type":"string"}`, map[string]any{"at": "1735689600"}))
 	for _, name := range []string{"a.csv", "a.jsonl", "text.jsonl", "a.avro", "text.avro"} {
 		file := "file: " + name
 		wantFileLines(t, fileLines(t, dir, file+", ports: {at: timestamp}"), "give the source encodings: {at: seconds}")
@@ -37,7 +37,7 @@ func TestEveryFormatTakesAUnit(t *testing.T) {
 }
 
 func TestADeclaredPortRoundsNothing(t *testing.T) {
-	dir := folderOf(t, "a.avro", avroFile(t,
+	dir := folderOf(t, "a.avro", avroWithFields(t,
 		`{"name":"n","type":{"type":"bytes","logicalType":"decimal","precision":9,"scale":3}},{"name":"day","type":"string"}`,
 		map[string]any{"n": big.NewRat(1250, 1000), "day": "03/05/2026"}, map[string]any{"n": big.NewRat(1255, 1000), "day": "2026-05-03"}))
 	wantFileLines(t, fileLines(t, dir, `file: a.avro, ports: {n: "decimal(9,2)"}`), `{"n":1.25}`, `"1.255" does not fit decimal(9,2)`)
