@@ -21,7 +21,7 @@ type Dimension struct {
 	Overwrite []spec.Text `yaml:"overwrite" meaning:"unordered" doc:"Ports whose change is written to every version. Default: those listed nowhere else."`
 	History   []spec.Text `yaml:"history" meaning:"unordered" doc:"Ports whose change opens a new version. They add valid_from, valid_to, is_current and version."`
 	Keep      []spec.Text `yaml:"keep" meaning:"unordered" doc:"Ports that stay as first inserted."`
-	Effective spec.Text   `yaml:"effective" meaning:"expression" doc:"The date or timestamp at which a row takes effect. Default: its event time, else the run's start."`
+	Effective spec.Text   `yaml:"effective" meaning:"expression" doc:"The date or timestamp at which a row takes effect. Default: its event time, else its record's time; for a file or a query, the run's start."`
 	Updates   bool        `yaml:"updates" default:"true" doc:"When false, rows of known keys change nothing."`
 }
 

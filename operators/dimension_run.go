@@ -117,17 +117,16 @@ func (o *dimensionOp) findTimes(in *batch.Batch) (err error) {
 		switch {
 		case o.since < 0:
 			at, borrowed = 0, true
-		case !o.timed:
+		case !o.timed && o.in.Bounded:
 			borrowed = true
+		case !o.timed: // a run may last for months, and a rebuild must find the same versions
+			at, borrowed = recordTimeOr(m, start), true
 		case effective != nil && !effective.IsNull(row):
 			at = effective.Ints[row]
 		case m.Time != batch.NoTime && (effective == nil || m.Change == batch.Delete):
 			at = m.Time
 		case m.Change == batch.Delete: // it may hold only its key
-			if produced, known := m.RecordTime(); known {
-				at = produced.UnixMicro()
-			}
-			borrowed = true
+			at, borrowed = recordTimeOr(m, start), true
 		default:
 			o.failures.Add(row, batch.CodeNull, "the effective time is NULL")
 		}
@@ -137,6 +136,13 @@ func (o *dimensionOp) findTimes(in *batch.Batch) (err error) {
 		o.times[row], o.borrowedTime[row] = at, borrowed
 	}
 	return nil
+}
+
+func recordTimeOr(m *batch.Meta, otherwise int64) int64 {
+	if produced, known := m.RecordTime(); known {
+		return produced.UnixMicro()
+	}
+	return otherwise
 }
 
 // apply makes one row's change, and finds its surrogate.
