@@ -22,7 +22,7 @@ const (
 	chunkVersion = 1
 	// chunkSize keeps even a chunk that does not compress under 900 KB.
 	chunkSize = 700 << 10
-	// chunkCost stands for a chunk's framing in Kafka, so that a log of many tiny chunks is swept too.
+	// chunkCost stands for a chunk's framing in Kafka, so that a log of many tiny chunks is compacted too.
 	chunkCost = 128
 	// mostExpansion is more than Snappy can reach.
 	mostExpansion = 32
@@ -93,7 +93,7 @@ func (w *chunkWriter) flush() {
 }
 
 // Apply restores one logged chunk. Give it the chunks in order, before any operator is made, starting
-// anywhere at or before the beginning of the last sweep that ended.
+// anywhere at or before the beginning of the last compaction that ended.
 func (s *Store) Apply(chunk []byte) error {
 	if len(chunk) == 0 {
 		return errDamaged

@@ -2,8 +2,8 @@ package state
 
 import "math/bits"
 
-// Sweep says how a commit bears on trimming the log. Both fields may be set at once.
-type Sweep struct {
+// Compaction says how a commit bears on trimming the log. Both fields may be set at once.
+type Compaction struct {
 	// Began marks the commit at which logging every live entry again starts.
 	Began bool
 	// Ended marks the commit after which all that was logged before the last Began is needless.
@@ -11,28 +11,28 @@ type Sweep struct {
 }
 
 const (
-	// logSlack is how far a log may pass twice the live bytes before it is swept.
+	// logSlack is how far a log may pass twice the live bytes before it is compacted.
 	logSlack = 256 << 10
-	// leastSweep is the least that a commit logs again during a sweep.
-	leastSweep = 1 << 20
+	// leastCompaction is the least that a commit logs again during a compaction.
+	leastCompaction = 1 << 20
 )
 
-// sweepCursor is the next page to log again. Entries never move, so one pass meets all that were live at its start.
-type sweepCursor struct {
+// compactionCursor is the next page to log again. Entries never move, so one pass meets all that were live at its start.
+type compactionCursor struct {
 	table, page int
 	logBefore   int64
 }
 
 // Log emits what has changed since the last call, as chunks for Apply. Each chunk is only lent.
 // While the log is more than twice the size of the state, Log also repeats a share of the unchanged entries.
-func (s *Store) Log(emit func(chunk []byte)) Sweep {
-	var sweep Sweep
+func (s *Store) Log(emit func(chunk []byte)) Compaction {
+	var compaction Compaction
 	changed := s.DirtyBytes()
-	if s.sweep == nil && s.logBytes > 2*s.sum((*Table).durableBytes)+logSlack {
-		s.sweep, sweep.Began = &sweepCursor{logBefore: s.logBytes}, true
+	if s.compaction == nil && s.logBytes > 2*s.sum((*Table).durableBytes)+logSlack {
+		s.compaction, compaction.Began = &compactionCursor{logBefore: s.logBytes}, true
 	}
-	if s.sweep != nil {
-		sweep.Ended = s.advanceSweep(max(2*changed, leastSweep))
+	if s.compaction != nil {
+		compaction.Ended = s.advanceCompaction(max(2*changed, leastCompaction))
 	}
 
 	w := &s.writer
@@ -48,16 +48,16 @@ func (s *Store) Log(emit func(chunk []byte)) Sweep {
 	w.emit, s.dropped = nil, nil
 
 	s.logBytes += w.written
-	if sweep.Ended {
-		s.logBytes -= s.sweep.logBefore
-		s.sweep = nil
+	if compaction.Ended {
+		s.logBytes -= s.compaction.logBefore
+		s.compaction = nil
 	}
-	return sweep
+	return compaction
 }
 
-// advanceSweep marks about budget more bytes for logging, and reports whether that completes the sweep.
-func (s *Store) advanceSweep(budget int64) bool {
-	for c := s.sweep; c.table < len(s.tables); c.table, c.page = c.table+1, 0 {
+// advanceCompaction marks about budget more bytes for logging, and reports whether that completes the compaction.
+func (s *Store) advanceCompaction(budget int64) bool {
+	for c := s.compaction; c.table < len(s.tables); c.table, c.page = c.table+1, 0 {
 		t := s.tables[c.table]
 		for ; t.durable && c.page < len(t.pages); c.page++ {
 			if budget <= 0 {

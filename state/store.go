@@ -11,8 +11,8 @@ type Store struct {
 	writer  chunkWriter
 	raw     []byte // the chunk that Apply is reading
 
-	logBytes int64 // the size of the log that a restore would read, before compression
-	sweep    *sweepCursor
+	logBytes   int64 // the size of the log that a restore would read, before compression
+	compaction *compactionCursor
 }
 
 // NewStore returns an empty store.
@@ -39,7 +39,7 @@ func (s *Store) Scratch(node string) *Table {
 
 // Keep drops the tables of all other nodes. The next Log records that.
 func (s *Store) Keep(keep func(node string) bool) {
-	s.sweep = nil
+	s.compaction = nil
 	s.tables = slices.DeleteFunc(s.tables, func(t *Table) bool {
 		if keep(t.node) {
 			return false

@@ -13,22 +13,22 @@ import (
 	"github.com/klauspost/compress/s2"
 )
 
-// journal is the engine's half of the log: it keeps chunks, and trims them as Sweep allows.
+// journal is the engine's half of the log: it keeps chunks, and trims them as Compaction allows.
 type journal struct {
 	chunks       [][]byte
 	began, spare int // chunks before the last Began; chunks that a restore may skip
-	sweeps       int
+	compactions  int
 }
 
 func (j *journal) commit(s *Store) {
 	start := len(j.chunks)
-	sweep := s.Log(func(chunk []byte) { j.chunks = append(j.chunks, bytes.Clone(chunk)) })
-	if sweep.Began {
+	compaction := s.Log(func(chunk []byte) { j.chunks = append(j.chunks, bytes.Clone(chunk)) })
+	if compaction.Began {
 		j.began = start
 	}
-	if sweep.Ended {
+	if compaction.Ended {
 		j.spare = j.began
-		j.sweeps++
+		j.compactions++
 	}
 }
 
@@ -93,8 +93,8 @@ func TestStoreFollowsModel(t *testing.T) {
 					}
 				}
 			}
-			if log.sweeps == 0 {
-				t.Fatal("no sweep ended")
+			if log.compactions == 0 {
+				t.Fatal("no compaction ended")
 			}
 		})
 	}

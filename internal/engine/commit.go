@@ -36,7 +36,7 @@ type commit struct {
 	out        *kafka.Outgoing
 	blocks     map[string][]sinks.Block // by store
 	counts     flow.Counts
-	compaction state.Sweep
+	compaction state.Compaction
 }
 
 // committer is the goroutine that writes one shard's transactions. Others reach it through its channels alone.

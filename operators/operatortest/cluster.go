@@ -103,7 +103,7 @@ func (c *Cluster) Commit(watermark int64) {
 	}
 	for _, s := range c.shards {
 		began := len(s.log)
-		if sweep := s.runtime.State.Log(func(chunk []byte) { s.log = append(s.log, slices.Clone(chunk)) }); sweep.Began && sweep.Ended {
+		if compaction := s.runtime.State.Log(func(chunk []byte) { s.log = append(s.log, slices.Clone(chunk)) }); compaction.Began && compaction.Ended {
 			s.log = slices.Delete(s.log, 0, began)
 		}
 	}

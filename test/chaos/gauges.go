@@ -97,7 +97,7 @@ func (f *feed) requireFlat(g gauges) (err error) {
 			means = append(means, sum/float64(len(quarter)))
 		}
 		f.logf("%s, mean of each quarter: %.0f", name, means)
-		allowed := 1.5 // for what rises and falls with merges and sweeps
+		allowed := 1.5 // for what rises and falls with merges and compactions
 		if name == memory || name == goroutines {
 			allowed = 1.15
 		}

@@ -149,7 +149,7 @@ func (c *cluster) torment(ctx context.Context, feeds []*feed, total *tally) erro
 	return errors.Join(err, servicesErr)
 }
 
-// awaitTrims makes sure that the run has covered trimming. The state log is trimmed only after a sweep.
+// awaitTrims makes sure that the run has covered trimming. The state log is trimmed only after a compaction.
 func (f *feed) awaitTrims(ctx context.Context) error {
 	return eventually(ctx, 2*time.Second, func() error {
 		for _, suffix := range internalTopics {

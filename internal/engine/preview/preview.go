@@ -65,13 +65,13 @@ type driver struct {
 
 // shard has what Kafka would hold of a shard, and what a crash would take from it.
 type shard struct {
-	driver     *driver
-	number     int
-	partitions []*partition
-	inbox      [][]byte
-	log        [][]byte
-	sweepStart int
-	saved      deployment.Checkpoint
+	driver          *driver
+	number          int
+	partitions      []*partition
+	inbox           [][]byte
+	log             [][]byte
+	compactionStart int
+	saved           deployment.Checkpoint
 
 	flow      *flow.Flow
 	store     *state.Store
@@ -217,12 +217,12 @@ func (s *shard) commit() error {
 		return err
 	}
 	start := len(s.log)
-	sweep := s.store.Log(func(chunk []byte) { s.log = append(s.log, bytes.Clone(chunk)) })
-	if sweep.Began {
-		s.sweepStart = start
+	compaction := s.store.Log(func(chunk []byte) { s.log = append(s.log, bytes.Clone(chunk)) })
+	if compaction.Began {
+		s.compactionStart = start
 	}
-	if sweep.Ended {
-		s.log, s.sweepStart = s.log[s.sweepStart:], 0
+	if compaction.Ended {
+		s.log, s.compactionStart = s.log[s.compactionStart:], 0
 	}
 	for _, partition := range s.partitions {
 		partition.saved = partition.progress
