@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,11 +17,8 @@ func (t *Topology) HasDigest(stored string) bool {
 	return stored == t.Digest || stored == ofText
 }
 
-// CarryingAsFirstReleased is Carrying for a checkpoint that does not list its metadata:
-// its rows have every port whose name stands anywhere in the files.
-func (p *Plan) CarryingAsFirstReleased(ctx context.Context) (*Plan, error) {
+// MetadataAsFirstReleased is the Metadata of a checkpoint that lists none: every port whose name stands anywhere in the files.
+func (p *Plan) MetadataAsFirstReleased() []string {
 	text := strings.ToLower(strings.Join(p.texts, ""))
-	return p.Carrying(ctx, slices.DeleteFunc(slices.Clone(p.offered), func(port string) bool {
-		return !strings.Contains(text, strings.ToLower(port))
-	}))
+	return slices.DeleteFunc(slices.Clone(p.offered), func(port string) bool { return !strings.Contains(text, strings.ToLower(port)) })
 }

@@ -68,6 +68,7 @@ func (s *shard) restore(ctx context.Context) error {
 func (s *shard) goOnFrom(stored *deployment.Checkpoint) {
 	r, c := s.run, stored.Next()
 	c.Fingerprints, c.Fields, c.Logic, c.Stages = r.fingerprints, deployment.FieldsInState(r.plan), r.plan.Digest, r.stages
+	c.Metadata = r.plan.Metadata
 	for _, found := range r.identities {
 		mark := c.Outbox[found.Store.Name()]
 		mark.Identity = found.Identity

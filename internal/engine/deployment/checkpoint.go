@@ -30,6 +30,8 @@ type Checkpoint struct {
 	Fingerprints map[string]string `json:"fingerprints,omitempty"`
 	// Fields holds, by step, which of the sources' fields its state was made from.
 	Fields map[string]topology.Fields `json:"fields,omitempty"`
+	// Metadata is the plan's. It is nil only in a checkpoint of the first release.
+	Metadata []string `json:"metadata"`
 
 	Run  RunRecord `json:"run"`
 	Load Load      `json:"load"`

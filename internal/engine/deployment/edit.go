@@ -2,13 +2,11 @@ package deployment
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"streamer/internal/engine/flow"
-	"streamer/internal/spec"
 	"streamer/topology"
 )
 
@@ -74,30 +72,6 @@ func FieldsInState(plan *topology.Plan) map[string]topology.Fields {
 		}
 	}
 	return found
-}
-
-// Fit returns the plan to go on from some checkpoints with. That is plan itself, unless its sources have gained fields
-// that some state has no room for, and the topology does without them.
-func Fit(ctx context.Context, plan *topology.Plan, checkpoints []*Checkpoint) (*topology.Plan, error) {
-	held := map[string]topology.Fields{}
-	for _, c := range checkpoints {
-		if c == nil {
-			continue
-		}
-		for _, edit := range CompareState(plan, c) {
-			if fields := c.Fields[edit.Step]; edit.Effect == Invalid && fields != nil {
-				held[edit.Step] = fields
-			}
-		}
-	}
-	if len(held) == 0 {
-		return plan, nil
-	}
-	narrower, err := plan.Holding(ctx, held)
-	if errors.As(err, new(*spec.Problem)) {
-		return plan, nil // the file uses a new field, so Admit refuses it as any other edit
-	}
-	return narrower, err
 }
 
 // Plan plans a topology to go on from the deployment's checkpoints; see Fit.
