@@ -52,8 +52,6 @@ type DimensionPlan struct {
 	Rows Stream
 	// Surrogate and Version are ports of Rows, or -1.
 	Surrogate, Version int
-	// ByRunStart is true when versions start at the run's start, for want of any other time.
-	ByRunStart bool
 }
 
 // A rule says what a change of a port does.
@@ -148,7 +146,7 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 
 	plan := &DimensionPlan{
 		Rows:      Stream{From: node, Route: 1, Ports: d.ports, Changes: true, Key: slices.Clone(d.columns[ruleKey]), Bounded: in.Bounded},
-		Surrogate: d.surrogate, Version: -1, ByRunStart: d.history >= 0 && !d.timed,
+		Surrogate: d.surrogate, Version: -1,
 	}
 	if d.history >= 0 {
 		plan.Version = d.history + versionNumber

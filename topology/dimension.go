@@ -2,7 +2,6 @@ package topology
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"streamer/internal/batch"
@@ -23,13 +22,13 @@ type DimensionTable struct {
 }
 
 // dimension plans the step's operator, and a keyed target for the rows that it writes.
-func (p *planning) dimension(planner *operators.Planner, config *operators.Dimension,
+func (p *planning) dimension(planner *operators.Planner, keeper operators.TableKeeper,
 	in operators.Stream, drop []spec.Text) (operators.Stream, error) {
-	table := &DimensionTable{}
+	config, table := keeper.Keeps(), &DimensionTable{}
 	if p.catalog.Rebuild > 0 {
 		table.SurrogatesFrom = config.Table.Value
 	}
-	plan, err := config.Plan(planner, in, drop, table)
+	plan, err := keeper.Plan(planner, in, drop, table)
 	if err != nil {
 		return operators.Stream{}, err
 	}
@@ -58,10 +57,6 @@ func (p *planning) dimension(planner *operators.Planner, config *operators.Dimen
 		return operators.Stream{}, err
 	}
 	table.plan, table.table = plan, target.Sink.(sinks.Table)
-	if plan.ByRunStart && !in.Bounded {
-		p.Notes = append(p.Notes, fmt.Sprintf("dimension %s has no `effective` and its rows have no event time, "+
-			"so a key gains at most one version a run", planner.Step.Value))
-	}
 	return plan.Out, nil
 }
 

@@ -205,7 +205,7 @@ func (p *planning) operate(planner *operators.Planner, d *declared, step *Step, 
 		outputs[0], drop, err = p.source(planner, config, drop)
 	case *targetConfig:
 		outputs, err = nil, p.target(planner, config, step.Inputs[0], d.Drop)
-	case *operators.Dimension:
+	case operators.TableKeeper:
 		outputs[0], err = p.dimension(planner, config, step.Inputs[0], d.Drop)
 	case operators.Splitter:
 		outputs, err = config.Plan(planner, step.Inputs[0])

@@ -45,7 +45,7 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 			s.flow.Count(step.Name, flow.DeadLetters, -1) // the letter that it has, if any, stays
 			continue
 		}
-		letter := sinks.DeadLetter{Origin: origin, Step: step.Name, Failure: failure, Rows: rows, AtSource: step.Operator == "source"}
+		letter := sinks.DeadLetter{Origin: origin, Step: step.Name, Failure: failure, Rows: rows, AtSource: step.Traits.Reads}
 		if source := s.run.plan.SourceOf(meta.Source); source != nil {
 			letter.Source = source.Name()
 			if !meta.Derived() {
