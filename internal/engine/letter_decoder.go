@@ -100,12 +100,9 @@ func (e *entry) add(l *sinks.Letter) error {
 	return nil
 }
 
-// decode gives a record the version that it had, as that depends on no more than the largest record time before it.
-func (e *entry) decode(ctx context.Context, l *sinks.Letter, record kafka.Record) error {
-	progress := sources.StartAt(record.Offset)
-	if at, known := l.Meta.RecordTime(); known {
-		progress.RecordTime = at.UnixMilli()
-	}
+// decode gives a record the version that it had.
+func (e *entry) decode(ctx context.Context, l *sinks.Letter, record kafka.Record, found sources.Findings) error {
+	progress := sources.Redriving(&l.Meta, found)
 	rows, failures, err := e.decoder.Decode(ctx, l.Meta.Partition, []kafka.Record{record}, &progress)
 	if err != nil {
 		return &flow.StepError{Step: e.step, Err: err}

@@ -75,6 +75,8 @@ type reading struct {
 	end   int64
 	// stamp goes into the version of each row.
 	stamp uint64
+	// again keeps to the corrections of timestamps that start has, so that rows get the versions that they had.
+	again bool
 	// endMark, if set, gives the watermark once the end is reached. The clock then has no say in it.
 	endMark func(flow.Mark) flow.Mark
 }

@@ -81,11 +81,12 @@ func (m *replayMode) reading(_ *run, source *topology.Source, partition int) rea
 	how := reading{end: endIn(m.pass.Ends[source.Step], partition)}
 	if starts := job.Starts[source.Step]; partition < len(starts) {
 		how.start = new(sources.StartAt(starts[partition].Offset))
-		how.start.RecordTime = starts[partition].RecordTime
+		how.start.RecordTime, how.start.Findings = starts[partition].RecordTime, starts[partition].Findings
 	}
 	if job.Range != nil {
 		// Its rows beat those that the same records gave before, and it holds its windows whole.
 		how.stamp, how.endMark = batch.Replayed(job.Stamp()), func(flow.Mark) flow.Mark { return flow.Mark{Time: batch.EndOfTime} }
+		how.again = true
 		return how
 	}
 	quiet := source.Lateness.Limited && slices.Contains(m.pass.Quiet[source.Step], int32(partition))

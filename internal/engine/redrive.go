@@ -104,7 +104,7 @@ func (r *redriver) takeLetter(ctx context.Context, partition int32, record kafka
 	}
 	r.sources[l.Meta.Position] = *source
 	if e.source != nil {
-		return e.decode(ctx, l, *source)
+		return e.decode(ctx, l, *source, s.inputs.findings(e.source, l.Meta.Partition))
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 			}
 			progress = sources.StartAt(starts[partition])
 		}
-		if in.decoders[source] == nil {
+		if progress.Again = how.again; in.decoders[source] == nil {
 			in.decoders[source] = source.NewRecordDecoder()
 		}
 		t := &topicInput{shard: s, source: source, decoder: in.decoders[source], partition: int32(partition), how: how, progress: progress}
@@ -68,6 +68,16 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 	}
 	in.known[source] = partitions
 	return nil
+}
+
+// findings returns what a partition has shown so far, if this shard reads it.
+func (in *inputs) findings(source *topology.Source, partition int32) sources.Findings {
+	for _, p := range in.all {
+		if t, isTopic := p.input.(*topicInput); isTopic && t.source == source && t.partition == partition {
+			return t.progress.Findings
+		}
+	}
+	return sources.Findings{}
 }
 
 func (r *run) startOffsets(ctx context.Context, source *topology.Source, first bool, partitions int) (offsets []int64, err error) {

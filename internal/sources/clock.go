@@ -32,6 +32,14 @@ type Findings struct {
 	Corrections *Corrections `json:"corrections,omitempty"`
 }
 
+// ForRebuild returns what a rebuild cannot find again: that a timestamp was ahead of the clock when it was first read.
+func (f Findings) ForRebuild() Findings {
+	if f.Corrections == nil {
+		return Findings{}
+	}
+	return Findings{Corrections: &Corrections{List: f.Corrections.List}}
+}
+
 // Redriving returns the progress with which one record is read again, and gets the version that it had.
 func Redriving(had *batch.Meta, found Findings) Progress {
 	p := StartAt(had.Offset)

@@ -35,7 +35,7 @@ type Correction struct {
 // Corrections are a partition's, in the order in which they were made. They are never changed in place, and may be nil.
 type Corrections struct {
 	List []Correction `json:"list"`
-	// Forgotten is the offset below which there were more than the list holds.
+	// Forgotten is the offset below which the partition's time is not known, as there were more than the list holds.
 	Forgotten int64 `json:"forgotten,omitempty"`
 }
 
@@ -66,7 +66,7 @@ func (c *Corrections) with(next Correction, clock int64) (_ *Corrections, as int
 		}
 	}
 	if grown.List = append(grown.List, next); len(grown.List) > mostCorrections {
-		grown.Forgotten, grown.List = max(grown.Forgotten, grown.List[0].To+1), grown.List[1:]
+		grown.Forgotten, grown.List = max(grown.Forgotten, grown.List[0].To+1, grown.List[1].From), grown.List[1:]
 	}
 	return grown, next.As
 }
@@ -76,14 +76,14 @@ func (c *Corrections) Reach(offset int64) bool {
 	return slices.ContainsFunc(c.list(), func(c Correction) bool { return c.From <= offset })
 }
 
-// TimeAt returns the time of a partition that has been read from one offset up to another.
+// TimeAt returns the time of a partition that has been read from one offset up to another. c is not nil.
 func (c *Corrections) TimeAt(ctx context.Context, client *kafka.Client, topic string, partition int32, from, to int64) (clock int64, err error) {
 	for _, correction := range c.list() {
 		if correction.From < to {
 			clock = max(clock, correction.As)
 		}
 	}
-	err = client.Scan(ctx, topic, partition, from, to, func(r kafka.Record) error {
+	err = client.Scan(ctx, topic, partition, max(from, c.Forgotten), to, func(r kafka.Record) error {
 		for _, correction := range c.list() {
 			r.Time = correction.apply(r.Offset, r.Time)
 		}

@@ -246,16 +246,27 @@ func (r *ranging) findStarts(ctx context.Context, source *topology.Source) (err 
 	shapes := fedBy(r.plan, source.Step, r.shapes)
 	versioned := slices.ContainsFunc(shapes, func(s *shape) bool { return s.target.Input.Keyed && len(s.windows) == 0 })
 	for p, bound := range r.job.Range.Topics[source.Topic] {
-		start := ledger.Start{Offset: bound.ReadFrom}
-		// A range that starts at a time starts with a record that is later than all before it.
-		if versioned && r.byOffset && bound.From < bound.To && bound.ReadFrom > r.floor(source, p) {
-			if start.RecordTime, err = r.latestBefore(ctx, source.Topic, p, bound.ReadFrom); err != nil {
-				return err
-			}
+		start, floor := ledger.Start{Offset: bound.ReadFrom, Findings: r.findings(source, p)}, r.floor(source, p)
+		switch corrections := start.Corrections; {
+		case !versioned || bound.From >= bound.To:
+		case corrections != nil && bound.ReadFrom < corrections.Forgotten:
+			return refuse("partition %d of %s has had so many timestamps that were ahead that the versions below offset %d are no longer known; "+
+				"replay a later range, or run: %s", p, source.Topic, corrections.Forgotten, r.command(rebuildFlag))
+		case corrections.Reach(bound.ReadFrom):
+			start.RecordTime, err = corrections.TimeAt(ctx, r.services.Kafka, source.Topic, int32(p), floor, bound.ReadFrom)
+		case r.byOffset && bound.ReadFrom > floor: // a range that starts at a time starts with a record that is later than all before it
+			start.RecordTime, err = r.latestBefore(ctx, source.Topic, p, bound.ReadFrom)
+		}
+		if err != nil {
+			return err
 		}
 		r.job.Starts[source.Step] = append(r.job.Starts[source.Step], start)
 	}
 	return nil
+}
+
+func (r *ranging) findings(source *topology.Source, partition int) sources.Findings {
+	return deployment.ProgressOf(r.checkpoints, source.Step, source.Topic).Partitions[int32(partition)].Findings
 }
 
 func endsOf(plan *topology.Plan, replayed *ledger.Range) map[string][]int64 {

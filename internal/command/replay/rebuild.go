@@ -187,7 +187,8 @@ func (r *rebuilding) findStarts(ctx context.Context, job *ledger.Job, source *to
 		} else if at := read.Partitions[int32(p)].Offset; at > end {
 			loss = fmt.Sprintf("partition %d of %s was read up to offset %d, and has since been cut or made anew", p, topic, at)
 		}
-		job.Starts[source.Step] = append(job.Starts[source.Step], ledger.Start{Offset: max(start, held.starts[p])})
+		job.Starts[source.Step] = append(job.Starts[source.Step],
+			ledger.Start{Offset: max(start, held.starts[p]), Findings: read.Partitions[int32(p)].ForRebuild()})
 	}
 	compacted, err := r.services.Kafka.Compacted(ctx, topic)
 	if compacted && filled && (!source.Keyed || r.feeds(source, func(t *topology.Target) bool { return t.Dimension != nil })) {

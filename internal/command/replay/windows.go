@@ -180,6 +180,7 @@ func (r *ranging) read(ctx context.Context, s *survey, end int64, see func(*batc
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	wake, decoder := make(chan struct{}, 1), s.source.NewRecordDecoder()
+	s.progress.Findings, s.progress.Again = r.findings(s.source, s.partition), true
 	tail := r.services.Kafka.Tail(ctx, kafka.FetchRequest{Topic: s.source.Topic, Partition: int32(s.partition), Offset: s.progress.Offset}, end, wake)
 	var records []kafka.Record
 	for more := true; more && !tail.Ended(); s.progress.Offset = tail.Position() {

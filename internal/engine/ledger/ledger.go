@@ -14,6 +14,7 @@ import (
 
 	"streamer/internal/kafka"
 	"streamer/internal/retry"
+	"streamer/internal/sources"
 	"streamer/sinks"
 )
 
@@ -87,8 +88,9 @@ func (j *Job) Stamp() int { return j.Number - j.Generation }
 // Start is where a job begins in one partition.
 type Start struct {
 	Offset int64 `json:"offset"`
-	// RecordTime is the largest timestamp before Offset, on which the versions of later rows depend.
+	// RecordTime is the partition's time before Offset, on which the versions of later rows depend.
 	RecordTime int64 `json:"record_time,omitempty"`
+	sources.Findings
 }
 
 // RedrivesOver returns the number up to which no redrive is to be run.
