@@ -56,7 +56,7 @@ func (m *liveMode) locate(ctx context.Context, t *topology.Topology) (*deploymen
 	if t, err = t.Reload(); err != nil {
 		return nil, nil, err
 	}
-	if t.Digest != d.Ledger.Logic {
+	if !t.HasDigest(d.Ledger.Logic) {
 		return nil, nil, fmt.Errorf("%s %w: it has been rebuilt from another version of %s, or with other params; "+
 			"start this process again with those",
 			d.Name, deployment.ErrRefused, t.Path)

@@ -148,7 +148,7 @@ func (s *session) resume(ctx context.Context, flags string) (resumed bool, err e
 	if job == nil {
 		return false, nil
 	}
-	same := job.Flags == flags && job.Logic == s.t.Digest && !job.Cancelled
+	same := job.Flags == flags && s.t.HasDigest(job.Logic) && !job.Cancelled
 	switch {
 	case job.Flags != flags && !irrevocable(job):
 		return false, s.unfinished(job)
