@@ -71,6 +71,9 @@ func NewDrift(ports batch.Schema) *Drift {
 	return d
 }
 
+// Begun reports whether d has seen a record.
+func (d *Drift) Begun() bool { return d.records > 0 }
+
 // field returns what watches a key of the record being read, or nil if that key is of no interest.
 func (d *Drift) field(path string) *watchedField {
 	if d == nil {

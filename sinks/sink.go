@@ -30,6 +30,8 @@ type Env struct {
 	Connections connect.Config
 	// Dir is what paths are relative to.
 	Dir string
+	// FixedColumns refuses a port for which a table that exists would get a column.
+	FixedColumns bool
 	// Lenient plans as if offline for a service that does not answer. Unanswered then has a note on it, by its name.
 	Lenient    bool
 	Unanswered map[string]string
@@ -44,6 +46,7 @@ type Input struct {
 	Keyed   bool // with no Key, the target has one row
 	Bounded bool
 	Zone    *time.Location
+	Nanos   batch.Nanos
 	Format  spec.Text
 
 	Writer uint32 // tells the topology's rows from those of others
@@ -91,6 +94,8 @@ type Traits struct {
 	Place
 	// DDL is what Prepare would run.
 	DDL []string
+	// NewColumns has the written ports that the place, which exists, is about to get columns for.
+	NewColumns batch.Schema
 	// Store names the Store that takes its blocks, if it makes any.
 	Store string
 	// Whole is true if it is written out of sight, by shard 0 alone, and put in place in one step. Its Writer is a Publisher.

@@ -84,5 +84,6 @@ func (p *planning) checkInputs() error {
 func (p *planning) sinkEnv() *sinks.Env {
 	return &sinks.Env{
 		Services: p.catalog.Services, Connections: p.Connections, Dir: p.Dir(), Lenient: p.catalog.Lenient, Unanswered: p.unanswered,
+		FixedColumns: p.doc.NewColumns.Value == "refuse",
 	}
 }

@@ -37,6 +37,11 @@ type StepDescription struct {
 // Describe lists the steps in the file's order.
 func (p *Plan) Describe() Description {
 	description := Description{Notes: slices.Clone(p.Notes)}
+	for _, target := range p.Targets {
+		if news := target.News(); news != "" {
+			description.Notes = append(description.Notes, news)
+		}
+	}
 	for _, step := range p.Steps {
 		d := StepDescription{Step: step.Name, Operator: step.Operator, Description: step.Description, From: step.From}
 		for _, output := range step.Outputs {

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"streamer/internal/batch"
@@ -73,7 +74,7 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 // addTarget plans a target's sink.
 func (p *planning) addTarget(config sinks.Config, target *Target) (err error) {
 	in := &target.Input
-	in.Zone, in.Writer, in.Replay, in.Rebuild = p.Zone, sources.IDOf(p.Name), p.catalog.Replay, p.catalog.Rebuild
+	in.Zone, in.Nanos, in.Writer, in.Replay, in.Rebuild = p.Zone, p.Env.Nanos, sources.IDOf(p.Name), p.catalog.Replay, p.catalog.Rebuild
 	if target.Sink, err = config.Plan(p.ctx, p.sinkEnv(), *in); err != nil {
 		return err
 	}
@@ -122,4 +123,13 @@ func (c *targetConfig) written(planner *operators.Planner, ports batch.Schema, d
 		}
 	}
 	return slices.DeleteFunc(write, func(i int) bool { return slices.Contains(dropped, i) }), errors.Join(listErr, dropErr)
+}
+
+// News announces the columns that the target is about to add to its table, or is empty if there are none.
+func (t *Target) News() string {
+	added := t.Sink.Traits().NewColumns
+	if len(added) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("table %s gets a new column for %s; to forbid new columns, add new_columns: refuse at the top of the topology", t.Name(), added)
 }

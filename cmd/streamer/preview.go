@@ -48,6 +48,9 @@ Files stand in for topics and lookup tables.`,
 				return err
 			}
 			err = writeRows(cmd.OutOrStdout(), results.Rows[step])
+			for _, warning := range results.Warnings {
+				a.log.Warn(warning)
+			}
 			a.reportFailures(cmd.ErrOrStderr(), results.DeadLetters)
 			if results.Rows[step].Len() == 0 && (engine.Report{Plan: plan, Counts: results.Counts}).AllFailed() {
 				return errors.New("every row failed")

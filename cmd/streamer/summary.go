@@ -12,6 +12,7 @@ import (
 	"streamer/internal/engine"
 	"streamer/internal/engine/flow"
 	"streamer/operators"
+	"streamer/schemas"
 	"streamer/topology"
 )
 
@@ -126,10 +127,18 @@ func (a *app) writeCounts(w io.Writer, steps []*topology.Step, counts flow.Count
 	for _, c := range lines {
 		var other []string
 		for _, outcome := range slices.Sorted(maps.Keys(c.Other)) {
-			other = append(other, english.Sprintf(" %s %d", outcome, c.Other[outcome]))
+			if !schemas.IsDrift(outcome) {
+				other = append(other, english.Sprintf(" %s %d", outcome, c.Other[outcome]))
+			}
 		}
 		_, _ = english.Fprintf(table, "%s\t  %d\t  %d\t  %d\t  %d\t%s\n", fmt.Sprintf("%-*s", width, c.Step),
 			c.Read, c.Written, c.Filtered, c.Rejected, strings.TrimRight(" "+strings.Join(other, ","), " "))
 	}
-	return table.Flush()
+	err := table.Flush()
+	for _, c := range lines {
+		if drift := schemas.DescribeDrift(c.Other); drift != "" {
+			fmt.Fprintf(w, "\nIn %s, %s\n", c.Step, drift)
+		}
+	}
+	return err
 }

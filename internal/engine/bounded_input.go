@@ -18,6 +18,7 @@ import (
 // boundedInput is a whole bounded source.
 type boundedInput struct {
 	shard  *shard
+	inputs *inputs
 	source *topology.Source
 	reader sources.Reader // nil until the first rows are wanted, and after the last
 	place  deployment.BoundedPlace
@@ -26,7 +27,7 @@ type boundedInput struct {
 
 func (in *inputs) openBounded(source *topology.Source) {
 	if s := in.shard; s.loads() {
-		b := &boundedInput{shard: s, source: source, place: s.previous.Source(source.Step, "").Place}
+		b := &boundedInput{shard: s, inputs: in, source: source, place: s.previous.Source(source.Step, "").Place}
 		b.place.Ended = b.place.Ended || s.previous.Load.Done
 		in.all = append(in.all, &pacedInput{input: b, source: source})
 	}
@@ -51,6 +52,9 @@ func (b *boundedInput) feed(ctx context.Context, _ int) (int, error) {
 	b.place.Read, b.place.Size = b.reader.Progress()
 	if reader, ok := b.reader.(sources.Bookmarked); ok {
 		b.place.Bookmark = reader.Bookmark()
+	}
+	if reader, ok := b.reader.(sources.Drifting); ok {
+		b.inputs.noteDrift(b.source, reader)
 	}
 	b.source.Admit(b.rows, failures, &sources.Progress{})
 	return b.rows.Len(), b.shard.flow.Feed(b.source, b.rows, failures)

@@ -50,12 +50,28 @@ steps:
     target: {table: loaded, mode: append}
 `, func(f *enginetest.Feed, exec func(string), _ string) {
 		exec("CREATE TABLE items (id integer PRIMARY KEY, name varchar(9), price decimal(9,2))")
-		exec("INSERT INTO items VALUES (1, 'a', 1.25), (2, 'b', 5000), (3, 'it''s', 1), (4, 'c', 2)")
+		exec("INSERT INTO items VALUES (1, 'a', 1.30), (2, 'b', 5000), (3, 'it''s', 1), (4, 'c', 2)")
 		f.Run()
 		exec("INSERT INTO items VALUES (5, 'd', 3)")
 		f.Run()
 		f.Expect("SELECT id, price FROM loaded ORDER BY id", "1\t1.3\n4\t2\n5\t3")
 		if letters := f.DeadLetters(); len(letters) != 1 || !strings.Contains(enginetest.Header(letters[0], "streamer.error"), `column "price"`) {
+			f.T.Errorf("got the dead letters %v", letters)
+		}
+	})
+}
+
+func TestADeclaredPortRoundsNoColumn(t *testing.T) {
+	t.Parallel()
+	onDatabases(t, `steps:
+  - {name: SQ, source: {connection: shop, table: items, ports: {price: "decimal(4,1)", at: timestamp}, encodings: {at: seconds}}}
+  - {name: loaded, target: {table: loaded, mode: append}}
+`, func(f *enginetest.Feed, exec func(string), _ string) {
+		exec("CREATE TABLE items (id integer PRIMARY KEY, price decimal(9,2), at bigint)")
+		exec("INSERT INTO items VALUES (1, 1.25, 0), (2, 1.20, 1735689600)")
+		f.Run()
+		f.Expect("SELECT price, toYear(at) FROM loaded", "1.2\t2025")
+		if letters := f.DeadLetters(); len(letters) != 1 || !strings.Contains(enginetest.Header(letters[0], "streamer.error"), `"1.25" does not fit`) {
 			f.T.Errorf("got the dead letters %v", letters)
 		}
 	})

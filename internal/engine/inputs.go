@@ -45,6 +45,7 @@ type inputs struct {
 	// known is how many partitions of each source have been looked at.
 	known    map[*topology.Source]int
 	decoders map[*topology.Source]*sources.RecordDecoder
+	drifted  map[driftNotice]bool
 }
 
 // pacedInput remembers how its watermark rose, so that it can tell how far ahead of another it is in rows.
@@ -59,7 +60,8 @@ type pacedInput struct {
 type watermarkStep struct{ watermark, rows int64 }
 
 func newInputs(s *shard) *inputs {
-	return &inputs{shard: s, known: map[*topology.Source]int{}, decoders: map[*topology.Source]*sources.RecordDecoder{}}
+	return &inputs{shard: s, known: map[*topology.Source]int{}, decoders: map[*topology.Source]*sources.RecordDecoder{},
+		drifted: map[driftNotice]bool{}}
 }
 
 func (in *inputs) open(ctx context.Context) error {

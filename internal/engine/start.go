@@ -162,6 +162,9 @@ func (r *run) prepareTargets(ctx context.Context) error {
 		if err := target.Sink.Prepare(ctx, r.deployment.Shards); err != nil {
 			return &flow.StepError{Step: target.Node.Step, Err: err}
 		}
+		if news := target.News(); news != "" {
+			r.options.Log.Warn(news)
+		}
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ const fetchBudget, leastFetch, largestFetch = 16 << 20, 128 << 10, 2 << 20
 // topicInput is one partition of a topic.
 type topicInput struct {
 	shard     *shard
+	inputs    *inputs
 	source    *topology.Source
 	decoder   *sources.RecordDecoder
 	partition int32
@@ -57,11 +58,13 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 		if progress.Again = how.again; in.decoders[source] == nil {
 			in.decoders[source] = source.NewRecordDecoder()
 		}
-		t := &topicInput{shard: s, source: source, decoder: in.decoders[source], partition: int32(partition), how: how, progress: progress}
+		t := &topicInput{shard: s, inputs: in, source: source,
+			decoder: in.decoders[source], partition: int32(partition), how: how, progress: progress}
 		if read && s.run.duties.readsTopics {
 			if err := t.checkOffset(ctx); err != nil {
 				return err
 			}
+			t.decoder.Recall(ctx, t.partition, t.progress)
 		}
 		t.follow(ctx)
 		in.all = append(in.all, &pacedInput{input: t, source: source})
@@ -143,6 +146,7 @@ func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error)
 		}
 		t.shard.flow.Count(t.source.Step, flow.In, len(t.records)-rows.Len())
 		t.shard.flow.Count(t.source.Step, flow.Skipped, t.decoder.Skipped)
+		t.inputs.noteDrift(t.source, t.decoder)
 		for row := 0; t.how.stamp != 0 && row < rows.Len(); row++ {
 			rows.Meta[row].Version.Lo |= t.how.stamp
 		}

@@ -29,7 +29,7 @@ func (d *RecordDecoder) TakeDrift() map[string]int {
 // while no run was reading. It serves only a warning, so a failure is no error.
 func (d *RecordDecoder) Recall(ctx context.Context, partition int32, p Progress) {
 	s := d.source
-	if _, watched := d.values.(schemas.Watched); !watched || s.kafka == nil {
+	if watched, ok := d.values.(schemas.Watched); !ok || s.kafka == nil || watched.Drift().Begun() {
 		return
 	}
 	rows := batch.New(s.format.ports)

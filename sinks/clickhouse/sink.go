@@ -20,21 +20,28 @@ func (c *Config) Subject() spec.Text { return c.Table }
 
 // Plan implements sinks.Config.
 func (c *Config) Plan(ctx context.Context, env *sinks.Env, in sinks.Input) (sinks.Sink, error) {
-	existing, err := c.existing(ctx, env, in.Rebuild > 0)
+	existing, err := c.existing(ctx, env)
 	if err != nil {
 		return nil, err
+	}
+	added := newColumns(existing, in)
+	if env.FixedColumns && len(added) > 0 {
+		return nil, c.refuseColumns(added)
+	}
+	if existing != nil && in.Rebuild > 0 && ours(existing) {
+		existing = nil // a rebuild lays it out anew
 	}
 	cluster := env.Connections.ClickHouse.Cluster
 	table, err := PlanTable(*c, in, clickhouse.Placement{Cluster: cluster, Replicated: cluster != ""}, existing)
 	if err != nil {
 		return nil, err
 	}
-	return &sink{table: table, client: clientOf(env)}, nil
+	return &sink{table: table, client: clientOf(env), added: added}, nil
 }
 
 // SortedBy implements sinks.TableConfig.
 func (c *Config) SortedBy(ctx context.Context, env *sinks.Env, column string) (bool, error) {
-	existing, err := c.existing(ctx, env, false)
+	existing, err := c.existing(ctx, env)
 	return existing != nil && slices.ContainsFunc(existing.SortingKey, func(item string) bool { return clickhouse.Unquote(item) == column }), err
 }
 
@@ -46,8 +53,8 @@ func clientOf(env *sinks.Env) *clickhouse.Client {
 	return env.Services.ClickHouse
 }
 
-// existing returns nil for a table that is missing, or that a rebuild lays out anew.
-func (c *Config) existing(ctx context.Context, env *sinks.Env, rebuilding bool) (*clickhouse.Table, error) {
+// existing returns nil for a table that is missing.
+func (c *Config) existing(ctx context.Context, env *sinks.Env) (*clickhouse.Table, error) {
 	client := clientOf(env)
 	if client == nil {
 		return nil, nil
@@ -57,9 +64,6 @@ func (c *Config) existing(ctx context.Context, env *sinks.Env, rebuilding bool) 
 		env.Unanswered[storeName] = fmt.Sprintf("ClickHouse did not answer, so targets were checked as if their tables were missing: %v", err)
 		return nil, nil
 	}
-	if table != nil && rebuilding && ours(table) {
-		return nil, nil
-	}
 	return table, err
 }
 
@@ -67,6 +71,7 @@ func (c *Config) existing(ctx context.Context, env *sinks.Env, rebuilding bool) 
 type sink struct {
 	table  *Table
 	client *clickhouse.Client // nil offline
+	added  batch.Schema
 }
 
 var (
@@ -77,7 +82,7 @@ var (
 
 func (s *sink) Traits() sinks.Traits {
 	t := s.table
-	return sinks.Traits{Place: sinks.Place{Table: t.Name()}, DDL: t.DDL(),
+	return sinks.Traits{Place: sinks.Place{Table: t.Name()}, DDL: t.DDL(), NewColumns: s.added,
 		Store: storeName, Whole: t.replaces(), Appends: !t.in.Keyed && !t.replaces()}
 }
 

@@ -47,7 +47,10 @@ func (f *feed) assign(column, sql string) {
 
 // newFeed fills the table's columns from their ports, and whichever of streamer's own columns it has.
 func (p *tablePlanner) newFeed(table *clickhouse.Table) *feed {
-	f := &feed{options: native.Options{Zone: p.in.Zone, AllYears: table.AllYears}, insert: insertPlan{Name: p.Table.Value, Table: p.stored.String()}}
+	f := &feed{
+		options: native.Options{Zone: p.in.Zone, Nanos: p.in.Nanos, AllYears: table.AllYears},
+		insert:  insertPlan{Name: p.Table.Value, Table: p.stored.String()},
+	}
 	if !p.in.Keyed {
 		f.noDeletes = "a delete cannot go into table " + p.name.String() + ", which has no key"
 	}

@@ -41,7 +41,7 @@ func (d *Draft) YAML() []byte {
 	prefix := "      "
 	if d.described {
 		prefix += "# "
-		line("%sThe schema gives these ports, and a new field becomes a new column.", prefix)
+		line("%sThe schema gives these ports, and a new field becomes a new column, unless you add new_columns: refuse at the top.", prefix)
 	} else {
 		line("%s# From a sample of %d records. A record that does not fit these types becomes a dead letter.", prefix, d.Sampled)
 	}

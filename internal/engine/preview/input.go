@@ -10,6 +10,7 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/engine/flow"
 	"streamer/internal/sources"
+	"streamer/schemas"
 	"streamer/topology"
 )
 
@@ -18,6 +19,7 @@ type partition struct {
 	source          *topology.Source
 	rows            *batch.Batch
 	failures        []batch.Failure
+	doubts          []string         // about its file's fields
 	progress, saved sources.Progress // Offset counts rows
 
 	part   *batch.Batch
@@ -42,6 +44,9 @@ func (p *driver) load() error {
 			part, err := readWhole(p.ctx, source)
 			if err != nil {
 				return &flow.StepError{Step: source.Step, Err: err}
+			}
+			for _, doubt := range part.doubts {
+				p.results.Warnings = append(p.results.Warnings, "step "+source.Step+": "+doubt)
 			}
 			partitions = append(partitions, part)
 		}
@@ -93,7 +98,12 @@ func readWhole(ctx context.Context, source *topology.Source) (*partition, error)
 		appendAll(&fields, rows)
 		return nil
 	})
-	p.rows.Meta = fields.Meta
+	p.rows.Meta, p.doubts = fields.Meta, source.DoubtfulPorts(ctx, nil)
+	if reader, ok := reader.(sources.Drifting); ok {
+		if drift := schemas.DescribeDrift(reader.TakeDrift()); drift != "" {
+			p.doubts = append(p.doubts, drift)
+		}
+	}
 	return p, err
 }
 

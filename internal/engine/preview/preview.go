@@ -42,6 +42,8 @@ type Results struct {
 	Rows        map[string]*batch.Batch
 	DeadLetters []RowFailure
 	Counts      flow.Counts
+	// Warnings tell of ports that the files leave NULL, perhaps by mistake.
+	Warnings []string
 }
 
 // RowFailure is a row that would have gone to the dead-letter topic.

@@ -15,6 +15,7 @@ import (
 // Options are what a conversion depends on beside its two types.
 type Options struct {
 	Zone     *time.Location
+	Nanos    batch.Nanos
 	AllYears bool // see clickhouse.Table
 }
 
@@ -71,8 +72,12 @@ type Encoder struct {
 func NewEncoder(from batch.Type, wire clickhouse.Type, options Options) *Encoder {
 	e := &Encoder{wire: wire}
 	stage := staged(from, wire)
-	if stage.Kind != from.Kind {
-		e.converter = batch.NewConverter(from, stage, options.Zone)
+	switch {
+	case stage.Kind == from.Kind:
+	case stage.Kind == batch.Double:
+		e.converter = batch.NewExactConverter(from, stage, batch.TextReader{Field: new(batch.Field)})
+	default:
+		e.converter = batch.NewConverter(from, stage, options.Zone).With(options.Nanos)
 	}
 	switch {
 	case wire.Elem != nil:
@@ -86,7 +91,10 @@ func NewEncoder(from batch.Type, wire clickhouse.Type, options Options) *Encoder
 	case wire.Size >= 4 && wire.Family != clickhouse.FixedString && wire.Family != clickhouse.Float:
 		e.values.codec = byte(wire.Size)
 	}
-	e.fit = newFitter(stage, wire, options)
+	if e.fit = newFitter(stage, wire, options); wire.Family == clickhouse.Float && wire.Size == 4 && exact(from.Kind) && from.Scale == 0 {
+		e.fit = checking(func(src *batch.Column, row int) bool { return float64(float32(src.Floats[row])) == src.Floats[row] },
+			"has more digits than Float32 keeps; round it with TO_FLOAT if need be")
+	}
 	return e
 }
 

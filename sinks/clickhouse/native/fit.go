@@ -47,6 +47,10 @@ func staged(from batch.Type, to clickhouse.Type) batch.Type {
 		if from.Kind == batch.Timestamp {
 			return from
 		}
+	case clickhouse.DateTime:
+		if from.Kind == batch.String && to.Scale > microScale { // it keeps more of the text than a timestamp would
+			return from
+		}
 	case clickhouse.Array, clickhouse.Map:
 		if from.Kind != batch.Null && from.Kind != batch.String {
 			return from

@@ -3,6 +3,7 @@ package native
 import (
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"streamer/internal/batch"
@@ -20,12 +21,13 @@ type numberFitter struct {
 	tooLarge        string
 	tooFine         string
 	zone            *batch.Zone
+	nanos           batch.Nanos
 	out             *batch.Column
 }
 
 func newNumberFitter(from batch.Type, to clickhouse.Type, options Options) fitter {
 	f := &numberFitter{to: to, from: from, fromScale: from.Scale, zone: batch.NewZone(options.Zone), out: batch.NewColumn(batch.Of(batch.Bigint))}
-	if to.Size == 16 {
+	if f.nanos = options.Nanos; to.Size == 16 {
 		f.out = batch.NewColumn(batch.DecimalOf(batch.MaxPrecision, 0))
 	}
 	f.setRange(options.AllYears)
@@ -168,6 +170,8 @@ func (f *numberFitter) convert(src *batch.Column, failures *batch.Failures) *bat
 func (f *numberFitter) value(src *batch.Column, row int) (v batch.Int128, code batch.Code, reason string) {
 	inRange, whole := true, true
 	switch {
+	case f.from.Kind == batch.String && f.to.Family == clickhouse.DateTime:
+		return f.fineTime(src.Bytes(row))
 	case f.from.Kind == batch.String:
 		var err error
 		if v, whole, err = batch.ParseDecimal(src.Bytes(row), f.to.Scale); err != nil {
@@ -192,4 +196,24 @@ func (f *numberFitter) value(src *batch.Column, row int) (v batch.Int128, code b
 		reason = f.tooFine
 	}
 	return v, batch.CodeOverflow, reason
+}
+
+// fineTime is value for text in a column that is finer than a timestamp.
+func (f *numberFitter) fineTime(text []byte) (v batch.Int128, code batch.Code, reason string) {
+	micros, finer, err := batch.ParseFineTime(text, f.zone)
+	if err != nil {
+		return v, err.Code, strings.TrimPrefix(err.Message, batch.Quote(text)+" ")
+	}
+	places := f.to.Scale - microScale
+	if len(finer) > places && f.nanos == batch.RejectNanos {
+		return v, batch.CodeOverflow, "has a finer fraction of a second than " + f.to.Name + " keeps; " + batch.CutAdvice
+	}
+	var ticks int64
+	for place := range places {
+		if ticks *= 10; place < len(finer) {
+			ticks += int64(finer[place] - '0')
+		}
+	}
+	v, _ = batch.Mul64(micros, batch.Pow10Int(places)).Add(batch.Wide(ticks))
+	return v, batch.CodeOverflow, ""
 }
