@@ -19,7 +19,7 @@ type Description struct {
 	Notes []string
 }
 
-// StepDescription is a step's ports and key; for a target, those that it writes.
+// StepDescription is the ports that a step passes on, and their key; for a target, those that it writes.
 type StepDescription struct {
 	Step        string       `json:"step"`
 	Operator    string       `json:"operator"`
@@ -31,7 +31,10 @@ type StepDescription struct {
 	Key         []string     `json:"key,omitempty"`
 	Bounded     bool         `json:"bounded"`
 	sinks.Place
-	DDL []string `json:"ddl,omitempty"` // what a run would do to the table first
+	// Columns and TableKey are those of the table of a step that also passes rows on.
+	Columns  batch.Schema `json:"columns,omitempty"`
+	TableKey []string     `json:"table_key,omitempty"`
+	DDL      []string     `json:"ddl,omitempty"` // what a run would do to the table first
 }
 
 // Describe lists the steps in the file's order.
@@ -51,15 +54,23 @@ func (p *Plan) Describe() Description {
 			d.setStream(output.Stream)
 		}
 		for _, target := range p.Targets {
-			if in := target.Input; target.Node.Step == step.Name {
-				d.setStream(operators.Stream{Ports: in.Ports, Changes: in.Keyed, Key: in.Key, Bounded: in.Bounded})
-				traits := target.Sink.Traits()
-				d.Ports, d.Place, d.DDL = in.Written(), traits.Place, traits.DDL
+			if target.Node.Step == step.Name {
+				d.setTarget(target, len(step.Outputs) > 0)
 			}
 		}
 		description.Steps = append(description.Steps, d)
 	}
 	return description
+}
+
+func (d *StepDescription) setTarget(target *Target, passesOn bool) {
+	in, traits := target.Input, target.Sink.Traits()
+	if d.Place, d.DDL = traits.Place, traits.DDL; passesOn {
+		d.Columns, d.TableKey = in.Written(), in.Ports.Pick(in.Key).Names()
+		return
+	}
+	d.setStream(operators.Stream{Ports: in.Ports, Changes: in.Keyed, Key: in.Key, Bounded: in.Bounded})
+	d.Ports = in.Written()
 }
 
 func (d *StepDescription) setStream(s operators.Stream) {
@@ -101,6 +112,9 @@ func (d Description) WriteText(w io.Writer) error {
 		fmt.Fprintln(out, step.heading())
 		for _, port := range step.Ports {
 			fmt.Fprintf(out, "  %s\t%s\n", port.Name, port.Type)
+		}
+		if step.Columns != nil {
+			fmt.Fprintf(out, "  Its table has %s, by key (%s).\n", strings.Join(step.Columns.Names(), ", "), strings.Join(step.TableKey, ", "))
 		}
 		for _, statement := range step.DDL {
 			fmt.Fprintf(out, "\n  %s;\n", strings.ReplaceAll(statement, "\n", "\n  "))

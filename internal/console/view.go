@@ -60,6 +60,9 @@ type stepReply struct {
 	Changes bool         `json:"changes"`
 	// Traceable is true if the step writes a table, whose rows can be traced.
 	Traceable bool `json:"traceable,omitempty"`
+	// Columns and TableKey are the table's, where Ports and Key are those of the rows passed on.
+	Columns  batch.Schema `json:"columns,omitempty"`
+	TableKey []string     `json:"table_key,omitempty"`
 }
 
 func (c *Console) steps(r request) ([]stepReply, error) {
@@ -69,7 +72,7 @@ func (c *Console) steps(r request) ([]stepReply, error) {
 		definition.Description = r.secrets.hide(definition.Description)
 		r.secrets.hideInSettings(definition.Settings)
 		d := described[i]
-		steps = append(steps, stepReply{definition, d.Ports, d.Key, d.Changes, d.Table != ""})
+		steps = append(steps, stepReply{definition, d.Ports, d.Key, d.Changes, d.Table != "", d.Columns, d.TableKey})
 	}
 	return steps, nil
 }

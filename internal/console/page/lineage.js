@@ -7,7 +7,10 @@ const askLatest = latestOnly();
 const result = byId("trace");
 
 let tables = [];
-const chosenTable = () => tables.find(step => step.name === byId("table").value);
+function chosenTable() {
+  const step = tables.find(step => step.name === byId("table").value);
+  return step?.columns ? { ...step, ports: step.columns, key: step.table_key } : step;
+}
 
 export function offerTables(steps, locked) {
   tables = steps.filter(step => step.traceable);
