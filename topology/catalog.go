@@ -66,11 +66,9 @@ func (c *Catalog) input(step string) string {
 
 // checkInputs refuses a stand-in for something that reads nothing from outside.
 func (p *planning) checkInputs() error {
-	names := p.doc.Library.Lookups.Keys()
-	for _, step := range p.steps {
-		if step.operator.name == "source" || step.operator.name == "lookup" {
-			names = append(names, step.name.Value)
-		}
+	var names []string
+	for _, input := range p.Inputs() {
+		names = append(names, input.Name)
 	}
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(p.catalog.Inputs)) {
