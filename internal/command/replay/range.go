@@ -145,7 +145,7 @@ func (r *ranging) findLive(ctx context.Context) (err error) {
 		return err
 	}
 	running, err := r.live.Running(ctx)
-	if running && slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c.Logic != r.t.Digest }) {
+	if running && slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return !r.t.HasDigest(c.Logic) }) {
 		r.note("the live feed runs another version of %s, which new records go through until it is restarted", r.t.Path)
 	}
 	return err

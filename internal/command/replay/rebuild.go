@@ -145,7 +145,7 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 		}
 		shadows, found.Tables = append(shadows, table.Shadow()), append(found.Tables, line)
 	}
-	if r.running && slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c != nil && c.Logic != r.t.Digest }) {
+	if r.running && slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c != nil && !r.t.HasDigest(c.Logic) }) {
 		note("running processes will load %s again, and stop if theirs is not this version", r.t.Path)
 	}
 	stores, err := deployment.Identify(ctx, r.plan, r.stores)

@@ -110,7 +110,7 @@ func (s *session) checkLogic(ctx context.Context, plan *topology.Plan) error {
 	}
 	patient, cancel := context.WithTimeout(ctx, cmp.Or(s.Engine.Session, deployment.DefaultSession)+logicPatience)
 	defer cancel()
-	checkpoints, err := s.live.Await(patient, func(_ int, c *deployment.Checkpoint) bool { return c.Logic == s.t.Digest })
+	checkpoints, err := s.live.Await(patient, func(_ int, c *deployment.Checkpoint) bool { return s.t.HasDigest(c.Logic) })
 	switch {
 	case err == nil || errors.Is(err, deployment.ErrStopped):
 		return s.admit(ctx, plan, checkpoints)
