@@ -129,6 +129,22 @@ func TestRepeatedTombstoneOfAFlattenedDeleteLosesNoLargeValue(t *testing.T) {
 	expectLetters(t, f)
 }
 
+func TestFlattenedEventsInAvro(t *testing.T) {
+	t.Parallel()
+	for fields, want := range map[string]string{"debezium": "2", "avro, ports: {id: integer, n: integer, body: string}": "1"} {
+		f := enginetest.New(t, strings.Replace(capturing("key: [id]"), "debezium", fields, 1))
+		topic := f.Topic("items", 1)
+		write := avroWriter(f, topic.Name+"-value",
+			`{"name":"id","type":"int"},{"name":"n","type":"int"},{"name":"body","type":"string"},{"name":"__deleted","type":"string"}`)
+		event := func(id, n int, body string, deleted bool) string {
+			return string(write(map[string]any{"id": id, "n": n, "body": body, "__deleted": fmt.Sprint(deleted)}))
+		}
+		topic.Send(event(1, 1, "long", false), event(2, 1, "b", false), event(1, 2, unchanged, false), event(2, 0, "", true))
+		f.Run()
+		f.Expect("SELECT * FROM items", "1\t"+want+"\tlong")
+	}
+}
+
 func TestFlattenedEventsReadAsJSON(t *testing.T) {
 	t.Parallel()
 	feed := strings.Replace(changeFeed, "format: debezium", "format: json, key: [id]", 1)

@@ -58,14 +58,14 @@ func (c *Changes) needsNoKey(rows *batch.Batch, row int) bool {
 		debezium.Stamp(rows.Columns[c.Stamp].Bytes(row)).Has(debezium.Truncate|debezium.KeyUnsure)
 }
 
-// columnsOf picks the table's columns from the fields of an event, whole or flattened, and gives them their own names.
-func columnsOf(event []debezium.Field) (columns []debezium.Field) {
+// ColumnsOf picks the table's columns from the fields of an event, whole or flattened, and gives them their own names.
+func ColumnsOf(event []debezium.Field) (columns []debezium.Field) {
 	var flat []debezium.Field
 	for _, field := range event {
 		if name, isColumn := strings.CutPrefix(field.Name, afterPrefix); isColumn {
 			field.Name = name
 			columns = append(columns, field)
-		} else if !strings.HasPrefix(name, flatPrefix) {
+		} else if !IsFlatAddition(name) {
 			flat = append(flat, field)
 		}
 	}
@@ -159,7 +159,7 @@ type tableSchema struct {
 // columns returns ports that hold every version. They are nullable, as older events may lack any of them.
 func (t *tableSchema) columns() (ports batch.Schema, err error) {
 	for _, version := range t.versions {
-		for _, field := range columnsOf(version) {
+		for _, field := range ColumnsOf(version) {
 			// State and tables are laid out by the key, so it keeps the type in which it travels.
 			if field.Semantic == debezium.Unsigned && slices.ContainsFunc(t.key, func(k string) bool { return strings.EqualFold(k, field.Name) }) {
 				field.Semantic = ""
@@ -207,7 +207,7 @@ func (c capturedTable) ports(found tableSchema) (batch.Schema, error) {
 func (c capturedTable) checkDeclared(found tableSchema) error {
 	var names []string
 	for _, version := range found.versions {
-		for _, field := range columnsOf(version) {
+		for _, field := range ColumnsOf(version) {
 			names = append(names, field.Name)
 		}
 	}
@@ -216,7 +216,7 @@ func (c capturedTable) checkDeclared(found tableSchema) error {
 		holds := func(name string) bool {
 			return strings.HasPrefix(strings.ToLower(name)+".", strings.ToLower(port.Key.Value)+".")
 		}
-		if len(names) > 0 && !strings.HasPrefix(port.Key.Value, flatPrefix) && !slices.ContainsFunc(names, holds) {
+		if len(names) > 0 && !IsFlatAddition(port.Key.Value) && !slices.ContainsFunc(names, holds) {
 			problems = append(problems, port.Key.Errorf("the events have no column %q%s", port.Key.Value, suggest.Hint(port.Key.Value, names)))
 		}
 	}

@@ -21,6 +21,12 @@ var (
 	connectorPort                = eventPorts.Index("source.connector")
 )
 
+// IsFlatMark reports whether a field is one with which Debezium marks a flattened event as a delete or not.
+func IsFlatMark(field string) bool { return field == flatDeleted || field == flatOp }
+
+// IsFlatAddition reports whether a field of a flattened event is Debezium's, and no column of the table.
+func IsFlatAddition(field string) bool { return strings.HasPrefix(field, flatPrefix) }
+
 // eventReader reads a change event, whole or flattened, into the next row of the table's columns.
 type eventReader struct {
 	columns, key []*batch.Column

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"streamer/internal/batch"
@@ -16,9 +17,10 @@ const defaultPlaceholder, noPlaceholder = "__debezium_unavailable_value", "none"
 type placeholderGuard struct {
 	port  int
 	forms [][]byte // as batch.Column.AppendValue writes them
-	// sizes has a bit for the length of each form, so that most values need no second look.
-	sizes   uint64
-	message string
+	// sizes has, by the first byte of a text, a bit for the length of each form, so that next to no value needs a second look.
+	sizes    [256]uint64
+	shortest int
+	message  string
 }
 
 func sizeBit(s batch.Span) uint64 { return 1 << min(uint(s.Len()), 63) }
@@ -33,37 +35,44 @@ func (s *Source) planPlaceholderGuards(stated string) {
 		return
 	}
 	for i, port := range s.Ports[:columns] {
-		guard := placeholderGuard{port: i, forms: debezium.Placeholders(placeholder, port.Type),
+		guard := placeholderGuard{port: i, shortest: math.MaxInt, forms: debezium.Placeholders(placeholder, port.Type),
 			message: fmt.Sprintf("%s holds %s, which Debezium writes for an unchanged large value; %s", port.Name, placeholder, advice)}
 		for _, form := range guard.forms {
 			c := batch.NewColumn(port.Type)
 			if _, err := c.ReadValue(form); err == nil {
-				guard.sizes |= sizeBit(c.Spans[0])
+				guard.sizes[textOf(c)[0]] |= sizeBit(c.Spans[0])
+				guard.shortest = min(guard.shortest, c.Spans[0].Len())
 			}
 		}
-		if guard.sizes != 0 {
+		if len(guard.forms) > 0 {
 			s.guards = append(s.guards, guard)
 		}
 	}
 }
 
+// textOf returns a zero byte for a column that has no text, such as one of arrays.
+func textOf(c *batch.Column) []byte {
+	if len(c.Data) == 0 {
+		return []byte{0}
+	}
+	return c.Data
+}
+
 func (g *placeholderGuard) check(rows *batch.Batch, failures *batch.Failures) {
 	c := rows.Columns[g.port]
-	var room [128]byte
+	text, shortest := textOf(c), g.shortest
 	for row, span := range c.Spans {
-		if g.sizes&sizeBit(span) == 0 || !g.mayStart(c, span) || rows.Meta[row].Change == batch.Delete {
+		if span.Len() < shortest || g.sizes[text[min(uint(span.Start), uint(len(text)-1))]]&sizeBit(span) == 0 {
 			continue
 		}
-		value := c.AppendValue(room[:0], row)
-		if slices.ContainsFunc(g.forms, func(form []byte) bool { return bytes.Equal(form, value) }) {
+		if g.holds(c, row) && rows.Meta[row].Change != batch.Delete {
 			failures.Add(row, batch.CodeNull, g.message)
 		}
 	}
 }
 
-// mayStart looks at the first byte of text. A form ends with its text.
-func (g *placeholderGuard) mayStart(c *batch.Column, span batch.Span) bool {
-	return c.Items != nil || slices.ContainsFunc(g.forms, func(form []byte) bool {
-		return len(form) > span.Len() && form[len(form)-span.Len()] == c.Data[span.Start]
-	})
+func (g *placeholderGuard) holds(c *batch.Column, row int) bool {
+	var room [128]byte
+	value := c.AppendValue(room[:0], row)
+	return slices.ContainsFunc(g.forms, func(form []byte) bool { return bytes.Equal(form, value) })
 }

@@ -24,10 +24,15 @@ func isObject(value []byte) bool {
 	return bytes.HasPrefix(value, []byte("{")) && json.Valid(value)
 }
 
+func isFlattenedEvent(value []byte) bool {
+	return slices.ContainsFunc(schemas.JSONKeys(schemas.ConnectPayload(value)), sources.IsFlatMark)
+}
+
 func (d *Draft) fromJSON(ctx context.Context, values [][]byte) error {
 	values = slices.DeleteFunc(values, func(value []byte) bool { return !isObject(value) })
 	d.Format = sources.FormatJSON
-	if mostly(values, schemas.IsChangeEvent) {
+	flattened := mostly(values, isFlattenedEvent)
+	if flattened || mostly(values, schemas.IsChangeEvent) {
 		d.Format = sources.FormatDebezium
 		if fields, err := schemas.ConnectFields(ctx, values[len(values)-1], nil); err == nil && d.fromEventSchema(fields) {
 			return nil
@@ -40,6 +45,8 @@ func (d *Draft) fromJSON(ctx context.Context, values [][]byte) error {
 	described := payloadSchemas{seen: map[string]bool{}}
 	for _, value := range values {
 		switch schema, payload := schemas.Envelope(schemas.Unframed(value)); {
+		case flattened:
+			root.see(gjson.ParseBytes(payload), 0)
 		case d.Format == sources.FormatDebezium:
 			root.see(gjson.GetBytes(payload, "after"), 0)
 		case !gjson.ParseBytes(payload).IsObject():
@@ -48,7 +55,8 @@ func (d *Draft) fromJSON(ctx context.Context, values [][]byte) error {
 			root.see(gjson.ParseBytes(payload), 0)
 		}
 	}
-	if d.Ports = root.appendChildren(described.ports, ""); len(d.Ports) == 0 || len(d.Ports) > maxPorts {
+	d.Ports = slices.DeleteFunc(root.appendChildren(described.ports, ""), func(p Port) bool { return flattened && sources.IsFlatAddition(p.Name) })
+	if len(d.Ports) == 0 || len(d.Ports) > maxPorts {
 		return refuse("the sampled records have no fields, or more than %d; write the source's ports by hand", maxPorts)
 	}
 	return nil

@@ -156,8 +156,7 @@ func sample(ctx context.Context, client *kafka.Client, topic string) (records []
 func (d *Draft) fromRegistry(ctx context.Context, registry *schemas.Registry) error {
 	subject := d.Topic + "-value"
 	versions, err := registry.ConnectVersions(ctx, subject)
-	if err == nil && len(versions) > 0 && slices.ContainsFunc(versions[0], func(f debezium.Field) bool { return f.Name == "op" }) &&
-		d.fromEventSchema(versions[0]) {
+	if err == nil && len(versions) > 0 && describesEvents(versions[0]) && d.fromEventSchema(versions[0]) {
 		return nil
 	}
 	reader, err := registry.Reader(ctx, subject)
@@ -176,18 +175,24 @@ func (d *Draft) fromRegistry(ctx context.Context, registry *schemas.Registry) er
 	return nil
 }
 
-// fromEventSchema reports whether the fields are those of a change event. A column that no type holds is declared as text.
+func describesEvents(fields []debezium.Field) bool {
+	has := func(is func(name string) bool) bool {
+		return slices.ContainsFunc(fields, func(f debezium.Field) bool { return is(f.Name) })
+	}
+	return has(sources.IsFlatMark) ||
+		has(func(name string) bool { return name == "op" }) && has(func(name string) bool { return strings.HasPrefix(name, "after.") })
+}
+
+// fromEventSchema reports whether a change event's fields have columns. A column that no type holds is declared as text.
 func (d *Draft) fromEventSchema(fields []debezium.Field) bool {
 	described := true
-	for _, field := range fields {
-		if name, isColumn := strings.CutPrefix(field.Name, "after."); isColumn {
-			port := Port{Port: batch.Port{Name: name}}
-			var err error
-			if port.Type, err = field.Type(); err != nil {
-				port.Type, port.Note, described = batch.Of(batch.String), "no other type holds it", false
-			}
-			d.Ports = append(d.Ports, port)
+	for _, field := range sources.ColumnsOf(fields) {
+		port := Port{Port: batch.Port{Name: field.Name}}
+		var err error
+		if port.Type, err = field.Type(); err != nil {
+			port.Type, port.Note, described = batch.Of(batch.String), "no other type holds it", false
 		}
+		d.Ports = append(d.Ports, port)
 	}
 	if len(d.Ports) > 0 {
 		d.Format, d.described = sources.FormatDebezium, described

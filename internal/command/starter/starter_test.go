@@ -79,6 +79,13 @@ func TestNumbersThatMayBeTimesGetTheirSetting(t *testing.T) {
 	}
 }
 
+func TestFlattenedEventsAreDraftedAsChanges(t *testing.T) {
+	f, topic := newTopic(t)
+	topic.Send(`{"id":1,"body":"long","__deleted":"false"}`, `{"id":2,"body":"b","__deleted":"false"}`,
+		`{"id":1,"body":"__debezium_unavailable_value","__deleted":"false"}`, `{"id":2,"body":"","__deleted":"true"}`)
+	runs(f, topic, "SELECT * FROM TABLE", "1\tlong", "id")
+}
+
 func TestTombstonesGiveAKey(t *testing.T) {
 	f, topic := newTopic(t)
 	one, two := []byte(`{"id":1}`), []byte(`{"id":2}`)
