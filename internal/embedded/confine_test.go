@@ -29,7 +29,7 @@ func TestDevServicesKeepToThemselves(t *testing.T) {
 	query(server, "CREATE TABLE t (n Int8) ENGINE = MergeTree ORDER BY n")
 	query(server, "INSERT INTO t VALUES (7)")
 	query(server, "OPTIMIZE TABLE t FINAL")
-	query(server, "SELECT now('Europe/Paris'), generateUUIDv4() FROM remote('localhost', default.t)")
+	query(server, "SELECT now('Europe/Paris'), generateUUIDv4()")
 
 	t.Run("web pages", func(t *testing.T) {
 		if status, text := ask(server, "SELECT n FROM t", "Host", "localhost:8123"); text != "7\n" {

@@ -1,0 +1,90 @@
+package replay_test
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"streamer/internal/engine/ledger"
+)
+
+func TestJobsSeeLookupTablesAsTheyAreNow(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, `
+commit_every: 100ms
+steps:
+  - {name: orders, source: {topic: "${NAME}-orders", ports: {id: bigint not null}}}
+  - {name: priced, lookup: {table: prices, match: {product: 1}, ports: [price], ttl: 1h}}
+  - {name: inverse, expression: {ports: {each: TO_INTEGER(id / price)}}}
+  - {name: facts, target: {table: facts}}`)
+	f.Query("CREATE TABLE prices (product Int64, price Int64) ENGINE = ReplacingMergeTree ORDER BY product")
+	f.Query("INSERT INTO prices VALUES (1, 1)")
+	orders := f.Topic("orders", 1)
+	orders.Send(`{"id":60}`)
+	f.Start(quick)
+	const all = "SELECT groupArray(each) FROM (SELECT each FROM facts ORDER BY id)"
+	f.AwaitRows("facts", all, "[60]")
+
+	f.Query("INSERT INTO prices VALUES (1, 2)")
+	f.do("rebuild")
+	orders.Send(`{"id":120}`)
+	f.AwaitRows("facts", all, "[30,60]")
+
+	f.Query("INSERT INTO prices VALUES (1, 3)")
+	f.do("range", "earliest", "")
+	orders.Send(`{"id":180}`)
+	f.AwaitRows("facts", all, "[20,40,60]")
+}
+
+func TestRedriveSeesLookupTablesAsTheyAreNow(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, `
+commit_every: 100ms
+lookups:
+  price: {args: {product: bigint}, table: prices, match: {product: product}, ports: [price], ttl: 1h}
+steps:
+  - {name: orders, source: {topic: "${NAME}-orders", ports: {id: bigint not null}}}
+  - {name: inverse, expression: {ports: {each: "TO_INTEGER(id / :LKP.price(1))"}}}
+  - {name: facts, target: {table: facts}}`)
+	f.Query("CREATE TABLE prices (product Int64, price Int64) ENGINE = ReplacingMergeTree ORDER BY product")
+	f.Query("INSERT INTO prices VALUES (1, 0)")
+	f.Topic("orders", 1).Send(`{"id":60}`)
+	running := f.Start(quick)
+	f.Await("the dead letter", func() bool { return len(running.Latest().Shards) > 0 && len(f.DeadLetters()) == 1 })
+	f.Query("INSERT INTO prices VALUES (1, 2)")
+	f.redrive(ledger.Filter{}, 1, 0)
+	f.Expect("SELECT each FROM facts", "30")
+}
+
+func TestLoadSeesLookupTablesAsTheyAreNow(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, `
+steps:
+  - {name: orders, source: {file: orders.csv, ports: {id: bigint}}}
+  - {name: priced, lookup: {table: prices, match: {product: id}, ports: [price], ttl: 1h}}
+  - {name: facts, target: {table: facts, mode: replace}}`)
+	f.WriteFile("orders.csv", "id\n1\n")
+	f.Query("CREATE TABLE prices (product Int64, price Int64) ENGINE = ReplacingMergeTree ORDER BY product")
+	for _, price := range []string{"5", "6"} {
+		f.Query("INSERT INTO prices VALUES (1, " + price + ")")
+		f.Run()
+		f.Expect("SELECT price FROM facts", price)
+	}
+}
+
+func TestDimensionOfUntimedRecordsKeepsEveryVersion(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, `
+steps:
+  - {name: moves, source: {topic: "${NAME}-moves", ports: {k: bigint, city: string}}}
+  - {name: dim, dimension: {table: dim, key: [k], history: [city]}}`)
+	move := func(city string, second int) *kgo.Record {
+		return &kgo.Record{Value: []byte(`{"k":1,"city":"` + city + `"}`), Timestamp: timeOf(second)}
+	}
+	f.Topic("moves", 1).SendRecords(move("a", 1), move("b", 2), move("c", 3))
+	f.Run()
+	const versions = "SELECT city, toSecond(valid_from) FROM dim ORDER BY version"
+	f.Expect(versions, "a\t0\nb\t2\nc\t3")
+	f.do("rebuild")
+	f.Expect(versions, "a\t0\nb\t2\nc\t3")
+}
