@@ -125,14 +125,21 @@ func (d *avroDecoder) Decode(ctx context.Context, value []byte, into []*batch.Co
 		return dropRow(into, row, rowError(batch.CodeDecode,
 			"%d bytes are left after the last field, so the record was not written with schema id %d", len(body)-size, d.lastID))
 	}
-	if d.drift.records++; len(d.watched) > 0 {
-		d.drift.see(d.last.Lacked, d.watched)
-	} else {
-		for _, port := range d.last.Lacked {
-			d.drift.ports[port].missed++
-		}
+	if d.drift.records++; len(d.last.Lacked) > 0 {
+		d.noteLack()
 	}
 	return nil
+}
+
+// noteLack tells the drift of a record that lacks ports. A schema that only drops a field says so plainly, and is no drift.
+func (d *avroDecoder) noteLack() {
+	if len(d.watched) > 0 {
+		d.drift.see(d.last.Lacked, d.watched)
+		return
+	}
+	for _, port := range d.last.Lacked {
+		d.drift.ports[port].missed++
+	}
 }
 
 func (d *avroDecoder) switchTo(ctx context.Context, id int32) error {
@@ -149,7 +156,7 @@ func (d *avroDecoder) switchTo(ctx context.Context, id int32) error {
 		d.compiled[id] = layout.Compile(writer, d.ports, d.reader.Zone).With(d.reader.Nanos)
 	}
 	d.lastID, d.last, d.watched = id, d.compiled[id], d.watched[:0]
-	// A schema that only drops a field says so plainly, and is no drift.
+	// The drift hears of a new schema's fields even if it lacks nothing, so as to know which were there before.
 	for i := 0; i < len(d.last.Unread) && (len(d.last.Lacked) > 0 || len(d.compiled) > known); i++ {
 		if f := d.drift.field(d.last.Unread[i]); f != nil && len(d.last.Lacked) > 0 {
 			d.watched = append(d.watched, f)

@@ -57,6 +57,15 @@ func TestJSON(t *testing.T) {
 	}
 }
 
+// Whatever looks like an envelope, every column gets one row or none.
+func FuzzJSONRecords(f *testing.F) {
+	f.Add([]byte(`{"schema":{"type":"struct","fields":[{"field":"t","type":"int64","name":"io.debezium.time.Date"}]},"payload":{"t":1,"o.s":2}}`))
+	f.Add([]byte(`{"payload":{"o":{"s":1},"t":1e9},"schema":null}`))
+	ports := batchtest.Ports(f, "t timestamp not null, o.s string, l array<date>")
+	d := schemas.NewJSONRecords(schemas.NewJSONDecoder(ports, schemas.TextOptions{}), schemas.TextOptions{}, schemas.NewDrift(ports))
+	f.Fuzz(func(t *testing.T, record []byte) { outcome(t, d, ports, record) })
+}
+
 // The decoder takes what encoding/json takes, and reads the same string.
 func FuzzJSON(f *testing.F) {
 	for _, seed := range []string{`{"s":"a\u00e9\"b","n":-1.5e3}`, `{"o":{"s":"x"},"l":[{"k":1},{}],"s":null}`,

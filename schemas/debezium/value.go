@@ -187,7 +187,7 @@ func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
 		if n < batch.MinDate || n > batch.MaxDate {
 			return overflow("day %d since 1970 is outside the years 1 to 9999", n)
 		}
-		return v.appendTime(c, n*batch.Day, time.DateOnly)
+		return v.appendTime(c, n*batch.Day, 0, time.DateOnly)
 	}
 	// A count's size does not tell its unit: 1970-01-01 08:00 in microseconds is a day in November in milliseconds.
 	if v.perSecond == 0 {
@@ -199,8 +199,11 @@ func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
 	if !ok || micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
 		return overflow("the time %d is outside the years 1 to 9999", n)
 	}
-	if err := v.zone.FinerCount(n, v.perSecond); err != nil {
+	var nanos time.Duration
+	if err := v.zone.FinerCount(n, v.perSecond); err != nil && c.Type.Kind != batch.String {
 		return err
+	} else if err != nil { // text has room for them
+		nanos = time.Duration(n - micros*1000)
 	}
 	if v.meaning == instant && c.Type.Kind == batch.Timestamp {
 		c.Ints = append(c.Ints, micros)
@@ -208,13 +211,16 @@ func (v *Conversion) AppendCount(c *batch.Column, n int64) *batch.RowError {
 	} else if v.meaning == instant {
 		micros = v.zone.ToLocal(micros)
 	}
-	return v.appendTime(c, micros, "2006-01-02T15:04:05.999999")
+	return v.appendTime(c, micros, nanos, "2006-01-02T15:04:05.999999999")
 }
 
-func (v *Conversion) appendTime(c *batch.Column, local int64, layout string) *batch.RowError {
+func (v *Conversion) appendTime(c *batch.Column, local int64, nanos time.Duration, layout string) *batch.RowError {
 	switch c.Type.Kind {
 	case batch.Date:
-		c.Ints = append(c.Ints, batch.FloorDiv(local, batch.Day))
+		if local%batch.Day != 0 {
+			return overflow("%s has a time of day; declare it as a timestamp, and TRUNC it in an expression", time.UnixMicro(local).UTC().Format(layout))
+		}
+		c.Ints = append(c.Ints, local/batch.Day)
 	case batch.Timestamp:
 		micros := v.zone.FromLocal(local)
 		if micros < batch.MinTimestamp || micros > batch.MaxTimestamp {
@@ -222,7 +228,7 @@ func (v *Conversion) appendTime(c *batch.Column, local int64, layout string) *ba
 		}
 		c.Ints = append(c.Ints, micros)
 	default:
-		v.text = time.UnixMicro(local).UTC().AppendFormat(v.text[:0], layout)
+		v.text = time.UnixMicro(local).Add(nanos).UTC().AppendFormat(v.text[:0], layout)
 		return c.AppendParsed(v.text, nil)
 	}
 	return nil
