@@ -55,9 +55,11 @@ func ExpandParams(text spec.Text, params Params) (string, error) {
 
 var paramPattern = regexp.MustCompile(`\$\$[\pL_][\pL\pN_]*`)
 
-// substitute puts params into the names of tables, topics and files, and checks the topics' names.
+// substitute puts params into the names of the topology and of tables, topics and files, and checks the topics' names.
 func (t *Topology) substitute(params Params) error {
-	var problems []error
+	name, err := ExpandParams(t.doc.Name, params)
+	problems := []error{err}
+	t.doc.Name.Value = name
 	spec.VisitTexts(&t.doc, func(field string, text *spec.Text) {
 		isTopic := field == "topic" || field == "dead_letters"
 		if !text.Set() || !isTopic && field != "table" && field != "file" {

@@ -301,3 +301,8 @@ func (p *Plan) SourceOf(id uint32) *Source {
 func (p *Plan) DependsOnArrival() bool {
 	return len(p.Env.Variables) > 0 || slices.ContainsFunc(p.Steps, func(step *Step) bool { return step.Traits.ByArrival })
 }
+
+// IsBatch reports whether a plan has only bounded sources, so that its runs end by themselves.
+func (p *Plan) IsBatch() bool {
+	return !slices.ContainsFunc(p.Sources, func(s *Source) bool { return !s.Bounded })
+}

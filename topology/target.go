@@ -131,5 +131,6 @@ func (t *Target) News() string {
 	if len(added) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("table %s gets a new column for %s; to forbid new columns, add new_columns: refuse at the top of the topology", t.Name(), added)
+	return fmt.Sprintf("table %s gets a new column for %s; to forbid new columns, add new_columns: refuse at the top of the topology",
+		t.Name(), added)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamer/internal/connect"
+	"streamer/internal/engine"
 	"streamer/internal/engine/deployment"
 	"streamer/topology"
 )
@@ -15,6 +16,7 @@ import (
 func (a *app) check() *cobra.Command {
 	var flags topologyFlags
 	var lineage bool
+	var consent engine.Options
 	var picture graphFormat
 	cmd := &cobra.Command{
 		Use:   "check TOPOLOGY",
@@ -36,7 +38,7 @@ apply, and whether the file, as it is now, keeps the deployed state. Nothing is 
 				if picture != "" {
 					return picture.write(cmd.Context(), cmd.OutOrStdout(), plan)
 				}
-				found := deployment.Inspect(cmd.Context(), plan, services)
+				found := deployment.Inspect(cmd.Context(), plan, services, consent.Consent())
 				description := found.Plan.Describe()
 				description.Notes = append(description.Notes, found.Notes...)
 				return errors.Join(a.describe(cmd.OutOrStdout(), description, found.Edits), found.Refusal)
@@ -44,6 +46,7 @@ apply, and whether the file, as it is now, keeps the deployed state. Nothing is 
 		},
 	}
 	flags.add(cmd)
+	addConsentFlags(cmd, &consent)
 	cmd.Flags().BoolVar(&lineage, "lineage", false, "show instead which source fields each column of a target comes from")
 	cmd.Flags().Var(&picture, "graph", "write instead a picture of the steps and links, as svg or mermaid")
 	_ = cmd.RegisterFlagCompletionFunc("graph", cobra.FixedCompletions([]string{"svg", "mermaid"}, cobra.ShellCompDirectiveNoFileComp))

@@ -182,3 +182,11 @@ func (c *Column) decode(in []byte, n int, scratch *[]int64) (rest []byte, ok boo
 	}
 	return rest[end:], true
 }
+
+// EncodedRows returns how many rows an encoded batch has, or 0 if it is none.
+func EncodedRows(encoded []byte) int {
+	if len(encoded) < 5 || encoded[0] != encodingVersion {
+		return 0
+	}
+	return int(le.Uint32(encoded[1:]))
+}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"streamer/internal/engine"
@@ -18,16 +17,16 @@ import (
 )
 
 // onOwnBroker gives a feed a broker that the test can steer, with the topic of orders.
-func onOwnBroker(t *testing.T, yaml string, partitions int) (*enginetest.Feed, *kfake.Cluster, *enginetest.Topic) {
+func onOwnBroker(t *testing.T, yaml string, partitions int, options ...kfake.Opt) (*enginetest.Feed, *kfake.Cluster, *enginetest.Topic) {
 	t.Parallel()
-	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
+	broker, err := kfake.NewCluster(append(options, kfake.NumBrokers(1))...)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(broker.Close)
 	f := enginetest.New(t, yaml)
 	f.Env["STREAMER_KAFKA"] = broker.ListenAddrs()[0]
-	return f, broker, f.Topic("orders", partitions, kgo.SeedBrokers(broker.ListenAddrs()...))
+	return f, broker, f.Topic("orders", partitions)
 }
 
 // intercept shows answer each request of a kind. If that returns nil, the broker replies as usual.

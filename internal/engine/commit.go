@@ -52,6 +52,7 @@ type committer struct {
 	topics     shardTopics
 	transactor *kafka.Transactor
 	deliveries []*delivery
+	sources    *sourceWatch
 	signals    *signals
 	peers      *peers
 	monitor    *monitor
@@ -111,6 +112,9 @@ func (c *committer) run(ctx context.Context) error {
 
 func (c *committer) commit(ctx context.Context, next *commit) error {
 	number, began := next.checkpoint.Commit, time.Now()
+	if err := c.sources.confirm(ctx, next.checkpoint); err != nil {
+		return err
+	}
 	for _, d := range c.deliveries {
 		for _, block := range next.blocks[d.store] {
 			addChunks(next.out, c.topics.of(deployment.OutboxTopic), number, block.Seal())

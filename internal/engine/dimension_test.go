@@ -87,10 +87,7 @@ func TestSurrogatesSurviveReset(t *testing.T) {
 	const all = "SELECT * FROM dim ORDER BY sk"
 	before := f.Query(all)
 
-	_, connected := f.Open()
-	deployed, err := deployment.Find(t.Context(), connected.Kafka, f.Name)
-	f.Must(err)
-	f.Must(deployed.Reset(t.Context(), false))
+	f.Must(f.Reset(deployment.ResetOptions{}))
 	requireOutcomes(t, f.Run(), "dim", "0 inserted, 0 updated, 36 unchanged")
 	f.Expect(all, before)
 	f.Expect("SELECT count(), uniqExact(sk), max(sk) FROM dim", "42\t42\t42")

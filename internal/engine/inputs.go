@@ -44,6 +44,7 @@ type inputs struct {
 	feeding input
 	// known is how many partitions of each source have been looked at.
 	known    map[*topology.Source]int
+	topics   map[*topology.Source]knownTopic
 	decoders map[*topology.Source]*sources.RecordDecoder
 	drifted  map[driftNotice]bool
 }
@@ -60,8 +61,9 @@ type pacedInput struct {
 type watermarkStep struct{ watermark, rows int64 }
 
 func newInputs(s *shard) *inputs {
-	return &inputs{shard: s, known: map[*topology.Source]int{}, decoders: map[*topology.Source]*sources.RecordDecoder{},
-		drifted: map[driftNotice]bool{}}
+	return &inputs{shard: s, known: map[*topology.Source]int{}, topics: map[*topology.Source]knownTopic{},
+		decoders: map[*topology.Source]*sources.RecordDecoder{},
+		drifted:  map[driftNotice]bool{}}
 }
 
 func (in *inputs) open(ctx context.Context) error {

@@ -27,11 +27,6 @@ func (r *run) loadDone(first *deployment.Checkpoint) bool {
 	return !r.hasLoad() || first != nil && first.Load.Done && first.Run.Number >= r.record.Number
 }
 
-// isBatch reports whether a plan has only bounded sources, so that its runs end by themselves.
-func isBatch(plan *topology.Plan) bool {
-	return !slices.ContainsFunc(plan.Sources, func(s *topology.Source) bool { return !s.Bounded })
-}
-
 func loadFingerprint(plan *topology.Plan) string {
 	sum := sha256.New()
 	fmt.Fprintln(sum, flow.LoadFingerprints(plan))
@@ -116,7 +111,7 @@ func (s *shard) finishLoad(ctx context.Context) error {
 	}
 	s.run.monitor.reach("published")
 	s.previous = s.previous.Next()
-	s.previous.Load.Done, s.previous.Run.Ended = true, isBatch(s.run.plan)
+	s.previous.Load.Done, s.previous.Run.Ended = true, s.run.plan.IsBatch()
 	if err := s.commit(ctx, true); err != nil {
 		return err
 	}

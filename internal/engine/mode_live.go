@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -126,10 +127,12 @@ func (in *liveIntake) take(ctx context.Context, limit int, behind int64) (taken,
 	return in.inputs.feed(ctx, limit, behind)
 }
 
-// heldBy returns the number of the rebuild that the feed is standing still for, or 0.
+// heldBy returns the number of the rebuild that the feed is standing still for, -1 if that is for a stop, or 0.
 func (in *liveIntake) heldBy() int {
 	if l := in.run.ledger.Load(); l.Holds() {
 		return l.Job.Number
+	} else if in.run.stopper.emptying.Load() {
+		return -1
 	}
 	return 0
 }
@@ -137,8 +140,8 @@ func (in *liveIntake) heldBy() int {
 func (in *liveIntake) standsStill() bool { return !in.run.duties.readsTopics || in.heldBy() != 0 }
 
 func (in *liveIntake) save(c *deployment.Checkpoint) (moved bool) {
-	heldBy := in.heldBy()
-	moved = c.HeldBy != heldBy || c.Redriven != in.redriver.place
-	c.HeldBy, c.Redriven = heldBy, in.redriver.place
+	heldBy, id := in.heldBy(), cmp.Or(c.Deployment, in.run.registrar.ID())
+	moved = c.HeldBy != heldBy || c.Redriven != in.redriver.place || c.Deployment != id
+	c.HeldBy, c.Redriven, c.Deployment = heldBy, in.redriver.place, id
 	return moved
 }

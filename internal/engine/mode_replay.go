@@ -31,6 +31,8 @@ type Replay struct {
 	Quiet map[string][]int32
 	// Bookmarks are those of the live feed's targets that a rebuild does not write, and hands on as they are.
 	Bookmarks map[string]string
+	// Superseded holds the definitions that a rebuild replaces.
+	Superseded []string
 	// Rate is the most records to read in a second, or 0.
 	Rate float64
 }
@@ -73,6 +75,7 @@ func (*replayMode) resumesAfter(context.Context, *topology.Topology, error) bool
 
 func (m *replayMode) seed(c *deployment.Checkpoint) {
 	maps.Copy(c.Bookmarks, m.pass.Bookmarks)
+	c.Superseded = m.pass.Superseded
 	c.Millis = max(c.Millis, m.pass.Job.LeastMillis)
 }
 

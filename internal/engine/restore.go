@@ -44,7 +44,7 @@ func (s *shard) restore(ctx context.Context) error {
 	}
 	stored, err := d.ReadCheckpoint(ctx, s.number, true)
 	if err == nil {
-		err = d.Admit(r.plan, r.identities, stored)
+		err = r.readmit(latest, s.number, stored)
 	}
 	if err != nil {
 		return err
@@ -61,14 +61,18 @@ func (s *shard) restore(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.inputs.open(ctx)
+	if err := s.inputs.open(ctx); err != nil {
+		return err
+	}
+	s.committer.sources = s.inputs.newWatch()
+	return nil
 }
 
 // goOnFrom makes the checkpoint that the shard's first commit builds on.
 func (s *shard) goOnFrom(stored *deployment.Checkpoint) {
 	r, c := s.run, stored.Next()
-	c.Fingerprints, c.Fields, c.Logic, c.Stages = r.fingerprints, deployment.FieldsInState(r.plan), r.plan.Digest, r.stages
-	c.Metadata = r.plan.Metadata
+	c.Deploy(r.plan)
+	c.Stages = r.stages
 	for _, found := range r.identities {
 		mark := c.Outbox[found.Store.Name()]
 		mark.Identity = found.Identity
@@ -159,10 +163,10 @@ func (s *shard) restoreRun(ctx context.Context, stored *deployment.Checkpoint) (
 	} else if fresh {
 		s.beginLoad()
 	}
-	if fresh && isBatch(s.run.plan) {
+	if fresh && s.run.plan.IsBatch() {
 		record.Changes = ""
 	}
-	record.Ended = isBatch(s.run.plan) && (s.number != 0 || s.previous.Load.Done)
+	record.Ended = s.run.plan.IsBatch() && (s.number != 0 || s.previous.Load.Done)
 	s.variables, err = record.Open(s.run.plan)
 	return err
 }
@@ -183,17 +187,26 @@ func (s *shard) restoreState(ctx context.Context, stored *deployment.Checkpoint)
 	if stored.Logged == 0 {
 		return nil
 	}
-	last := int64(0)
+	last, found := int64(0), deployment.Extent{From: stored.StateLog.From}
+	var unfit error
 	end, err := s.topics.scanChunks(ctx, deployment.StateTopic, func(commit int64, chunk []byte) error {
-		last = commit
-		return s.store.Apply(chunk)
+		if last = commit; commit >= found.From {
+			// A chunk that has lost its start does not fit either, and is better explained by its size.
+			if found.From, found.Bytes = cmp.Or(found.From, commit), found.Bytes+int64(len(chunk)); unfit == nil {
+				unfit = s.store.Apply(chunk)
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return err
 	}
-	if last != stored.Logged {
+	if last != stored.Logged || found != cmp.Or(stored.StateLog, found) {
 		return s.shortLog(ctx, stored, deployment.StateTopic, end)
+	} else if unfit != nil {
+		return unfit
 	}
+	s.previous.StateLog, s.stateLog = found, stateLog{last: found, compacted: found}
 	ofLoad, sameLoad := flow.LoadFingerprints(s.run.plan), s.previous.Load.Millis == stored.Load.Millis
 	s.store.Keep(func(node string) bool {
 		return s.run.fingerprints[node] != "" && stored.Fingerprints[node] != "" || ofLoad[node] != "" && sameLoad
@@ -202,18 +215,25 @@ func (s *shard) restoreState(ctx context.Context, stored *deployment.Checkpoint)
 }
 
 func (s *shard) restoreExchange(ctx context.Context, stored *deployment.Checkpoint) error {
-	if s.run.stages == 0 {
+	if s.run.stages == 0 && stored.Stages == 0 {
 		return nil
 	}
 	from := s.topics.of(deployment.ExchangeTopic)
-	start, end, err := s.run.deployment.Bounds(ctx, from)
-	if err != nil {
+	var start, end int64
+	err := kafka.Wait(ctx, func() (err error) {
+		start, end, err = s.run.kafka.BoundsReaching(ctx, from.Topic, from.Partition, stored.Exchange)
 		return err
-	}
-	if stored.Exchange < start || stored.Exchange > end {
+	})
+	switch {
+	case err != nil:
+		return err
+	case s.run.stages == 0:
+		s.previous.Exchange = end // what the last plan's links have left held no rows, or was given up
+		return nil
+	case stored.Exchange < start || stored.Exchange > end:
 		return s.lacking(ctx, stored, deployment.ExchangeTopic)
 	}
-	request := kafka.FetchRequest{Topic: from.Topic, Partition: from.Partition, Offset: stored.Exchange, MaxBytes: exchangeFetchBytes}
+	request := kafka.FetchRequest{Topic: from.Topic, Partition: from.Partition, Offset: s.previous.Exchange, MaxBytes: exchangeFetchBytes}
 	s.exchange = s.run.kafka.Tail(ctx, request, kafka.NoEnd, s.signals.wake)
 	return nil
 }
@@ -256,6 +276,7 @@ func (s *shard) restoreFlow(ctx context.Context, stored *deployment.Checkpoint) 
 		Runtime:     runtime,
 		Loading:     s.loads() && !s.previous.Load.Done,
 		DeadLetters: s.letters.add,
+		MayDrop:     func(step string) bool { return s.run.options.Consent().Has(deployment.DropQueued + " " + step) },
 		Tracing:     s.tracing(),
 		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openTarget(ctx, target) },
 		Send: func(shard int, message []byte) {

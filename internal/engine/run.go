@@ -30,6 +30,8 @@ type Options struct {
 	AcceptLoss bool
 	// DropState names the steps that may lose their state, and AcceptTables the tables to go on with as they are.
 	DropState, AcceptTables []string
+	// DropQueued names the steps whose waiting rows may be lost with them.
+	DropQueued []string
 	// RollBack lets a definition run that a later one has superseded.
 	RollBack bool
 	// Restart reads bounded sources from their start, although their last load was interrupted.
@@ -63,6 +65,9 @@ func (o Options) Consent() (given deployment.Consent) {
 	for _, step := range o.DropState {
 		given = append(given, deployment.DropState+" "+step)
 	}
+	for _, step := range o.DropQueued {
+		given = append(given, deployment.DropQueued+" "+step)
+	}
 	for _, table := range o.AcceptTables {
 		given = append(given, deployment.AcceptTable+" "+table)
 	}
@@ -77,6 +82,8 @@ type Report struct {
 	Shards  []int
 	Lag     int64
 	Waiting string
+	// Standby says why the process takes no part in the feed, if it does not.
+	Standby string
 	// Checkpoints holds the last one of each of the Shards.
 	Checkpoints []*deployment.Checkpoint
 	// Loaded is the share of the bounded sources that has been read, from 0 to 1, or -1 if it is not known.
@@ -119,13 +126,21 @@ func Run(ctx context.Context, t *topology.Topology, services *connect.Services, 
 	var report Report
 	for startCtx := ctx; ; startCtx = retry.Watch(ctx, p.monitor.waits.watch) {
 		r, err := p.start(startCtx, t)
+		if taken, ok := errors.AsType[*occupied](err); ok {
+			t, err = taken.plan.Topology, p.standBy(retry.Watch(ctx, p.monitor.waits.watch), taken)
+		}
 		if err != nil && ctx.Err() != nil {
 			return report, nil
+		} else if errors.Is(err, errReadmit) || errors.Is(err, errRebuilt) {
+			continue
 		} else if err != nil {
 			return report, err
 		}
 		t, err = r.plan.Topology, r.supervise(ctx)
-		if report = r.report(); p.mode.resumesAfter(ctx, t, err) {
+		if report = r.report(); errors.Is(err, errReadmit) || errors.Is(err, kafka.ErrOtherMembers) {
+			_ = retry.Sleep(ctx, standbyPoll) // the next start sees that ctx has ended
+			continue
+		} else if p.mode.resumesAfter(ctx, t, err) {
 			continue
 		} else if err == nil && r.duties.ownsRun && report.AllFailed() {
 			return report, fmt.Errorf("every row failed; to see why, run: streamer dlq list %s", t.Path)
@@ -152,6 +167,8 @@ type run struct {
 	letterTopic  kafka.Output
 	ends         map[string][]int64
 	record       deployment.RunRecord
+	// admitted holds the checkpoints that the plan was judged by.
+	admitted []*deployment.Checkpoint
 	// stages is how many times a row may cross the exchange, and interval the time between commits.
 	stages     int
 	interval   time.Duration
@@ -163,6 +180,7 @@ type run struct {
 	changes     *changes
 	peers       *peers
 	stopper     *stopper
+	registrar   *registrar
 	partitions  map[string]*atomic.Int64 // by source topic
 	ledger      atomic.Pointer[ledger.Ledger]
 	localShards atomic.Int64

@@ -190,17 +190,15 @@ func TestResetStartsAgain(t *testing.T) {
 	f.Topic("orders", 2).Send(orders(0, 3)...)
 	live := f.Start(engine.Options{})
 	f.AwaitRows("bucket_totals", "SELECT sum(orders) FROM bucket_totals", "3")
-	_, connected := f.Open()
-	d, err := deployment.Find(t.Context(), connected.Kafka, f.Name)
-	f.Must(err)
-	if err := d.Reset(t.Context(), false); err == nil || !strings.Contains(err.Error(), "is running") {
+	if err := f.Reset(deployment.ResetOptions{}); err == nil || !strings.Contains(err.Error(), "is running") {
 		t.Fatalf("resetting a running topology gave %v", err)
 	}
-	_, err = live.Stop()
+	_, err := live.Stop()
 	f.Must(err)
-	f.Must(d.Reset(t.Context(), false))
+	f.Must(f.Reset(deployment.ResetOptions{}))
 	f.Edit(strings.Replace(everything, "id * 2", "id * 3", 1))
-	f.Run()
+	f.Refuses("table all_orders has 3 rows", "--accept-table all_orders")
+	f.RunWith(engine.Options{AcceptTables: []string{"all_orders"}})
 	f.Expect("SELECT count() FROM all_orders", "6")
 	f.Expect("SELECT sum(orders), sum(total) FROM bucket_totals", "3\t9")
 }

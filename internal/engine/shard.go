@@ -50,6 +50,7 @@ type shard struct {
 
 	flow      *flow.Flow
 	store     *state.Store
+	stateLog  stateLog
 	versions  flow.Versions
 	variables *expr.VariableStore
 	intake    intake

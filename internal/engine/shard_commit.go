@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/sinks"
+	"streamer/state"
 )
 
 func (s *shard) full() bool {
@@ -52,10 +54,12 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	c.Commit, c.Millis, c.Links = s.versions.Commit, s.versions.Millis, s.flow.Links()
 	c.Counts.Add(next.counts)
 	c.StateBytes, c.StepBytes, c.Queued = s.stateSize, s.store.BytesBy(flow.StepOf), s.flow.Waiting()
+	logged := int64(0)
 	next.compaction = s.store.Log(func(chunk []byte) {
-		c.Logged = c.Commit
+		c.Logged, logged = c.Commit, logged+int64(len(chunk))
 		addChunks(next.out, s.topics.of(deployment.StateTopic), c.Commit, chunk)
 	})
+	s.stateLog.note(c, logged, next.compaction)
 	c.Run.Changes = s.variables.Changes()
 	s.noteLoad(next)
 	if err := s.writers.cut(next); err != nil {
@@ -98,5 +102,24 @@ func (s *shard) judgeBacklog() {
 	s.catchingUp = reading && min(behind, s.inputs.behind()) != batch.EndOfTime && time.Since(s.freshAt) < mostStale
 	if !s.catchingUp {
 		s.freshAt = time.Now()
+	}
+}
+
+// stateLog follows which part of the state log a restore needs, as the committer does for its trims.
+type stateLog struct {
+	last      deployment.Extent // since the last commit that changed state
+	compacted deployment.Extent // since the running compaction began
+}
+
+func (l *stateLog) note(c *deployment.Checkpoint, logged int64, compaction state.Compaction) {
+	if logged > 0 {
+		l.last = deployment.Extent{From: c.Commit, Bytes: logged}
+		c.StateLog = deployment.Extent{From: cmp.Or(c.StateLog.From, c.Commit), Bytes: c.StateLog.Bytes + logged}
+	}
+	if l.compacted.Bytes += logged; compaction.Began {
+		l.compacted = l.last
+	}
+	if compaction.Ended {
+		c.StateLog = l.compacted
 	}
 }

@@ -32,7 +32,11 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 	}
 	catalog := r.duties.catalog
 	catalog.Services, catalog.Running = p.services, true
-	if r.plan, err = d.Plan(ctx, t, catalog); err != nil {
+	plan, err := t.Plan(ctx, catalog)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.admit(ctx, r, plan); err != nil {
 		return nil, err
 	}
 	r.fingerprints = flow.Fingerprints(r.plan)
@@ -43,7 +47,7 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 	if err := p.findSources(ctx, r); err != nil {
 		return nil, err
 	}
-	if err := p.admit(ctx, r); err != nil {
+	if err := p.joinRun(ctx, r); err != nil {
 		return nil, err
 	}
 	for _, step := range []func(context.Context) error{r.createTopics, d.Store().Create, r.prepareTargets} {
@@ -55,6 +59,8 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 		p.options.Log.Warn(note)
 	}
 	r.peers = newPeers(d.Shards)
+	r.registrar = &registrar{deployment: d, topology: t, peers: r.peers, known: d.Ledger}
+	p.options.RollBack = false // it does not hold against a definition that comes later
 	return r, nil
 }
 
@@ -79,7 +85,7 @@ func (p *process) findSources(ctx context.Context, r *run) error {
 		r.partitions[source.Topic].Store(int64(len(offsets)))
 		total += len(offsets)
 	}
-	if p.options.UntilEnd || r.duties.isJob || isBatch(r.plan) && r.duties.loads {
+	if p.options.UntilEnd || r.duties.isJob || r.plan.IsBatch() && r.duties.loads {
 		p.ends, r.ends = ends, ends
 	}
 	r.fetchBytes = min(max(fetchBudget/max(total, 1), leastFetch), largestFetch)
@@ -94,18 +100,12 @@ func (r *run) explainTopic(ctx context.Context, source *topology.Source, err err
 	return &flow.StepError{Step: source.Step, Err: err}
 }
 
-// admit is repeated by each shard once it is fenced. Here it keeps a refused topology from disturbing one that runs.
-func (p *process) admit(ctx context.Context, r *run) (err error) {
-	if r.identities, err = deployment.Identify(ctx, r.plan, r.stores); err != nil {
-		return err
-	}
-	checkpoints, err := r.deployment.Checkpoints(ctx)
-	for _, c := range checkpoints {
-		err = cmp.Or(err, r.deployment.Admit(r.plan, r.identities, c))
-	}
+// joinRun finds the run that the process is part of.
+func (p *process) joinRun(ctx context.Context, r *run) (err error) {
+	checkpoints := r.admitted
 	if r.duties.isJob {
 		p.record.Number = 1 // however often it is started
-	} else if err == nil && (p.record.Number == 0 || p.generation != r.deployment.Generation) {
+	} else if p.record.Number == 0 || p.generation != r.deployment.Generation {
 		p.record, err = deployment.CurrentRun(r.plan, checkpoints)
 		for _, advice := range deployment.Advise(ctx, r.plan, p.services, checkpoints) {
 			p.options.Log.Warn(advice)

@@ -40,16 +40,23 @@ func (r *run) supervise(request context.Context) error {
 	defer helpers.Wait()
 	defer cancel()
 	stopper := r.stopper
-	defer context.AfterFunc(request, func() { stopper.stop(nil) })()
+	defer context.AfterFunc(request, func() {
+		r.emptyExchange(ctx)
+		r.finishRegistering(ctx)
+		stopper.stop(nil)
+	})()
 	host, _ := os.Hostname()
 	s := &supervisor{run: r, ctx: ctx, running: map[int]func(){}, exits: make(chan int)}
 	s.member = r.kafka.Join(ctx, kafka.GroupConfig{
-		Name: r.deployment.Group(), Shards: r.deployment.Shards, Label: fmt.Sprintf("%s:%d", host, os.Getpid()),
+		Name: r.deployment.Group(), Shards: r.deployment.Shards, Label: fmt.Sprintf("%s:%d", host, os.Getpid()), Definition: r.plan.Digest,
 		Topics: slices.Sorted(maps.Keys(r.partitions)), Session: r.options.Session,
 	})
 	helpers.Go(s.housekeeping)
 	helpers.Go(func() { stopper.stop(r.deployment.Store().Follow(ctx, r.observe)) })
 	helpers.Go(func() { r.changes.announce(ctx) })
+	if !r.duties.isJob {
+		helpers.Go(func() { stopper.stop(r.registrar.run(ctx)) })
+	}
 	// The checkpoints of peers say nothing of use until this process knows which shards are its own.
 	joined := sync.OnceFunc(func() {
 		if r.ends != nil || r.stages > 0 || r.hasLoad() {
@@ -195,7 +202,9 @@ type stopper struct {
 	halt     func()
 	// ending is set when the whole process stops with no error, which ends its shards' part in the run.
 	ending atomic.Bool
-	cause  atomic.Pointer[error]
+	// emptying is set while the sources stand still before a stop, so that the exchange runs empty.
+	emptying atomic.Bool
+	cause    atomic.Pointer[error]
 }
 
 func newStopper() *stopper {

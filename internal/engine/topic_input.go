@@ -36,6 +36,11 @@ type topicInput struct {
 // Only on the first run does the source's start count: a partition that comes later is read whole.
 func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first bool) error {
 	s, partitions := in.shard, in.shard.run.partitionsOf(source.Topic)
+	if in.known[source] == 0 && s.run.duties.readsTopics {
+		if err := in.recognize(ctx, source); err != nil {
+			return err
+		}
+	}
 	stored := s.previous.Source(source.Step, source.Topic).Partitions
 	var starts []int64
 	for partition := in.known[source]; partition < partitions; partition++ {
@@ -54,6 +59,7 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 				}
 			}
 			progress = sources.StartAt(starts[partition])
+			progress.RecordTime = in.topics[source].leastTime
 		}
 		if progress.Again = how.again; in.decoders[source] == nil {
 			in.decoders[source] = source.NewRecordDecoder()
@@ -61,7 +67,7 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 		t := &topicInput{shard: s, inputs: in, source: source,
 			decoder: in.decoders[source], partition: int32(partition), how: how, progress: progress}
 		if read && s.run.duties.readsTopics {
-			if err := t.checkOffset(ctx); err != nil {
+			if err := t.findPlace(ctx); err != nil {
 				return err
 			}
 			t.decoder.Recall(ctx, t.partition, t.progress)
@@ -84,17 +90,14 @@ func (in *inputs) findings(source *topology.Source, partition int32) sources.Fin
 }
 
 func (r *run) startOffsets(ctx context.Context, source *topology.Source, first bool, partitions int) (offsets []int64, err error) {
-	err = kafka.Wait(ctx, func() (err error) {
-		switch {
-		case first && source.Start.Latest:
-			offsets, err = r.kafka.EndOffsets(ctx, source.Topic, true)
-		case first && !source.Start.Time.IsZero():
-			offsets, err = r.kafka.OffsetsAt(ctx, source.Topic, source.Start.Time)
-		default:
+	if first {
+		offsets, err = deployment.StartOffsets(ctx, r.kafka, source)
+	} else {
+		err = kafka.Wait(ctx, func() (err error) {
 			offsets, err = r.kafka.StartOffsets(ctx, source.Topic)
-		}
-		return err
-	})
+			return err
+		})
+	}
 	if err == nil && len(offsets) < partitions {
 		err = fmt.Errorf("%w: a broker does not know the new partitions of %s yet", errLost, source.Topic)
 	}
@@ -107,29 +110,9 @@ func (t *topicInput) follow(ctx context.Context) {
 	t.tail = t.shard.run.kafka.Tail(ctx, request, t.how.end, t.shard.signals.wake)
 }
 
-// checkOffset refuses an offset that the partition no longer has, unless the user has accepted the loss.
-func (t *topicInput) checkOffset(ctx context.Context) error {
-	start, end, err := t.shard.run.deployment.Bounds(ctx, kafka.Destination{Topic: t.source.Topic, Partition: t.partition})
-	offset := t.progress.Offset
-	if err != nil || start <= offset && offset <= end {
-		return err
-	}
-	loss := fmt.Sprintf("offsets %d-%d of %s partition %d were deleted before they were read", offset, start-1, t.source.Topic, t.partition)
-	if offset > end {
-		loss = fmt.Sprintf("%s partition %d was read up to offset %d but now ends at %d, so it was cut or made anew",
-			t.source.Topic, t.partition, offset, end)
-	}
-	if !t.shard.run.options.AcceptLoss {
-		return fmt.Errorf("%s; to go on from offset %d, run again with --accept-loss", loss, start)
-	}
-	t.shard.run.options.Log.Warn(loss, "resuming_at", start)
-	t.progress.Offset = start
-	return nil
-}
-
 func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error) {
 	if t.records, err = t.tail.Read(t.records, limit); errors.Is(err, kafka.ErrOffsetOutOfRange) {
-		if err := t.checkOffset(ctx); err != nil {
+		if err := t.findPlace(ctx); err != nil {
 			return 0, err
 		}
 		t.follow(ctx)
@@ -140,6 +123,8 @@ func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error)
 		return 0, t.blame(err)
 	}
 	if len(t.records) > 0 {
+		last := t.records[len(t.records)-1]
+		t.progress.Last = sources.LastRecord{Offset: last.Offset, Checksum: last.Checksum()}
 		rows, failures, err := t.decoder.Decode(ctx, t.partition, t.records, &t.progress)
 		if err != nil {
 			return 0, t.blame(err)

@@ -49,10 +49,11 @@ type Config struct {
 // moved leaders and coordinators and dropped connections for a few seconds,
 // then return the error; see [Retriable].
 type Client struct {
-	transport *kafkago.Transport
-	config    Config
-	closed    atomic.Bool
-	answered  atomic.Bool // by any broker, which shows that the settings fit
+	transport   *kafkago.Transport
+	config      Config
+	closed      atomic.Bool
+	answered    atomic.Bool // by any broker, which shows that the settings fit
+	hasTopicIDs sync.Map    // by broker
 
 	mu           sync.Mutex // guards the routes below
 	contacts     []string   // whom to ask for routes, best first

@@ -21,6 +21,9 @@ var (
 	// ErrOffsetOutOfRange means that an offset is outside what a partition holds.
 	ErrOffsetOutOfRange = errors.New("offset out of range")
 
+	// ErrOtherMembers means that a group turns this process away, as its members have other shards or another definition.
+	ErrOtherMembers = errors.New("the group has members of another kind")
+
 	errCorrupt = errors.New("corrupt record batch")
 	errSilent  = errors.New("it timed out")
 	errClosed  = errors.New("the Kafka client is closed")
@@ -137,6 +140,8 @@ func (r *refusal) Unwrap() []error {
 	switch r.code {
 	case kafkago.InvalidProducerEpoch, kafkago.ProducerFenced:
 		return []error{r.code, ErrFenced}
+	case kafkago.InconsistentGroupProtocol:
+		return []error{r.code, ErrOtherMembers}
 	case kafkago.OffsetOutOfRange:
 		return []error{r.code, ErrOffsetOutOfRange}
 	}

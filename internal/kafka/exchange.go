@@ -34,11 +34,12 @@ var (
 
 // request is one call to a broker.
 type request struct {
-	key    protocol.ApiKey
-	body   [][]byte      // written one after another, so that batches need no copy
-	wait   time.Duration // how long the broker may hold it on purpose
-	client string        // the client id, if not the usual one
-	buffer []byte        // memory for the reply
+	key     protocol.ApiKey
+	version int16         // if not the usual one
+	body    [][]byte      // written one after another, so that batches need no copy
+	wait    time.Duration // how long the broker may hold it on purpose
+	client  string        // the client id, if not the usual one
+	buffer  []byte        // memory for the reply
 }
 
 // send makes one attempt and returns the reply's body. Once it returns, even
@@ -154,7 +155,7 @@ func (e *exchange) write(conn net.Conn) error {
 
 	head := be.AppendUint32(w.AvailableBuffer(), 0)
 	head = be.AppendUint16(head, uint16(e.key))
-	head = be.AppendUint16(head, uint16(versions[e.key]))
+	head = be.AppendUint16(head, uint16(cmp.Or(e.version, versions[e.key])))
 	head = be.AppendUint32(head, correlationID)
 	head = appendString(head, cmp.Or(e.client, clientID))
 	size := len(head) - 4

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
@@ -15,8 +16,8 @@ import (
 
 // MemberInfo describes one process in a group.
 type MemberInfo struct {
-	Label  string
-	Shards []int // may be empty during a rebalance
+	Label, Definition string
+	Shards            []int // may be empty during a rebalance
 }
 
 // GroupMembers lists a group's members by label. A missing group has none.
@@ -32,7 +33,11 @@ func (c *Client) GroupMembers(ctx context.Context, group string) ([]MemberInfo, 
 			return badReply(broker)
 		}
 		for _, m := range reply.Groups[0].Members {
-			members = append(members, MemberInfo{Label: m.ClientID, Shards: parseHolding(m.MemberAssignment).Running})
+			member := MemberInfo{Label: m.ClientID, Shards: parseHolding(m.MemberAssignment).Running}
+			if at := strings.LastIndex(m.ClientID, definitionMark); at >= 0 {
+				member.Label, member.Definition = m.ClientID[:at], m.ClientID[at+len(definitionMark):]
+			}
+			members = append(members, member)
 		}
 		return unlessMissing(refused(reply.Groups[0].ErrorCode, ""))
 	})

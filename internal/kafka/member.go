@@ -16,11 +16,13 @@ var errLeft = errors.New("this process has left the group")
 
 // GroupConfig describes a group of processes that share out shards.
 type GroupConfig struct {
-	Name    string
-	Shards  int           // the same in every member
-	Label   string        // names this process in GroupMembers
-	Topics  []string      // the subscription that lag tools show
-	Session time.Duration // silence after which a member is evicted; 0 is 10 s
+	Name   string
+	Shards int // the same in every member
+	// Definition tells what the process runs. The group turns away any that has another than its members.
+	Definition string
+	Label      string        // names this process in GroupMembers
+	Topics     []string      // the subscription that lag tools show
+	Session    time.Duration // silence after which a member is evicted; 0 is 10 s
 }
 
 // Member is this process's place in a group. The group only decides who should

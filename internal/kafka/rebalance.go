@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -16,6 +17,9 @@ import (
 
 // heartbeatInterval is short because heartbeats are how a member hears of a rebalance.
 const heartbeatInterval = 300 * time.Millisecond
+
+// definitionMark comes before a member's definition.
+const definitionMark = "_of_"
 
 // statusReply is the reply to Heartbeat and LeaveGroup. kafka-go's own types
 // have the two fields the wrong way round.
@@ -117,15 +121,16 @@ func (m *Member) rebalance(ctx context.Context, claimed holding) error {
 func (m *Member) join(ctx context.Context, broker string, subscription []byte) (reply joingroup.Response, err error) {
 	id, generation := m.identity()
 	session := int32(m.config.Session.Milliseconds())
+	definition := strings.TrimSuffix(definitionMark+m.config.Definition, definitionMark)
 	req := joingroup.Request{
 		GroupID: m.config.Name, MemberID: id, SessionTimeoutMS: session, RebalanceTimeoutMS: session,
 		ProtocolType: "consumer",
-		// With the shard count in the name, the coordinator itself turns away a
+		// With the shard count and the definition in the name, the coordinator itself turns away a
 		// process that has another, and the running ones are not disturbed.
-		Protocols: []joingroup.RequestProtocol{{Name: fmt.Sprintf("streamer-%d-shards", m.config.Shards), Metadata: subscription}},
+		Protocols: []joingroup.RequestProtocol{{Name: fmt.Sprintf("streamer-%d-shards", m.config.Shards) + definition, Metadata: subscription}},
 	}
 	// The label goes as the client id, which a coordinator shows even during a rebalance.
-	r := request{key: protocol.JoinGroup, wait: m.config.Session, client: m.config.Label}
+	r := request{key: protocol.JoinGroup, wait: m.config.Session, client: m.config.Label + definition}
 	if err := m.client.call(ctx, broker, r, req, &reply); err != nil {
 		return reply, err
 	}

@@ -177,29 +177,47 @@ func (c *Client) Compacted(ctx context.Context, topic string) (bool, error) {
 	return strings.Contains(policy, "compact"), err
 }
 
-func (c *Client) setting(ctx context.Context, topic, setting string) (value string, err error) {
-	req := describeconfigs.Request{Resources: []describeconfigs.RequestResource{
-		{ResourceType: int8(kafkago.ResourceTypeTopic), ResourceName: topic, ConfigNames: []string{setting}},
-	}}
-	err = c.withLeader(ctx, topic, 0, func(broker string) error {
+func (c *Client) setting(ctx context.Context, topic, name string) (string, error) {
+	settings, err := c.Settings(ctx, []string{topic}, name)
+	if _, reported := settings[topic][name]; err == nil && settings[topic] == nil {
+		err = wrap(ErrNoTopic, "read %s of topic %q", name, topic)
+	} else if err == nil && !reported {
+		err = fmt.Errorf("read %s of topic %q: the broker does not report it", name, topic)
+	}
+	return settings[topic][name], err
+}
+
+// Settings returns, by topic, those of the named settings that the broker reports. A missing topic is left out.
+func (c *Client) Settings(ctx context.Context, topics []string, names ...string) (map[string]map[string]string, error) {
+	found, err := persistFor(ctx, func() (map[string]map[string]string, error) {
+		l, err := c.layout(ctx, topics)
+		if err != nil {
+			return nil, err
+		}
+		var req describeconfigs.Request
+		for _, topic := range topics {
+			if _, err := l.leaders(topic); !errors.Is(err, ErrNoTopic) {
+				req.Resources = append(req.Resources,
+					describeconfigs.RequestResource{ResourceType: int8(kafkago.ResourceTypeTopic), ResourceName: topic, ConfigNames: names})
+			}
+		}
 		var reply describeconfigs.Response
-		if err := c.call(ctx, broker, request{key: protocol.DescribeConfigs}, req, &reply); err != nil {
-			return err
+		if len(req.Resources) > 0 {
+			err = c.withAnyBroker(func(broker string) error {
+				return c.call(ctx, broker, request{key: protocol.DescribeConfigs}, req, &reply)
+			})
 		}
+		found := map[string]map[string]string{}
 		for _, resource := range reply.Resources {
-			if err := refused(resource.ErrorCode, resource.ErrorMessage); err != nil {
-				return err
-			}
+			err = cmp.Or(err, wrap(refused(resource.ErrorCode, resource.ErrorMessage), "topic %q", resource.ResourceName))
+			found[resource.ResourceName] = map[string]string{}
 			for _, entry := range resource.ConfigEntries {
-				if entry.ConfigName == setting {
-					value = entry.ConfigValue
-					return nil
-				}
+				found[resource.ResourceName][entry.ConfigName] = entry.ConfigValue
 			}
 		}
-		return errors.New("the broker does not report it")
+		return found, err
 	})
-	return value, wrap(err, "read %s of topic %q", setting, topic)
+	return found, wrap(err, "read %s", strings.Join(names, ", "))
 }
 
 // streamersTopic matches the topics that a topology keeps for itself.

@@ -34,6 +34,26 @@ func (c *cursor) int64() int64 { return int64(c.unsigned(8)) }
 func (c *cursor) skipString()   { c.take(max(0, int(c.int16()))) }
 func (c *cursor) bytes() []byte { return c.take(max(0, int(c.int32()))) }
 
+// compactLength reads the length of a string or an array in a flexible version, where null counts as empty.
+func (c *cursor) compactLength() int { return max(c.uvarint()-1, 0) }
+
+func (c *cursor) uvarint() int {
+	n, size := binary.Uvarint(c.rest)
+	if size <= 0 || n > maxReplyBytes {
+		c.take(-1)
+		return 0
+	}
+	c.take(size)
+	return int(n)
+}
+
+func (c *cursor) skipTags() {
+	for tags := c.uvarint(); tags > 0 && !c.short; tags-- {
+		c.uvarint()
+		c.take(c.uvarint())
+	}
+}
+
 func appendString(b []byte, s string) []byte {
 	return append(be.AppendUint16(b, uint16(len(s))), s...)
 }

@@ -21,9 +21,19 @@ type Progress struct {
 	Since      int64 `json:"since"`       // when the partition was first looked at, in ms
 	// Deleted is a hash of the last record's key, if that was a Debezium delete, whose tombstone comes next.
 	Deleted uint64 `json:"deleted,omitempty"`
+	// Last tells whether the partition is still the one that was read.
+	Last LastRecord `json:"last,omitzero"`
+	// Reused is how far the partition had been read when it was cut or made anew. Lower offsets have named other records.
+	Reused int64 `json:"reused,omitempty"`
 	Findings
 	// Again says that the records have been read before, and so that no more timestamps are to be corrected.
 	Again bool `json:"-"`
+}
+
+// LastRecord is the last record that was read.
+type LastRecord struct {
+	Offset   int64  `json:"offset"`
+	Checksum uint64 `json:"checksum"`
 }
 
 // Findings are what a partition's records have shown, and what reading any of them again has to know.

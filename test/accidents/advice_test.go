@@ -12,7 +12,7 @@ import (
 // All that this test knows of the product's wording is in this file.
 
 const (
-	flagPattern  = `--(?:(?:drop-state|accept-table|from|to|param)[ =][\w.:,=-]*\w|[a-z][a-z-]*[a-z])`
+	flagPattern  = `--(?:(?:drop-state|drop-queued|accept-table|from|to|param)[ =][\w.:,=-]*\w|[a-z][a-z-]*[a-z])`
 	flagsPattern = `((?: (?:and )?` + flagPattern + `)*)`
 )
 
@@ -21,7 +21,7 @@ var (
 	wholeCommand  = regexp.MustCompile(`streamer (run|replay|reset|dlq redrive) \S+\.yaml` + flagsPattern)
 	furtherFlags  = regexp.MustCompile(`(?i)\b(?:add|again with)` + flagsPattern)
 	undoTheEdit   = regexp.MustCompile(`(?i)undo the edit|as it was|put [^.;]* back`)
-	anotherName   = regexp.MustCompile(`(?i)another name|name of its own|\$\$\w+ in (its|the) name`)
+	anotherName   = regexp.MustCompile(`(?i)another name|feed of its own|\$\$\w+ in (its|the) name`)
 	lackingRows   = regexp.MustCompile(`(?i)\blacks?\b|\bmissing\b`)
 	standingBy    = regexp.MustCompile(`(?i)standing by`)
 	everyRowFails = regexp.MustCompile(`(?i)every row failed`)
@@ -91,8 +91,9 @@ func TestAdviceIsRead(t *testing.T) {
 	for message, want := range map[string][]string{
 		"it does not fit; undo the edit, or run: streamer replay feed.yaml --rebuild":  {"replay --rebuild", "undo"},
 		"to go on, run: streamer run feed.yaml --param least=2 --drop-state AGG_shop.": {"run --until-end --roll-back --drop-state AGG_shop"},
-		"add --accept-table facts, or give this topology another name":                 {"run --until-end --roll-back --accept-table facts", "rename"},
-		"see streamer reset feed.yaml --dry-run, or add a step":                        nil,
+		"add --accept-table facts, or give this topology another name": {"run --until-end --roll-back --accept-table facts",
+			"rename"},
+		"see streamer reset feed.yaml --dry-run, or add a step": nil,
 	} {
 		var got []string
 		for _, way := range waysOut(refused, "WARN run: streamer reset feed.yaml\nstreamer: "+message) {

@@ -4,10 +4,12 @@ package enginetest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +17,8 @@ import (
 
 	"streamer/internal/connect"
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
+	"streamer/sinks/kinds"
 	"streamer/test/testenv/services"
 	"streamer/topology"
 )
@@ -156,6 +160,29 @@ func (f *Feed) Fails(parts ...string) {
 	}
 }
 
+// RunWith is Run with more options.
+func (f *Feed) RunWith(options engine.Options) {
+	f.T.Helper()
+	options.UntilEnd = true
+	_, err := f.Start(options).Wait()
+	f.Must(err)
+}
+
+// Refuses checks that a run is refused with a message that holds every part.
+func (f *Feed) Refuses(parts ...string) {
+	f.T.Helper()
+	_, err := f.Try()
+	f.IsRefusal(err, parts...)
+}
+
+// IsRefusal checks that an error is a refusal whose message holds every part.
+func (f *Feed) IsRefusal(err error, parts ...string) {
+	f.T.Helper()
+	if !errors.Is(err, deployment.ErrRefused) || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(err.Error(), part) }) {
+		f.T.Fatalf("got %v, want a refusal with %q", err, parts)
+	}
+}
+
 // Query returns a statement's tab-separated result.
 func (f *Feed) Query(sql string) string {
 	f.T.Helper()
@@ -184,4 +211,17 @@ func (f *Feed) Await(what string, holds func() bool) {
 			f.T.Fatalf("waited in vain for %s", what)
 		}
 	}
+}
+
+// Reset forgets the feed's offsets and state.
+func (f *Feed) Reset(options deployment.ResetOptions) error {
+	f.T.Helper()
+	t, connected := f.Open()
+	deployed, err := deployment.Find(f.T.Context(), connected.Kafka, t.Name)
+	f.Must(err)
+	reset, err := deployed.PlanReset(f.T.Context(), t, kinds.Stores(connected), options)
+	if err != nil {
+		return err
+	}
+	return reset.Do(f.T.Context())
 }

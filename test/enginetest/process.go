@@ -129,6 +129,14 @@ func (p *Process) Wait() {
 	p.feed.Must(p.wait())
 }
 
+// WaitFailed checks that the process ends by itself, with an error.
+func (p *Process) WaitFailed() {
+	p.feed.T.Helper()
+	if _ = p.wait(); p.cmd.ProcessState.ExitCode() != 1 {
+		p.feed.T.Fatalf("the process did not fail: %v", p.cmd.ProcessState)
+	}
+}
+
 // WaitKilled checks that the process ends by SIGKILL.
 func (p *Process) WaitKilled() {
 	p.feed.T.Helper()

@@ -2,18 +2,17 @@ package enginetest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"streamer/test/testenv/services"
 )
 
 // Client returns a franz-go client that writes to the partition which a record names.
 func (f *Feed) Client(options ...kgo.Opt) *kgo.Client {
 	f.T.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(services.Kafka(f.T)), kgo.RecordPartitioner(kgo.ManualPartitioner())},
+	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(f.Env["STREAMER_KAFKA"]), kgo.RecordPartitioner(kgo.ManualPartitioner())},
 		options...)...)
 	f.Must(err)
 	f.T.Cleanup(client.Close)
@@ -112,4 +111,20 @@ func Header(r *kgo.Record, name string) (value string) {
 		}
 	}
 	return value
+}
+
+// DeleteTopics deletes the topics that are named ${NAME} and a suffix, and waits until they are gone.
+func (f *Feed) DeleteTopics(suffixes ...string) {
+	f.T.Helper()
+	_, connected := f.Open()
+	for _, suffix := range suffixes {
+		f.Must(connected.Kafka.DeleteTopics(f.T.Context(), f.Name+suffix))
+	}
+}
+
+// DeleteRecords removes a partition's records below an offset, or all of them for -1, as retention would.
+func (f *Feed) DeleteRecords(suffix string, partition int32, before int64) {
+	f.T.Helper()
+	deleted, err := f.Admin().DeleteRecords(f.T.Context(), kadm.OffsetsList{{Topic: f.Name + suffix, Partition: partition, At: before}}.Offsets())
+	f.Must(errors.Join(err, deleted.Error()))
 }

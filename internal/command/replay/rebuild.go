@@ -149,11 +149,8 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 		note("running processes will load %s again, and stop if theirs is not this version", r.t.Path)
 	}
 	stores, err := deployment.Identify(ctx, r.plan, r.stores)
-	for _, c := range r.checkpoints {
-		if c != nil && c.Stranger(stores) != nil {
-			err = refuse("%s feeds another %s; give this topology another name, or run: streamer reset %s",
-				r.t.Name, c.Stranger(stores).Noun(), r.t.Path)
-		}
+	if store := r.live.Stranger(stores, r.checkpoints); store != nil {
+		err = refuse("%s feeds another %s, and one name is one feed; give this topology another name", r.t.Name, store.Noun())
 	}
 	return shadows, err
 }
@@ -238,6 +235,7 @@ func (r *rebuilding) nextPass(ctx context.Context, last bool) (engine.Replay, er
 		}
 	}
 	if len(r.checkpoints) > 0 && r.checkpoints[0] != nil {
+		next.Superseded = deployment.Supersede(r.checkpoints[0], r.t.Digest)
 		for _, target := range r.plan.Targets {
 			if bookmark := r.checkpoints[0].Bookmarks[target.Node.Step]; bookmark != "" && !isRebuilt(target) {
 				next.Bookmarks[target.Node.Step] = bookmark
@@ -261,8 +259,12 @@ func (s *session) advanceRebuild(ctx context.Context) error {
 	if err := s.swap(ctx); err != nil {
 		return err
 	}
+	feed, err := s.live.FeedOfRebuild(ctx, s.job, s.t)
+	if err != nil {
+		return err
+	}
 	return s.moveTo(ctx, ledger.Cleaning, func(l *ledger.Ledger) {
-		*l = ledger.Ledger{Numbers: l.Numbers, Generation: s.job.Number, Logic: s.job.Logic, Job: l.Job}
+		*l = ledger.Ledger{Numbers: l.Numbers, Generation: s.job.Number, Logic: s.job.Logic, Feed: feed, Job: l.Job}
 	})
 }
 

@@ -162,10 +162,7 @@ func TestRebuildBesideTheLiveFeed(t *testing.T) {
 	w.send(100)
 	w.Run()
 	w.expect(true)
-	_, services := w.Open()
-	deployed, err := deployment.Find(t.Context(), services.Kafka, w.Name)
-	w.Must(err)
-	w.Must(deployed.Reset(t.Context(), false))
+	w.Must(w.Reset(deployment.ResetOptions{}))
 	w.expectClean(warehouseTables, "none")
 }
 

@@ -208,7 +208,7 @@ func (s *session) enter(ctx context.Context, job *ledger.Job) error {
 		return err
 	}
 	_, err := s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
-		if l.Numbers+1 != job.Number {
+		if l.Adopt(s.live.Ledger); l.Numbers+1 != job.Number {
 			return s.overtaken()
 		}
 		l.Numbers, l.Job = job.Number, job
@@ -441,11 +441,14 @@ func (s *session) earliest(read deployment.SourceProgress, partition int) (offse
 
 // admit refuses a plan that a run would refuse.
 func (s *session) admit(ctx context.Context, plan *topology.Plan, checkpoints []*deployment.Checkpoint) error {
-	plan, err := deployment.Fit(ctx, plan, checkpoints)
+	stores, err := deployment.Identify(ctx, plan, s.stores)
 	if err != nil {
 		return err
 	}
-	stores, err := deployment.Identify(ctx, plan, s.stores)
+	admission, err := s.live.NewAdmission(ctx, plan, stores)
+	if plan = admission.Plan; err != nil {
+		return err
+	}
 	for _, c := range checkpoints {
 		err = cmp.Or(err, s.live.Admit(plan, stores, c))
 	}

@@ -22,6 +22,8 @@ const CheckpointFormat = 2
 // Once it has been handed to the committer, nothing that it refers to changes.
 type Checkpoint struct {
 	Format int `json:"format"`
+	// Deployment is the ID in the ledger. It is empty until the ledger has one.
+	Deployment string `json:"deployment,omitempty"`
 	// Commit counts the commits that took rows. An empty commit repeats the number.
 	Commit int64 `json:"commit"`
 	// Millis is the time in derived rows' versions. It never goes back.
@@ -52,14 +54,21 @@ type Checkpoint struct {
 	// Logic is the topology's digest, and Stages how often its rows cross the exchange.
 	Logic  string `json:"logic"`
 	Stages int    `json:"stages,omitempty"`
-	// Closed is what Flow.Closed returned, and HeldBy the rebuild that the sources stood still for.
+	// FileLogic is the digest without the params, and Superseded holds the digests that have run before, oldest first.
+	FileLogic  string   `json:"file_logic,omitempty"`
+	Superseded []string `json:"superseded,omitempty"`
+	// Places names what the topics' rows are written to.
+	Places []string `json:"places,omitempty"`
+	// Closed is what Flow.Closed returned, and HeldBy the rebuild that the sources stood still for, or -1 for a stop.
 	Closed   map[string]int64 `json:"closed,omitempty"`
 	HeldBy   int              `json:"held_by,omitempty"`
 	Redriven ledger.Place     `json:"redriven,omitzero"`
 
 	// Logged is the last commit that changed state.
-	Logged     int64 `json:"logged"`
-	StateBytes int64 `json:"state_bytes"`
+	Logged int64 `json:"logged"`
+	// StateLog is what a restore must find. A checkpoint of format 1 does not say.
+	StateLog   Extent `json:"state_log,omitzero"`
+	StateBytes int64  `json:"state_bytes"`
 	// StepBytes is StateBytes by step.
 	StepBytes map[string]int64 `json:"step_bytes,omitempty"`
 
@@ -69,13 +78,25 @@ type Checkpoint struct {
 	Waiting string      `json:"waiting,omitempty"`
 }
 
+// Extent is the end of a log: the payloads of a commit and of all after it.
+type Extent struct {
+	From  int64 `json:"from"`
+	Bytes int64 `json:"bytes"`
+}
+
 // SourceProgress is how far a shard has read its partitions of one source.
 type SourceProgress struct {
 	Step       string                     `json:"step"`
 	Topic      string                     `json:"topic,omitempty"`
+	TopicID    string                     `json:"topic_id,omitempty"`
 	Partitions map[int32]sources.Progress `json:"partitions"`
 	Watermark  *flow.Mark                 `json:"watermark,omitempty"` // nil without a lateness
 	Place      BoundedPlace               `json:"place,omitzero"`      // of a bounded source, which has no partitions
+}
+
+// Read returns the progress as the ledger keeps it.
+func (s SourceProgress) Read() ledger.Read {
+	return ledger.Read{TopicID: s.TopicID, Partitions: s.Partitions}
 }
 
 // Source returns the progress of a step in a topic, or nil.

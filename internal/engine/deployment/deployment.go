@@ -4,7 +4,7 @@ package deployment
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -31,6 +31,8 @@ type Deployment struct {
 	// Generation counts rebuilds, and Ledger is as it was when the deployment was found.
 	Generation int
 	Ledger     *ledger.Ledger
+	// MayProbe lets Verified write the empty records that make a reading sure; see kafka.Probe.
+	MayProbe bool
 
 	prefix, group string
 	kafka         *kafka.Client
@@ -41,6 +43,13 @@ func Find(ctx context.Context, client *kafka.Client, name string) (_ *Deployment
 	d := &Deployment{Name: name, kafka: client}
 	if d.Ledger, err = d.Store().Read(ctx); err != nil {
 		return nil, err
+	}
+	live, err := d.OfGeneration(ctx, d.Ledger.Generation)
+	if err != nil || live.Shards > 0 || d.Ledger.Format > 0 {
+		return live, err
+	}
+	if err := d.recoverLedger(ctx); err != nil || !d.Ledger.Recovered {
+		return live, err
 	}
 	return d.OfGeneration(ctx, d.Ledger.Generation)
 }
@@ -69,47 +78,13 @@ func (d *Deployment) readCheckpoints(ctx context.Context, fenced bool) ([]*Check
 
 // KeptTopic describes a topic that loses nothing by age or size.
 func KeptTopic(name string, partitions, maxBytes int) kafka.TopicSpec {
-	return kafka.TopicSpec{Name: name, Partitions: partitions, Config: map[string]string{
-		"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "compression.type": "producer",
-		"max.message.bytes": strconv.Itoa(maxBytes),
+	config := map[string]string{
+		"compression.type": "producer", "max.message.bytes": strconv.Itoa(maxBytes),
 		// A broker frees trimmed records a whole segment at a time.
 		"segment.bytes": strconv.Itoa(64 << 20),
-	}}
-}
-
-// Reset forgets a topology's offsets and state. Its tables and dead letters stay.
-// Unless force is set, it refuses while the outbox holds rows that ClickHouse does not have yet.
-func (d *Deployment) Reset(ctx context.Context, force bool) error {
-	if d.Ledger.Job != nil {
-		return fmt.Errorf("a replay of %s has not ended; repeat it with %s, or end it with streamer replay --cancel", d.Name, d.Ledger.Job.Flags)
 	}
-	members, err := d.kafka.GroupMembers(ctx, d.Name)
-	if err != nil {
-		return err
-	}
-	if len(members) > 0 {
-		return fmt.Errorf("%s is running in %s; stop it first (a killed process counts for another %s)", d.Name, members[0].Label, DefaultSession)
-	}
-	// A frozen owner that wakes must not commit into the next deployment.
-	checkpoints, err := d.Fence(ctx)
-	if err != nil && !force {
-		return err
-	}
-	for _, c := range checkpoints {
-		if c != nil && c.Undelivered() && !force {
-			return fmt.Errorf("%s has committed rows that are not in ClickHouse yet; run it to deliver them, or add --force to drop them", d.Name)
-		}
-	}
-	if d.Ledger.Redrive != nil {
-		if _, err := d.Store().Update(ctx, func(l *ledger.Ledger) error { l.EndRedrive(Places(checkpoints)); return nil }); err != nil {
-			return err
-		}
-	}
-	err = d.Remove(ctx)
-	if err != nil {
-		return fmt.Errorf("the reset is incomplete, so repeat it before the next run: %w", err)
-	}
-	return d.kafka.DeleteGroup(ctx, d.Name)
+	maps.Copy(config, keeping)
+	return kafka.TopicSpec{Name: name, Partitions: partitions, Config: config}
 }
 
 // Bounds returns the offsets of a partition, open transactions included.

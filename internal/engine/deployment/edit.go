@@ -2,7 +2,6 @@ package deployment
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -63,8 +62,8 @@ func bySteps(fingerprints map[string]string) map[string]map[string]string {
 	return steps
 }
 
-// FieldsInState returns the fields that each step with state reads.
-func FieldsInState(plan *topology.Plan) map[string]topology.Fields {
+// fieldsInState returns the fields that each step with state reads.
+func fieldsInState(plan *topology.Plan) map[string]topology.Fields {
 	stateful, found := bySteps(flow.Fingerprints(plan)), map[string]topology.Fields{}
 	for _, step := range plan.Steps {
 		if fields := plan.FieldsOf(step); fields != nil && stateful[step.Name] != nil {
@@ -85,43 +84,4 @@ func (d *Deployment) Plan(ctx context.Context, t *topology.Topology, catalog top
 		return nil, err
 	}
 	return Fit(ctx, plan, checkpoints)
-}
-
-// Admit returns an error that matches ErrRefused if plan cannot go on from a checkpoint.
-func (d *Deployment) Admit(plan *topology.Plan, stores []StoreIdentity, deployed *Checkpoint) error {
-	rebuild := "streamer replay " + plan.Path + " --rebuild"
-	refuse := func(format string, args ...any) error {
-		return fmt.Errorf("%s %w: %s", plan.Name, ErrRefused, fmt.Sprintf(format, args...))
-	}
-	if plan.Shards != 0 && plan.Shards != d.Shards {
-		return refuse("it has %d shards, and the file asks for %d; to change that, run: %s", d.Shards, plan.Shards, rebuild)
-	}
-	if deployed == nil {
-		return nil
-	}
-	if store := deployed.Stranger(stores); store != nil {
-		return refuse("it feeds another %s; give this topology another name, or run: streamer reset %s", store.Noun(), plan.Path)
-	}
-	var started, dropped string
-	for _, edit := range CompareState(plan, deployed) {
-		switch edit.Effect {
-		case Invalid:
-			return refuse("step %s has changed, and its state no longer fits; undo the edit, or run: %s", edit.Step, rebuild)
-		case Started:
-			started = edit.Step
-		case Dropped:
-			dropped = edit.Step
-		}
-	}
-	if dropped != "" && deployed.Queued {
-		return refuse("rows are still waiting for a lookup table; run the topology as it was until they have passed, before step %s loses its state",
-			dropped)
-	}
-	// A step that lost its state to a new name would write totals that start again from nothing.
-	if started != "" && dropped != "" {
-		return refuse("step %s is gone and %s is new, and state goes by a step's name; "+
-			"keep the old name, make the two edits one at a time, or run: %s",
-			dropped, started, rebuild)
-	}
-	return nil
 }

@@ -18,11 +18,12 @@ func (r Refusal) Error() string { return r.Reason }
 // Is implements errors.Is.
 func (Refusal) Is(target error) bool { return target == ErrRefused }
 
-// The flags by which a user consents to a Loss. DropState is followed by a step, and AcceptTable by a table.
+// The flags by which a user consents to a Loss. DropState and DropQueued are followed by a step, and AcceptTable by a table.
 const (
 	AcceptLoss  = "--accept-loss"
 	AcceptTable = "--accept-table"
 	DropState   = "--drop-state"
+	DropQueued  = "--drop-queued"
 	RollBack    = "--roll-back"
 	Force       = "--force"
 )
@@ -40,12 +41,17 @@ type Loss struct {
 // Consent is the flags that a user has given, each as in Loss.Flag.
 type Consent []string
 
+// Has reports whether a flag was given. Steps are named in any letter case.
+func (c Consent) Has(flag string) bool {
+	return slices.ContainsFunc(c, func(given string) bool { return strings.EqualFold(given, flag) })
+}
+
 // Guard decides about every destructive step. It refuses the losses that lack their flag, all in one message,
 // and else returns a note on each. Dry runs and check go through it too, and so say the same.
 func (c Consent) Guard(losses ...Loss) (notes []string, err error) {
 	var reasons []string
 	for _, loss := range losses {
-		if loss.Flag != "" && slices.ContainsFunc(c, func(given string) bool { return strings.EqualFold(given, loss.Flag) }) {
+		if c.Has(loss.Flag) {
 			notes = append(notes, fmt.Sprintf("%s; %s accepts that", loss.What, loss.Flag))
 			continue
 		}

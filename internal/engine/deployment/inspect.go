@@ -1,7 +1,6 @@
 package deployment
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,9 +27,9 @@ type Inspection struct {
 }
 
 // Inspect compares a plan with its deployment, if it has one. It changes nothing.
-func Inspect(ctx context.Context, plan *topology.Plan, services *connect.Services) Inspection {
+func Inspect(ctx context.Context, plan *topology.Plan, services *connect.Services, consent Consent) Inspection {
 	found := Inspection{Plan: plan}
-	if err := found.inspect(ctx, plan, services); !kafka.Retriable(err) {
+	if err := found.inspect(ctx, plan, services, consent); !kafka.Retriable(err) {
 		found.Refusal = err
 	} else {
 		found.Notes = append(found.Notes, fmt.Sprintf("topics and deployed state were not checked: %v", err))
@@ -38,7 +37,7 @@ func Inspect(ctx context.Context, plan *topology.Plan, services *connect.Service
 	return found
 }
 
-func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, services *connect.Services) error {
+func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, services *connect.Services, consent Consent) error {
 	quick, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
 	topics, err := services.Kafka.Topics(quick)
@@ -54,22 +53,29 @@ func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, servi
 	if err != nil {
 		return err
 	}
-	checkpoints, err := d.Checkpoints(ctx)
-	if err == nil {
-		plan, err = Fit(ctx, plan, checkpoints)
-	}
+	stores, _ := Identify(ctx, plan, kinds.Stores(services)) // the plan has a note on a store that is away
+	admission, err := d.NewAdmission(ctx, plan, stores)
 	if err != nil {
 		return err
 	}
+	plan, checkpoints := admission.Plan, admission.Checkpoints
 	found.Plan, found.Notes = plan, append(found.Notes, plan.LeftOut...)
-	stores, _ := Identify(ctx, plan, kinds.Stores(services)) // the plan has a note on a store that is away
 	for _, c := range checkpoints {
 		if c != nil {
 			found.Edits = CompareState(plan, c)
 		}
-		if err = cmp.Or(err, d.Admit(plan, stores, c)); err != nil {
-			return err
-		}
+	}
+	rival, running, err := d.Rival(ctx, plan.Digest)
+	if err != nil {
+		return err
+	}
+	if admission.Running = running; rival != "" {
+		found.Notes = append(found.Notes,
+			fmt.Sprintf("another version is running in %s; a run of this one would stand by until that has stopped", rival))
+	}
+	notes, err := admission.Decide(ctx, consent)
+	if found.Notes = append(found.Notes, notes...); err != nil {
+		return err
 	}
 	found.Notes = append(found.Notes, Advise(ctx, plan, services, checkpoints)...)
 	return err

@@ -1,6 +1,7 @@
 package deployment
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,24 +45,26 @@ func (d *Deployment) Beside(ctx context.Context, job *ledger.Job) (other *Deploy
 	return other, err
 }
 
-func (d *Deployment) countShards(ctx context.Context) error {
-	err := kafka.Wait(ctx, func() (err error) {
-		d.Shards, err = d.kafka.Partitions(ctx, d.Topic(CheckpointTopic))
+func (d *Deployment) countShards(ctx context.Context) (err error) {
+	d.Shards, err = d.partitions(ctx, CheckpointTopic)
+	return err
+}
+
+// partitions returns 0 for an internal topic that is missing.
+func (d *Deployment) partitions(ctx context.Context, suffix string) (count int, err error) {
+	err = kafka.Wait(ctx, func() (err error) {
+		count, err = d.kafka.Partitions(ctx, d.Topic(suffix))
 		return err
 	})
 	if errors.Is(err, kafka.ErrNoTopic) {
-		d.Shards, err = 0, nil
+		return 0, nil
 	}
-	return err
+	return count, err
 }
 
 // Running reports whether any process is in the group. One that was killed counts until its session has run out.
 func (d *Deployment) Running(ctx context.Context) (running bool, err error) {
-	err = kafka.Wait(ctx, func() error {
-		members, err := d.kafka.GroupMembers(ctx, d.group)
-		running = len(members) > 0
-		return err
-	})
+	_, running, err = d.Rival(ctx, "")
 	return running, err
 }
 
@@ -145,10 +148,13 @@ func ProgressOf(checkpoints []*Checkpoint, step, topic string) SourceProgress {
 		if c == nil {
 			continue
 		}
-		if source := c.Source(step, topic); source != nil {
+		source := c.Source(step, topic)
+		if i := slices.IndexFunc(c.Sources, func(s SourceProgress) bool { return s.Topic == topic }); source == nil && i >= 0 {
+			source = &c.Sources[i]
+		}
+		if source != nil {
+			all.TopicID = cmp.Or(all.TopicID, source.TopicID)
 			maps.Copy(all.Partitions, source.Partitions)
-		} else if i := slices.IndexFunc(c.Sources, func(s SourceProgress) bool { return s.Topic == topic }); i >= 0 {
-			maps.Copy(all.Partitions, c.Sources[i].Partitions)
 		}
 	}
 	return all

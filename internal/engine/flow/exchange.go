@@ -37,7 +37,7 @@ var errBadMessage = errors.New("the exchange topic holds a record that streamer 
 type Links struct {
 	// Marks holds each sender's last watermark, by link.
 	Marks map[string][]Mark `json:"marks,omitempty"`
-	// Retired names links that an edit removed. Rows that were on their way to them are dropped.
+	// Retired names links that an edit removed. Messages may still be on their way to them.
 	Retired []string `json:"retired,omitempty"`
 }
 
@@ -67,7 +67,7 @@ func (f *Flow) newExchange(e *edge, input int) *exchange {
 	link, shards := e.to.plan.Inputs[input], f.config.Shards
 	x := &exchange{
 		flow: f, edge: e, keys: link.Shuffle.Ports, broadcast: link.Shuffle.Broadcast,
-		id:   fmt.Sprintf("%s#%d@%.8s", e.to.plan.Name, input, fingerprint(e.to.plan)),
+		id:   linkID(e.to.plan, input),
 		rows: make([][]int32, shards), received: batch.New(link.Ports),
 		leaving: make([][]*visit, shards), arriving: make([][]*visit, shards),
 	}
@@ -222,6 +222,9 @@ func (f *Flow) Receive(message []byte) error {
 	x := f.exchanges[string(id)]
 	switch {
 	case x == nil && slices.Contains(f.retired, string(id)):
+		if step := StepOfLink(string(id)); message[1] == rowsMessage && !f.config.MayDrop(step) {
+			return fmt.Errorf("shard %d has sent rows to step %s, which an edit has removed; run again to see the ways on", sender, step)
+		}
 		return nil
 	case x == nil:
 		return fmt.Errorf("shard %d sent rows to %s, which this process does not have; run the same topology file in every process", sender, id)

@@ -23,6 +23,8 @@ type Config struct {
 	DeadLetters func(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error
 	// Send takes a message for another shard's Receive. The bytes are only lent.
 	Send func(shard int, message []byte)
+	// MayDrop reports whether rows on their way to a step that an edit has removed may be dropped.
+	MayDrop func(step string) bool
 	// Links is what Flow.Links returned at the last commit.
 	Links Links
 	// Loading is true on the one shard that reads the bounded sources, until they are done with.

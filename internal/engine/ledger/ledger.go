@@ -1,4 +1,4 @@
-// Package ledger keeps what commands and running processes tell each other about one topology: its generation,
+// Package ledger keeps what commands and running processes tell each other about one topology: its deployment and generation,
 // the replay or redrive that is under way, and which dead letters are done with.
 //
 // The ledger is one small document, the last record of the topic NAME.ledger. A writer fences the one before it,
@@ -32,8 +32,18 @@ type Ledger struct {
 	// Generation is the number of the last rebuild that was swapped in, and Logic the digest of its topology.
 	Generation int    `json:"generation,omitempty"`
 	Logic      string `json:"logic,omitempty"`
-	// Replayed holds, by topic and partition, the least offset that a range replay has read in this generation.
-	Replayed map[string]map[int32]int64 `json:"replayed,omitempty"`
+	// Replayed holds, by topic and partition, the least offset that a range replay, or a feed that was reset, has read in this generation.
+	Replayed Offsets `json:"replayed,omitempty"`
+
+	// Reused holds, for partitions that were cut or made anew before a reset, the offset below which the tables may hold
+	// rows of records that the topic no longer has at those offsets. For the time since, see deployment.LostRecords.
+	Reused Offsets `json:"reused,omitempty"`
+
+	// Feed is nil until a deployment has its first checkpoints, and Former until one is reset.
+	Feed   *Feed   `json:"feed,omitempty"`
+	Former *Former `json:"former,omitempty"`
+	// Recovered is true of a ledger that was lost, and has been made up from the names of the topics.
+	Recovered bool `json:"-"`
 
 	Job *Job `json:"job,omitempty"`
 	// Redrive names the dead letters that the shards are to take in, and Settled those that count no more.

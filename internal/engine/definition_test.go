@@ -1,0 +1,151 @@
+package engine_test
+
+import (
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"streamer/internal/engine"
+	"streamer/test/enginetest"
+)
+
+const factsOnly = `
+commit_every: 50ms
+steps:
+  - name: orders
+    source: {topic: "${NAME}-orders", format: json, ports: {id: bigint not null}}
+  - name: all_orders
+    target: {table: all_orders}
+`
+
+const factsAndCount = factsOnly + `
+  - name: counting
+    from: orders
+    aggregator: {ports: {n: COUNT(*)}}
+  - name: total
+    target: {table: total}
+`
+
+func idRecords(first, end int) []string { return enginetest.Numbered(`{"id":%d}`, first, end) }
+
+func TestAnotherDefinitionStandsBy(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, factsOnly)
+	topic := f.Topic("orders", 2)
+	f.Run()
+	f.Edit(factsAndCount)
+	live := f.Start(engine.Options{})
+	topic.Send(idRecords(0, 10)...)
+	f.AwaitRows("total", "SELECT n FROM total", "10")
+
+	f.Edit(factsOnly)
+	old := f.Start(engine.Options{})
+	f.Edit(strings.Replace(factsAndCount, "{n: COUNT(*)}", "{n: COUNT(*)}}\n  - name: doubled\n    expression: {ports: {twice: 2 * n}", 1))
+	next := f.Start(engine.Options{})
+	f.Await("both to stand by", func() bool { return old.Latest().Standby != "" && next.Latest().Standby != "" })
+	if old, next := old.Latest().Waiting, next.Latest().Waiting; !strings.Contains(old, "--roll-back") || next != "" {
+		t.Errorf("the old version waits for %q, and the next for %q", old, next)
+	}
+	topic.Send(idRecords(10, 20)...)
+	f.AwaitRows("total", "SELECT n FROM total", "20")
+	f.Expect("SELECT count() FROM system.columns WHERE database = currentDatabase() AND name = 'twice'", "0")
+
+	_, err := old.Stop()
+	f.Must(err)
+	_, err = live.Stop()
+	f.Must(err)
+	f.Await("the next version to take over", func() bool { return len(next.Latest().Shards) == 2 })
+	topic.Send(idRecords(20, 30)...)
+	f.AwaitRows("total", "SELECT n, twice FROM total", "30\t60")
+	f.AwaitRows("all_orders", "SELECT count(), uniqExact(id) FROM all_orders", "30\t30")
+}
+
+func TestRunWithAnEndDoesNotWaitForEver(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, factsOnly)
+	f.Topic("orders", 1).Send(idRecords(0, 1)...)
+	f.Start(engine.Options{})
+	f.AwaitRows("all_orders", "SELECT count() FROM all_orders", "1")
+	f.Edit(factsAndCount)
+	_, err := f.Start(engine.Options{UntilEnd: true, Session: time.Millisecond}).Wait()
+	f.IsRefusal(err, "is running in", "stop that first")
+}
+
+func TestStateIsDroppedOnlyOnRequest(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, factsAndCount)
+	topic := f.Topic("orders", 2)
+	topic.Send(idRecords(0, 100)...)
+	f.Run()
+	f.Edit(factsOnly)
+	_, err := f.Start(engine.Options{UntilEnd: true, AcceptLoss: true}).Wait()
+	f.IsRefusal(err, "step counting would lose its state", "100 rows", "--drop-state counting")
+	f.RunWith(engine.Options{DropState: []string{"counting"}})
+
+	topic.Send(idRecords(100, 105)...)
+	f.Edit(factsAndCount)
+	f.Refuses("--roll-back", "step counting would start with no state", "--rebuild")
+	_, err = f.Start(engine.Options{UntilEnd: true, RollBack: true}).Wait()
+	f.IsRefusal(err, "--drop-state counting")
+	f.Expect("SELECT n FROM total", "100")
+}
+
+func TestSupersededDefinitionNeedsARollBack(t *testing.T) {
+	t.Parallel()
+	even := strings.Replace(factsOnly, "  - name: all_orders", "  - {name: even, filter: \"MOD(id, 2) = 0\"}\n  - name: all_orders", 1)
+	f := enginetest.New(t, factsOnly)
+	topic := f.Topic("orders", 1)
+	topic.Send(idRecords(0, 2)...)
+	f.Run()
+	f.Edit(even)
+	f.Run()
+	f.Edit("# The first version again.\n" + factsOnly)
+	topic.Send(idRecords(2, 4)...)
+	f.Refuses("replaced by a later one", "--roll-back")
+	f.RunWith(engine.Options{RollBack: true})
+	f.Run()
+	f.Expect(allIDs, "[0,1,2,3]")
+}
+
+const deduplicated = `
+commit_every: 20ms
+steps:
+  - name: orders
+    source: {topic: "${NAME}-orders", format: json, ports: {id: bigint not null}}
+  - {name: once, deduplicate: {key: [id]}}
+  - name: all_orders
+    target: {table: all_orders}
+`
+
+func TestStopUnderLoadLeavesNoRowBetweenShards(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, "commit_rows: 50"+deduplicated)
+	f.Topic("orders", 2).Send(idRecords(0, 20_000)...)
+	var commits atomic.Int64
+	live := f.Start(engine.Options{Timed: func(engine.Work, time.Duration) { commits.Add(1) }})
+	f.Await("some commits", func() bool { return commits.Load() > 10 })
+	report, err := live.Stop()
+	if f.Must(err); report.Read() == 20_000 {
+		t.Fatal("the stop did not come under load")
+	}
+	f.Edit(factsOnly)
+	f.RunWith(engine.Options{DropState: []string{"once"}})
+	f.Expect("SELECT count(), uniqExact(id) FROM all_orders", "20000\t20000")
+}
+
+func TestRowsBetweenShardsAreNotDroppedWithTheirStep(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, "commit_rows: 50"+deduplicated)
+	f.Topic("orders", 2).Send(idRecords(0, 5000)...)
+	f.Spawn(enginetest.Child{Point: "inserting", Nth: 5, Signal: syscall.SIGKILL}).WaitKilled()
+	f.Edit(factsOnly)
+	_, err := f.Start(engine.Options{UntilEnd: true, DropState: []string{"once"}}).Wait()
+	f.IsRefusal(err, "rows are still on their way to step once", "--until-end", "--drop-queued once")
+	f.Edit(deduplicated)
+	f.Run()
+	f.Edit(factsOnly)
+	f.RunWith(engine.Options{DropState: []string{"once"}})
+	f.Expect("SELECT count(), uniqExact(id) FROM all_orders", "5000\t5000")
+}

@@ -1,0 +1,143 @@
+package deployment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"streamer/internal/kafka"
+	"streamer/internal/retry"
+	"streamer/sinks"
+	"streamer/topology"
+)
+
+// Admission is how a plan stands to a live deployment. Both run and check go through it.
+type Admission struct {
+	Plan        *topology.Plan
+	Checkpoints []*Checkpoint
+	Stores      []StoreIdentity
+	// Running is true while processes run the feed. What they are about to read or deliver then proves nothing.
+	Running bool
+
+	deployment *Deployment
+}
+
+// NewAdmission reads a deployment's checkpoints, and fits a plan to them; see Fit.
+func (d *Deployment) NewAdmission(ctx context.Context, plan *topology.Plan, stores []StoreIdentity) (*Admission, error) {
+	checkpoints, err := d.Verified(ctx, plan.Path)
+	// Advice about another warehouse's feed would be followed in the wrong place.
+	if err = cmp.Or(d.checkStores(stores, checkpoints), err); err == nil {
+		plan, err = Fit(ctx, plan, checkpoints)
+	}
+	return &Admission{Plan: plan, Checkpoints: checkpoints, Stores: stores, deployment: d}, err
+}
+
+// Decide refuses a plan that cannot go on, or that would lose what the user has not agreed to. It changes nothing.
+func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string, err error) {
+	d := a.deployment
+	for _, c := range a.Checkpoints {
+		if err := d.Admit(a.Plan, a.Stores, c); err != nil {
+			return nil, err
+		}
+	}
+	if err := d.CheckSettings(ctx, a.Plan.DeadLetters); err != nil {
+		return nil, err
+	}
+	losses := slices.Concat(a.superseded(), a.switched(), a.droppedState())
+	for _, find := range []func(context.Context) ([]Loss, error){a.queuedRows, a.emptyState, a.brokenSources, a.earlierRows} {
+		found, err := find(ctx)
+		if err != nil {
+			return nil, err
+		}
+		losses = append(losses, found...)
+	}
+	if notes, err = consent.Guard(losses...); err != nil {
+		return nil, fmt.Errorf("%s %w: %w", d.Name, ErrRefused, err)
+	}
+	return notes, nil
+}
+
+func (a *Admission) rebuild() string { return "run: streamer replay " + a.Plan.Path + " --rebuild" }
+
+// Admit returns an error that matches ErrRefused if plan can in no way go on from a checkpoint, which may be nil.
+func (d *Deployment) Admit(plan *topology.Plan, stores []StoreIdentity, deployed *Checkpoint) error {
+	if err := d.checkStores(stores, []*Checkpoint{deployed}); err != nil {
+		return err
+	}
+	if plan.Shards != 0 && plan.Shards != d.Shards {
+		return d.needsRebuild(plan.Path, "it has %d shards, and the file asks for %d, which takes new state", d.Shards, plan.Shards)
+	}
+	if deployed == nil {
+		return nil
+	}
+	for _, edit := range CompareState(plan, deployed) {
+		if edit.Effect == Invalid {
+			return fmt.Errorf("%s %w: step %s has changed, and its state no longer fits; undo the edit, or run: streamer replay %s --rebuild",
+				d.Name, ErrRefused, edit.Step, plan.Path)
+		}
+	}
+	return nil
+}
+
+// Stranger returns a store that is not the one which the feed writes to, or nil.
+func (d *Deployment) Stranger(stores []StoreIdentity, checkpoints []*Checkpoint) sinks.Store {
+	for _, c := range checkpoints {
+		if c != nil && c.Stranger(stores) != nil {
+			return c.Stranger(stores)
+		}
+	}
+	for _, s := range stores {
+		if feed := d.Ledger.Feed; feed != nil && cmp.Or(feed.Stores[s.Store.Name()], s.Identity) != s.Identity {
+			return s.Store
+		}
+	}
+	return nil
+}
+
+func (d *Deployment) checkStores(stores []StoreIdentity, checkpoints []*Checkpoint) error {
+	if store := d.Stranger(stores, checkpoints); store != nil {
+		return fmt.Errorf("%s %w: it feeds another %s, and one name is one feed; give this topology another name", d.Name, ErrRefused, store.Noun())
+	}
+	return nil
+}
+
+func (a *Admission) brokenSources(ctx context.Context) (losses []Loss, err error) {
+	client := a.deployment.kafka
+	for _, source := range a.Plan.Sources {
+		read := ProgressOf(a.Checkpoints, source.Step, source.Topic).Read()
+		if a.Running || source.Bounded || len(read.Partitions) == 0 {
+			continue
+		}
+		now, err := IncarnationOf(ctx, client, source.Topic)
+		var breaks []Break
+		if err == nil {
+			breaks, err = FindBreaks(ctx, client, source.Topic, read, now)
+		}
+		// A topic that is missing has a message of its own.
+		if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
+			return nil, err
+		}
+		losses = append(losses, LossesOf(breaks)...)
+	}
+	return losses, nil
+}
+
+// rowsIn returns what a target's table holds, and how many rows that is. It is nil if there are none, or none can be seen.
+func rowsIn(ctx context.Context, target *topology.Target) (contents sinks.Contents, rows int64, err error) {
+	table, readable := target.Sink.(sinks.Rebuilder)
+	if !readable || target.Whole() {
+		return nil, 0, nil
+	}
+	err = retry.Do(ctx, target.Sink.Traits().Store, func() (err error) {
+		if contents, err = table.Contents(ctx); contents != nil {
+			rows, err = contents.Rows(ctx)
+		}
+		return err
+	})
+	if rows == 0 {
+		contents = nil
+	}
+	return contents, rows, err
+}

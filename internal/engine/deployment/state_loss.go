@@ -1,0 +1,149 @@
+package deployment
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"streamer/internal/engine/flow"
+	"streamer/internal/kafka"
+	"streamer/operators"
+	"streamer/topology"
+)
+
+// What an edit would do to state, and to rows that are on their way.
+
+// edits returns the steps on which the plan has some effect, in any shard.
+func (a *Admission) edits(effect Effect) (steps []string) {
+	for _, c := range a.Checkpoints {
+		if c == nil {
+			continue
+		}
+		for _, edit := range CompareState(a.Plan, c) {
+			if edit.Effect == effect && !slices.Contains(steps, edit.Step) {
+				steps = append(steps, edit.Step)
+			}
+		}
+	}
+	return steps
+}
+
+// stateOf returns how many rows a step's state was made from, or 0 if it has none.
+func stateOf(step string, checkpoints []*Checkpoint) (rows int64) {
+	held := false
+	for _, c := range checkpoints {
+		if c != nil {
+			held, rows = held || c.StepBytes[step] > 0, rows+c.Counts[step][flow.In]
+		}
+	}
+	if !held {
+		return 0
+	}
+	return rows
+}
+
+func (a *Admission) droppedState() (losses []Loss) {
+	started := a.edits(Started)
+	for _, step := range a.edits(Dropped) {
+		rows := stateOf(step, a.Checkpoints)
+		if rows == 0 {
+			continue
+		}
+		loss := Loss{
+			What:    fmt.Sprintf("step %s would lose its state, which was made from %d rows", step, rows),
+			Instead: "undo the edit, or " + a.rebuild(), Flag: DropState + " " + step,
+		}
+		if len(started) > 0 {
+			loss.What = fmt.Sprintf("step %s is gone and %s is new, and state goes by a step's name, so %s", step, started[0], loss.What)
+		}
+		losses = append(losses, loss)
+	}
+	return losses
+}
+
+// remembers reports whether what a step gives depends on all the records before. A dimension has its table for that.
+func remembers(plan *topology.Plan, step string) bool {
+	i := slices.IndexFunc(plan.Steps, func(s *topology.Step) bool { return s.Name == step })
+	if traits := plan.Steps[i].Traits; traits.Reads || traits.Writes {
+		return false
+	}
+	lasting := flow.Fingerprints(plan)
+	return slices.ContainsFunc(plan.Nodes, func(n *operators.Node) bool {
+		return n.Step == step && n.Remembers() && lasting[n.Name] != ""
+	})
+}
+
+// emptyState finds steps that would start with nothing above a table that has rows, and write totals of only the new records.
+func (a *Admission) emptyState(ctx context.Context) (losses []Loss, err error) {
+	for _, step := range a.edits(Started) {
+		if !remembers(a.Plan, step) || len(ReadOf(a.Checkpoints)) == 0 {
+			continue
+		}
+		reached := flow.Downstream(a.Plan, step)
+		for _, target := range a.Plan.Targets {
+			if !reached[target.Node.Step] {
+				continue
+			}
+			if _, rows, err := rowsIn(ctx, target); err != nil {
+				return nil, err
+			} else if rows > 0 {
+				losses = append(losses, Loss{
+					What: fmt.Sprintf("step %s would start with no state, and know none of the records behind the %d rows of table %s",
+						step, rows, target.Name()),
+					Instead: a.rebuild(), Flag: DropState + " " + step,
+				})
+				break
+			}
+		}
+	}
+	return losses, nil
+}
+
+// queuedRows finds rows that wait in the exchange, or for a lookup table, on their way to a step that is gone.
+func (a *Admission) queuedRows(ctx context.Context) (losses []Loss, err error) {
+	if a.Running {
+		return nil, nil
+	}
+	const drain = "put the file back as it was, run it once with --until-end, and then edit it again"
+	links, queued, waiting := flow.LinkIDs(a.Plan), map[string]int{}, false
+	for shard, c := range a.Checkpoints {
+		if c == nil {
+			continue
+		}
+		if waiting = waiting || c.Queued; c.Stages > 0 && c.Links.Outlast(links) {
+			if err := a.deployment.countQueued(ctx, shard, c.Exchange, links, queued); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, step := range slices.Sorted(maps.Keys(queued)) {
+		what := fmt.Sprintf("%d rows are still on their way to step %s, and would be lost", queued[step], step)
+		losses = append(losses, Loss{What: what, Instead: drain + "; or " + a.rebuild(), Flag: DropQueued + " " + step})
+	}
+	for _, step := range a.edits(Dropped) {
+		if waiting {
+			what := fmt.Sprintf("rows are still waiting for a lookup table, and any that step %s holds would be lost", step)
+			losses = append(losses, Loss{What: what, Instead: drain + "; or " + a.rebuild(), Flag: DropQueued + " " + step})
+		}
+	}
+	return losses, nil
+}
+
+// countQueued adds up, by step, the rows in a shard's exchange that go by none of the links.
+func (d *Deployment) countQueued(ctx context.Context, shard int, from int64, links []string, queued map[string]int) error {
+	var ends []int64
+	err := kafka.Wait(ctx, func() (err error) {
+		ends, err = d.kafka.EndOffsets(ctx, d.Topic(ExchangeTopic), true)
+		return err
+	})
+	if err != nil || shard >= len(ends) {
+		return err
+	}
+	return d.kafka.Scan(ctx, d.Topic(ExchangeTopic), int32(shard), from, ends[shard], func(r kafka.Record) error {
+		if link, rows := flow.RowsOf(r.Value); rows > 0 && !slices.Contains(links, link) {
+			queued[flow.StepOfLink(link)] += rows
+		}
+		return nil
+	})
+}
