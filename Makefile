@@ -27,7 +27,7 @@ test:
 test-real:
 	@dir=$$(mktemp -d) && trap 'compose/real.sh stop "$$dir"; compose/secure.sh stop "$$dir/secure"; rm -rf "$$dir"' EXIT && trap 'exit 130' INT TERM && \
 	compose/real.sh start "$$dir" && compose/real.sh databases "$$dir" && compose/real.sh jaeger "$$dir" && \
-	compose/secure.sh start "$$dir/secure" && \
+	compose/real.sh engine "$$dir" && compose/secure.sh start "$$dir/secure" && \
 	env $$(cat "$$dir/env" "$$dir/secure/env") go test -count=1 $(SERVICE_TESTS)
 
 bench: build

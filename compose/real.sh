@@ -4,6 +4,7 @@
 #   real.sh start DIR       start Apache Kafka and redis-server, and add their addresses to DIR/env
 #   real.sh databases DIR   start PostgreSQL and MariaDB, and add theirs
 #   real.sh jaeger DIR      start Jaeger, which takes minutes to build the first time, and add its own
+#   real.sh engine DIR      fetch the engine of ClickHouse 26.1, and add its folder
 #   real.sh stop DIR        stop them all
 set -euo pipefail
 
@@ -176,6 +177,19 @@ jaeger() {
 	printf 'STREAMER_TEST_OTLP=http://127.0.0.1:%s\nSTREAMER_TEST_JAEGER=http://127.0.0.1:%s\n' "$otlp" $((otlp + 1)) >>"$dir/env"
 }
 
+engine() {
+	need pip3 python3-pip python
+	local version=26.1.0 partial
+	if [[ ! -d $cache/chdb-core-$version ]]; then
+		echo "Fetching ClickHouse's engine into $cache/chdb-core-$version (once)" >&2
+		mkdir -p "$cache"
+		partial=$(mktemp -d "$cache/chdb-core.XXXXXX")
+		pip3 install -q --no-deps --no-compile --target "$partial" "chdb-core==$version" >&2
+		mv "$partial" "$cache/chdb-core-$version"
+	fi
+	echo "STREAMER_TEST_OLD_ENGINE=$cache/chdb-core-$version/chdb" >>"$dir/env"
+}
+
 stop() {
 	local service
 	for service in kafka redis postgres mariadb jaeger; do
@@ -193,7 +207,7 @@ stop() {
 # cluster.sh and secure.sh borrow the functions above.
 [[ ${BASH_SOURCE[0]} == "$0" ]] || return 0
 
-[[ $# == 2 && $1 =~ ^(start|databases|jaeger|stop)$ ]] || fail "usage: real.sh start|databases|jaeger|stop DIR"
+[[ $# == 2 && $1 =~ ^(start|databases|jaeger|engine|stop)$ ]] || fail "usage: real.sh start|databases|jaeger|engine|stop DIR"
 mkdir -p "$2"
 dir=$(cd "$2" && pwd)
 "$1"

@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	driver "github.com/ClickHouse/clickhouse-go/v2"
@@ -38,6 +39,7 @@ type Client struct {
 	user     string
 	database string
 	timeout  time.Duration
+	server   *atomic.Pointer[Server] // nil inside until the server has been asked
 }
 
 // Open reads a URL of the form http(s)://user:password@host:8123/database?timeout=30s. It does not connect.
@@ -47,7 +49,7 @@ func Open(rawURL string, tlsConfig *tls.Config) (*Client, error) {
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || u.Fragment != "" || strings.Contains(u.Path, "@") {
 		return nil, errors.New("the ClickHouse URL must look like " + urlForm + " (or https), with any of / ? # @ % in the password percent-encoded")
 	}
-	c := &Client{address: u.Host, user: "default", database: "default", timeout: defaultTimeout}
+	c := &Client{address: u.Host, user: "default", database: "default", timeout: defaultTimeout, server: new(atomic.Pointer[Server])}
 	if name := u.User.Username(); name != "" {
 		c.user = name
 	}
@@ -91,26 +93,48 @@ func (c *Client) Close() error { return c.conn.Close() }
 
 // ReadOnly returns a client on the same connections, for SQL that must change nothing: the server refuses any that would.
 func (c *Client) ReadOnly(ctx context.Context) (*Client, error) {
+	s, err := c.Server(ctx)
+	if err != nil {
+		return nil, err
+	}
 	// A user who can only read may not even set the setting.
-	level, err := Value[int](ctx, c, "SELECT getSetting('readonly')")
 	limited := *c
-	limited.readOnly = level == 0
-	return &limited, err
+	limited.readOnly = s.settings["readonly"].Value == "0"
+	return &limited, nil
 }
 
 // Exec runs a statement and waits for its end.
 func (c *Client) Exec(ctx context.Context, statement string) error {
-	return c.query(ctx, "Null", statement, nil, discard)
+	return c.query(ctx, Changes, request{format: "Null", query: statement}, discard)
+}
+
+// Delete takes the rows that meet a condition out of a table, and waits until they are gone.
+func (c *Client) Delete(ctx context.Context, table *Table, condition string) error {
+	statement := "DELETE FROM %s WHERE %s"
+	if table.Projected {
+		// This rewrites the parts, and their projections with them. DELETE only marks rows, which a projection would go on showing.
+		statement = "ALTER TABLE %s DELETE WHERE %s"
+	}
+	return c.query(ctx, Deletes, request{format: "Null", query: fmt.Sprintf(statement, table.Name.SQL(), condition)}, discard)
+}
+
+// Granted reports whether the user has some privileges on a table.
+func (c *Client) Granted(ctx context.Context, privileges string, table Name) (bool, error) {
+	var answers []int
+	err := c.query(ctx, Queries, request{format: "TSVRaw", query: "CHECK GRANT " + privileges + " ON " + table.SQL()},
+		func(reply io.Reader) error { return decodeRows(reply, &answers) })
+	return len(answers) == 1 && answers[0] == 1, err
 }
 
 // ExecBound runs a user's statement. If ctx ends first it stops the statement, which the server would go on with.
 func (c *Client) ExecBound(ctx context.Context, statement string, params Params) error {
 	queryID := rand.Text()
-	err := c.queryAs(ctx, queryID, "Null", statement, params, discard)
+	err := c.query(ctx, Users, request{queryID, "Null", statement, params}, discard)
 	if err != nil && ctx.Err() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 		defer cancel()
-		if failure := c.Exec(ctx, "KILL QUERY WHERE query_id = "+QuoteString(queryID)+" SYNC"); failure != nil {
+		kill := request{format: "Null", query: "KILL QUERY WHERE query_id = " + QuoteString(queryID) + " SYNC"}
+		if failure := c.query(ctx, Queries, kill, discard); failure != nil {
 			return fmt.Errorf("%w, and the statement may still be running: %w", err, failure)
 		}
 	}
@@ -146,16 +170,18 @@ func Value[T any](ctx context.Context, c *Client, query string) (value T, err er
 
 // records runs a small query, and fills a struct a row as encoding/json does.
 func records[T any](ctx context.Context, c *Client, query string) (rows []T, err error) {
-	err = c.query(ctx, "JSONEachRow", query, nil, func(reply io.Reader) error {
-		for decoder := json.NewDecoder(reply); ; {
-			var row T
-			if err := decoder.Decode(&row); errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return fmt.Errorf("reading the reply: %w", err)
-			}
-			rows = append(rows, row)
-		}
-	})
+	err = c.query(ctx, Queries, request{format: "JSONEachRow", query: query}, func(reply io.Reader) error { return decodeRows(reply, &rows) })
 	return rows, err
+}
+
+func decodeRows[T any](reply io.Reader, rows *[]T) error {
+	for decoder := json.NewDecoder(reply); ; {
+		var row T
+		if err := decoder.Decode(&row); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("reading the reply: %w", err)
+		}
+		*rows = append(*rows, row)
+	}
 }

@@ -10,7 +10,7 @@ import (
 
 // Placement says on which servers the tables of a database are kept. The zero value is one server alone.
 //
-// Every insert and every read goes to the one address of the connection. That is right for the replicas of one
+// Every insert and every read goes to the one address of the connection. With Sync that is right for the replicas of one
 // shard, which pass rows and deduplication tokens to each other. With more shards it would fill only one of them.
 type Placement struct {
 	// Cluster is what statements that change a layout must name in ON CLUSTER.
@@ -59,4 +59,32 @@ func (c *Client) Placement(ctx context.Context, database string) (Placement, err
 		err = fmt.Errorf("ClickHouse at %s is not a replica in cluster %q; connect to one that is", c.address, cluster)
 	}
 	return p, retry.Permanent(err)
+}
+
+// Sync waits until the replica that answers has all rows that any other has acknowledged.
+func (c *Client) Sync(ctx context.Context, table *Table) error { return c.sync(ctx, table, "") }
+
+// SyncAll is Sync on every replica, so that it holds for whichever a balancer picks next. It fails while one is down.
+func (c *Client) SyncAll(ctx context.Context, table *Table) error {
+	if !table.Replicated() {
+		return nil
+	}
+	p, err := c.Placement(ctx, table.Name.Database)
+	if err != nil {
+		return err
+	}
+	if p.Replicated {
+		p.Cluster = cmp.Or(p.Cluster, table.Name.Database)
+	}
+	return c.sync(ctx, table, p.OnCluster())
+}
+
+func (c *Client) sync(ctx context.Context, table *Table, onCluster string) error {
+	if !table.Replicated() {
+		return nil
+	}
+	if s, err := c.Server(ctx); err != nil || s.cloud() { // see cloudPin
+		return err
+	}
+	return c.Exec(ctx, "SYSTEM SYNC REPLICA"+onCluster+" "+table.Name.SQL()+" LIGHTWEIGHT")
 }

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -19,7 +20,8 @@ var (
 		`\.` + identifier + ` TO (` + identifier + `)\.(` + identifier + `)`)
 	ttlPattern = regexp.MustCompile(` TTL (.+) SETTINGS `)
 	// Quoted text is matched first, so that nothing inside it is taken for a constraint.
-	checkPattern = regexp.MustCompile(quoted + `|\bCONSTRAINT (` + identifier + `) CHECK `)
+	checkPattern      = regexp.MustCompile(quoted + `|\bCONSTRAINT (` + identifier + `) CHECK `)
+	projectionPattern = regexp.MustCompile(quoted + `|(, PROJECTION )`)
 )
 
 func (r *tableRecord) engineArgs() []string {
@@ -55,6 +57,10 @@ func (r *tableRecord) checks() (names []string) {
 		}
 	}
 	return names
+}
+
+func (r *tableRecord) projected() bool {
+	return slices.ContainsFunc(projectionPattern.FindAllStringSubmatch(r.Definition, -1), func(m []string) bool { return m[1] != "" })
 }
 
 // target names the table that a materialized view writes to.

@@ -55,6 +55,14 @@ func ParseName(text string) Name {
 // SQL spells the name for a statement.
 func (n Name) SQL() string { return n.join(QuoteName) }
 
+// DatabaseSQL spells the database's name as a value.
+func (n Name) DatabaseSQL() string {
+	if n.Database == "" {
+		return "currentDatabase()"
+	}
+	return QuoteString(n.Database)
+}
+
 // String spells the name for people, and for ParseName.
 func (n Name) String() string {
 	return n.join(func(part string) string {

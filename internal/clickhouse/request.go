@@ -1,10 +1,12 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -37,27 +39,44 @@ func settingsFor(query string, given Settings) driver.Settings {
 	return settings
 }
 
-// query runs a statement and hands its reply to read.
-func (c *Client) query(ctx context.Context, format, query string, params Params, read func(io.Reader) error) error {
-	return c.queryAs(ctx, rand.Text(), format, query, params, read)
+// request is a statement that has a reply.
+type request struct {
+	id            string // a random one if empty
+	format, query string
+	params        Params
 }
 
-func (c *Client) queryAs(ctx context.Context, queryID, format, query string, params Params, read func(io.Reader) error) error {
-	dog := c.watch(ctx, queryID)
+// safeSettings returns the settings of one kind of statement, which must not be changed.
+func (c *Client) safeSettings(ctx context.Context, use Use) (Settings, error) {
+	s, err := c.Server(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.safe[use], s.unsafe[use]
+}
+
+// query runs a statement of one kind, and hands its reply to read.
+func (c *Client) query(ctx context.Context, use Use, r request, read func(io.Reader) error) error {
+	safe, err := c.safeSettings(ctx, use)
+	if err != nil {
+		return err
+	}
+	if c.readOnly {
+		safe = maps.Clone(safe)
+		safe["readonly"] = "1"
+	}
+	return c.send(ctx, r, safe, read)
+}
+
+func (c *Client) send(ctx context.Context, r request, safe Settings, read func(io.Reader) error) error {
+	dog := c.watch(ctx, cmp.Or(r.id, rand.Text()))
 	defer dog.stop()
 	bound := driver.Parameters{}
-	for name, value := range params {
+	for name, value := range r.params {
 		bound[name] = paramEscaper.Replace(value)
 	}
-	settings := settingsFor(query, nil)
-	if c.readOnly {
-		settings["readonly"] = 1
-	}
-	if format == "JSONEachRow" {
-		settings["output_format_json_quote_64bit_integers"] = 0
-	}
 	reply, err := c.conn.QueryFormat(driver.Context(dog.ctx,
-		driver.WithQueryID(dog.queryID), driver.WithParameters(bound), driver.WithSettings(settings)), format, query)
+		driver.WithQueryID(dog.queryID), driver.WithParameters(bound), driver.WithSettings(settingsFor(r.query, safe))), r.format, r.query)
 	if err != nil {
 		return dog.explain(err)
 	}
@@ -74,19 +93,26 @@ type Insert struct {
 	// Statement ends before FORMAT. It may select from input().
 	Statement string
 	// QueryID names the insert on the server, which runs no two of one name at a time.
-	QueryID  string
-	Settings Settings
+	QueryID string
+	// Token is the same in inserts of which a table is to take only one.
+	Token string
 	// Block may still be read for a moment after a failed Insert has returned.
 	Block io.Reader
 }
 
 // Insert sends one block.
 func (c *Client) Insert(ctx context.Context, insert Insert) error {
+	safe, err := c.safeSettings(ctx, Inserts)
+	if err != nil {
+		return err
+	}
+	settings := settingsFor(insert.Statement, safe)
+	settings["insert_deduplication_token"] = insert.Token
 	dog := c.watch(ctx, insert.QueryID)
 	defer dog.stop()
 	body := io.MultiReader(strings.NewReader(insert.Statement+" FORMAT Native\n"), insert.Block)
 	return dog.explain(c.conn.InsertFormat(driver.Context(dog.ctx,
-		driver.WithQueryID(insert.QueryID), driver.WithSettings(settingsFor(insert.Statement, insert.Settings))),
+		driver.WithQueryID(insert.QueryID), driver.WithSettings(settings)),
 		"Native", "INSERT INTO "+statementInBody, body))
 }
 
@@ -144,7 +170,8 @@ func (d *watchdog) check() {
 	ctx, cancel := context.WithTimeout(d.ctx, d.client.timeout)
 	defer cancel()
 	var running uint64
-	err := d.client.conn.QueryRow(ctx, "SELECT count() FROM system.processes WHERE query_id = "+QuoteString(d.queryID)).Scan(&running)
+	query := "SELECT count() FROM system.processes WHERE query_id = " + QuoteString(d.queryID)
+	err := d.client.conn.QueryRow(driver.Context(ctx, driver.WithSettings(settingsFor(query, wholeAnswers))), query).Scan(&running)
 	switch {
 	case d.ctx.Err() != nil || d.paused.Load():
 	case err == nil && running > 0:
@@ -169,6 +196,7 @@ func (d *watchdog) explain(err error) error {
 	case d.ctx.Err() != nil:
 		err = context.Cause(d.ctx)
 	}
+	d.client.server.Store(nil)
 	return d.client.classify(err)
 }
 

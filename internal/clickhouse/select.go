@@ -50,7 +50,7 @@ func (c *Client) Select(ctx context.Context, query string, ports batch.Schema, p
 // SelectTimes is Select for users' data. It fails the rows in which one of the exact ports has a finer time than a timestamp holds.
 func (c *Client) SelectTimes(ctx context.Context, query string, ports batch.Schema, params Params, exact []int32,
 	visit func(*batch.Batch, *batch.Failures) error) error {
-	return c.query(ctx, rowBinary, query, params, func(reply io.Reader) error {
+	return c.query(ctx, Users, request{format: rowBinary, query: query, params: params}, func(reply io.Reader) error {
 		in := newRowReader(reply)
 		result, err := readHeader(in, ports, exact)
 		if err != nil {

@@ -3,10 +3,12 @@ package clickhouse
 import (
 	"context"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"streamer/internal/batch"
 )
@@ -32,8 +34,10 @@ type Table struct {
 	// Settings has the table's own settings, and the server's defaults for its deduplication windows.
 	Settings map[string]string
 	Checks   []string // names of the CHECK constraints
-	Views    []View   // the materialized views that inserts feed
-	Inner    *Table   // the table behind a view of streamer's
+	// Projected is set if the table has a projection.
+	Projected bool
+	Views     []View // the materialized views that inserts feed
+	Inner     *Table // the table behind a view of streamer's
 	// AllYears is set when the server's DateTime64 reaches from the year 1 to 9999, and not only from 1900 to 2299.
 	AllYears bool
 }
@@ -101,6 +105,18 @@ func (t *Table) Window() int {
 	return parts
 }
 
+// WindowSecondsSetting holds the age at which a replicated table forgets a token, however few parts have come since.
+const WindowSecondsSetting = "replicated_deduplication_window_seconds"
+
+// WindowAge returns for how long the table remembers deduplication tokens at the most.
+func (t *Table) WindowAge() time.Duration {
+	seconds, _ := strconv.ParseUint(t.Settings[WindowSecondsSetting], 10, 32) // which stops at the greatest
+	if !t.Replicated() {
+		seconds = math.MaxUint32
+	}
+	return time.Duration(seconds) * time.Second
+}
+
 // Fed returns the table, and every table that its materialized views pass an insert on to.
 func (t *Table) Fed() []*Table {
 	tables := []*Table{t}
@@ -145,11 +161,7 @@ const tableQuery = `SELECT database, name, engine, comment, engine_full, sorting
 	FROM system.tables WHERE database = %[1]s AND name = %[2]s`
 
 func (c *Client) tableRecord(ctx context.Context, name Name) (*tableRecord, error) {
-	database := "currentDatabase()"
-	if name.Database != "" {
-		database = QuoteString(name.Database)
-	}
-	found, err := records[tableRecord](ctx, c, fmt.Sprintf(tableQuery, database, QuoteString(name.Table)))
+	found, err := records[tableRecord](ctx, c, fmt.Sprintf(tableQuery, name.DatabaseSQL(), QuoteString(name.Table)))
 	if len(found) == 0 {
 		return nil, err
 	}
@@ -190,7 +202,7 @@ func (r *tableRecord) table() *Table {
 	t := &Table{
 		Name: Name{r.Database, r.Name}, UUID: r.UUID, Engine: r.Engine, Comment: r.Comment, AllYears: r.AllYears,
 		SortingKey: SplitList(r.SortingKey), PartitionKey: r.PartitionKey, TTL: r.ttl(),
-		EngineArgs: r.engineArgs(), Settings: r.settings(), Checks: r.checks(),
+		EngineArgs: r.engineArgs(), Settings: r.settings(), Checks: r.checks(), Projected: r.projected(),
 	}
 	for _, c := range r.Columns {
 		t.Columns = append(t.Columns, Column{c.Name, c.Declared, ParseType(c.Declared), c.Kind, c.Expression, c.Sorted, c.Partitioned})

@@ -81,15 +81,18 @@ func (b *Block) planRepeat(ctx context.Context, c *clickhouse.Client, token stri
 	if table == nil {
 		return &attempt{token: token}, nil // for the server to say so
 	}
+	if err := c.Sync(ctx, table); err != nil {
+		return nil, err
+	}
 	id := b.header.ID
-	found, err := clickhouse.Value[struct{ Landed, PartsSince, NewestMicros int64 }](ctx, c, fmt.Sprintf(
-		`SELECT CAST((countIf(%[1]s = %[2]s), uniqExact(%[1]s, _partition_id), bitShiftRight(max(%[1]s), 64)),
-			'Tuple(landed Int64, partsSince Int64, newestMicros Int64)') FROM %[3]s WHERE %[1]s >= %[2]s`, blockColumn, id.sql(), table.Name.SQL()))
+	found, err := clickhouse.Value[struct{ Landed, PartsSince, NowMicros int64 }](ctx, c, fmt.Sprintf(
+		`SELECT CAST((countIf(%[1]s = %[2]s), uniqExact(%[1]s, _partition_id), toUnixTimestamp64Micro(now64(6))),
+			'Tuple(landed Int64, partsSince Int64, nowMicros Int64)') FROM %[3]s WHERE %[1]s >= %[2]s`, blockColumn, id.sql(), table.Name.SQL()))
 	if err != nil {
 		return nil, err
 	}
 	remembered := !slices.ContainsFunc(table.Fed(), func(fed *clickhouse.Table) bool {
-		return mayHaveForgotten(fed, found.PartsSince, time.Duration(found.NewestMicros-id.Micros)*time.Microsecond)
+		return mayHaveForgotten(fed, found.PartsSince, time.Duration(found.NowMicros-id.Micros)*time.Microsecond)
 	})
 	complete := found.Landed >= int64(b.Rows())
 	switch {
@@ -108,11 +111,14 @@ func (b *Block) planRepeat(ctx context.Context, c *clickhouse.Client, token stri
 // mayHaveForgotten reports whether a token may have left a table's window. It counts on half of the window only,
 // because parts of older blocks and of other writers may have come since, and are not counted.
 func mayHaveForgotten(table *clickhouse.Table, partsSince int64, age time.Duration) bool {
-	seconds, _ := strconv.Atoi(table.Settings["replicated_deduplication_window_seconds"])
-	return storesParts(table) && 2*partsSince > int64(table.Window()) || table.Replicated() && 2*age > time.Duration(seconds)*time.Second
+	return storesParts(table) && 2*partsSince > int64(table.Window()) || age > table.WindowAge()/2
 }
 
 func (b *Block) send(ctx context.Context, c *clickhouse.Client, queryID string, how attempt, deadline time.Time) error {
+	server, err := c.Server(ctx)
+	if err != nil {
+		return err
+	}
 	reader, err := native.NewReader(b.header.Inputs, b.Rows(), b.data[len(blockMagic):b.framesEnd])
 	if err != nil {
 		return retry.Permanent(err)
@@ -120,22 +126,21 @@ func (b *Block) send(ctx context.Context, c *clickhouse.Client, queryID string, 
 	body := &loan{reader: reader}
 	defer body.end()
 	return c.Insert(ctx,
-		clickhouse.Insert{Statement: b.statement(how.lacking, deadline), QueryID: queryID, Block: body, Settings: clickhouse.Settings{
-			"insert_deduplication_token":                         how.token,
-			"insert_deduplicate":                                 "1",
-			"deduplicate_blocks_in_dependent_materialized_views": "1",
-			"materialized_views_ignore_errors":                   "0",
-			"async_insert":                                       "0",
-			"max_insert_threads":                                 "1",
-			"max_threads":                                        "1",
-			"max_partitions_per_insert_block":                    "0",
-			"insert_allow_materialized_columns":                  "1",
-			"input_format_native_allow_types_conversion":         "0",
-			"input_format_skip_unknown_fields":                   "0",
-		}})
+		clickhouse.Insert{Statement: b.statement(how.lacking, tooLate(server, deadline)), QueryID: queryID, Token: how.token, Block: body})
 }
 
-func (b *Block) statement(lacking *clickhouse.Table, deadline time.Time) string {
+// tooLate returns the condition that a deadline has passed, or nothing for the zero time. now() would be the time at which the statement began.
+func tooLate(server *clickhouse.Server, deadline time.Time) string {
+	switch {
+	case deadline.IsZero():
+		return ""
+	case server.AtLeast(25, 8):
+		return fmt.Sprintf("nowInBlock64(3) > fromUnixTimestamp64Milli(toInt64(%d))", deadline.UnixMilli())
+	}
+	return fmt.Sprintf("toUInt32(nowInBlock()) >= %d", deadline.Unix())
+}
+
+func (b *Block) statement(lacking *clickhouse.Table, tooLate string) string {
 	plan, id := b.header.Insert, b.header.ID.sql()
 	columns := plan.Columns
 	if plan.Tracked {
@@ -160,9 +165,8 @@ func (b *Block) statement(lacking *clickhouse.Table, deadline time.Time) string 
 	if len(plan.Computed) > 0 {
 		query = "WITH " + aliases(plan.Computed) + " " + query
 	}
-	if !deadline.IsZero() {
-		query += fmt.Sprintf(" WHERE NOT throwIf(nowInBlock64(3) > fromUnixTimestamp64Milli(toInt64(%d)), %s)",
-			deadline.UnixMilli(), clickhouse.QuoteString(ErrDeadline.Error()))
+	if tooLate != "" {
+		query += fmt.Sprintf(" WHERE NOT throwIf(%s, %s)", tooLate, clickhouse.QuoteString(ErrDeadline.Error()))
 	}
 	table := clickhouse.QuoteTable(plan.Table)
 	if lacking != nil {

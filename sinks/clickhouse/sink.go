@@ -33,6 +33,9 @@ func (c *Config) Plan(ctx context.Context, env *sinks.Env, in sinks.Input) (sink
 	}
 	cluster := env.Connections.ClickHouse.Cluster
 	table, err := PlanTable(*c, in, clickhouse.Placement{Cluster: cluster, Replicated: cluster != ""}, existing)
+	if client := clientOf(env); client != nil && err == nil {
+		err = table.checkServer(ctx, client)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -60,6 +60,18 @@ func (t *Table) Name() string { return t.config.Table.Value }
 // DDL returns the statements that Prepare would run.
 func (t *Table) DDL() []string { return t.ddl }
 
+// checkServer refuses a server or a profile on which the plan's statements would not be safe.
+func (t *Table) checkServer(ctx context.Context, c *clickhouse.Client) error {
+	uses := clickhouse.Inserts
+	if len(t.ddl) > 0 || t.replaces() || t.in.Rebuild > 0 || t.in.Replay > 0 {
+		uses |= clickhouse.Changes
+	}
+	if t.in.Replay > 0 && !t.in.Keyed {
+		uses |= clickhouse.Deletes
+	}
+	return c.Check(ctx, uses)
+}
+
 // prepareRounds is how often Prepare looks at a table that other processes may be changing too.
 const prepareRounds = 5
 
@@ -79,8 +91,12 @@ func (t *Table) Prepare(ctx context.Context, c *clickhouse.Client) error {
 		if err != nil {
 			return err
 		}
-		if err := t.plan(existing, knownSettings); err != nil || len(t.ddl) == 0 {
+		if err := t.plan(existing, knownSettings); err != nil {
 			return retry.Permanent(err)
+		}
+		if len(t.ddl) == 0 {
+			// A repeated insert needs this, so a missing grant shows now and not after a crash.
+			return c.Sync(ctx, storedIn(existing))
 		}
 		if round == prepareRounds {
 			if failed == nil {

@@ -47,32 +47,11 @@ func checkReplaceable(ctx context.Context, c *clickhouse.Client, table *clickhou
 		strings.HasPrefix(table.EngineArgs[0], "'") && !strings.Contains(table.EngineArgs[0], "{uuid}") {
 		err = errors.New("its path in Keeper has no {uuid}, so a table like it would only be another replica; use a new name for streamer to create")
 	}
+	if err == nil && storesParts(table) && table.UUID == "" {
+		err = errors.New("it has no UUID, so it cannot be swapped safely; use a database of the Atomic engine")
+	}
 	if err != nil {
 		return retry.Permanent(fmt.Errorf("table %s: %w", table.Name, err))
 	}
 	return nil
-}
-
-// exchangeOnCluster is exchange on all replicas. A cluster queues statements, and so an earlier attempt that
-// seemed to fail may run just before this one, which then undoes it.
-func exchangeOnCluster(ctx context.Context, c *clickhouse.Client, from, to clickhouse.Name) error {
-	moved, err := mustFind(ctx, c, from)
-	if err != nil {
-		return err
-	}
-	taken, err := c.Table(ctx, to.String())
-	statement := "EXCHANGE TABLES %s AND %s"
-	switch {
-	case err != nil:
-		return err
-	case taken == nil:
-		statement = "RENAME TABLE %s TO %s"
-	}
-	if err := c.Exec(ctx, fmt.Sprintf(statement, from.SQL(), to.SQL()+c.OnCluster())); err != nil {
-		return err
-	}
-	if taken, err = mustFind(ctx, c, to); err == nil && taken.UUID != moved.UUID {
-		err = fmt.Errorf("tables %s and %s have changed places twice", from, to)
-	}
-	return err
 }

@@ -37,6 +37,8 @@ const (
 	tableFormat = 1
 	// deduplicationWindow counts parts: an hour of them at three a second.
 	deduplicationWindow = 10000
+	// deduplicationSeconds is the least time for which a replicated table must remember them: a block may wait that long for its repeat.
+	deduplicationSeconds = 7 * 24 * 60 * 60
 	// sharedOffsets makes arrays such as a.b and a.c one Nested column, whose parts must be equally long.
 	sharedOffsets = "share_nested_offsets"
 	viewComment   = clickhouse.CommentPrefix + "view"
@@ -84,6 +86,7 @@ func (p *tablePlanner) planOwn(existing *clickhouse.Table) {
 		p.planView(existing, stored)
 	}
 	p.feed = p.newFeed(stored)
+	p.feed.options.Created = true
 	switch {
 	case !p.in.Keyed:
 	case p.version < 0:
@@ -186,6 +189,9 @@ func (p *tablePlanner) settings(table *clickhouse.Table) string {
 		// Otherwise every merge computes statistics of every column, and a string's length takes 8 bytes and not 1.
 		{"auto_statistics_types", "''"},
 		{"string_serialization_version", "'single_stream'"},
+	}
+	if table.Replicated() {
+		settings = append(settings, [2]string{clickhouse.WindowSecondsSetting, strconv.Itoa(deduplicationSeconds)})
 	}
 	if !p.in.Keyed {
 		// Merging about 12 parts at a time, and not 5, rewrites each row less often. It would slow FINAL down.

@@ -18,6 +18,8 @@ type feed struct {
 	options   native.Options
 	nested    [][2]portColumn // arrays that must be equally long
 	noDeletes string          // why a Delete fails, if it does
+	// unfitEffect ends the message about a value that does not fit.
+	unfitEffect string
 }
 
 // input is a column of the block.
@@ -53,6 +55,8 @@ func (p *tablePlanner) newFeed(table *clickhouse.Table) *feed {
 	}
 	if !p.in.Keyed {
 		f.noDeletes = "a delete cannot go into table " + p.name.String() + ", which has no key"
+	} else {
+		f.unfitEffect = "; any earlier row of this key is still in the table"
 	}
 	for _, port := range p.columns {
 		column := table.Column(port.Name)
@@ -78,11 +82,23 @@ func (p *tablePlanner) newFeed(table *clickhouse.Table) *feed {
 	if has(writerColumn, "UInt32") {
 		f.assign(writerColumn, fmt.Sprintf("toUInt32(%d)", p.in.Writer))
 	}
-	// Any other engine merges rows, and their block ids with them.
-	plain := slices.Contains([]string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}, table.Engine)
-	f.insert.Tracked = plain && has(blockColumn, "UInt128")
+	f.insert.Tracked = tracksBlocks(table) && !f.assigned(blockColumn)
 	f.pairNested(table, p.columns)
 	return f
+}
+
+// keepsRowsApart reports whether merges leave each row as it was inserted, with its block, run and source.
+func keepsRowsApart(table *clickhouse.Table) bool {
+	return slices.Contains([]string{"MergeTree", "ReplicatedMergeTree", "SharedMergeTree"}, table.Engine) && !ttlGroups.MatchString(table.TTL)
+}
+
+func tracksBlocks(table *clickhouse.Table) bool {
+	column := table.Column(blockColumn)
+	return keepsRowsApart(table) && isStored(column) && column.Declared == "UInt128"
+}
+
+func isStored(c *clickhouse.Column) bool {
+	return c != nil && c.DefaultKind != "ALIAS" && c.DefaultKind != "EPHEMERAL"
 }
 
 func (f *feed) assigned(column string) bool {

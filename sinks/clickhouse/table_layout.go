@@ -113,6 +113,7 @@ func (p *tablePlanner) ttl() string {
 var (
 	ttlAction = regexp.MustCompile(`(?i)\s(DELETE|WHERE|GROUP\s+BY|TO\s+(DISK|VOLUME)|RECOMPRESS)\b`)
 	ttlKeeps  = regexp.MustCompile(`(?i)\s(TO\s+(DISK|VOLUME)|RECOMPRESS)\b`)
+	ttlGroups = regexp.MustCompile(`\sGROUP BY\s`) // as the server spells it
 	// sqlToken matches a string, a number with its unit, a cast's type or a function's name, or else captures a name.
 	sqlToken = regexp.MustCompile(`'(?:[^'\\]|\\.)*'|(?i:\bINTERVAL\s+[-+]?\d+\s+\w+)|\d\w*|(?i:\bAS\s+|::)\w+|\w+\(|` +
 		"(`(?:[^`\\\\]|\\\\.)*`" + `|"[^"]*"|\w+)`)

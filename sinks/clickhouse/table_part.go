@@ -54,7 +54,9 @@ func atTimes(column string, from, to int64) string {
 func (s *sink) CheckRange(ctx context.Context, byOffsets bool) (reason string, err error) {
 	existing, err := s.client.Table(ctx, s.table.Name())
 	f, keyed := s.table.feed, s.table.in.Keyed
-	placed := f.assigned(sourceColumn) && f.assigned(partitionColumn) && f.assigned(offsetColumn)
+	kept := func(columns ...string) bool {
+		return !slices.ContainsFunc(columns, func(name string) bool { return !f.assigned(name) || !isStored(existing.Column(name)) })
+	}
 	switch {
 	case existing == nil:
 	case len(storedIn(existing).Views) > 0:
@@ -62,11 +64,28 @@ func (s *sink) CheckRange(ctx context.Context, byOffsets bool) (reason string, e
 	case keyed && !ours(existing):
 		reason = "streamer has not created it, so its rows do not tell which records made them"
 	case keyed:
-	case !f.assigned(writerColumn) || !f.assigned(runColumn) || byOffsets && !placed:
+		return s.checkGrants(ctx, storedIn(existing), "INSERT, ALTER DELETE") // as ATTACH PARTITION needs
+	case !keepsRowsApart(existing):
+		reason = fmt.Sprintf("its engine (%s) or its TTL merges rows, so the old ones cannot be told from the others", existing.Engine)
+	case !kept(writerColumn, runColumn) || byOffsets && !kept(sourceColumn, partitionColumn, offsetColumn):
 		reason = fmt.Sprintf("it lacks the columns %s, %s, %s, %s and %s, which tell the topology, the run and the record that made a row",
 			writerColumn, runColumn, sourceColumn, partitionColumn, offsetColumn)
+	case existing.Projected:
+		return s.checkGrants(ctx, existing, "ALTER DELETE")
+	default:
+		return s.checkGrants(ctx, existing, "ALTER DELETE, ALTER UPDATE(_row_exists)")
 	}
 	return reason, err
+}
+
+// checkGrants finds out now what would otherwise fail only once the new rows stand beside the old.
+func (s *sink) checkGrants(ctx context.Context, table *clickhouse.Table, privileges string) (reason string, err error) {
+	granted, err := s.client.Granted(ctx, privileges, table.Name)
+	if err == nil && !granted {
+		err = retry.Permanent(s.table.config.Table.Errorf("table %s: a replay takes its old rows out, which this ClickHouse user may not; "+
+			"have an administrator GRANT %s ON %s", table.Name, privileges, table.Name.SQL()))
+	}
+	return "", err
 }
 
 // Range implements sinks.RangeReplacer.
@@ -106,18 +125,28 @@ func (p *part) staging() clickhouse.Name { return stagingOf(p.Stored, p.Writer, 
 func (p *part) own() string              { return fmt.Sprintf("%s = %d", writerColumn, p.Writer) }
 func (p *part) where() string            { return fmt.Sprintf("%s AND (%s)", p.own(), p.Where) }
 
+// synced returns the table once all of its replicas have caught up, or nil if it is missing.
+func (p *part) synced(ctx context.Context) (*clickhouse.Table, error) {
+	table, err := p.client.Table(ctx, p.Stored)
+	if table == nil {
+		return nil, err
+	}
+	return table, p.client.SyncAll(ctx, table)
+}
+
 // Count counts the rows that meet Where as readers see them now: the part's own, and those of other writers.
 func (p *part) Count(ctx context.Context) (own, others int64, err error) {
 	c := p.client
+	table, err := p.synced(ctx)
+	if table == nil || err != nil {
+		return 0, 0, err
+	}
 	from := p.table()
 	if p.Keyed {
 		from += " FINAL"
 	}
 	rows, err := clickhouse.Value[struct{ Own, Total int64 }](ctx, c,
 		fmt.Sprintf("SELECT CAST((countIf(%s), count()), 'Tuple(own Int64, total Int64)') FROM %s WHERE %s", p.own(), from, p.Where))
-	if clickhouse.Is(err, "UNKNOWN_TABLE") {
-		err = nil
-	}
 	return rows.Own, rows.Total - rows.Own, err
 }
 
@@ -127,6 +156,9 @@ func (p *part) Begin(ctx context.Context) (leastMillis int64, err error) {
 		return 0, nil
 	}
 	if p.ofWindows {
+		if _, err := p.synced(ctx); err != nil {
+			return 0, err
+		}
 		high, err := clickhouse.Value[int64](ctx, p.client,
 			fmt.Sprintf("SELECT toInt64(bitShiftRight(max(toUInt128(%s)), 64)) FROM %s WHERE %s", versionColumn, p.table(), p.where()))
 		if err != nil {
@@ -155,8 +187,12 @@ func (p *part) Stage(ctx context.Context) error {
 // Swap takes the old rows away, once the replay has delivered all of its own. It may be repeated.
 func (p *part) Swap(ctx context.Context) error {
 	c := p.client
+	live, err := mustFind(ctx, c, clickhouse.ParseName(p.Stored))
+	if err != nil {
+		return err
+	}
 	if !p.Keyed {
-		return c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s < %d AND %s", p.table(), runColumn, p.Run, p.where()))
+		return c.Delete(ctx, live, fmt.Sprintf("%s < %d AND %s", runColumn, p.Run, p.where()))
 	}
 	staged, err := mustFind(ctx, c, p.staging())
 	if err != nil {
@@ -172,7 +208,7 @@ func (p *part) Swap(ctx context.Context) error {
 	}
 	var names, keys []string
 	for _, column := range staged.Columns {
-		if column.Name != versionColumn && column.Name != deletedColumn && column.DefaultKind != "ALIAS" && column.DefaultKind != "EPHEMERAL" {
+		if column.Name != versionColumn && column.Name != deletedColumn && isStored(&column) {
 			names = append(names, column.Name)
 		}
 		if column.InSortingKey {
@@ -180,9 +216,7 @@ func (p *part) Swap(ctx context.Context) error {
 		}
 	}
 	columns, key := quoteNames(names), "tuple("+quoteNames(keys)+")"
-	insert := fmt.Sprintf("INSERT INTO %s (%s, %s, %s) SETTINGS insert_allow_materialized_columns = 1, insert_deduplicate = 0, "+
-		"async_insert = 0, max_partitions_per_insert_block = 0 ",
-		p.table(), columns, versionColumn, deletedColumn)
+	insert := fmt.Sprintf("INSERT INTO %s (%s, %s, %s) ", p.table(), columns, versionColumn, deletedColumn)
 	// FINAL leaves out the keys whose last change is a delete, so the old tombstones are looked for apart.
 	lift := insert + fmt.Sprintf(`SELECT %[1]s, _raised, 0 FROM %[2]s FINAL INNER JOIN (
 			SELECT %[3]s AS _old_key, %[4]s AS _raised FROM %[5]s FINAL WHERE %[6]s
@@ -190,10 +224,19 @@ func (p *part) Swap(ctx context.Context) error {
 		) AS old ON %[3]s = _old_key WHERE NOT %[7]s AND %[8]s < _raised`, columns,
 		p.staging().SQL(), key, raised, p.table(), old, deletedColumn, versionColumn)
 	bury := insert + fmt.Sprintf("SELECT %s, %s, 1 FROM %s FINAL WHERE NOT %s AND %s", columns, raised, p.table(), deletedColumn, old)
-	if err := attachAll(ctx, c, clickhouse.ParseName(p.Stored), staged.Name); err != nil {
+	if err := attachAll(ctx, c, live, staged); err != nil {
 		return err
 	}
-	return execAll(ctx, c, lift, bury)
+	// Each statement reads what the one before has written.
+	for _, statement := range []string{lift, bury} {
+		if err := c.SyncAll(ctx, live); err != nil {
+			return err
+		}
+		if err := c.Exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Clean drops the staging table. If the replay was cancelled, it also takes its rows out again.
@@ -205,19 +248,23 @@ func (p *part) Clean(ctx context.Context, cancelled bool) error {
 	if !cancelled {
 		return nil
 	}
-	if err := c.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s = %d AND %s", p.table(), runColumn, p.Run, p.own())); !clickhouse.Is(err,
-		"UNKNOWN_TABLE") {
+	live, err := c.Table(ctx, p.Stored)
+	if live == nil {
 		return err
 	}
-	return nil
+	return c.Delete(ctx, live, fmt.Sprintf("%s = %d AND %s", runColumn, p.Run, p.own()))
 }
 
 // attachAll gives a table the parts of another of the same layout. They are linked, and not copied.
-func attachAll(ctx context.Context, c *clickhouse.Client, to, from clickhouse.Name) error {
-	partitions, err := clickhouse.Value[[]string](ctx, c, "SELECT groupUniqArray(_partition_id) FROM "+from.SQL())
+func attachAll(ctx context.Context, c *clickhouse.Client, to, from *clickhouse.Table) error {
+	// A replica hands over only the parts that it has itself.
+	if err := c.SyncAll(ctx, from); err != nil {
+		return err
+	}
+	partitions, err := clickhouse.Value[[]string](ctx, c, "SELECT groupUniqArray(_partition_id) FROM "+from.Name.SQL())
 	for _, id := range partitions {
 		if err == nil {
-			err = c.Exec(ctx, fmt.Sprintf("ALTER TABLE %s ATTACH PARTITION ID %s FROM %s", to.SQL(), clickhouse.QuoteString(id), from.SQL()))
+			err = c.Exec(ctx, fmt.Sprintf("ALTER TABLE %s ATTACH PARTITION ID %s FROM %s", to.Name.SQL(), clickhouse.QuoteString(id), from.Name.SQL()))
 		}
 	}
 	return err

@@ -26,6 +26,9 @@ func (s *sink) Scan(ctx context.Context, scan sinks.Scan, begin func(), visit fu
 			return err
 		}
 		stored = storedIn(stored)
+		if err := s.client.Sync(ctx, stored); err != nil {
+			return err
+		}
 		ports, columns := scannedColumns(stored, scan)
 		query := fmt.Sprintf("SELECT %s FROM %s", strings.Join(columns, ", "), current(stored))
 		if scan.OrderBy >= 0 {

@@ -18,15 +18,21 @@ func (t *Table) replaces() bool { return t.config.Mode.Value == "replace" }
 
 // loading is the table that one run of a target with mode: replace fills, out of sight of readers.
 type loading struct {
-	table        *Table
-	live, shadow clickhouse.Name
+	table *Table
+	live  clickhouse.Name
+	id    int64
 }
 
-// loading returns the replacement of a prepared table. No two loads may share an id.
+// loading returns the replacement of a prepared table. A later load has a greater id.
 func (t *Table) loading(load int64) *loading {
-	live := clickhouse.ParseName(t.feed.insert.Table)
-	return &loading{t, live, clickhouse.Name{Database: live.Database, Table: live.Table + loadingInfix + strconv.FormatInt(load, 10)}}
+	return &loading{t, clickhouse.ParseName(t.feed.insert.Table), load}
 }
+
+func (r *loading) named(ending string) clickhouse.Name {
+	return withSuffix(r.live.String(), loadingInfix+ending)
+}
+
+func (r *loading) hidden() clickhouse.Name { return r.named(strconv.FormatInt(r.id, 10)) }
 
 // Create makes the empty table, and returns its UUID, by which Swap knows whether it has been done.
 func (r *loading) Create(ctx context.Context, c *clickhouse.Client) (string, error) {
@@ -34,10 +40,10 @@ func (r *loading) Create(ctx context.Context, c *clickhouse.Client) (string, err
 	if err != nil {
 		return "", err
 	}
-	if err := cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", r.shadow, live); err != nil {
+	if err := cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", r.hidden(), live); err != nil {
 		return "", err
 	}
-	shadow, err := r.find(ctx, c, r.shadow)
+	shadow, err := r.find(ctx, c, r.hidden())
 	if err != nil {
 		return "", err
 	}
@@ -55,40 +61,37 @@ func (r *loading) find(ctx context.Context, c *clickhouse.Client, name clickhous
 // NewWriter returns a writer of blocks for the replacement.
 func (r *loading) NewWriter() *TableWriter {
 	w, redirected := r.table.NewWriter(), *r.table.feed
-	redirected.insert.Table = r.shadow.String()
+	redirected.insert.Table = r.hidden().String()
 	w.feed = &redirected
 	return w
 }
 
-// Swap puts the filled table in the place of the live one, in one step. It then drops the old rows, and what
-// interrupted loads have left. It may be repeated.
+// Swap puts the filled table in the place of the live one, in one step, and drops the old rows. It may be repeated.
 func (r *loading) Swap(ctx context.Context, c *clickhouse.Client, uuid string) error {
-	live, err := r.find(ctx, c, r.live)
-	if err != nil {
+	// Earlier loads go first, or a late swap of one could follow this.
+	if err := r.dropUpTo(ctx, c, r.id-1); err != nil {
 		return err
 	}
-	if live.UUID != uuid || uuid == "" {
-		if _, err := r.find(ctx, c, r.shadow); err != nil {
-			return err
-		}
-		if err := exchange(ctx, c, r.shadow, r.live); err != nil {
-			return err
-		}
+	if _, err := swapIn(ctx, c, uuid, r.hidden(), r.live); errors.Is(err, errGone) {
+		return fmt.Errorf("%w; run again with --restart", err)
+	} else if err != nil {
+		return err
 	}
-	return r.Discard(ctx, c)
+	return dropHidden(ctx, c, r.hidden())
 }
 
 // Discard drops the table that is out of sight, and what interrupted loads have left. It may be repeated.
 func (r *loading) Discard(ctx context.Context, c *clickhouse.Client) error {
-	database, prefix := "currentDatabase()", r.live.Table+loadingInfix
-	if r.live.Database != "" {
-		database = clickhouse.QuoteString(r.live.Database)
-	}
-	left, err := clickhouse.Value[[]string](ctx, c, fmt.Sprintf(
-		"SELECT groupArray(name) FROM system.tables WHERE database = %s AND startsWith(name, %s)", database, clickhouse.QuoteString(prefix)))
-	for _, name := range left {
-		if _, notOurs := strconv.ParseInt(strings.TrimPrefix(name, prefix), 10, 64); notOurs == nil {
-			err = errors.Join(err, c.Exec(ctx, "DROP TABLE IF EXISTS "+clickhouse.Name{Database: r.live.Database, Table: name}.SQL()+c.OnCluster()))
+	return r.dropUpTo(ctx, c, r.id)
+}
+
+// dropUpTo spares later loads, since the caller may be a process that has been frozen and replaced.
+func (r *loading) dropUpTo(ctx context.Context, c *clickhouse.Client, last int64) error {
+	endings, err := endingsOf(ctx, c, r.named(""))
+	for _, ending := range endings {
+		number, _, _ := strings.Cut(ending, swapInfix)
+		if id, notOurs := strconv.ParseInt(number, 10, 64); notOurs == nil && id <= last {
+			err = errors.Join(err, drop(ctx, c, r.named(ending)))
 		}
 	}
 	return err

@@ -50,14 +50,6 @@ func (s *shadow) Stage(ctx context.Context) error {
 	return cloneLayout(ctx, c, "CREATE TABLE IF NOT EXISTS", s.name(""), live)
 }
 
-func cloneLayout(ctx context.Context, c *clickhouse.Client, verb string, name clickhouse.Name, of *clickhouse.Table) error {
-	if err := checkReplaceable(ctx, c, of); err != nil {
-		return err
-	}
-	return execAll(ctx, c, fmt.Sprintf("%s %s AS %s", verb, name.SQL()+c.OnCluster(), of.Name.SQL()),
-		fmt.Sprintf("ALTER TABLE %s MODIFY COMMENT %s", name.SQL()+c.OnCluster(), clickhouse.QuoteString(of.Comment)))
-}
-
 // Ready gets a full shadow ready for Swap, and changes nothing that readers see. It may be repeated until Swap begins.
 func (s *shadow) Ready(ctx context.Context) error {
 	c := s.client
@@ -69,10 +61,10 @@ func (s *shadow) Ready(ctx context.Context) error {
 		if err := cloneLayout(ctx, c, "CREATE OR REPLACE TABLE", s.name(copySuffix), inner); err != nil {
 			return err
 		}
-		if err := attachAll(ctx, c, s.name(copySuffix), inner.Name); err != nil {
+		if rows, err = mustFind(ctx, c, s.name(copySuffix)); err != nil {
 			return err
 		}
-		if rows, err = mustFind(ctx, c, s.name(copySuffix)); err != nil {
+		if err := attachAll(ctx, c, rows, inner); err != nil {
 			return err
 		}
 		s.Keyed = true
@@ -88,78 +80,66 @@ func (s *shadow) Swap(ctx context.Context) error {
 	c := s.client
 	live, inner := withSuffix(s.Name, ""), withSuffix(s.Name, clickhouse.InnerSuffix)
 	if !s.Keyed {
-		if err := move(ctx, c, s.UUID, s.name(""), live); err != nil {
-			return err
-		}
-		old, err := c.Table(ctx, s.name("").String())
+		old, err := swapIn(ctx, c, s.UUID, s.name(""), live)
 		if err == nil && old != nil && old.Comment == viewComment {
 			err = drop(ctx, c, inner) // the table had a key, and has none now
 		}
 		return err
 	}
-	view, err := mustFind(ctx, c, s.name(""))
+	if _, err := mustFind(ctx, c, s.name("")); err != nil {
+		return err
+	}
+	query, err := queryOf(ctx, c, s.name(""))
 	if err != nil {
 		return err
 	}
-	query, err := clickhouse.Value[string](ctx, c, fmt.Sprintf("SELECT as_select FROM system.tables WHERE database = %s AND name = %s",
-		clickhouse.QuoteString(view.Name.Database), clickhouse.QuoteString(view.Name.Table)))
+	stored, err := c.Table(ctx, inner.String())
+	if err == nil && (stored == nil || stored.UUID != s.UUID) {
+		err = s.show(ctx, query)
+	}
 	if err != nil {
 		return err
 	}
-	if err := s.show(ctx, query); err != nil {
-		return err
-	}
-	if err := move(ctx, c, s.UUID, s.name(copySuffix), inner); err != nil {
+	if _, err := swapIn(ctx, c, s.UUID, s.name(copySuffix), inner); err != nil {
 		return err
 	}
 	return s.show(ctx, strings.ReplaceAll(query, s.suffix()+clickhouse.InnerSuffix, clickhouse.InnerSuffix))
 }
 
+// queryOf returns the query of a view, and nothing for a table.
+func queryOf(ctx context.Context, c *clickhouse.Client, view clickhouse.Name) (string, error) {
+	return clickhouse.Value[string](ctx, c, fmt.Sprintf("SELECT any(as_select) FROM system.tables WHERE database = %s AND name = %s",
+		view.DatabaseSQL(), clickhouse.QuoteString(view.Table)))
+}
+
 // show gives the live name to a new view. In some databases CREATE OR REPLACE VIEW leaves a moment with neither.
+// It goes as swapIn does, but knows a view by the table that it reads, since not every database gives it a UUID.
 func (s *shadow) show(ctx context.Context, query string) error {
-	c := s.client
-	view := s.name(viewSuffix)
-	if err := drop(ctx, c, view); err != nil {
-		return err
+	c, live := s.client, withSuffix(s.Name, "")
+	readsShadow := func(query string) bool { return strings.Contains(query, s.suffix()+clickhouse.InnerSuffix) }
+	for {
+		if err := dropHidden(ctx, c, s.name(viewSuffix)); err != nil {
+			return err
+		}
+		if shown, err := queryOf(ctx, c, live); err != nil || shown != "" && readsShadow(shown) == readsShadow(query) {
+			return err
+		}
+		view := onceOnlyName(s.name(viewSuffix))
+		if err := c.Exec(ctx,
+			fmt.Sprintf("CREATE VIEW %s AS (%s) COMMENT %s", view.SQL()+c.OnCluster(), query, clickhouse.QuoteString(viewComment))); err != nil {
+			return err
+		}
+		if err := exchange(ctx, c, view, live); err != nil {
+			return err
+		}
 	}
-	if err := c.Exec(ctx,
-		fmt.Sprintf("CREATE VIEW %s AS (%s) COMMENT %s", view.SQL()+c.OnCluster(), query, clickhouse.QuoteString(viewComment))); err != nil {
-		return err
-	}
-	return exchange(ctx, c, view, withSuffix(s.Name, ""))
-}
-
-// move is exchange for a table that may have been moved already.
-func move(ctx context.Context, c *clickhouse.Client, uuid string, from, to clickhouse.Name) error {
-	table, err := c.Table(ctx, from.String())
-	if table == nil || table.UUID != uuid {
-		return err
-	}
-	return exchange(ctx, c, from, to)
-}
-
-// exchange gives a table another name. A table that has that name gets the first.
-func exchange(ctx context.Context, c *clickhouse.Client, from, to clickhouse.Name) error {
-	if c.Cluster != "" {
-		return exchangeOnCluster(ctx, c, from, to)
-	}
-	err := c.Exec(ctx, fmt.Sprintf("EXCHANGE TABLES %s AND %s", from.SQL(), to.SQL()))
-	if clickhouse.Is(err, "UNKNOWN_TABLE") {
-		return c.Exec(ctx, fmt.Sprintf("RENAME TABLE %s TO %s", from.SQL(), to.SQL()))
-	}
-	return err
 }
 
 // Clean drops what has the shadow's names: the new rows before Swap, and the old ones after it.
 func (s *shadow) Clean(ctx context.Context, _ bool) (err error) {
 	c := s.client
 	for _, part := range []string{"", viewSuffix, clickhouse.InnerSuffix, copySuffix} {
-		err = errors.Join(err, drop(ctx, c, s.name(part)))
+		err = errors.Join(err, dropHidden(ctx, c, s.name(part)))
 	}
 	return err
-}
-
-// drop drops one of a job's own tables. The server's guard against dropping a large one by mistake would keep it for ever.
-func drop(ctx context.Context, c *clickhouse.Client, name clickhouse.Name) error {
-	return c.Exec(ctx, "DROP TABLE IF EXISTS "+name.SQL()+c.OnCluster()+" SETTINGS max_table_size_to_drop = 0")
 }

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"streamer/internal/clickhouse"
 	"streamer/internal/spec"
@@ -40,6 +41,7 @@ func storesParts(table *clickhouse.Table) bool { return strings.HasSuffix(table.
 
 // checkDelivery refuses a table in which a block could land twice, or never.
 func (p *tablePlanner) checkDelivery(table *clickhouse.Table) {
+	onlyWindows := len(table.Views) > 0 || !p.in.Keyed && !tracksBlocks(table)
 	for _, fed := range table.Fed() {
 		subject := "it"
 		if fed != table {
@@ -53,6 +55,9 @@ func (p *tablePlanner) checkDelivery(table *clickhouse.Table) {
 		case fed.Window() == 0:
 			p.refuse("%s has no deduplication window, so a repeated insert would double its rows; run: ALTER TABLE %s MODIFY SETTING %s = %d",
 				subject, fed.Name.SQL(), fed.WindowSetting(), deduplicationWindow)
+		case onlyWindows && fed.WindowAge() < deduplicationSeconds*time.Second:
+			p.refuse("%s forgets an insert after %s, so a later repeat would double its rows; run: ALTER TABLE %s%s MODIFY SETTING %s = %d",
+				subject, fed.WindowAge(), fed.Name.SQL(), p.placement.OnCluster(), clickhouse.WindowSecondsSetting, deduplicationSeconds)
 		}
 		for _, name := range fed.Checks {
 			p.refuse("%s has a CHECK constraint, by which one row would hold up all others for good; "+

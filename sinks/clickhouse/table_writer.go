@@ -115,7 +115,7 @@ func (w *TableWriter) fit(c *inputWriter, in *batch.Batch, failures *batch.Failu
 	matters := func(row int) bool { return !c.ignoredByDelete || in.Meta[row].Change != batch.Delete }
 	for _, f := range w.unfit.List() {
 		if matters(int(f.Row)) {
-			failures.Add(int(f.Row), f.Code, c.label+": "+f.Message)
+			failures.Add(int(f.Row), f.Code, c.label+": "+f.Message+w.feed.unfitEffect)
 		}
 	}
 	if c.nullInUpsert {

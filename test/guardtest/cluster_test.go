@@ -27,7 +27,7 @@ const (
 var (
 	alone        = strings.NewReplacer(onCluster, "", "ENGINE = Replicated", "ENGINE = ", "system.clusters", clusters)
 	storedEngine = regexp.MustCompile(`"engine":"(\w*MergeTree)"`)
-	layoutChange = regexp.MustCompile(`^(CREATE|ALTER|DROP|EXCHANGE|RENAME) `)
+	layoutChange = regexp.MustCompile(`^(CREATE|ALTER|DROP|EXCHANGE|RENAME|SYSTEM SYNC REPLICA ON) `)
 )
 
 // poseAsCluster points a feed at the proxy, and returns a function that lists the changes of layout so far.
@@ -50,6 +50,9 @@ func poseAsCluster(f *enginetest.Feed) func() []string {
 			mu.Unlock()
 		}
 		plain := alone.Replace(string(body))
+		if strings.HasPrefix(plain, "SYSTEM SYNC REPLICA ") {
+			plain = "SELECT 1"
+		}
 		r.Body, r.ContentLength = io.NopCloser(strings.NewReader(plain)), int64(len(plain))
 		r.Header.Del("Accept-Encoding")
 		proxy.ServeHTTP(w, r)
@@ -122,7 +125,16 @@ steps:
 		start(f, "replay", flag).exits(0)
 		f.Expect("SELECT (SELECT sum(n) FROM added), (SELECT sum(n) FROM keyed)", fmt.Sprintf("%d\t%[1]d", 3*(factor+2)))
 	}
+	synced := map[string]bool{}
+	for _, statement := range statements() {
+		words := strings.Fields(statement)
+		if words[0] == "SYSTEM" {
+			synced[words[len(words)-2]] = true
+		} else if strings.Contains(statement, " ATTACH PARTITION ") && !synced[words[len(words)-1]] {
+			t.Errorf("a replica that is behind could have run: %s", statement)
+		}
+	}
 	// Rows that are attached or deleted reach the other replicas as inserts do.
 	layouts := slices.DeleteFunc(statements(), func(s string) bool { return strings.Contains(s, " ATTACH PARTITION ") })
-	checkOnCluster(f, layouts, "__rebuild_", "CREATE OR REPLACE TABLE", "EXCHANGE TABLES", "DROP TABLE")
+	checkOnCluster(f, layouts, "__rebuild_", "SYNC REPLICA", "CREATE OR REPLACE TABLE", "EXCHANGE TABLES", "DROP TABLE")
 }

@@ -17,6 +17,9 @@ type Options struct {
 	Zone     *time.Location
 	Nanos    batch.Nanos
 	AllYears bool // see clickhouse.Table
+	// Created is set for a table of streamer's, whose columns take every value of their ports: a date or a time of any year,
+	// and a NULL array or map inside another, which is written as an empty one.
+	Created bool
 }
 
 // Wire returns the type in which values of a port travel to a column, and whether they can.
@@ -63,6 +66,7 @@ type Encoder struct {
 
 	marks, values Stream
 	keys, items   *Encoder
+	emptyForNull  bool // as an item
 	itemFailures  batch.Failures
 	itemRows      []int32
 	itemCount     uint64 // in this block
@@ -81,7 +85,7 @@ func NewEncoder(from batch.Type, wire clickhouse.Type, options Options) *Encoder
 	}
 	switch {
 	case wire.Elem != nil:
-		e.items, e.values.codec = NewEncoder(*stage.Elem, *wire.Elem, options), 8
+		e.items, e.values.codec, e.emptyForNull = NewEncoder(*stage.Elem, *wire.Elem, options), 8, options.Created
 		if wire.Key != nil {
 			e.keys = NewEncoder(batch.Of(batch.String), *wire.Key, options)
 		}
@@ -150,7 +154,7 @@ func (e *Encoder) fitItems(encoder *Encoder, items *batch.Column, failures *batc
 	e.itemFailures.Reset()
 	encoder.Fit(items, &e.itemFailures)
 	for item, null := range encoder.nulls {
-		if null && !encoder.wire.Nullable {
+		if null && !encoder.wire.Nullable && !encoder.emptyForNull {
 			e.itemFailures.Add(item, batch.CodeNull, "an item is NULL, which "+encoder.wire.Name+" cannot hold")
 		}
 	}

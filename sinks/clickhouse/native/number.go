@@ -30,7 +30,7 @@ func newNumberFitter(from batch.Type, to clickhouse.Type, options Options) fitte
 	if f.nanos = options.Nanos; to.Size == 16 {
 		f.out = batch.NewColumn(batch.DecimalOf(batch.MaxPrecision, 0))
 	}
-	f.setRange(options.AllYears)
+	f.setRange(options)
 	switch f.tooFine = "has more decimal places than " + to.Name + " keeps; use ROUND or TRUNC"; to.Family {
 	case clickhouse.DateTime:
 		f.fromScale, f.tooFine = microScale, "has a finer fraction of a second than "+to.Name+" keeps; use TRUNC"
@@ -49,7 +49,7 @@ func newNumberFitter(from batch.Type, to clickhouse.Type, options Options) fitte
 	return f.convert
 }
 
-func (f *numberFitter) setRange(allYears bool) {
+func (f *numberFitter) setRange(options Options) {
 	to := f.to
 	f.tooLarge = "is outside the range of " + to.Name
 	switch to.Family {
@@ -69,12 +69,12 @@ func (f *numberFitter) setRange(allYears bool) {
 			f.least = batch.Int128{Lo: ^f.greatest.Lo, Hi: ^f.greatest.Hi}
 		}
 	default:
-		f.setTimeRange(allYears)
+		f.setTimeRange(options)
 	}
 }
 
-// setTimeRange keeps to the times that ClickHouse can print and reckon with, which may be fewer than it can store.
-func (f *numberFitter) setTimeRange(allYears bool) {
+// setTimeRange keeps a user's column to the times that ClickHouse can reckon with, which may be fewer than it can store.
+func (f *numberFitter) setTimeRange(options Options) {
 	const secondsADay = 24 * 60 * 60
 	to := f.to
 	first, end := batch.Days(1900, 1, 1)*secondsADay, batch.Days(2300, 1, 1)*secondsADay
@@ -83,7 +83,7 @@ func (f *numberFitter) setTimeRange(allYears bool) {
 		first, end = 0, (math.MaxUint16+1)*secondsADay
 	case to.Family == clickhouse.DateTime && to.Size == 4:
 		first, end = 0, math.MaxUint32+1
-	case to.Family == clickhouse.DateTime && allYears:
+	case options.Created || to.Family == clickhouse.DateTime && options.AllYears:
 		first, end = batch.Days(1, 1, 1)*secondsADay, batch.Days(10000, 1, 1)*secondsADay
 	}
 	unit := batch.Pow10Int(to.Scale)
