@@ -92,7 +92,8 @@ func Load(path string, options Options) (*Topology, error) {
 	}
 	err = t.declare()
 	t.FileDigest = digestOf(t.readMeaning().text)
-	if err = errors.Join(err, t.substitute(params), t.doc.Connections.Complete(t.Dir(), options.Getenv), t.settings(), t.environment(params)); err != nil {
+	err = errors.Join(err, t.substitute(params), t.doc.Connections.Complete(t.Dir(), options.Getenv))
+	if err = errors.Join(err, t.settings(), t.environment(params)); err != nil {
 		return nil, spec.Sorted(err)
 	}
 	t.meaning = t.readMeaning()
