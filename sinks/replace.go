@@ -3,6 +3,8 @@ package sinks
 import (
 	"context"
 	"encoding/json"
+
+	"streamer/internal/batch"
 )
 
 // Replacement is how a replay's rows take the place of a table's old ones. The ledger keeps it, so that any
@@ -35,18 +37,41 @@ type Rebuilder interface {
 	Shadow() Replacement
 }
 
+// Counter is a Sink that can tell what a replacing load would take away.
+type Counter interface {
+	// PublishedRows counts the rows that readers see now.
+	PublishedRows(ctx context.Context) (int64, error)
+}
+
 // Contents tells where the rows of a table came from.
+// But for Rows, it leaves out those that have expired, and those of the replay that the sink was planned for.
 type Contents interface {
 	Rows(ctx context.Context) (int64, error)
+	// LastingRows counts the rows that a swap could lose.
+	LastingRows(ctx context.Context) (int64, error)
 	// Views names the views that store what is inserted.
 	Views() []string
 	// NamesWriters and NamesSources report whether each row tells which topology wrote it, and from which source.
 	NamesWriters() bool
 	NamesSources() bool
-	// RowsOfOtherWriters counts the rows that another topology has written, or no topology.
-	RowsOfOtherWriters(ctx context.Context) (int64, error)
+	// RowsOfOtherWriters counts the rows that another topology has written, or no topology, and those of them
+	// whose records are at these offsets.
+	RowsOfOtherWriters(ctx context.Context, at []Offsets) (rows, rowsAt int64, err error)
 	// RowsOfOtherSources counts the rows that name a source, but none of these.
 	RowsOfOtherSources(ctx context.Context, sources []uint32) (int64, error)
+	// LeastTime returns the least value of a port in µs, if the table has a column for it and any row.
+	LeastTime(ctx context.Context, port int) (micros int64, known bool, err error)
+
+	// NamesRecords reports whether each row tells its record's position. The methods below need that.
+	NamesRecords() bool
+	// Span returns, for each partition of a source, the offsets from the first to the last that have rows.
+	Span(ctx context.Context, source uint32) ([]Offsets, error)
+	// RowsAt counts the rows whose records are at these offsets.
+	RowsAt(ctx context.Context, at []Offsets) (int64, error)
+	// Holding returns those of the positions that a row or a delete comes from.
+	Holding(ctx context.Context, positions []batch.Position) (map[batch.Position]bool, error)
+	// KeysAt visits the keys whose rows come from records at these offsets, each with its position in Meta.
+	KeysAt(ctx context.Context, at []Offsets, visit func(keys *batch.Batch)) error
 }
 
 // RangeReplacer is a Sink in which a replay can replace some of the rows. A range leaves any other alone.

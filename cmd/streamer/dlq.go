@@ -226,7 +226,7 @@ It works beside the live feed or without it, and may be repeated or interrupted.
 				fmt.Errorf("%s of step %s cannot be redriven: %s", deadLetters(unfit.Count), printable(unfit.Step), printable(unfit.Reason)))
 		}
 		if len(done.Unfit) > 0 {
-			return fmt.Errorf("%w\nTo run their records again from the source, use streamer replay", err)
+			return fmt.Errorf("%w\nThey stay dead letters. Where a topic still has their records, a range or a rebuild reads those again", err)
 		}
 		return err
 	})

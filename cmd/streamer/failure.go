@@ -12,7 +12,6 @@ import (
 
 	"streamer/internal/clickhouse"
 	"streamer/internal/command/produce"
-	"streamer/internal/command/replay"
 	"streamer/internal/command/starter"
 	"streamer/internal/command/workflow"
 	"streamer/internal/engine/deployment"
@@ -37,7 +36,7 @@ func has[E error](err error) bool { return errors.As(err, new(E)) }
 // isWrongCall reports whether the same call would fail again, however well the services run.
 func isWrongCall(err error) bool {
 	return has[wrongCall](err) || has[*spec.Problem](err) || has[produce.InputError](err) || has[starter.Refusal](err) ||
-		has[replay.Refusal](err) || has[rerun.Mistake](err) || has[clickhouse.Unsafe](err) || errors.Is(err, deployment.ErrRefused) ||
+		has[rerun.Mistake](err) || has[clickhouse.Unsafe](err) || errors.Is(err, deployment.ErrRefused) ||
 		errors.Is(err, preview.ErrNoInput) || errors.Is(err, preview.ErrNoStep) || errors.Is(err, workflow.ErrNothingToResume)
 }
 

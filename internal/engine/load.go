@@ -73,7 +73,7 @@ func (s *shard) chooseLoad(stored *deployment.Checkpoint) (fresh bool, err error
 // beginLoad forgets the last load, in the checkpoint that the shard starts from.
 func (s *shard) beginLoad() {
 	c := s.previous
-	c.Load = deployment.Load{Millis: max(s.versions.Millis, c.Load.Millis+1), Fingerprint: loadFingerprint(s.run.plan)}
+	c.Load = deployment.Load{Millis: max(s.versions.Millis, c.Load.Millis+1), Fingerprint: loadFingerprint(s.run.plan), Yields: c.Load.Yields}
 	c.Sources = slices.DeleteFunc(c.Sources, func(source deployment.SourceProgress) bool { return source.Topic == "" })
 	for _, target := range s.run.plan.Targets {
 		if target.Input.Bounded {
@@ -85,7 +85,10 @@ func (s *shard) beginLoad() {
 // noteLoad counts a commit's rows towards the load, and marks a load that appends rows.
 func (s *shard) noteLoad(next *commit) {
 	if load := &next.checkpoint.Load; s.loads() && !load.Done {
-		load.Rows = load.Rows.Plus(s.run.plan, next.counts)
+		counts := flow.Counts{}
+		counts.Add(load.Counts)
+		counts.Add(next.counts)
+		load.Rows, load.Counts = load.Rows.Plus(s.run.plan, next.counts), counts
 	}
 	for _, target := range s.run.plan.Targets {
 		if target.Sink.Traits().Appends && next.counts[target.Node.Step][flow.Written] > 0 && flow.ReadsBounded(s.run.plan, target.Node) {
@@ -106,12 +109,13 @@ func (s *shard) finishLoad(ctx context.Context) error {
 		return err
 	}
 	s.run.monitor.reach("loaded")
-	if err := s.publishLoad(ctx); err != nil {
+	yields, err := s.publishLoad(ctx)
+	if err != nil {
 		return err
 	}
 	s.run.monitor.reach("published")
 	s.previous = s.previous.Next()
-	s.previous.Load.Done, s.previous.Run.Ended = true, s.run.plan.IsBatch()
+	s.previous.Load.Done, s.previous.Load.Yields, s.previous.Run.Ended = true, yields, s.run.plan.IsBatch()
 	if err := s.commit(ctx, true); err != nil {
 		return err
 	}
@@ -122,19 +126,4 @@ func (s *shard) finishLoad(ctx context.Context) error {
 		publisher.Release()
 		return nil
 	})
-}
-
-// publishLoad puts whole tables and files in place. If too many rows have failed, they keep what they had.
-func (s *shard) publishLoad(ctx context.Context) error {
-	plan, rows := s.run.plan, s.previous.Load.Rows
-	tooMany := plan.MaxErrors > 0 && rows.DeadLetters >= plan.MaxErrors
-	if !tooMany && !rows.AllFailed() {
-		return s.publish(ctx, true)
-	}
-	if tooMany {
-		s.run.stopper.stop(fmt.Errorf("the load made %d dead letters, and max_errors is %d; they are in %s",
-			rows.DeadLetters, plan.MaxErrors, plan.DeadLetters))
-	}
-	s.run.options.Log.Warn("too many rows of the load have failed, so no table or file is replaced")
-	return s.writers.eachPublisher(true, func(_ *topology.Target, publisher sinks.Publisher) error { return publisher.Discard(ctx) })
 }

@@ -35,6 +35,8 @@ type Replay struct {
 	Superseded []string
 	// Rate is the most records to read in a second, or 0.
 	Rate float64
+	// Rejections is the topic that takes each Rejection.
+	Rejections kafka.Output
 }
 
 // CatalogOf returns what a job plans its topology with.

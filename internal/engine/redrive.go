@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"streamer/internal/batch"
+	"streamer/internal/engine/flow"
 	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
 	"streamer/internal/sources"
@@ -29,9 +30,6 @@ type redriver struct {
 	sources map[batch.Position]kafka.Record // of the rows in filling
 }
 
-// redriven counts the rows that a step took back from the dead letters.
-const redriven = "redriven"
-
 // take runs one batch of letters, if the ledger asks for that.
 func (r *redriver) take(ctx context.Context, limit int) (took taken, err error) {
 	s, current := r.shard, r.shard.run.ledger.Load()
@@ -53,7 +51,7 @@ func (r *redriver) take(ctx context.Context, limit int) (took taken, err error) 
 	r.records, err = r.tail.Read(r.records, limit)
 	next := r.tail.Position()
 	if errors.Is(err, kafka.ErrOffsetOutOfRange) || errors.Is(err, kafka.ErrNoTopic) {
-		next, err = stretch.To, nil // the letters were deleted, and any that are left are found by the next redrive
+		next, err = r.firstLeft(ctx, request.Topic, stretch)
 		s.run.options.Log.Warn("dead letters were deleted during their redrive", "topic", request.Topic, "partition", stretch.Partition)
 	}
 	for _, record := range r.records {
@@ -72,6 +70,20 @@ func (r *redriver) take(ctx context.Context, limit int) (took taken, err error) 
 		}
 	}
 	return took, err
+}
+
+// firstLeft goes on behind letters that were deleted. Those that are left must be run, as the redrive settles its whole stretch.
+func (r *redriver) firstLeft(ctx context.Context, topic string, stretch *ledger.Stretch) (int64, error) {
+	start, _, err := r.shard.run.deployment.Bounds(ctx, kafka.Destination{Topic: topic, Partition: stretch.Partition})
+	switch {
+	case err != nil && !errors.Is(err, kafka.ErrNoTopic):
+		return r.tail.Position(), err
+	case start <= r.tail.Position():
+		return stretch.To, nil // the topic is gone, or has been made anew
+	}
+	r.tail, stretch.From = nil, start
+	signal(r.shard.signals.wake)
+	return min(start, stretch.To), nil
 }
 
 func (r *redriver) takeLetter(ctx context.Context, partition int32, record kafka.Record) error {
@@ -117,7 +129,7 @@ func (r *redriver) flush() error {
 	}
 	defer clear(r.sources)
 	defer e.reset()
-	f.Count(e.step, redriven, e.rows.Len())
+	f.Count(e.step, flow.Redriven, e.rows.Len())
 	if e.source != nil {
 		return f.Feed(e.source, e.rows, &e.failures)
 	}

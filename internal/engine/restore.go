@@ -276,6 +276,7 @@ func (s *shard) restoreFlow(ctx context.Context, stored *deployment.Checkpoint) 
 		Runtime:     runtime,
 		Loading:     s.loads() && !s.previous.Load.Done,
 		DeadLetters: s.letters.add,
+		Rejected:    s.noteRejections,
 		MayDrop:     func(step string) bool { return s.run.options.Consent().Has(deployment.DropQueued + " " + step) },
 		Tracing:     s.tracing(),
 		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openTarget(ctx, target) },

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -25,20 +26,49 @@ func Letters(ctx context.Context, t *topology.Topology, services *connect.Servic
 	if err != nil {
 		return err
 	}
-	view := *s.live.Ledger
-	if view.Redrive != nil {
-		checkpoints, err := s.live.Checkpoints(ctx)
-		if err != nil {
-			return err
-		}
-		view.EndRedrive(deployment.Places(checkpoints))
+	view, err := s.view(ctx)
+	if err != nil {
+		return err
 	}
-	return s.scanPending(ctx, &view, true, func(l *sinks.Letter) error {
+	return s.scanPending(ctx, view, true, func(l *sinks.Letter) error {
 		if !filter.Picks(l) {
 			return nil
 		}
 		return visit(l)
 	})
+}
+
+// view returns the ledger with all that is settled by now: also what a redrive has taken in so far, and what is superseded.
+func (s *session) view(ctx context.Context) (*ledger.Ledger, error) {
+	view := *s.live.Ledger
+	if view.Redrive == nil && view.Former == nil {
+		return &view, nil
+	}
+	checkpoints, err := s.live.Checkpoints(ctx)
+	if err != nil {
+		return nil, err
+	}
+	view.EndRedrive(deployment.Places(checkpoints))
+	if view.Former != nil {
+		view.Settled = append(slices.Clip(view.Settled), superseded(&view, s.t.DeadLetters, checkpoints))
+	}
+	return &view, nil
+}
+
+// superseded selects the letters from before a reset whose records the feed reads again. A redrive would double their rows.
+func superseded(l *ledger.Ledger, topic string, checkpoints []*deployment.Checkpoint) ledger.Selection {
+	again := &ledger.Range{Topics: map[string][]ledger.Bound{}}
+	for source, read := range deployment.ReadOf(checkpoints) {
+		again.Topics[source] = make([]ledger.Bound, slices.Max(slices.Collect(maps.Keys(read.Partitions)))+1)
+		for p, progress := range read.Partitions {
+			again.Topics[source][p] = ledger.Bound{From: max(progress.First, l.Reused[source][p]), To: math.MaxInt64}
+		}
+	}
+	selection := ledger.Selection{Number: l.Numbers + 1, Filter: ledger.Filter{Range: again}, Topic: topic, Shards: 1, Newest: l.Former.Time.UnixMilli()}
+	for p, end := range l.Former.LettersBefore {
+		selection.Stretches = append(selection.Stretches, ledger.Stretch{Partition: int32(p), To: end})
+	}
+	return selection
 }
 
 // Tally is the dead letters of one step and cause.

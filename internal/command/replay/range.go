@@ -55,6 +55,7 @@ type ranging struct {
 	held      map[string]extent
 	delivered map[string][]int64
 	byOffset  bool // the range starts at offsets, and not at a time
+	offsets   []sinks.Offsets
 	found     Outline
 	parts     []sinks.RangeReplacement
 }
@@ -74,7 +75,7 @@ func (r *ranging) begin(ctx context.Context, from, to string) (err error) {
 		return err
 	}
 	bound := func(ctx context.Context) error { return r.findBounds(ctx, from, to) }
-	for _, step := range []func(context.Context) error{r.findShapes, r.findLive, bound, r.widen, r.findScopes, r.findParts} {
+	for _, step := range []func(context.Context) error{r.findShapes, r.findLive, bound, r.widen, r.findScopes, r.findParts, r.checkLosses} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -200,7 +201,8 @@ func (r *ranging) firstRead(topic string, partition int) (int64, bool) {
 func (r *ranging) findDelivered(ctx context.Context, source *topology.Source) (err error) {
 	topic := source.Topic
 	if compacted, err := r.services.Kafka.Compacted(ctx, topic); err == nil && compacted && !source.Keyed {
-		return refuse("%s is compacted, and step %s has no key, so the rows of records that are gone would be deleted for good", topic, source.Step)
+		return refuse("%s is compacted, and step %s has no key, so the rows of records that are gone would be deleted for good; "+
+			"no command replays it without that loss", topic, source.Step)
 	}
 	if r.delivered[topic] == nil {
 		if r.held[topic], err = r.extentOf(ctx, topic); err != nil {
@@ -280,11 +282,10 @@ func endsOf(plan *topology.Plan, replayed *ledger.Range) map[string][]int64 {
 }
 
 func (r *ranging) findParts(ctx context.Context) error {
-	offsets := []sinks.Offsets{}
 	for _, topic := range slices.Sorted(maps.Keys(r.job.Range.Topics)) {
 		for p, bound := range r.job.Range.Topics[topic] {
 			if bound.From < bound.To {
-				offsets = append(offsets, sinks.Offsets{Source: sources.IDOf(topic), Partition: int32(p), From: bound.From, To: bound.To})
+				r.offsets = append(r.offsets, sinks.Offsets{Source: sources.IDOf(topic), Partition: int32(p), From: bound.From, To: bound.To})
 			}
 			if bound.ReadFrom < bound.ReadTo {
 				r.found.Partitions = append(r.found.Partitions, Partition{topic, p, bound})
@@ -293,12 +294,12 @@ func (r *ranging) findParts(ctx context.Context) error {
 	}
 	for _, shape := range r.shapes {
 		target, scope := shape.target, r.job.Range.Steps[shape.target.Node.Step]
-		rows, line := sinks.Rows{Offsets: offsets, Stamp: r.job.Stamp()}, Table{Name: target.Name()}
+		rows, line := sinks.Rows{Offsets: r.offsets, Stamp: r.job.Stamp()}, Table{Name: target.Name()}
 		if scope.Windowed && scope.From >= scope.To {
 			continue
 		} else if scope.Windowed {
 			first, next := shape.starts(scope.From, scope.To)
-			if line.From, line.To = timeOf(first), timeOf(next); strings.HasSuffix(shape.target.Input.Ports[shape.port].Name, windowEnd) {
+			if line.From, line.To = timeOf(first), timeOf(next); shape.byEnd() {
 				first, next = scope.From+1, scope.To+1
 			}
 			rows.Offsets, rows.Port, rows.From, rows.To = nil, shape.port, first, next
@@ -320,6 +321,32 @@ func (r *ranging) findParts(ctx context.Context) error {
 	return nil
 }
 
+// checkLosses guards what can be known before the job begins. A dry run also tries the records.
+func (r *ranging) checkLosses(ctx context.Context) error {
+	reused, err := r.reusedOffsets(ctx, r.checkpoints)
+	if err != nil {
+		return err
+	}
+	var losses []deployment.Loss
+	for _, shape := range r.shapes {
+		older, err := r.reusedRows(ctx, shape, reused)
+		if err != nil {
+			return err
+		}
+		uncovered, err := r.uncoveredKeys(ctx, shape)
+		if err != nil {
+			return err
+		}
+		losses = slices.Concat(losses, older, uncovered)
+	}
+	notes, err := r.guard(r.job, losses)
+	if r.found.Notes = append(r.found.Notes, notes...); err == nil && r.DryRun {
+		notes, err = r.newReview(r.plan, r.job, r.checkpoints).try(ctx, engine.Replay{Ends: endsOf(r.plan, r.job.Range)})
+		r.found.Notes = append(r.found.Notes, notes...)
+	}
+	return err
+}
+
 func (s *session) advanceRange(ctx context.Context) error {
 	if s.job.Phase == ledger.Running {
 		plan, err := s.plan(ctx, s.job)
@@ -328,6 +355,13 @@ func (s *session) advanceRange(ctx context.Context) error {
 		}
 		if err == nil {
 			err = s.pass(ctx, engine.Replay{Ends: endsOf(plan, s.job.Range), Rate: s.Rate})
+		}
+		var checkpoints []*deployment.Checkpoint
+		if err == nil {
+			checkpoints, err = s.live.Checkpoints(ctx)
+		}
+		if err == nil {
+			err = s.newReview(plan, s.job, checkpoints).conclude(ctx)
 		}
 		if err == nil {
 			err = s.ready(ctx)

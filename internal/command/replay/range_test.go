@@ -19,7 +19,7 @@ type logic struct {
 
 var (
 	oldLogic = logic{"id * 2", "id % 5 != 0", 97}
-	// It drops the last change of many keys, all changes of some, and a whole group of each window.
+	// It fails other rows, and drops the last change of many keys, all changes of some, and a whole group of each window.
 	newLogic  = logic{"id * 3", "id % 3 != 2 AND id % 60 >= 12 AND id % 4 != 3", 89}
 	nextLogic = logic{"id + 7", "id % 7 != 5", 83}
 )
@@ -145,7 +145,7 @@ func TestRangeBesideTheLiveFeed(t *testing.T) {
 
 	var outline replay.Outline
 	dry := l.options()
-	dry.DryRun, dry.Outlined = true, func(o replay.Outline) { outline = o }
+	dry.DryRun, dry.AcceptLoss, dry.Outlined = true, true, func(o replay.Outline) { outline = o }
 	l.Must(l.try(dry, byTime...))
 	if p := outline.Partitions; len(p) != 2 || p[0].From != rangeFrom/2 || p[0].To != rangeTo/2 ||
 		len(outline.Tables) != 5 || !strings.Contains(fmt.Sprint(outline.Notes), "another version") {
@@ -162,7 +162,7 @@ func TestRangeBesideTheLiveFeed(t *testing.T) {
 		// Merges must make no difference, and nor must records that arrive meanwhile.
 		l.Query("OPTIMIZE TABLE keyed__versions FINAL")
 		options := l.options()
-		options.Outlined = func(replay.Outline) { l.send(100) }
+		options.AcceptLoss, options.Outlined = true, func(replay.Outline) { l.send(100) }
 		l.Must(l.try(options, round.args...))
 		l.await()
 		expectRange(l.feed, round.logic, l.records)
@@ -178,7 +178,7 @@ func TestRangeIsResumed(t *testing.T) {
 	l.refused("has not ended", "range", "earliest", "")
 	l.refused("has not ended", "redrive")
 	l.send(100)
-	l.kill("replaced", 2, byTime...)
+	l.kill("replaced", 2, append(byTime, acceptLoss)...)
 	l.kill("cleaning", 1, byTime...)
 	l.do(byTime...)
 	l.await()
@@ -197,7 +197,7 @@ func TestRangeIsCancelled(t *testing.T) {
 	// The same command starts again if the file has changed meanwhile.
 	l.kill("inserted", 8, byTime...)
 	l.Edit(newLogic.topology())
-	l.do(byTime...)
+	l.accepting(byTime...)
 	expectRange(l.feed, newLogic, l.records)
 	l.expectClean(rangeTables, "")
 }

@@ -12,8 +12,8 @@ import (
 	"streamer/internal/connect"
 	"streamer/internal/engine"
 	"streamer/internal/engine/deployment"
-	"streamer/internal/engine/flow"
 	"streamer/internal/engine/ledger"
+	"streamer/internal/sources"
 	"streamer/sinks"
 	"streamer/topology"
 )
@@ -41,6 +41,7 @@ type rebuilding struct {
 	plan        *topology.Plan
 	checkpoints []*deployment.Checkpoint
 	running     bool
+	reused      ledger.Offsets
 }
 
 func (s *session) beginRebuild(ctx context.Context) error {
@@ -49,31 +50,36 @@ func (s *session) beginRebuild(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	job.Shards, job.LossAccepted = cmp.Or(r.plan.Shards, job.Shards), s.AcceptLoss
+	job.Shards = cmp.Or(r.plan.Shards, job.Shards)
 	found := Outline{Shards: job.Shards}
 	shadows, err := r.findShadows(ctx, &found)
 	if err != nil {
 		return err
 	}
-	filled := slices.ContainsFunc(found.Tables, func(t Table) bool { return t.Rows > 0 })
-	for _, source := range r.plan.Sources {
-		loss, err := r.findStarts(ctx, job, source, filled)
-		if err := cmp.Or(err, s.accept(loss, &found)); err != nil {
-			return err
-		}
+	accepted, err := r.checkLosses(ctx, job)
+	if err != nil {
+		return err
 	}
-	for _, target := range r.plan.Targets {
-		loss, err := r.foreignRows(ctx, target)
-		if err := cmp.Or(err, s.accept(loss, &found)); err != nil {
-			return err
-		}
-	}
+	found.Notes = append(found.Notes, accepted...)
 	next, err := r.nextPass(ctx, false)
 	if err != nil {
 		return err
 	}
 	found.Records = offsetsBetween(job.Starts, next.Ends)
-	if _, found.DeadLetters, err = s.selectLetters(ctx, s.live.Ledger, 0, ledger.Filter{}, func(*sinks.Letter) {}); err != nil {
+	view, err := s.view(ctx)
+	if err != nil {
+		return err
+	}
+	_, _, err = s.selectLetters(ctx, view, 0, ledger.Filter{}, func(l *sinks.Letter) {
+		if source := r.plan.SourceOf(sources.IDOf(l.Source)); source == nil || rereads(job, source, l) {
+			found.DeadLetters++
+		}
+	})
+	if err == nil && s.DryRun {
+		accepted, err = s.newReview(r.plan, job, r.checkpoints).try(ctx, next)
+		found.Notes = append(found.Notes, accepted...)
+	}
+	if err != nil {
 		return err
 	}
 	if s.outline(found); s.DryRun {
@@ -89,16 +95,28 @@ func (s *session) beginRebuild(ctx context.Context) error {
 	return s.enter(ctx, job)
 }
 
-// accept refuses a loss, if there is one, unless the user has accepted it.
-func (s *session) accept(loss string, found *Outline) error {
-	if loss == "" {
-		return nil
+// checkLosses gives a job its starts, and guards the rows that are known beforehand not to be made again.
+func (r *rebuilding) checkLosses(ctx context.Context, job *ledger.Job) (notes []string, err error) {
+	if r.reused, err = r.reusedOffsets(ctx, r.checkpoints); err != nil {
+		return nil, err
 	}
-	if !s.AcceptLoss {
-		return refuse("%s, so a rebuild would lose rows; replay a range instead, or add --accept-loss", loss)
+	var losses []deployment.Loss
+	for _, source := range r.plan.Sources {
+		gone, err := r.findStarts(ctx, job, source)
+		if err != nil {
+			return nil, err
+		}
+		losses = append(losses, gone...)
 	}
-	found.Notes = append(found.Notes, loss+", so the rebuild loses rows")
-	return nil
+	for _, target := range r.plan.Targets {
+		what, err := r.foreignRows(ctx, job, target)
+		if err != nil {
+			return nil, err
+		} else if what != "" {
+			losses = append(losses, loss(keepOldRows, "%s", what))
+		}
+	}
+	return r.guard(job, losses)
 }
 
 func (s *session) rebuilding(ctx context.Context, job *ledger.Job) (r *rebuilding, err error) {
@@ -153,59 +171,6 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 		err = refuse("%s feeds another %s, and one name is one feed; give this topology another name", r.t.Name, store.Noun())
 	}
 	return shadows, err
-}
-
-// findStarts finds where a source is read from. It also says what the tables were built from that is gone, if anything.
-func (r *rebuilding) findStarts(ctx context.Context, job *ledger.Job, source *topology.Source, filled bool) (loss string, err error) {
-	if source.Bounded {
-		return r.earlierLoads(source), nil
-	}
-	topic, read := source.Topic, deployment.ProgressOf(r.checkpoints, source.Step, source.Topic)
-	held, err := r.extentOf(ctx, topic)
-	starts := held.starts
-	if err == nil && !source.Start.Time.IsZero() {
-		starts, err = r.services.Kafka.OffsetsAt(ctx, topic, source.Start.Time)
-	}
-	if err != nil {
-		return "", err
-	}
-	for p, end := range held.ends {
-		start := starts[p]
-		first, known := r.earliest(read, p)
-		_, replayed := r.live.Ledger.Replayed[topic][int32(p)]
-		if known && (source.Start.Latest || replayed && first < read.Partitions[int32(p)].First) {
-			start = first
-		} else if source.Start.Latest && len(read.Partitions) == 0 {
-			start = end
-		}
-		// With no checkpoint, as after a reset, the tables may have rows of any record that there has been.
-		if oldest := held.starts[p]; start <= oldest && first < oldest && (known || filled && r.live.Shards == 0) {
-			loss = fmt.Sprintf("partition %d of %s no longer holds the offsets %d-%d, which the tables were built from", p, topic, first, oldest-1)
-		} else if at := read.Partitions[int32(p)].Offset; at > end {
-			loss = fmt.Sprintf("partition %d of %s was read up to offset %d, and has since been cut or made anew", p, topic, at)
-		}
-		job.Starts[source.Step] = append(job.Starts[source.Step],
-			ledger.Start{Offset: max(start, held.starts[p]), Findings: read.Partitions[int32(p)].ForRebuild()})
-	}
-	compacted, err := r.services.Kafka.Compacted(ctx, topic)
-	if compacted && filled && (!source.Keyed || r.feeds(source, func(t *topology.Target) bool { return t.Dimension != nil })) {
-		loss = fmt.Sprintf("%s is compacted, and may have dropped older records that the tables were built from", topic)
-	}
-	return loss, err
-}
-
-func (r *rebuilding) earlierLoads(source *topology.Source) (loss string) {
-	if len(r.checkpoints) > 0 && r.checkpoints[0] != nil && r.checkpoints[0].Run.Number > 1 &&
-		r.feeds(source, func(t *topology.Target) bool { return !t.Whole() }) {
-		return fmt.Sprintf("step %s may no longer give the rows of its earlier runs, which the tables were built from", source.Step)
-	}
-	return ""
-}
-
-// feeds reports whether a source's rows can reach a table of some kind.
-func (r *rebuilding) feeds(source *topology.Source, kind func(*topology.Target) bool) bool {
-	reached := flow.Downstream(r.plan, source.Step)
-	return slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return isRebuilt(t) && reached[t.Node.Step] && kind(t) })
 }
 
 // nextPass returns the ends of the next pass: where the live feed stands. If that is stopped, and writes nothing but
@@ -264,7 +229,11 @@ func (s *session) advanceRebuild(ctx context.Context) error {
 		return err
 	}
 	return s.moveTo(ctx, ledger.Cleaning, func(l *ledger.Ledger) {
+		settled := l.Settled
 		*l = ledger.Ledger{Numbers: l.Numbers, Generation: s.job.Number, Logic: s.job.Logic, Feed: feed, Job: l.Job}
+		if len(s.job.Carried) > 0 {
+			l.Carried, l.Settled = s.job.Carried, settled
+		}
 	})
 }
 
@@ -312,13 +281,18 @@ func (s *session) build(ctx context.Context) error {
 	if err == nil {
 		err = s.ready(ctx)
 	}
+	var added []deployment.Loss
 	if err == nil {
-		err = r.refuseNewWriters(ctx)
+		added, err = r.newWriters(ctx)
+	}
+	review := s.newReview(r.plan, s.job, r.checkpoints)
+	if err == nil {
+		err = review.conclude(ctx, added...)
 	}
 	if err != nil {
 		return err
 	}
-	return s.moveTo(ctx, ledger.Replacing, nil)
+	return s.moveTo(ctx, ledger.Replacing, func(l *ledger.Ledger) { l.Redrive, l.Settled = nil, review.settled })
 }
 
 func offsetsLeft(reached, next engine.Replay) (left int64) {

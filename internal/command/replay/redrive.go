@@ -74,7 +74,11 @@ func Redrive(ctx context.Context, t *topology.Topology, services *connect.Servic
 		}
 	}
 	done = Redriven{}
-	decoder, before := engine.NewLetterDecoder(plan), s.live.Ledger
+	before, err := s.view(ctx)
+	if err != nil {
+		return done, err
+	}
+	decoder := engine.NewLetterDecoder(plan)
 	request, _, err := s.selectLetters(ctx, before, before.Numbers+1, filter, func(l *sinks.Letter) { done.note(decoder, l) })
 	if err != nil || done.Rows == 0 || s.DryRun {
 		return done, err
@@ -86,7 +90,7 @@ func Redrive(ctx context.Context, t *topology.Topology, services *connect.Servic
 		if l.Numbers != before.Numbers {
 			return s.overtaken()
 		}
-		l.Numbers, l.Redrive = request.Number, request
+		l.Numbers, l.Redrive, l.Settled = request.Number, request, before.Settled
 		return nil
 	})
 	if err != nil {

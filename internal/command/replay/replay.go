@@ -25,10 +25,10 @@ import (
 	"streamer/topology"
 )
 
-// Refusal is the error of a command that has changed nothing, as it could not do what was asked.
-type Refusal struct{ error }
-
-func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+// refuse returns the error of a command that has changed nothing, as it could not do what was asked.
+func refuse(format string, args ...any) error {
+	return deployment.Refusal{Reason: fmt.Sprintf(format, args...)}
+}
 
 // Options is how a replay, a rebuild or a redrive is run.
 type Options struct {
@@ -36,7 +36,7 @@ type Options struct {
 	DryRun bool
 	// Rate is the most records to read in a second, or 0.
 	Rate float64
-	// AcceptLoss rebuilds although records that the tables were built from are gone.
+	// AcceptLoss goes on although rows or dead letters would be lost.
 	AcceptLoss bool
 	// Outlined, if set, is called before anything is changed, and Progress about once a second.
 	Outlined func(Outline)
@@ -129,7 +129,9 @@ func (s *session) carryOut(ctx context.Context, flags string, begin func(context
 		err = begin(ctx)
 	}
 	if err == nil && s.job != nil {
-		err = s.advance(ctx)
+		if err = s.advance(ctx); errors.Is(err, deployment.ErrRefused) && !irrevocable(s.job) {
+			err = s.withdraw(ctx, err)
+		}
 	}
 	s.report.Elapsed = time.Since(s.began)
 	if err == nil || s.job == nil || errors.Is(err, engine.ErrTakenOver) {
@@ -140,6 +142,19 @@ func (s *session) carryOut(ctx context.Context, flags string, begin func(context
 	}
 	return s.report, fmt.Errorf("%w\nThe replay is not done. To resume it, run: %s\nTo give it up, run: %s",
 		err, s.command(s.job.Flags), s.command("--cancel"))
+}
+
+// withdraw takes back a job that has been refused on its way, so that the refusal leaves nothing behind.
+func (s *session) withdraw(ctx context.Context, refusal error) error {
+	err := s.moveTo(ctx, ledger.Cleaning, func(l *ledger.Ledger) { l.Job.Cancelled = true })
+	if err == nil {
+		err = s.clean(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("%s\nTaking the replay back has failed: %w", refusal.Error(), err)
+	}
+	s.job = nil
+	return refusal
 }
 
 // resume takes over the job in the ledger if it is the one asked for, and else gets it out of the way if it can.
@@ -198,7 +213,7 @@ func (s *session) takeOver(ctx context.Context, cancel bool) error {
 func (s *session) newJob(flags string) *ledger.Job {
 	return &ledger.Job{
 		Number: s.live.Ledger.Numbers + 1, Phase: ledger.Running, Owner: rand.Text(), Flags: flags, Logic: s.t.Digest,
-		Shards: s.live.Shards, Generation: s.live.Generation, Starts: map[string][]ledger.Start{},
+		Shards: s.live.Shards, Generation: s.live.Generation, Starts: map[string][]ledger.Start{}, LossAccepted: s.AcceptLoss,
 	}
 }
 
@@ -304,6 +319,13 @@ func (s *session) plan(ctx context.Context, job *ledger.Job) (*topology.Plan, er
 // pass runs the job up to the pass's ends.
 func (s *session) pass(ctx context.Context, next engine.Replay) error {
 	options, total := s.Engine, offsetsBetween(s.job.Starts, next.Ends)
+	beside, err := s.live.Beside(ctx, s.job)
+	if err == nil {
+		next.Rejections, err = s.services.Kafka.EnsureOutput(ctx, deployment.KeptTopic(beside.Topic(rejectionsTopic), 1, 1<<20))
+	}
+	if err != nil {
+		return err
+	}
 	next.Job = s.job
 	options.Replay, options.AcceptLoss = &next, s.AcceptLoss
 	if s.Progress != nil {
@@ -314,9 +336,6 @@ func (s *session) pass(ctx context.Context, next engine.Replay) error {
 	report, err := engine.Run(ctx, s.t, s.services, options)
 	s.report.Plan = cmp.Or(report.Plan, s.report.Plan)
 	s.report.Counts.Add(report.Counts)
-	if err == nil && s.job.Range == nil && s.report.AllFailed() {
-		err = fmt.Errorf("every row failed, so no table is replaced; give the rebuild up with: %s", s.command("--cancel"))
-	}
 	return cmp.Or(err, ctx.Err())
 }
 
@@ -350,6 +369,9 @@ func (s *session) clean(ctx context.Context) error {
 		}
 	}
 	if err := spent.Remove(ctx); err != nil {
+		return err
+	}
+	if err := kafka.Wait(ctx, func() error { return s.services.Kafka.DeleteTopics(ctx, beside.Topic(rejectionsTopic)) }); err != nil {
 		return err
 	}
 	beside.RemoveGroup(ctx)
@@ -435,6 +457,8 @@ func (s *session) earliest(read deployment.SourceProgress, partition int) (offse
 	progress, known := read.Partitions[int32(partition)]
 	if replayed, ok := s.live.Ledger.Replayed[read.Topic][int32(partition)]; ok && known {
 		return min(progress.First, replayed), true
+	} else if ok {
+		return replayed, true
 	}
 	return progress.First, known
 }

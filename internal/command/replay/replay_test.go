@@ -16,6 +16,7 @@ import (
 	"streamer/internal/command/replay"
 	"streamer/internal/connect"
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/ledger"
 	"streamer/sinks"
 	"streamer/test/enginetest"
@@ -29,8 +30,11 @@ func TestMain(m *testing.M) {
 	enginetest.Main(m)
 }
 
-// command runs "range FROM TO", "rebuild", "cancel" or "redrive".
+const acceptLoss = "accept-loss"
+
+// command runs "range FROM TO", "rebuild", "cancel" or "redrive", which acceptLoss may follow.
 func command(ctx context.Context, t *topology.Topology, services *connect.Services, options replay.Options, args []string) (err error) {
+	options.AcceptLoss = options.AcceptLoss || slices.Contains(args, acceptLoss)
 	switch args[0] {
 	case "range":
 		_, err = replay.Range(ctx, t, services, args[1], args[2], options)
@@ -76,7 +80,7 @@ func (f feed) do(args ...string) {
 // refused checks that a command is refused, with a message that holds a part.
 func (f feed) refused(part string, args ...string) {
 	f.T.Helper()
-	if err := f.try(f.options(), args...); !errors.As(err, new(replay.Refusal)) || !strings.Contains(err.Error(), part) {
+	if err := f.try(f.options(), args...); !errors.Is(err, deployment.ErrRefused) || !strings.Contains(err.Error(), part) {
 		f.T.Errorf("%v gave %v, want a refusal with %q", args, err, part)
 	}
 }

@@ -102,6 +102,9 @@ func (w *shapeWalk) stateOf(step string) *operators.Node {
 	return nil
 }
 
+// byEnd reports whether the table's windows are found by their ends.
+func (s *shape) byEnd() bool { return strings.HasSuffix(s.target.Input.Ports[s.port].Name, windowEnd) }
+
 // lastEnd returns the end of the table's last window that an event time bears on.
 func (s *shape) lastEnd(micros int64) int64 {
 	for _, node := range slices.Backward(s.windows) {

@@ -119,6 +119,9 @@ func (r *ranging) findWindows(shape *shape, surveys []*survey) {
 		}
 		if start, next := shape.starts(first, scope.To); start == next {
 			scope.To = first
+		} else {
+			// The watermark may lie within an open window, whose rows and dead letters are no part of the range.
+			_, scope.To = shape.windows[0].Windows(next - 1)
 		}
 	}
 	if r.job.Range.Steps[step] = scope; scope.From < scope.To {
@@ -143,8 +146,8 @@ func (r *ranging) closed(step string) int64 {
 	return least
 }
 
-// findWhole finds the offsets that hold all of the windows' records. An event time runs at most a little ahead of its
-// record's timestamp, so the broker's time index tells where they can begin. They end where whatever follows is too late.
+// findWhole finds the offsets that hold all of the windows' records. Most event times run at most a little ahead of
+// their records' timestamps, so the broker's time index tells where those begin. They end where whatever follows is too late.
 func (r *ranging) findWhole(ctx context.Context, s *survey) error {
 	topic, bound := s.source.Topic, r.bound(s)
 	offsets, err := r.services.Kafka.OffsetsAt(ctx, topic, timeOf(s.earlier).Add(-sources.FutureSlack))
@@ -156,7 +159,11 @@ func (r *ranging) findWhole(ctx context.Context, s *survey) error {
 		return refuse("the windows from %s on may have had records that partition %d of %s no longer holds; replay a later range",
 			timeOf(s.earlier).Format(time.RFC3339), s.partition, topic)
 	}
-	if s.from = max(min(offsets[s.partition], delivered), floor, start); bound.From == bound.To {
+	s.from = max(min(offsets[s.partition], delivered), floor, start)
+	if err := r.findEarly(ctx, s, max(floor, start)); err != nil {
+		return err
+	}
+	if bound.From == bound.To {
 		s.progress = sources.StartAt(s.from)
 	}
 	open := func(*batch.Batch) bool { return s.source.Watermark(&s.progress) < s.closes }
@@ -164,6 +171,21 @@ func (r *ranging) findWhole(ctx context.Context, s *survey) error {
 		return nil
 	}
 	return r.read(ctx, s, delivered, open)
+}
+
+// findEarly moves a survey's first offset back to any record that came long before its event time. Only reading shows those.
+func (r *ranging) findEarly(ctx context.Context, s *survey, oldest int64) error {
+	if oldest >= s.from {
+		return nil
+	}
+	before := &survey{source: s.source, partition: s.partition, progress: sources.StartAt(oldest)}
+	return r.read(ctx, before, s.from, func(rows *batch.Batch) bool {
+		at := slices.IndexFunc(rows.Meta, func(row batch.Meta) bool { return s.earlier <= row.Time && row.Time < s.closes })
+		if at >= 0 {
+			s.from = rows.Meta[at].Offset
+		}
+		return at < 0
+	})
 }
 
 // floor returns the first offset that the tables will have rows of.

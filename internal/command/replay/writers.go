@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
+	"streamer/internal/engine/ledger"
 	"streamer/internal/sources"
 	"streamer/sinks"
 	"streamer/topology"
@@ -15,12 +17,12 @@ import (
 // A rebuild replaces a whole table, so it first looks for rows that it would not make again.
 
 // foreignRows says so if a table has, or may have, rows of another writer or of sources that are not read any more.
-func (r *rebuilding) foreignRows(ctx context.Context, target *topology.Target) (loss string, err error) {
+func (r *rebuilding) foreignRows(ctx context.Context, job *ledger.Job, target *topology.Target) (loss string, err error) {
 	existing, err := r.rebuiltTable(ctx, target)
 	if existing == nil {
 		return "", err
 	}
-	if loss, err = r.otherWriters(ctx, target, existing); loss != "" || err != nil {
+	if loss, err = r.otherWriters(ctx, job, target, existing); loss != "" || err != nil {
 		return loss, err
 	}
 	bySource := existing.NamesSources() && !flow.ReadsBounded(r.plan, target.Node)
@@ -42,15 +44,28 @@ func (r *rebuilding) rebuiltTable(ctx context.Context, target *topology.Target) 
 	return table.Contents(ctx)
 }
 
-func (r *rebuilding) otherWriters(ctx context.Context, target *topology.Target, existing sinks.Contents) (loss string, err error) {
+func (r *rebuilding) otherWriters(ctx context.Context, job *ledger.Job, target *topology.Target, existing sinks.Contents) (string, error) {
 	if !existing.NamesWriters() {
 		return "", nil
 	}
-	rows, err := existing.RowsOfOtherWriters(ctx)
-	if rows > 0 {
-		loss = fmt.Sprintf("table %s has %d rows that were added by hand or by another topology", target.Name(), rows)
+	var read []sinks.Offsets
+	for _, source := range r.plan.Sources {
+		for p, start := range job.Starts[source.Step] {
+			read = append(read, sinks.Offsets{Source: source.ID, Partition: int32(p), From: start.Offset, To: math.MaxInt64})
+		}
 	}
-	return loss, err
+	rows, reread, err := existing.RowsOfOtherWriters(ctx, read)
+	if rows == 0 {
+		return "", err
+	}
+	what := fmt.Sprintf("table %s has %d rows that were added by hand or by another topology, so the swap would lose rows", target.Name(), rows)
+	switch {
+	case reread == rows:
+		what += " (all come from records that the rebuild reads: if this topology wrote them under its former name, it makes them again)"
+	case reread > 0:
+		what += fmt.Sprintf(" (%d come from records that the rebuild reads, and %d do not)", reread, rows-reread)
+	}
+	return what, err
 }
 
 func (r *rebuilding) otherSources(ctx context.Context, target *topology.Target, existing sinks.Contents) (loss string, err error) {
@@ -62,7 +77,7 @@ func (r *rebuilding) otherSources(ctx context.Context, target *topology.Target, 
 	}
 	rows, err := existing.RowsOfOtherSources(ctx, topics)
 	if rows > 0 {
-		loss = fmt.Sprintf("table %s has %d rows from sources that this topology does not read", target.Name(), rows)
+		loss = fmt.Sprintf("table %s has %d rows from sources that this topology does not read, so a rebuild would lose rows", target.Name(), rows)
 	}
 	return loss, err
 }
@@ -70,46 +85,48 @@ func (r *rebuilding) otherSources(ctx context.Context, target *topology.Target, 
 // uncounted compares a table's size with what its step has written.
 func (r *rebuilding) uncounted(ctx context.Context, target *topology.Target, existing sinks.Contents) (loss string, err error) {
 	// Rows are counted in a checkpoint before they are delivered, so the checkpoints are read after the table.
-	rows, err := existing.Rows(ctx)
+	rows, err := existing.LastingRows(ctx)
 	if err := cmp.Or(err, r.look(ctx)); err != nil {
 		return "", err
 	}
 	switch written := writtenBy(target, r.checkpoints); {
 	case rows > written:
-		loss = fmt.Sprintf("table %s has %d rows, and step %s has written only %d since its first run or last reset",
+		loss = fmt.Sprintf("table %s has %d rows, and step %s has written only %d since its first run or last reset, so a rebuild may lose rows",
 			target.Name(), rows, target.Node.Step, written)
 	case rows > 0 && !existing.NamesWriters() && (rows < written || target.Input.Keyed):
-		loss = fmt.Sprintf("table %s has no _writer column, and its size does not show whether others have added rows", target.Name())
+		loss = fmt.Sprintf("table %s has no _writer column, and its size does not show whether others have added some of its %d rows, "+
+			"which a rebuild would lose", target.Name(), rows)
 	}
 	return loss, nil
 }
 
-// refuseNewWriters looks once more before the swap, as a rebuild may have run for hours.
-func (r *rebuilding) refuseNewWriters(ctx context.Context) error {
-	if r.job.LossAccepted || r.AcceptLoss {
-		return nil
+// newWriters looks once more before the swap, as a rebuild may have run for hours.
+func (r *rebuilding) newWriters(ctx context.Context) (losses []deployment.Loss, err error) {
+	if r.job.LossAccepted {
+		return nil, nil
 	}
 	for _, target := range r.plan.Targets {
 		existing, err := r.rebuiltTable(ctx, target)
 		if err != nil {
-			return err
+			return nil, err
 		} else if existing == nil {
 			continue
 		}
-		loss, err := r.otherWriters(ctx, target, existing)
+		what, err := r.otherWriters(ctx, r.job, target, existing)
 		if err == nil && !existing.NamesWriters() {
 			var rows int64
-			if rows, err = existing.Rows(ctx); rows > writtenBy(target, r.checkpoints) {
-				loss = fmt.Sprintf("table %s has more rows than step %s has written", target.Name(), target.Node.Step)
+			if rows, err = existing.LastingRows(ctx); rows > writtenBy(target, r.checkpoints) {
+				what = fmt.Sprintf("table %s has %d rows more than step %s has written, so the swap would lose rows",
+					target.Name(), rows-writtenBy(target, r.checkpoints), target.Node.Step)
 			}
 		}
 		if err != nil {
-			return err
-		} else if loss != "" {
-			return fmt.Errorf("%s, so the swap would lose rows; move them elsewhere, or resume with --accept-loss", loss)
+			return nil, err
+		} else if what != "" {
+			losses = append(losses, loss(keepOldRows, "%s", what))
 		}
 	}
-	return nil
+	return losses, nil
 }
 
 func writtenBy(target *topology.Target, checkpoints []*deployment.Checkpoint) (rows int64) {

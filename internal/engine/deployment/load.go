@@ -16,6 +16,9 @@ type Load struct {
 	Appended bool `json:"appended,omitempty"`
 	// Rows sums up the load's commits, also those before an interruption.
 	Rows Tally `json:"rows,omitzero"`
+	// Counts is the same by step, and Yields holds each whole target's Yield in the last load that replaced it.
+	Counts flow.Counts        `json:"counts,omitempty"`
+	Yields map[string]float64 `json:"yields,omitempty"`
 	// Done is true once all rows are delivered, and whole tables and files are in place.
 	Done bool `json:"done,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
@@ -165,6 +166,10 @@ func (r *Reset) remember(ctx context.Context, checkpoints []*Checkpoint) error {
 	if err != nil {
 		return err
 	}
+	letters, err := d.kafka.EndOffsets(ctx, r.t.DeadLetters, false)
+	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
+		return err
+	}
 	_, err = d.Store().Update(ctx, func(l *ledger.Ledger) error {
 		l.Adopt(d.Ledger)
 		l.EndRedrive(Places(checkpoints))
@@ -187,6 +192,7 @@ func (r *Reset) remember(ctx context.Context, checkpoints []*Checkpoint) error {
 				}
 			}
 		}
+		former.LettersBefore, former.Time = letters, time.Now()
 		l.Feed, l.Former = nil, former
 		return nil
 	})

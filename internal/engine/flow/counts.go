@@ -7,6 +7,7 @@ const (
 	Rejected    = "rejected"     // rows that took its red link
 	DeadLetters = "dead_letters" // those of them that went to the dead-letter topic
 	Skipped     = "skipped"      // tombstones in a topic with no key, or after a delete
+	Redriven    = "redriven"     // rows that it took back from the dead letters
 	Written     = "written"      // rows that a target took
 	Deleted     = "deleted"      // deletes that a target took
 )

@@ -21,6 +21,8 @@ type Config struct {
 	Target func(*topology.Target) (operators.Operator, error)
 	// DeadLetters takes the failed rows of a step whose red link no step reads.
 	DeadLetters func(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error
+	// Rejected, if set, hears of every failed row, also where a step reads the red link.
+	Rejected func(step *topology.Step, rows *batch.Batch, failures []batch.Failure)
 	// Send takes a message for another shard's Receive. The bytes are only lent.
 	Send func(shard int, message []byte)
 	// MayDrop reports whether rows on their way to a step that an edit has removed may be dropped.

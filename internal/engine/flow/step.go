@@ -71,7 +71,9 @@ func (s *step) reject(rows *batch.Batch, failures []batch.Failure) error {
 		return s.blame(fmt.Errorf("%s: %s (on_error is fail; mend the row's cause, or use on_error: dead_letter to go on)",
 			s.flow.origin(&rows.Meta[first.Row]), first.Message))
 	}
-	s.count(Rejected, len(failures))
+	if s.count(Rejected, len(failures)); s.flow.config.Rejected != nil {
+		s.flow.config.Rejected(s.plan, rows, failures)
+	}
 	if err := s.flow.byPlan[s.plan.Errors.From].Emit(0, s.errorRows(rows, failures)); err != nil || s.plan.ErrorsRead {
 		return err
 	}

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"crypto/rand"
+	"time"
 
 	"streamer/internal/sources"
 )
@@ -26,6 +27,9 @@ type Former struct {
 	Feed Feed `json:"feed"`
 	// Read holds, by topic, how far it had come. That is not known if its checkpoints were lost.
 	Read map[string]Read `json:"read,omitempty"`
+	// LettersBefore holds the ends of the dead-letter topic at the reset, and Time when that was.
+	LettersBefore []int64   `json:"letters_before,omitempty"`
+	Time          time.Time `json:"time,omitzero"`
 }
 
 // Read is how far a topic has been read.

@@ -49,6 +49,8 @@ type Ledger struct {
 	// Redrive names the dead letters that the shards are to take in, and Settled those that count no more.
 	Redrive *Selection  `json:"redrive,omitempty"`
 	Settled []Selection `json:"settled,omitempty"`
+	// Carried names those that still count, though they are of an earlier generation.
+	Carried Carried `json:"carried,omitempty"`
 	// GivenUp is true if shards that are fenced from now on must not go on with the redrive.
 	GivenUp bool `json:"given_up,omitempty"`
 }
@@ -88,7 +90,9 @@ type Job struct {
 	// Replacements has one for each table. LeastMillis is the time that derived rows have in their versions at the least.
 	Replacements []sinks.SavedReplacement `json:"replacements,omitempty"`
 	LeastMillis  int64                    `json:"least_millis,omitempty"`
-	// LossAccepted is true if a rebuild may swap away rows that it does not make again.
+	// Carried is what a rebuild leaves in Ledger.Carried.
+	Carried Carried `json:"carried,omitempty"`
+	// LossAccepted is true if the job may take away rows that it does not make again.
 	LossAccepted bool `json:"loss_accepted,omitempty"`
 }
 

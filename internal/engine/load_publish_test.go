@@ -1,0 +1,71 @@
+package engine_test
+
+import (
+	"strings"
+	"testing"
+
+	"streamer/internal/engine"
+	"streamer/test/enginetest"
+)
+
+const nightlySource = "steps:\n  - {name: orders, source: {file: orders.csv, ports: {id: bigint not null}}}\n"
+
+func withBadLines(good, bad int) string { return ids(good) + strings.Repeat("bad\n", bad) }
+
+func TestLoadThatLostMostRowsReplacesNothing(t *testing.T) {
+	t.Parallel()
+	const table = "  - {name: t, target: {table: t, mode: replace}}\n"
+	for name, c := range map[string]struct{ steps, rows string }{
+		"rows":     {table, "SELECT count() FROM t"},
+		"totals":   {"  - {name: s, aggregator: {ports: {n: COUNT(*)}}}\n" + table, "SELECT sum(n) FROM t"},
+		"red link": {table + "  - {name: e, from: orders.errors, target: {table: e, mode: replace}}\n", "SELECT count() FROM t"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := enginetest.New(t, nightlySource+c.steps)
+			for _, text := range []string{withBadLines(100, 3), withBadLines(10, 1), ids(9)} {
+				f.WriteFile("orders.csv", text)
+				f.Run()
+			}
+			for text, want := range map[string]string{ids(0): "step orders read no rows", withBadLines(2, 8): "8 of 10 rows failed at step orders"} {
+				f.WriteFile("orders.csv", text)
+				f.Refuses(want)
+				f.Expect(c.rows, "9")
+				f.Expect("SHOW TABLES LIKE '%loading%'", "")
+			}
+			f.WriteFile("orders.csv", withBadLines(2, 8))
+			f.RunWith(engine.Options{AcceptTables: []string{"t"}})
+			f.Expect(c.rows, "2")
+			// So many bad rows are usual now.
+			f.WriteFile("orders.csv", withBadLines(3, 9))
+			f.Run()
+			f.Expect(c.rows, "3")
+		})
+	}
+}
+
+func TestFilterMayEmptyAReplacedTable(t *testing.T) {
+	t.Parallel()
+	const steps = "  - {name: kept, filter: id >= 0}\n  - {name: t, target: {table: t, mode: replace}}\n"
+	f := enginetest.New(t, nightlySource+steps)
+	f.WriteFile("orders.csv", withBadLines(10, 1))
+	f.Run()
+	f.Edit(nightlySource + strings.Replace(steps, ">=", "<", 1))
+	f.Run()
+	f.Expect("SELECT count() FROM t", "0")
+}
+
+func TestRefusedLoadAppendsNothingTwice(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, nightlySource+"  - {name: t, target: {table: t, mode: append}}\n  - {name: c, from: orders, target: {file: copy.csv}}\n")
+	f.WriteFile("orders.csv", ids(10))
+	f.Run()
+	f.WriteFile("orders.csv", withBadLines(2, 8))
+	for range 2 {
+		f.Refuses("copy.csv has 10 rows, which the load would replace with 2")
+	}
+	expectFile(f, "copy.csv", ids(10))
+	f.RunWith(engine.Options{AcceptTables: []string{"copy.csv"}})
+	expectFile(f, "copy.csv", ids(2))
+	f.Expect("SELECT count() FROM t", "12")
+}

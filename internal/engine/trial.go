@@ -1,0 +1,215 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"streamer/internal/batch"
+	"streamer/internal/engine/deployment"
+	"streamer/internal/engine/flow"
+	"streamer/internal/expr"
+	"streamer/internal/kafka"
+	"streamer/internal/retry"
+	"streamer/internal/sources"
+	"streamer/operators"
+	"streamer/state"
+	"streamer/topology"
+)
+
+// Trial is a pass of a replay on one shard in memory. It reads what the pass would read, and writes nothing.
+type Trial struct {
+	Kafka *kafka.Client
+	Plan  *topology.Plan
+	Pass  *Replay
+	// Rejected hears of the rows that the pass would note as failed, and Written of those that a target would be given.
+	// Either may be nil.
+	Rejected func(Rejection)
+	Written  func(*topology.Target, *batch.Batch)
+}
+
+// trialBatches is how many batches stand for one commit.
+const trialBatches = 64
+
+// trialRun is a Trial under way.
+type trialRun struct {
+	Trial
+	mode       *replayMode
+	flow       *flow.Flow
+	store      *state.Store
+	versions   flow.Versions
+	partitions []*trialPartition
+	wake       chan struct{}
+}
+
+type trialPartition struct {
+	source   *topology.Source
+	decoder  *sources.RecordDecoder
+	number   int32
+	how      reading
+	progress sources.Progress
+	tail     *kafka.Tail
+}
+
+// Run returns what the steps have counted.
+func (t Trial) Run(ctx context.Context) (flow.Counts, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r := &trialRun{Trial: t, mode: &replayMode{pass: t.Pass}, store: state.NewStore(), wake: make(chan struct{}, 1)}
+	variables, err := deployment.RunRecord{}.Open(t.Plan)
+	if err != nil {
+		return nil, err
+	}
+	r.versions.Begin(0, 0)
+	r.flow, err = flow.New(flow.Config{
+		Plan: t.Plan, Shards: 1, Loading: r.mode.duties().loads, Target: r.target, Rejected: r.rejected,
+		Runtime:     flow.NewRuntime(ctx, t.Plan, r.store, &r.versions, &expr.Runtime{Start: time.Now(), Variables: variables}),
+		DeadLetters: func(*topology.Step, *batch.Batch, []batch.Failure) error { return nil },
+	})
+	for _, source := range t.Plan.Sources {
+		if !source.Bounded {
+			r.open(ctx, source)
+		} else if err == nil && r.mode.duties().loads {
+			err = r.load(ctx, source, variables)
+		}
+	}
+	for more := true; err == nil && more; {
+		if more, err = r.readSome(ctx); err == nil {
+			err = r.settle()
+		}
+	}
+	for err == nil && r.flow.Waiting() {
+		if err = retry.Sleep(ctx, ledgerPoll); err == nil {
+			err = r.settle()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.flow.TakeCounts(), nil
+}
+
+func (r *trialRun) rejected(step *topology.Step, rows *batch.Batch, failures []batch.Failure) {
+	if r.Rejected == nil {
+		return
+	}
+	for _, rejection := range rejections(step.Name, rows, failures, r.mode.scope(r.Plan, step.Name)) {
+		r.Rejected(rejection)
+	}
+}
+
+func (r *trialRun) target(target *topology.Target) (operators.Operator, error) {
+	if !r.mode.writes(target) {
+		return silentTarget{}, nil
+	}
+	check, err := target.Sink.NewCheck()
+	operator := flow.Writing(func(in *batch.Batch, failures *batch.Failures) error {
+		if r.Written != nil {
+			r.Written(target, in)
+		}
+		return check(in, failures)
+	})
+	if scope := r.mode.scope(r.Plan, target.Node.Step); scope != nil {
+		operator = &scopedTarget{scope: scope, target: operator, passed: batch.New(target.Input.Ports)}
+	}
+	return operator, err
+}
+
+func (r *trialRun) load(ctx context.Context, source *topology.Source, variables *expr.VariableStore) error {
+	reader, err := source.Rows().OpenAfter(ctx, batch.Position{}, "", variables.Start)
+	if err != nil {
+		return &flow.StepError{Step: source.Step, Err: err}
+	}
+	return sources.Drain(reader, func(rows *batch.Batch, failures *batch.Failures) error {
+		for row := range rows.Meta {
+			meta := &rows.Meta[row]
+			meta.Source, meta.Version = source.ID, batch.SourceVersion(r.versions.Millis, meta.Partition, meta.Offset)
+		}
+		source.Admit(rows, failures, &sources.Progress{})
+		return r.flow.Feed(source, rows, failures)
+	})
+}
+
+func (r *trialRun) open(ctx context.Context, source *topology.Source) {
+	decoder := source.NewRecordDecoder()
+	for number := range r.Pass.Ends[source.Step] {
+		p := &trialPartition{source: source, decoder: decoder, number: int32(number), how: r.mode.reading(nil, source, number)}
+		if p.how.start == nil {
+			continue
+		}
+		p.progress = *p.how.start
+		if p.progress.Again = p.how.again; !p.ended() {
+			request := kafka.FetchRequest{Topic: source.Topic, Partition: p.number, Offset: p.progress.Offset, MaxBytes: 4 * leastFetch}
+			p.tail = r.Kafka.Tail(ctx, request, p.how.end, r.wake)
+		}
+		r.partitions = append(r.partitions, p)
+	}
+}
+
+func (p *trialPartition) ended() bool { return p.progress.Offset >= p.how.end }
+
+func (p *trialPartition) watermark() int64 { return p.source.Watermark(&p.progress) }
+
+// readSome reads one commit's worth, always from the partition that is furthest behind, so that windows close as it goes.
+func (r *trialRun) readSome(ctx context.Context) (more bool, err error) {
+	var records []kafka.Record
+	for range trialBatches {
+		var next *trialPartition
+		for _, p := range r.partitions {
+			if !p.ended() && (next == nil || p.watermark() < next.watermark()) {
+				next = p
+			}
+		}
+		if next == nil {
+			return false, nil
+		}
+		if records, err = next.tail.Read(records, batch.Size); err == nil && len(records) > 0 {
+			err = r.feed(ctx, next, records)
+		}
+		if err != nil {
+			return false, err
+		}
+		if next.progress.Offset = max(next.progress.Offset, next.tail.Position()); len(records) == 0 && !next.ended() {
+			select {
+			case <-r.wake:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return true, ctx.Err()
+}
+
+func (r *trialRun) feed(ctx context.Context, p *trialPartition, records []kafka.Record) error {
+	rows, failures, err := p.decoder.Decode(ctx, p.number, records, &p.progress)
+	if err != nil {
+		return &flow.StepError{Step: p.source.Step, Err: err}
+	}
+	return r.flow.Feed(p.source, rows, failures)
+}
+
+func (r *trialRun) settle() error {
+	if err := r.flow.Settle(r.mark); err != nil {
+		return err
+	}
+	r.store.Log(func([]byte) {})
+	if r.versions.Begin(r.versions.Millis, r.versions.Commit); r.store.Bytes() > r.Plan.StateLimit {
+		return fmt.Errorf("state takes %d MB, which is past state_limit; raise that", r.store.Bytes()>>20)
+	}
+	return nil
+}
+
+func (r *trialRun) mark(source *topology.Source) flow.Mark {
+	if !slices.ContainsFunc(r.partitions, func(p *trialPartition) bool { return p.source == source }) {
+		return flow.Mark{Time: batch.EndOfTime}
+	}
+	var marks []flow.Mark
+	for _, p := range r.partitions {
+		if mark := (flow.Mark{Time: p.watermark()}); p.source == source && p.ended() {
+			marks = append(marks, p.how.endMark(mark))
+		} else if p.source == source {
+			marks = append(marks, mark)
+		}
+	}
+	return flow.Least(marks)
+}
