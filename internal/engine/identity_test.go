@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"streamer/internal/engine"
@@ -35,6 +36,36 @@ func TestTopicThatWasMadeAnew(t *testing.T) {
 			f.Expect(countIDs, fmt.Sprintf("%d\t%[1]d", 100+records))
 		})
 	}
+}
+
+// The embedded broker cannot cut a log, so a topic is made again with its first records, and answers with its old id.
+func TestLogThatWasCutShortAndHasGrownAgain(t *testing.T) {
+	f, broker, topic := onOwnBroker(t, factsOnly, 1)
+	send := func(topic *enginetest.Topic, first, end int) {
+		for id := first; id < end; id++ {
+			topic.SendRecords(&kgo.Record{Value: fmt.Appendf(nil, `{"id":%d}`, id), Timestamp: time.UnixMilli(1_700_000_000_000 + int64(id))})
+		}
+	}
+	send(topic, 0, 20)
+	f.Run()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic.Name}}
+	before, err := request.RequestWith(t.Context(), f.Client())
+	f.Must(err)
+	f.DeleteTopics("-orders")
+	topic = f.Topic("orders", 1)
+	send(topic, 0, 15)
+	send(topic, 20, 40)
+	intercept(broker, kmsg.Metadata, func(r *kmsg.MetadataRequest) kmsg.Response {
+		if r.Version != 10 {
+			return nil
+		}
+		before.Version = r.Version
+		return before
+	})
+	f.Refuses("cut short", "--accept-loss")
+	f.RunWith(engine.Options{AcceptLoss: true})
+	f.Expect(countIDs, "40\t40")
 }
 
 func TestBrokerWithNoTopicIDs(t *testing.T) {

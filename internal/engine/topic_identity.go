@@ -83,12 +83,19 @@ func (r *run) pastBreak(ctx context.Context, b deployment.Break, was sources.Pro
 	if b.Kind == deployment.Remade {
 		return now, nil
 	}
+	// A timestamp that was corrected is later than those that follow it, so the search has to pass over it.
+	now.Offset = min(b.End, was.Offset)
 	err := kafka.Wait(ctx, func() error {
 		offsets, err := r.kafka.OffsetsAt(ctx, b.Topic, time.UnixMilli(was.RecordTime+1))
-		if err == nil && int(b.Partition) < len(offsets) {
-			now.Offset = min(offsets[b.Partition], was.Offset)
+		if err != nil || int(b.Partition) >= len(offsets) {
+			return err
 		}
-		return err
+		return r.kafka.Scan(ctx, b.Topic, b.Partition, offsets[b.Partition], now.Offset, func(record kafka.Record) error {
+			if was.Corrections.Apply(record) > was.RecordTime {
+				now.Offset = min(now.Offset, record.Offset)
+			}
+			return nil
+		})
 	})
 	return now, err
 }

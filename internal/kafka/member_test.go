@@ -57,7 +57,7 @@ func TestShardsMoveOnlyAfterRelease(t *testing.T) {
 
 	members, err := r.client.GroupMembers(r.ctx, r.name)
 	check(t, err)
-	same(t, "members", members, []MemberInfo{{"a", []int{0, 1}}, {"b", []int{2, 3}}})
+	same(t, "members", members, []MemberInfo{{Label: "a", Shards: []int{0, 1}}, {Label: "b", Shards: []int{2, 3}}})
 	final(t, r.client.DeleteGroup(r.ctx, r.name), "stop the processes")
 
 	a.Leave(r.ctx)

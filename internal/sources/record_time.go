@@ -76,6 +76,14 @@ func (c *Corrections) Reach(offset int64) bool {
 	return slices.ContainsFunc(c.list(), func(c Correction) bool { return c.From <= offset })
 }
 
+// Apply returns the time that a record counts as.
+func (c *Corrections) Apply(r kafka.Record) (millis int64) {
+	for _, correction := range c.list() {
+		r.Time = correction.apply(r.Offset, r.Time)
+	}
+	return r.Time
+}
+
 // TimeAt returns the time of a partition that has been read from one offset up to another. c is not nil.
 func (c *Corrections) TimeAt(ctx context.Context, client *kafka.Client, topic string, partition int32, from, to int64) (clock int64, err error) {
 	for _, correction := range c.list() {
@@ -84,10 +92,7 @@ func (c *Corrections) TimeAt(ctx context.Context, client *kafka.Client, topic st
 		}
 	}
 	err = client.Scan(ctx, topic, partition, max(from, c.Forgotten), to, func(r kafka.Record) error {
-		for _, correction := range c.list() {
-			r.Time = correction.apply(r.Offset, r.Time)
-		}
-		clock = max(clock, r.Time)
+		clock = max(clock, c.Apply(r))
 		return nil
 	})
 	return clock, err
