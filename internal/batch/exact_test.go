@@ -136,7 +136,8 @@ func FuzzCount(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, pick uint8) {
 		i := 1 + int(pick)%4
 		c := batch.NewColumn(batch.Of(batch.Timestamp))
-		if _, _, err := batch.ParseDecimal([]byte(text), 0); err != nil || len(text) > 20 || strings.Contains(strings.ToLower(text), "e-") && len(text) > 8 ||
+		if _, _, err := batch.ParseDecimal([]byte(text), 0); err != nil || len(text) > 20 ||
+			strings.ContainsAny(text, "eE") && len(text) > 8 || // which would take big.Rat too long
 			fieldReader(batch.TimeUnits[i], batch.RejectNanos).AppendCount(c, []byte(text)) != nil {
 			return
 		}

@@ -71,7 +71,8 @@ func TestADeclaredPortRoundsNoColumn(t *testing.T) {
 		exec("INSERT INTO items VALUES (1, 1.25, 0), (2, 1.20, 1735689600)")
 		f.Run()
 		f.Expect("SELECT price, toYear(at) FROM loaded", "1.2\t2025")
-		if letters := f.DeadLetters(); len(letters) != 1 || !strings.Contains(enginetest.Header(letters[0], "streamer.error"), `"1.25" does not fit`) {
+		if letters := f.DeadLetters(); len(letters) != 1 ||
+			!strings.Contains(enginetest.Header(letters[0], "streamer.error"), `"1.25" does not fit`) {
 			f.T.Errorf("got the dead letters %v", letters)
 		}
 	})

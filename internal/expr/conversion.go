@@ -46,7 +46,8 @@ var conversionFunctions = []function{
 	{"TO_EPOCH TimetFromTimestamp", "t timestamp, [unit unit = 'SS']", "The whole days, hours, minutes, seconds, `MS` or `US` since 1970-01-01 UTC.",
 		`TO_EPOCH('1970-01-01T00:00:01Z', 'MS') → 1000`,
 		ints(batch.Bigint, func(s *site) int64 { return batch.FloorDiv(s.args[0].Ints[s.row], s.epochUnit()) })},
-	{"FROM_EPOCH TimestampFromTimet", "n number, [unit unit = 'SS']", "The timestamp that many units after 1970-01-01 UTC, to the nearest microsecond.",
+	{"FROM_EPOCH TimestampFromTimet", "n number, [unit unit = 'SS']",
+		"The timestamp that many units after 1970-01-01 UTC, to the nearest microsecond.",
 		`FROM_EPOCH(1769869800000, 'MS') → "2026-01-31T14:30:00Z"`, fromEpoch},
 }
 

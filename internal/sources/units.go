@@ -38,7 +38,8 @@ func (c *FileConfig) withUnits(fields batch.Schema) (batch.Schema, error) {
 			problems = append(problems, entry.Key.Errorf("no port %q%s", entry.Key.Value, suggest.Hint(entry.Key.Value, ports.Names())))
 		case unit == batch.NoUnit:
 			problems = append(problems,
-				entry.Value.Errorf("the encoding of a date or a timestamp is days, seconds, millis, micros or nanos; only format: debezium has others"))
+				entry.Value.Errorf("the encoding of a date or a timestamp is days, seconds, millis, micros or nanos; "+
+					"only format: debezium has others"))
 		case innermost(&ports[i].Type).Kind.Temporal():
 		case len(c.Ports) == 0 && (ports[i].Type.Kind.Numeric() || ports[i].Type.Kind == batch.String):
 			ports[i].Type = batch.Type{Kind: batch.Timestamp, NotNull: ports[i].Type.NotNull}
@@ -78,8 +79,8 @@ func (c *FileConfig) checkConverts(name string, field batch.Type, declared spec.
 	}
 	switch counts := from.Kind.Numeric() && to.Kind.Temporal(); {
 	case counts && c.unitOf(name) == batch.NoUnit:
-		return declared.Errorf("the field %s is %s, which does not convert to %s without its unit; give the source %s, or days, millis, micros or nanos",
-			name, field, declared.Value, batch.UnitSetting(name, batch.UnitSeconds))
+		return declared.Errorf("the field %s is %s, which does not convert to %s without its unit; "+
+			"give the source %s, or days, millis, micros or nanos", name, field, declared.Value, batch.UnitSetting(name, batch.UnitSeconds))
 	case !counts && !batch.CanConvert(from, to):
 		return declared.Errorf("the field %s is %s, which does not convert to %s", name, field, declared.Value)
 	}

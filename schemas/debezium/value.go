@@ -218,7 +218,8 @@ func (v *Conversion) appendTime(c *batch.Column, local int64, nanos time.Duratio
 	switch c.Type.Kind {
 	case batch.Date:
 		if local%batch.Day != 0 {
-			return overflow("%s has a time of day; declare it as a timestamp, and TRUNC it in an expression", time.UnixMicro(local).UTC().Format(layout))
+			return overflow("%s has a time of day; declare it as a timestamp, and TRUNC it in an expression",
+				time.UnixMicro(local).UTC().Format(layout))
 		}
 		c.Ints = append(c.Ints, local/batch.Day)
 	case batch.Timestamp:

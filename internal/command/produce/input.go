@@ -73,7 +73,8 @@ func planInput(options Options) (*input, error) {
 				spec.Entry[spec.Value[batch.Type]]{Key: spec.Text{Value: port.Name}, Value: spec.Value[batch.Type]{Value: port.Type}})
 		}
 		for _, port := range slices.Sorted(maps.Keys(options.Encodings)) {
-			cfg.Encodings = append(cfg.Encodings, spec.Entry[spec.Text]{Key: spec.Text{Value: port}, Value: spec.Text{Value: options.Encodings[port]}})
+			unit := spec.Text{Value: options.Encodings[port]}
+			cfg.Encodings = append(cfg.Encodings, spec.Entry[spec.Text]{Key: spec.Text{Value: port}, Value: unit})
 		}
 		cfg.Verbatim = in.verbatim
 		if in.file, err = sources.PlanFile(cfg, ".", nil); err != nil {
