@@ -131,7 +131,8 @@ func sourceFile(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func countLetters(ts *testscript.TestScript, _ bool, args []string) {
-	letters, places := (&enginetest.Feed{T: testOf(ts), Name: args[0]}).DeadLetters(), map[string]bool{}
+	feed := enginetest.Feed{T: testOf(ts), Name: args[0], Env: map[string]string{"STREAMER_KAFKA": ts.Getenv("STREAMER_KAFKA")}}
+	letters, places := feed.DeadLetters(), map[string]bool{}
 	for _, letter := range letters {
 		places[enginetest.Header(letter, "streamer.partition")+":"+enginetest.Header(letter, "streamer.offset")] = true
 	}
