@@ -193,6 +193,8 @@ func operand(column string, keys *batch.Column) string {
 	switch t := keys.Type; {
 	case t.Kind == batch.String: // it may be an Enum or an IP address
 		return "toString(" + name + ")"
+	case hasFarDate(keys):
+		return "toInt32(" + name + ")"
 	case mayBeWideInteger(t):
 		return "toInt128(" + name + ")"
 	case t.Kind == batch.Timestamp && (slices.Min(keys.Ints) < -lastInNanos || slices.Max(keys.Ints) > lastInNanos):
@@ -210,11 +212,14 @@ func mayBeWideInteger(t batch.Type) bool {
 func keyArray(c *batch.Column) string {
 	values := make([]string, c.Len())
 	var text []byte
+	inDays := hasFarDate(c)
 	for row := range values {
-		switch c.Type.Kind {
-		case batch.Binary:
+		switch {
+		case inDays:
+			text = strconv.AppendInt(text[:0], c.Ints[row], 10)
+		case c.Type.Kind == batch.Binary:
 			text = append(text[:0], c.Bytes(row)...)
-		case batch.Timestamp: // as seconds, which no setting or zone reads another way
+		case c.Type.Kind == batch.Timestamp: // as seconds, which no setting or zone reads another way
 			text = batch.AppendDecimalText(text[:0], batch.Wide(c.Ints[row]), 6)
 		default:
 			text = c.AppendText(text[:0], row)
@@ -226,8 +231,15 @@ func keyArray(c *batch.Column) string {
 	switch {
 	case c.Type.Kind == batch.Timestamp:
 		array = "CAST(" + array + " AS Array(Decimal(18, 6)))"
+	case inDays:
+		item = "Int32"
 	case mayBeWideInteger(c.Type):
 		item = "Int128"
 	}
 	return "CAST(" + array + " AS Array(" + item + "))"
+}
+
+// hasFarDate reports whether a key is a date that a Date32 can hold, but that ClickHouse would read from text as another.
+func hasFarDate(keys *batch.Column) bool {
+	return keys.Type.Kind == batch.Date && (slices.Min(keys.Ints) < batch.Days(1900, 1, 1) || slices.Max(keys.Ints) > batch.Days(2299, 12, 31))
 }

@@ -116,6 +116,8 @@ type Shard struct {
 	Load int64
 	// Bookmark is the writer's at the last commit, or empty at its start.
 	Bookmark string
+	// Confirm fails if the shard has had another owner since Bookmark was read. Only Open may call it.
+	Confirm func(ctx context.Context) error
 	// Produce puts a record into the transaction that is being filled. The record is only lent.
 	Produce func(to kafka.Destination, record kafka.Record)
 	// TraceHeaders returns the headers that carry a row's trace on.

@@ -189,10 +189,7 @@ func (c *committer) write(ctx context.Context, from *deployment.Checkpoint, out 
 	out.Add(c.topics.of(deployment.CheckpointTopic), kafka.Record{Value: value})
 	c.monitor.reach("prepared")
 	if err := c.transactor.Commit(ctx, out, c.monitor.reach); err != nil {
-		if errors.Is(err, kafka.ErrFenced) || kafka.Retriable(err) {
-			return fmt.Errorf("%w: %w", errLost, err)
-		}
-		return err
+		return lostIfFenced(err)
 	}
 	c.last = &checkpoint
 	for _, d := range c.deliveries {
@@ -243,4 +240,12 @@ func ask(ctx context.Context, requests chan<- chan struct{}) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// lostIfFenced marks the failure of a transaction after which the shard can only be taken anew.
+func lostIfFenced(err error) error {
+	if err != nil && (errors.Is(err, kafka.ErrFenced) || kafka.Retriable(err)) {
+		return fmt.Errorf("%w: %w", errLost, err)
+	}
+	return err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"streamer/internal/batch"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/operators"
@@ -29,8 +30,12 @@ func (s *shard) openTarget(ctx context.Context, target *topology.Target) (operat
 	case target.Whole() && (s.number != 0 || target.Input.Bounded && (load.Done || !s.run.duties.loads)):
 		return closedTarget{}, nil
 	}
+	s.run.monitor.reach("opening")
 	writer, err := target.Sink.Open(ctx, sinks.Shard{
 		Number: s.number, Load: load.Millis, Bookmark: s.previous.Bookmarks[step],
+		Confirm: func(ctx context.Context) error {
+			return lostIfFenced(s.committer.transactor.Confirm(ctx, s.topics.of(deployment.CheckpointTopic)))
+		},
 		Produce:      func(to kafka.Destination, record kafka.Record) { s.out.Add(to, record) },
 		TraceHeaders: func(at batch.Position) kafka.Headers { return s.traceHeaders(step, at) },
 	})

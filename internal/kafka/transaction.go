@@ -65,6 +65,19 @@ func (t *Transactor) Commit(ctx context.Context, o *Outgoing, reached func(point
 	return nil
 }
 
+// Confirm fails if the transactional id has been taken since Fence. It commits a transaction of no records, which must name
+// a partition. An error is as one of Commit.
+func (t *Transactor) Confirm(ctx context.Context, in Destination) error {
+	ctx = throughFailover(ctx)
+	empty := &Outgoing{used: []*queue{{topicPartition: topicPartition{in.Topic, in.Partition}}}}
+	for _, step := range []func(context.Context, *Outgoing) error{t.enlist, t.end} {
+		if t.err == nil {
+			t.err = wrap(step(ctx, empty), "commit as %q", t.key.name)
+		}
+	}
+	return t.err
+}
+
 func (t *Transactor) enlist(ctx context.Context, o *Outgoing) error {
 	p := t.producer
 	req := addpartitionstotxn.Request{TransactionalID: p.transactionalID, ProducerID: p.id, ProducerEpoch: p.epoch}

@@ -29,6 +29,10 @@ const (
 
 // spool collects a file target's rows in a hidden file beside it. A checkpoint keeps its length, so what was
 // written after the last commit is cut off again. It is for one goroutine.
+//
+// Only the holder of the file's lock writes the spool or publishes it, so no commit can make it longer behind that holder's back.
+// But one may have before: a process can freeze between reading its checkpoint and taking the lock. So it cuts nothing off
+// until it has the lock, and has then confirmed that it still owns the shard.
 type spool struct {
 	target *sink
 	lock   *flock.Flock
@@ -43,7 +47,7 @@ type spool struct {
 }
 
 // Open goes on with a spool of the length in the bookmark, or starts one.
-func (f *sink) Open(_ context.Context, shard sinks.Shard) (sinks.Writer, error) {
+func (f *sink) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error) {
 	length, err := strconv.ParseInt(cmp.Or(shard.Bookmark, "0"), 10, 64)
 	if err != nil {
 		return nil, fmt.Errorf("the checkpoint does not hold the length of a spool: %w", err)
@@ -55,22 +59,42 @@ func (f *sink) Open(_ context.Context, shard sinks.Shard) (sinks.Writer, error) 
 	path := filepath.Join(dir, "."+filepath.Base(f.path)+".spool")
 	s := &spool{target: f, lock: flock.New(path), size: length, synced: length}
 	s.encoder = lineEncoder{csv: f.csv, json: batch.NewJSONWriter(sinks.Unhidden(f.in.Ports.Pick(f.in.Write)))}
-	if locked, err := s.lock.TryLock(); err != nil {
-		return nil, err
-	} else if !locked {
-		return nil, fmt.Errorf("another process is writing %s; stop it, or give this target another file", f.path)
+	found, err := s.take()
+	if err == nil && found != length {
+		err = shard.Confirm(ctx)
 	}
-	if err := s.resume(); err != nil {
+	if err == nil {
+		err = s.resume(found)
+	}
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *spool) resume() (err error) {
-	if s.file, err = os.OpenFile(s.lock.Path(), os.O_RDWR|os.O_APPEND, 0); err != nil {
-		return err
+// take locks and opens the file, and returns its length.
+func (s *spool) take() (int64, error) {
+	errBusy := fmt.Errorf("another process is writing %s; stop it, or give this target another file", s.target.path)
+	locked, err := s.lock.TryLock()
+	if !locked {
+		return 0, cmp.Or(err, errBusy)
 	}
+	if s.file, err = os.OpenFile(s.lock.Path(), os.O_RDWR|os.O_APPEND, 0); err != nil {
+		return 0, err
+	}
+	opened, err := s.file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	// The file that was locked may have been released meanwhile, and the name given to the next load's.
+	if held, err := s.lock.Stat(); err != nil || !os.SameFile(held, opened) {
+		return 0, cmp.Or(err, errBusy)
+	}
+	return opened.Size(), nil
+}
+
+func (s *spool) resume(found int64) error {
 	if s.out = bufio.NewWriterSize(s.file, 1<<20); s.size == 0 {
 		s.size = int64(len(spoolMagic))
 		_, _ = s.out.WriteString(spoolMagic)
@@ -78,7 +102,7 @@ func (s *spool) resume() (err error) {
 	}
 	magic := make([]byte, len(spoolMagic))
 	_, _ = s.file.ReadAt(magic, 0)
-	if info, err := s.file.Stat(); err != nil || info.Size() < s.size || string(magic) != spoolMagic {
+	if found < s.size || string(magic) != spoolMagic {
 		return fmt.Errorf("the rows so far were in %s, which is gone or cut short; run where it is, or start again with streamer reset",
 			s.file.Name())
 	}

@@ -137,6 +137,13 @@ func (p *Process) WaitFailed() {
 	}
 }
 
+// WaitStopped returns once the process has been stopped by a signal.
+func (p *Process) WaitStopped() {
+	p.feed.T.Helper()
+	_, err := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+	p.feed.Must(err)
+}
+
 // WaitKilled checks that the process ends by SIGKILL.
 func (p *Process) WaitKilled() {
 	p.feed.T.Helper()

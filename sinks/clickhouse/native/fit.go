@@ -68,7 +68,8 @@ func newFitter(from batch.Type, to clickhouse.Type, options Options) fitter {
 			return nil
 		}
 		return checking(func(src *batch.Column, row int) bool {
-			return math.IsInf(float64(float32(src.Floats[row])), 0) == math.IsInf(src.Floats[row], 0)
+			wide, narrow := src.Floats[row], float64(float32(src.Floats[row]))
+			return math.IsInf(narrow, 0) == math.IsInf(wide, 0) && (narrow == 0) == (wide == 0)
 		}, "is outside the range of Float32")
 	case clickhouse.FixedString:
 		return checking(func(src *batch.Column, row int) bool { return src.Spans[row].Len() <= to.Size },

@@ -178,9 +178,9 @@ func (f *numberFitter) value(src *batch.Column, row int) (v batch.Int128, code b
 			return v, batch.CodeConversion, "is not a number that " + f.to.Name + " can hold"
 		}
 	case f.from.Kind == batch.Double:
-		// A double has no exact decimal places, so it is rounded to a Decimal's.
 		v, inRange = batch.DecimalFromFloat(src.Floats[row], f.to.Scale)
-		whole = f.to.Family == clickhouse.Decimal || src.Floats[row] == math.Trunc(src.Floats[row])
+		whole = src.Floats[row] == math.Trunc(src.Floats[row]) ||
+			f.to.Family == clickhouse.Decimal && nearlyWhole(src.Floats[row]*math.Pow10(f.to.Scale))
 	case f.to.Family == clickhouse.Date:
 		day := batch.FloorDiv(f.zone.ToLocal(src.Ints[row]), batch.Day)
 		v, whole = batch.Wide(day), f.zone.FromLocal(day*batch.Day) == src.Ints[row]
@@ -217,3 +217,6 @@ func (f *numberFitter) fineTime(text []byte) (v batch.Int128, code batch.Code, r
 	v, _ = batch.Mul64(micros, batch.Pow10Int(places)).Add(batch.Wide(ticks))
 	return v, batch.CodeOverflow, ""
 }
+
+// nearlyWhole allows for what binary fractions add to a decimal number, as in 0.1 + 0.2.
+func nearlyWhole(v float64) bool { return math.Abs(v-math.Round(v)) <= max(1e-6, math.Abs(v)*1e-15) }
