@@ -104,7 +104,7 @@ func (c *Client) askServer(ctx context.Context) (*Server, error) {
 		return nil, unsafeProfile(c.user, refusal, cutShort)
 	case err != nil:
 		return nil, err
-	case len(answers) != 1 || len(answers[0].Settings) == 0:
+	case len(answers) == 0 || len(answers[0].Settings) == 0:
 		return nil, unsafeProfile(c.user, "it sees nothing in system.settings", "streamer cannot tell which settings are safe")
 	}
 	s := &Server{Version: answers[0].Version, settings: map[string]setting{}, askedAt: time.Now()}
