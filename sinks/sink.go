@@ -98,6 +98,8 @@ type Traits struct {
 	NewColumns batch.Schema
 	// Store names the Store that takes its blocks, if it makes any.
 	Store string
+	// Filled is the table of that store which gets the rows. A rebuild fills another than the one that it replaces.
+	Filled string
 	// Whole is true if it is written out of sight, by shard 0 alone, and put in place in one step. Its Writer is a Publisher.
 	Whole bool
 	// Appends is true if a row that is written again is there twice.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"streamer/internal/batch"
 )
 
 // Store is a service outside Kafka's transactions, which takes committed blocks from the outbox. It does not depend on
@@ -20,7 +22,9 @@ type Store interface {
 	// OpenBlock reads what Block.Seal has returned, and borrows those bytes. It returns nil for a block of another store.
 	OpenBlock(sealed []byte) (Block, error)
 	// NewCourier returns the courier of one ownership of a shard.
-	NewCourier(terms LeaseTerms) Courier
+	NewCourier(terms LeaseTerms, sender Sender) Courier
+	// Compare makes one attempt to judge a table by its history. It may go by what it has seen of the table after since.
+	Compare(ctx context.Context, table string, history History, since time.Time) (Finding, error)
 	// AwaitLease returns once nobody can write under a lease any more.
 	AwaitLease(ctx context.Context, lease int64) error
 	// OpenReplacement reads the Plan that Replacement.Save has returned.
@@ -31,8 +35,12 @@ type Store interface {
 type Block interface {
 	// Table returns the table's name as the topology had it.
 	Table() string
+	// ID tells it from any other block.
+	ID() string
 	Rows() int
-	// Size returns the memory that it takes. Sealing does not change it.
+	// Omit takes the rows of a Refused.Omit out of it.
+	Omit(rows []byte) error
+	// Size returns the memory that it takes. Neither Seal nor Omit changes it.
 	Size() int
 	// Seal returns the stored form, whose first bytes name its store. That is valid until Release.
 	Seal() []byte
@@ -58,8 +66,37 @@ type LeaseTerms struct {
 type Courier interface {
 	// Deliver waits out a failing service. An inherited block comes from an earlier owner, who may have delivered it.
 	Deliver(ctx context.Context, block Block, inherited bool) error
+	// Redeliver mends a table that is Shaken, with the blocks since its settled mark. The finding is Shaken again if that has worked.
+	Redeliver(ctx context.Context, table string, history History, blocks Blocks) (Finding, error)
 	// NextLease returns the lease for the next checkpoint. It is called from another goroutine.
 	NextLease() int64
+}
+
+// Blocks visits some blocks in their order. Each is only lent.
+type Blocks func(visit func(Block) error) error
+
+// ErrChanged says that a table is no longer as it was planned for, so that the topology must be planned again.
+var ErrChanged = errors.New("a table has changed")
+
+// Sender is the shard that a Courier works for.
+type Sender interface {
+	// Sink returns the target that writes a table now, or nil.
+	Sink(table string) Sink
+	// Reject commits dead letters for some rows of a block whose table has a Sink. The courier must then omit those rows.
+	Reject(ctx context.Context, block Block, rows Refused) error
+	// Replan ends the run cleanly, for a cause that matches ErrChanged.
+	Replan(cause error)
+}
+
+// Refused is committed rows that their table does not take.
+type Refused struct {
+	// Rows has them as the target's input, and Failures has the cause of each.
+	Rows     *batch.Batch
+	Failures []batch.Failure
+	// Omit is for Block.Omit.
+	Omit []byte
+	// Landed is true if the table has them all the same, and only something that it feeds does not.
+	Landed bool
 }
 
 // Stores is all the stores of a process.

@@ -146,10 +146,13 @@ func TestWarnings(t *testing.T) {
 	d.succeeds(t, "produce "+d.name+" orders.csv")
 	warns(d.with(t, "id: integer", "di: integer"), `have no field \\?"di\\?"; did you mean \\?"id`, true)
 
-	const dropped = `table orders is new or was dropped.*streamer replay feed.yaml --rebuild`
-	warns(d, dropped, false)
+	warns(d, `table orders (is new|lacks)`, false)
 	services.Query(t, d.clickHouse, "DROP TABLE orders SYNC")
-	warns(d, dropped, true)
+	for _, call := range []string{"check feed.yaml", "run feed.yaml --until-end", "status feed.yaml"} {
+		if _, printed := d.call(call); !regexp.MustCompile(`table orders lacks.*dropped.*streamer replay feed.yaml --rebuild`).MatchString(printed) {
+			t.Errorf("%s printed:\n%s", call, printed)
+		}
+	}
 	d.succeeds(t, "replay feed.yaml --rebuild")
 	if ids := services.Query(t, d.clickHouse, "SELECT id FROM orders"); ids != "1" {
 		t.Errorf("after the rebuild, the table has the ids %q", ids)

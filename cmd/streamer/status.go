@@ -15,6 +15,7 @@ import (
 	"streamer/internal/connect"
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
+	"streamer/sinks/kinds"
 	"streamer/topology"
 )
 
@@ -24,7 +25,8 @@ func (a *app) status() *cobra.Command {
 		Use:   "status TOPOLOGY",
 		Short: "Show lag, shard owners, row counts, and why a feed is waiting",
 		Long: `Show each source's lag and watermark, each shard's owner and state, the rows since the first run, and what
-the feed is waiting for. It reads only Kafka, so it works from any machine, and when the feed is stopped.`,
+the feed is waiting for, and name each table that lacks rows. It needs only Kafka, so it works from any machine,
+and when the feed is stopped or ClickHouse is away.`,
 		Example: "  streamer status sales.yaml\n  streamer status sales.yaml --json",
 		Args:    takes(aTopology),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -37,7 +39,11 @@ the feed is waiting for. It reads only Kafka, so it works from any machine, and 
 				if err != nil {
 					return err
 				}
-				return a.writeStatus(cmd.OutOrStdout(), t, status)
+				tables, err := status.Tables(cmd.Context(), kinds.Stores(services), t.Path)
+				if err != nil {
+					a.log.Warn("the tables were not checked", "cause", err)
+				}
+				return a.writeStatus(cmd.OutOrStdout(), t, status, tables)
 			})
 		},
 	}
@@ -88,7 +94,7 @@ func standingOf(name string, status deployment.Status) standing {
 	return s
 }
 
-func (a *app) writeStatus(w io.Writer, t *topology.Topology, status deployment.Status) error {
+func (a *app) writeStatus(w io.Writer, t *topology.Topology, status deployment.Status, tables []deployment.TableStatus) error {
 	steps := t.Outline()
 	// Checkpoints keep the offsets of sources that an edit has removed.
 	status.Sources = slices.DeleteFunc(status.Sources, func(source deployment.SourceStatus) bool {
@@ -99,7 +105,8 @@ func (a *app) writeStatus(w io.Writer, t *topology.Topology, status deployment.S
 	case a.json && all.State == neverRun:
 		return writeJSON(w, all)
 	case a.json:
-		return errors.Join(writeJSON(w, all), writeJSON(w, status.Sources...), writeJSON(w, status.Shards...), a.writeCounts(w, steps, status.Counts))
+		return errors.Join(writeJSON(w, all), writeJSON(w, tables...), writeJSON(w, status.Sources...), writeJSON(w, status.Shards...),
+			a.writeCounts(w, steps, status.Counts))
 	case all.State == neverRun:
 		_, err := fmt.Fprintf(w, "%s has never run, or has been reset. To start it: streamer run %s\n", t.Name, t.Path)
 		return err
@@ -111,6 +118,9 @@ func (a *app) writeStatus(w io.Writer, t *topology.Topology, status deployment.S
 	_, _ = english.Fprintf(w, "; lag %d\n", all.Lag)
 	for _, cause := range all.Waiting {
 		fmt.Fprintln(w, "  for", printable(cause))
+	}
+	for _, table := range tables {
+		fmt.Fprintln(w, "Warning:", printable(table.Problem))
 	}
 	if all.Replay != "" {
 		fmt.Fprintf(w, "A replay is running, or was interrupted: streamer replay %s %s\n", t.Path, printable(all.Replay))
@@ -156,7 +166,9 @@ func writeShards(w io.Writer, status deployment.Status) error {
 	fmt.Fprintln(table, "\nSHARD\tOWNER\tCOMMIT\tSTATE\tOUTBOX")
 	for _, s := range status.Shards {
 		outbox := "delivered"
-		if s.Undelivered {
+		if s.UndeliveredRows > 0 {
+			outbox = english.Sprintf("has rows: %d", s.UndeliveredRows)
+		} else if s.Undelivered {
 			outbox = "has rows"
 		}
 		_, _ = english.Fprintf(table, "%d\t%s\t%d\t%.1f MB\t%s\n", s.Shard,

@@ -44,6 +44,13 @@ func (r *run) admitJob(ctx context.Context, plan *topology.Plan) (err error) {
 			err = r.deployment.Admit(r.plan, r.identities, c)
 		}
 	}
+	if err != nil {
+		return err
+	}
+	losses, _, err := deployment.CheckTables(ctx, r.plan, r.identities, r.admitted, deployment.Remedies{Path: plan.Path, Rebuilding: true}, nil)
+	if err == nil {
+		_, err = r.options.Consent().Guard(losses...)
+	}
 	return err
 }
 

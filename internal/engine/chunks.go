@@ -49,13 +49,18 @@ func (t shardTopics) written(out *kafka.Outgoing, suffix string) (first, end int
 // scanChunks visits the payloads in a partition, once the shard is fenced, and returns the partition's end.
 // A payload is only lent.
 func (t shardTopics) scanChunks(ctx context.Context, suffix string, visit func(commit int64, payload []byte) error) (int64, error) {
+	return t.scanChunksFrom(ctx, suffix, 0, visit)
+}
+
+// scanChunksFrom is scanChunks from an offset at which a payload begins.
+func (t shardTopics) scanChunksFrom(ctx context.Context, suffix string, offset int64, visit func(int64, []byte) error) (int64, error) {
 	d, from := t.deployment, t.of(suffix)
 	start, end, err := d.Bounds(ctx, from)
 	if err != nil {
 		return 0, err
 	}
 	var payload []byte
-	err = t.kafka.Scan(ctx, from.Topic, from.Partition, start, end, func(r kafka.Record) error {
+	err = t.kafka.Scan(ctx, from.Topic, from.Partition, min(max(start, offset), end), end, func(r kafka.Record) error {
 		if r.IsProbe() {
 			return nil
 		}
@@ -76,7 +81,7 @@ func (t shardTopics) scanChunks(ctx context.Context, suffix string, visit func(c
 	// An earlier owner's last trim may land late, and then what was read has a gap.
 	if now, _, err := d.Bounds(ctx, from); err != nil {
 		return 0, err
-	} else if now != start {
+	} else if now > max(start, offset) {
 		return 0, fmt.Errorf("%w: %s was trimmed meanwhile", errLost, from.Topic)
 	}
 	return end, err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -21,11 +22,16 @@ import (
 //     state, rows for other shards, dead letters, and blocks, which go into the outbox.
 //  2. A block is sent to its store only after its transaction has committed, and never changes. So no step has to be repeatable.
 //  3. A frozen owner that wakes cannot write behind its successor's back; see sinks.LeaseTerms.
-//  4. A topic is trimmed only up to what a committed checkpoint no longer needs.
+//  4. A topic is trimmed only up to what a committed checkpoint no longer needs. It needs a delivered block until the
+//     store has had the time to put that on disk, and has been seen to have it still.
 //  5. After a failed commit the outcome is unknown, so the shard's memory is thrown away and restored.
 //  6. An owner restores from the very last checkpoint and ledger, which it proves with a write; see kafka.Probe.
 
-const trimEvery = 5 * time.Second
+const (
+	trimEvery = 5 * time.Second
+	// newsEvery bounds how long a checkpoint may be silent on a wait, however seldom the shard commits.
+	newsEvery = 2 * time.Second
+)
 
 // errLost ends a shard that must be restored, by this process if the group still gives it the shard.
 var errLost = errors.New("the shard must be restored")
@@ -35,6 +41,7 @@ type commit struct {
 	checkpoint *deployment.Checkpoint
 	out        *kafka.Outgoing
 	blocks     map[string][]sinks.Block // by store
+	outboxed   []string                 // the steps that have blocks
 	counts     flow.Counts
 	compaction state.Compaction
 }
@@ -46,6 +53,8 @@ type committer struct {
 	spare chan *kafka.Outgoing
 	// renewals asks for an empty commit, and is answered by closing the channel sent.
 	renewals chan chan struct{}
+	// rejections brings the rows that tables have refused.
+	rejections chan *rejection
 	// closing is answered in the same way, after a last trim.
 	closing chan chan struct{}
 
@@ -62,20 +71,31 @@ type committer struct {
 	interval    time.Duration
 	exchanges   bool
 
-	last            *deployment.Checkpoint
+	// taken is the shard's last checkpoint, and last that as it was written, with what only the committer knows.
+	taken, last *deployment.Checkpoint
+	seen        map[*delivery]*delivered // in last
+	backlog     backlog
+	// rejected corrects the shard's counts for the rows in setAside, and for all that were there before.
+	rejected        flow.Counts
+	setAside        map[string]deployment.SetAside
 	empty           kafka.Outgoing
-	outboxEnds      []outboxEnd
 	lastLogged      int64            // where the last commit that changed state began in the state log
 	compactionStart int64            // where the state log's running compaction began
 	trims           map[string]int64 // by topic: offsets that are needless and not trimmed yet
 	trimmedAt       time.Time
+	outboxNeeded    int64 // the offset that the last checkpoint needs the outbox from
 }
 
-type outboxEnd struct{ commit, offset int64 }
+// inherit takes over what a checkpoint says of the outbox.
+func (c *committer) inherit(stored *deployment.Checkpoint, deliveries []*delivery) {
+	c.deliveries, c.taken, c.backlog, c.rejections = deliveries, stored, inheritBacklog(stored), make(chan *rejection)
+	c.seen, c.rejected, c.setAside = map[*delivery]*delivered{}, flow.Counts{}, map[string]deployment.SetAside{}
+	maps.Copy(c.setAside, stored.SetAside)
+}
 
 func (c *committer) run(ctx context.Context) error {
 	// A busy shard's next commit records deliveries for nothing, so an empty commit waits a little longer than that.
-	patience := c.interval + c.interval/2
+	patience := min(c.interval+c.interval/2, newsEvery)
 	quiet := time.NewTimer(patience)
 	for {
 		var err error
@@ -86,10 +106,14 @@ func (c *committer) run(ctx context.Context) error {
 			if err = c.commitEmpty(ctx); err == nil {
 				close(done)
 			}
+		case request := <-c.rejections:
+			err = c.commitRejection(ctx, request)
 		case done := <-c.closing:
-			c.trim(ctx)
-			close(done)
-			return nil
+			if err = c.commitNews(ctx); err == nil {
+				c.trim(ctx)
+				close(done)
+			}
+			return err
 		case <-c.signals.progressed:
 			if !c.signals.draining.Load() && !c.standsStill() {
 				continue
@@ -120,15 +144,15 @@ func (c *committer) commit(ctx context.Context, next *commit) error {
 			addChunks(next.out, c.topics.of(deployment.OutboxTopic), number, block.Seal())
 		}
 	}
-	if err := c.write(ctx, next.checkpoint, next.out); err != nil {
+	c.backlog.hold(next, c.taken)
+	c.taken = next.checkpoint
+	if err := c.write(ctx, next.out); err != nil {
 		return err
 	}
-	if _, end, ok := c.topics.written(next.out, deployment.OutboxTopic); ok {
-		c.outboxEnds = append(c.outboxEnds, outboxEnd{number, end})
-	}
+	_, end, _ := c.topics.written(next.out, deployment.OutboxTopic)
 	for _, d := range c.deliveries {
 		if blocks := next.blocks[d.store]; len(blocks) > 0 {
-			d.add(outboxEntry{commit: number, blocks: blocks})
+			d.add(outboxEntry{commit: number, end: end, blocks: blocks})
 		}
 	}
 	c.noteState(next)
@@ -161,7 +185,7 @@ func (c *committer) noteState(done *commit) {
 
 // commitNews makes an empty commit, if the last checkpoint is out of date.
 func (c *committer) commitNews(ctx context.Context) error {
-	progressed := func(d *delivery) bool { return d.delivered.Load() != c.last.Outbox[d.store].Delivered }
+	progressed := func(d *delivery) bool { return d.done.Load() != c.seen[d] }
 	if !slices.ContainsFunc(c.deliveries, progressed) && c.last.Waiting == c.monitor.waits.String() {
 		return nil
 	}
@@ -171,17 +195,48 @@ func (c *committer) commitNews(ctx context.Context) error {
 // commitEmpty commits the last checkpoint again, with the deliveries since and new leases.
 func (c *committer) commitEmpty(ctx context.Context) error {
 	c.empty.Reset()
-	return c.write(ctx, c.last, &c.empty)
+	return c.write(ctx, &c.empty)
 }
 
-func (c *committer) write(ctx context.Context, from *deployment.Checkpoint, out *kafka.Outgoing) error {
-	checkpoint := *from
-	checkpoint.Format, checkpoint.Outbox, checkpoint.Waiting = deployment.CheckpointFormat, deployment.Outbox{}, c.monitor.waits.String()
-	for _, d := range c.deliveries {
-		mark := from.Outbox[d.store]
-		mark.Delivered, mark.Lease = d.delivered.Load(), max(c.last.Outbox[d.store].Lease, d.courier.NextLease())
-		checkpoint.Outbox[d.store] = mark
+func (c *committer) commitRejection(ctx context.Context, request *rejection) error {
+	c.rejected.Add(request.counts)
+	c.rejected.Add(request.unwritten)
+	c.backlog.reject(request.rows.Commit, request.unwritten)
+	request.rows.Rows = slices.Concat(c.setAside[request.block].Rows, request.rows.Rows)
+	c.setAside[request.block] = request.rows
+	if err := c.write(ctx, &request.out); err != nil {
+		return err
 	}
+	c.count(request.counts)
+	close(request.done)
+	return nil
+}
+
+// complete adds to the shard's checkpoint how far its blocks have come, and returns the counts of those that have arrived.
+func (c *committer) complete() (checkpoint deployment.Checkpoint, arrived flow.Counts) {
+	checkpoint = *c.taken
+	checkpoint.Format, checkpoint.Outbox, checkpoint.Waiting = deployment.CheckpointFormat, deployment.Outbox{}, c.monitor.waits.String()
+	checkpoint.Tables = deployment.Tables{}
+	maps.Copy(checkpoint.Tables, c.taken.Tables)
+	for _, d := range c.deliveries {
+		mark, done := c.taken.Outbox[d.store], d.done.Load()
+		mark.Delivered, mark.Offset, mark.Lease = done.commit, done.offset, max(c.last.Outbox[d.store].Lease, d.courier.NextLease())
+		checkpoint.Outbox[d.store], c.seen[d] = mark, done
+		maps.Copy(checkpoint.Tables, done.tables)
+	}
+	if len(c.rejected) > 0 {
+		checkpoint.Counts = flow.Counts{}
+		checkpoint.Counts.Add(c.taken.Counts)
+		checkpoint.Counts.Add(c.rejected)
+	}
+	maps.DeleteFunc(c.setAside, func(_ string, rows deployment.SetAside) bool { return checkpoint.Outbox.DeliveredThrough(rows.Commit) })
+	checkpoint.SetAside = maps.Clone(c.setAside)
+	arrived, checkpoint.Backlog = c.backlog.release(checkpoint.Outbox)
+	return checkpoint, arrived
+}
+
+func (c *committer) write(ctx context.Context, out *kafka.Outgoing) error {
+	checkpoint, arrived := c.complete()
 	value, err := json.Marshal(&checkpoint)
 	if err != nil {
 		return err
@@ -192,6 +247,7 @@ func (c *committer) write(ctx context.Context, from *deployment.Checkpoint, out 
 		return lostIfFenced(err)
 	}
 	c.last = &checkpoint
+	c.count(arrived)
 	for _, d := range c.deliveries {
 		d.lease.Store(checkpoint.Outbox[d.store].Lease)
 	}
@@ -201,8 +257,8 @@ func (c *committer) write(ctx context.Context, from *deployment.Checkpoint, out 
 	if c.exchanges {
 		c.trims[deployment.ExchangeTopic] = checkpoint.Exchange
 	}
-	for len(c.outboxEnds) > 0 && checkpoint.Outbox.DeliveredThrough(c.outboxEnds[0].commit) {
-		c.trims[deployment.OutboxTopic], c.outboxEnds = c.outboxEnds[0].offset, c.outboxEnds[1:]
+	if needed := checkpoint.OutboxNeededFrom(); needed > c.outboxNeeded {
+		c.trims[deployment.OutboxTopic], c.outboxNeeded = needed, needed
 	}
 	return nil
 }
@@ -226,7 +282,24 @@ func (c *committer) trim(ctx context.Context) {
 // renew returns once an empty commit has been made, after any commit that was handed over before.
 func (c *committer) renew(ctx context.Context) error { return ask(ctx, c.renewals) }
 
-func (c *committer) close(ctx context.Context) error { return ask(ctx, c.closing) }
+// close has the tables looked at once more, so that the next run knows what they held, and ends the committer.
+func (c *committer) close(ctx context.Context) error {
+	for _, d := range c.deliveries {
+		if err := ask(ctx, d.checks); err != nil {
+			return err
+		}
+	}
+	return ask(ctx, c.closing)
+}
+
+// reject returns once the rejection has been committed.
+func (c *committer) reject(ctx context.Context, request *rejection) error {
+	select {
+	case c.rejections <- request:
+	case <-ctx.Done():
+	}
+	return awaitDone(ctx, request.done)
+}
 
 func ask(ctx context.Context, requests chan<- chan struct{}) error {
 	done := make(chan struct{})
@@ -234,6 +307,10 @@ func ask(ctx context.Context, requests chan<- chan struct{}) error {
 	case requests <- done:
 	case <-ctx.Done():
 	}
+	return awaitDone(ctx, done)
+}
+
+func awaitDone(ctx context.Context, done <-chan struct{}) error {
 	select {
 	case <-done:
 		return nil

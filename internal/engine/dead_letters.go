@@ -13,11 +13,14 @@ import (
 
 // deadLetters puts a shard's failed rows into its next commit, each with its source record.
 type deadLetters struct {
-	shard *shard
-	ctx   context.Context
+	shard   *shard
+	ctx     context.Context
+	records refetcher
+}
 
-	// A row that waited in state, or came from another shard, has its record fetched again.
-	// Such rows come in runs, so the rest of each fetch is kept.
+// refetcher fetches the record of a row that waited in state or in the outbox, or came from another shard.
+// Such rows come in runs, so the rest of each fetch is kept.
+type refetcher struct {
 	refetched map[batch.Position]*refetch // by source and partition
 }
 
@@ -28,15 +31,18 @@ type refetch struct {
 
 const refetchBytes, refetchRecords, mostRefetched = 256 << 10, 1 << 16, 64
 
-func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error {
-	s := d.shard
-	origin := sinks.Origin{
-		Topology: s.run.plan.Name, Generation: s.run.deployment.Generation, Replay: s.run.duties.catalog.Replay,
-		Shard: s.number, Input: s.flow.FailedInput(step.Name, rows),
-	}
-	if request := s.run.ledger.Load().Redrive; request != nil {
+func (r *run) letterOrigin(shard int) sinks.Origin {
+	origin := sinks.Origin{Topology: r.plan.Name, Generation: r.deployment.Generation, Replay: r.duties.catalog.Replay, Shard: shard}
+	if request := r.ledger.Load().Redrive; request != nil {
 		origin.Redrive = request.Number
 	}
+	return origin
+}
+
+func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []batch.Failure) error {
+	s := d.shard
+	origin := s.run.letterOrigin(s.number)
+	origin.Input = s.flow.FailedInput(step.Name, rows)
 	replayed := s.run.mode.scope(s.run.plan, step.Name)
 	writer := sinks.NewLetterWriter(rows.Ports)
 	for _, failure := range failures {
@@ -69,6 +75,10 @@ func (d *deadLetters) find(source *topology.Source, at batch.Position) (*kafka.R
 	if record, ok := d.shard.inputs.current(at); ok {
 		return &record, nil
 	}
+	return d.records.find(d.ctx, d.shard.run.kafka, source, at)
+}
+
+func (d *refetcher) find(ctx context.Context, client *kafka.Client, source *topology.Source, at batch.Position) (*kafka.Record, error) {
 	if source.Topic == "" {
 		return nil, nil
 	}
@@ -85,7 +95,7 @@ func (d *deadLetters) find(source *topology.Source, at batch.Position) (*kafka.R
 	}
 	last.records = last.records[:0]
 	request := kafka.FetchRequest{Topic: source.Topic, Partition: at.Partition, Offset: at.Offset, MaxBytes: refetchBytes}
-	err := kafka.Wait(d.ctx, func() error { return d.shard.run.kafka.Fetch(d.ctx, request, &last.fetched) })
+	err := kafka.Wait(ctx, func() error { return client.Fetch(ctx, request, &last.fetched) })
 	if err == nil {
 		last.records, err = last.fetched.Read(last.records, refetchRecords)
 	}

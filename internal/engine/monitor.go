@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -68,7 +69,11 @@ func (m *monitor) timed(work Work, began time.Time) {
 	}
 }
 
-const remindEvery = time.Minute
+const (
+	remindEvery = time.Minute
+	// overdueAfter is how long a call may take before the process counts as waiting for it.
+	overdueAfter = 5 * time.Second
+)
 
 // waits knows which services the process is waiting for. It logs an outage once, however many calls it holds up.
 type waits struct {
@@ -76,7 +81,12 @@ type waits struct {
 
 	mu        sync.Mutex
 	byService map[string]outage
+	// overdue holds the calls that have neither failed nor ended.
+	overdue []*call
+	warned  time.Time // of an overdue call
 }
+
+type call struct{ service, what string }
 
 type outage struct {
 	cause           string
@@ -109,6 +119,31 @@ func (w *waits) watch(service string, cause error) error {
 	return nil
 }
 
+// expect counts a call as a wait if it is not done in time. The function that it returns says that it is.
+func (w *waits) expect(service, what string) (done func()) {
+	c, ended := &call{service, fmt.Sprintf("%s has taken more than %s", what, overdueAfter)}, false
+	timer := time.AfterFunc(overdueAfter, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if ended {
+			return
+		}
+		w.overdue = append(w.overdue, c)
+		if _, failing := w.byService[service]; !failing && (len(w.overdue) == 1 || time.Since(w.warned) > remindEvery) {
+			w.warned = time.Now()
+			w.log.Warn("waiting for "+service, "cause", c.what)
+		}
+	})
+	return func() {
+		if timer.Stop() {
+			return
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		ended, w.overdue = true, slices.DeleteFunc(w.overdue, func(other *call) bool { return other == c })
+	}
+}
+
 // String says what is being waited for and why, or nothing.
 func (w *waits) String() string {
 	w.mu.Lock()
@@ -116,6 +151,11 @@ func (w *waits) String() string {
 	var reasons []string
 	for _, service := range slices.Sorted(maps.Keys(w.byService)) {
 		reasons = append(reasons, service+": "+w.byService[service].cause)
+	}
+	for _, c := range w.overdue {
+		if !slices.ContainsFunc(reasons, func(reason string) bool { return strings.HasPrefix(reason, c.service+": ") }) {
+			reasons = append(reasons, c.service+": "+c.what)
+		}
 	}
 	return strings.Join(reasons, "; ")
 }

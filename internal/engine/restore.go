@@ -1,12 +1,10 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,7 +15,6 @@ import (
 	"streamer/internal/expr"
 	"streamer/internal/kafka"
 	"streamer/operators"
-	"streamer/sinks"
 	"streamer/state"
 	"streamer/topology"
 )
@@ -55,7 +52,9 @@ func (s *shard) restore(ctx context.Context) error {
 	s.redriver = &redriver{shard: s, place: stored.Redriven, after: latest.RedrivesOver()}
 	s.intake = r.mode.newIntake(s)
 	s.committer = s.newCommitter(transactor, stored)
-	parts := []func(context.Context, *deployment.Checkpoint) error{s.restoreOutbox, s.restoreRun, s.restoreState, s.restoreExchange, s.restoreFlow}
+	parts := []func(context.Context, *deployment.Checkpoint) error{
+		s.restoreOutbox, s.restoreRun, s.restoreState, s.restoreExchange, s.restoreFlow, s.restoreTables,
+	}
 	for _, part := range parts {
 		if err := part(ctx, stored); err != nil {
 			return err
@@ -93,54 +92,6 @@ func (s *shard) newCommitter(transactor *kafka.Transactor, stored *deployment.Ch
 	}
 	c.spare <- new(kafka.Outgoing)
 	return c
-}
-
-func (s *shard) newDelivery(store sinks.Store, stored deployment.Delivery) *delivery {
-	r := s.run
-	d := &delivery{store: store.Name(), signals: s.signals, monitor: r.monitor, changes: r.changes, arrived: make(chan struct{}, 1)}
-	d.delivered.Store(stored.Delivered)
-	d.courier = store.NewCourier(sinks.LeaseTerms{
-		Inherited: stored.Lease, Term: r.options.Lease, Renew: s.committer.renew, Committed: d.lease.Load, Reached: r.monitor.reach,
-	})
-	return d
-}
-
-func (s *shard) restoreOutbox(ctx context.Context, stored *deployment.Checkpoint) error {
-	for _, name := range slices.Sorted(maps.Keys(s.previous.Outbox)) {
-		store, err := s.run.stores.Find(name)
-		if err != nil {
-			return err
-		}
-		s.deliveries = append(s.deliveries, s.newDelivery(store, stored.Outbox[name]))
-	}
-	if s.committer.deliveries = s.deliveries; !stored.Undelivered() {
-		return nil
-	}
-	waiting, last := map[string][]sinks.Block{}, int64(0)
-	end, err := s.topics.scanChunks(ctx, deployment.OutboxTopic, func(commit int64, sealed []byte) error {
-		if last = commit; stored.Outbox.DeliveredThrough(commit) {
-			return nil
-		}
-		block, store, err := s.run.stores.OpenBlock(bytes.Clone(sealed))
-		if commit > stored.Outbox[store].Delivered {
-			waiting[store] = append(waiting[store], block)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if last != stored.Outbox.Last() {
-		return s.shortLog(ctx, stored, deployment.OutboxTopic, end)
-	}
-	// One entry for all, so that its number is recorded as delivered only when every block is.
-	for _, d := range s.deliveries {
-		if blocks := waiting[d.store]; len(blocks) > 0 {
-			d.add(outboxEntry{commit: stored.Outbox[d.store].Outboxed, blocks: blocks, inherited: true})
-		}
-	}
-	s.committer.outboxEnds = []outboxEnd{{last, end}}
-	return nil
 }
 
 // restoreRun joins the process's run, unless the shard is in that or a later one already.

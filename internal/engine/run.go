@@ -50,6 +50,8 @@ type Options struct {
 
 	// Session is how long a silent process keeps its shards, and Lease how long its inserts stay valid. Zero is 10 s.
 	Session, Lease time.Duration
+	// Settling is how long the outbox keeps a delivered block, for a store that loses power. Zero is a minute.
+	Settling time.Duration
 	// Reached, if set, is called at each point of commit and delivery, so that a test can crash there.
 	Reached func(point string)
 }
@@ -58,6 +60,9 @@ type Options struct {
 func (o Options) Consent() (given deployment.Consent) {
 	if o.AcceptLoss {
 		given = append(given, deployment.AcceptLoss)
+	}
+	if o.Restart {
+		given = append(given, deployment.Restart)
 	}
 	if o.RollBack {
 		given = append(given, deployment.RollBack)
@@ -142,6 +147,11 @@ func Run(ctx context.Context, t *topology.Topology, services *connect.Services, 
 			continue
 		} else if p.mode.resumesAfter(ctx, t, err) {
 			continue
+		} else if errors.Is(err, sinks.ErrChanged) {
+			options.Log.Warn("the topology is planned again", "cause", err)
+			continue
+		} else if err == nil && r.ends != nil && !r.duties.isJob && report.Undelivered {
+			return report, errors.New("stopped before the end, with committed rows that are not in their tables yet; the next run delivers them")
 		} else if err == nil && r.duties.ownsRun && report.AllFailed() {
 			return report, fmt.Errorf("every row failed; to see why, run: streamer dlq list %s", t.Path)
 		} else if !errors.Is(err, schemas.ErrSchemaChanged) {
@@ -207,7 +217,7 @@ func (r *run) report() Report {
 	for shard, c := range checkpoints {
 		report.Offsets += c.Passed()
 		if c != nil && r.peers.isLocal(shard) {
-			report.Shards, report.Lag = append(report.Shards, shard), report.Lag+c.Lag
+			report.Shards, report.Lag = append(report.Shards, shard), report.Lag+c.TotalLag()
 			report.Loaded = max(report.Loaded, c.Loaded())
 			report.Checkpoints = append(report.Checkpoints, c)
 			report.Undelivered = report.Undelivered || c.Undelivered()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -209,6 +210,7 @@ func TestOffsetsAreMirroredAndInternalTopicsTrimmed(t *testing.T) {
 	topic := f.Topic("orders", 2)
 	topic.Send(orders(0, 1000)...)
 	f.Run()
+	f.RunWith(engine.Options{Settling: time.Millisecond})
 	admin := f.Admin()
 	mirrored, err := admin.FetchOffsets(t.Context(), f.Name)
 	f.Must(err)

@@ -73,6 +73,7 @@ func (all writers) cut(into *commit) error {
 			delivery := c.Outbox[store]
 			delivery.Outboxed = c.Commit
 			into.blocks[store], c.Outbox[store] = append(into.blocks[store], cut.Blocks...), delivery
+			into.outboxed = append(into.outboxed, w.target.Node.Step)
 		}
 	}
 	return nil

@@ -28,6 +28,7 @@ type Block struct {
 	header    blockHeader
 	data      []byte
 	framesEnd int // in data, which goes on past it once the block is sealed
+	size      int
 	home      *sync.Pool
 }
 
@@ -50,11 +51,14 @@ func newBlockID() blockID {
 	return blockID{time.Now().UnixMicro(), binary.LittleEndian.Uint64(random[:])}
 }
 
+// ID implements sinks.Block.
+func (b *Block) ID() string { return b.header.ID.number() }
+
 // Rows returns the number of rows.
 func (b *Block) Rows() int { return b.header.Rows }
 
-// Size returns the bytes of its compressed rows. Sealing does not change it.
-func (b *Block) Size() int { return b.framesEnd }
+// Size returns the bytes of its compressed rows. Neither Seal nor Omit changes it.
+func (b *Block) Size() int { return b.size }
 
 // Table returns the table's name as the topology had it.
 func (b *Block) Table() string { return b.header.Insert.Name }
@@ -86,6 +90,7 @@ func OpenBlock(sealed []byte) (*Block, error) {
 		json.Unmarshal(sealed[b.framesEnd:footerAt], &b.header) != nil {
 		return nil, errDamagedBlock
 	}
+	b.size = b.framesEnd
 	return b, nil
 }
 

@@ -35,11 +35,15 @@ type insertPlan struct {
 	Columns  []assignment `json:"columns"`
 	Computed []assignment `json:"computed,omitempty"` // left to the table, but named so that SQL can read them
 	Tracked  bool         `json:"tracked,omitempty"`  // the table keeps _block
+	Viewed   bool         `json:"viewed,omitempty"`   // it may feed materialized views
 }
 
 type assignment struct {
 	Column string `json:"column"`
 	SQL    string `json:"sql"`
+	// Type is the column's when the block was made. Unfit, if set, is true of a row whose value SQL would change.
+	Type  string `json:"type,omitempty"`
+	Unfit string `json:"-"`
 }
 
 func (id blockID) number() string {
@@ -66,6 +70,11 @@ func (b *Block) Deliver(ctx context.Context, c *clickhouse.Client, deadline time
 	if how != nil {
 		err = b.send(ctx, c, queryID, *how, deadline)
 	}
+	return lateness(err)
+}
+
+// lateness turns the server's refusal of a late insert into ErrDeadline.
+func lateness(err error) error {
 	if clickhouse.Is(err, "FUNCTION_THROW_IF_VALUE_IS_NON_ZERO") && strings.Contains(err.Error(), ErrDeadline.Error()) {
 		return ErrDeadline
 	}
@@ -144,14 +153,11 @@ func (b *Block) statement(lacking *clickhouse.Table, tooLate string) string {
 	plan, id := b.header.Insert, b.header.ID.sql()
 	columns := plan.Columns
 	if plan.Tracked {
-		columns = append(slices.Clip(columns), assignment{blockColumn, id})
+		columns = append(slices.Clip(columns), assignment{Column: blockColumn, SQL: id})
 	}
-	var names, structure []string
+	var names []string
 	for _, c := range columns {
 		names = append(names, c.Column)
-	}
-	for _, in := range b.header.Inputs {
-		structure = append(structure, in.Name+" "+in.Type)
 	}
 	var partition string
 	if lacking != nil {
@@ -159,14 +165,14 @@ func (b *Block) statement(lacking *clickhouse.Table, tooLate string) string {
 		if lacking.PartitionKey != "" {
 			partition = "toString(tuple(" + lacking.PartitionKey + "))"
 		}
-		columns = append(slices.Clip(columns), assignment{"_input_partition", partition})
+		columns = append(slices.Clip(columns), assignment{Column: "_input_partition", SQL: partition})
 	}
-	query := fmt.Sprintf("SELECT %s FROM input(%s)", aliases(columns), clickhouse.QuoteString(strings.Join(structure, ", ")))
+	query := fmt.Sprintf("SELECT %s FROM input(%s) WHERE %s", aliases(columns), clickhouse.QuoteString(b.structure()), plan.guard())
 	if len(plan.Computed) > 0 {
 		query = "WITH " + aliases(plan.Computed) + " " + query
 	}
 	if tooLate != "" {
-		query += fmt.Sprintf(" WHERE NOT throwIf(%s, %s)", tooLate, clickhouse.QuoteString(ErrDeadline.Error()))
+		query += fmt.Sprintf(" AND NOT throwIf(%s, %s)", tooLate, clickhouse.QuoteString(ErrDeadline.Error()))
 	}
 	table := clickhouse.QuoteTable(plan.Table)
 	if lacking != nil {

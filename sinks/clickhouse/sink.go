@@ -86,7 +86,15 @@ var (
 func (s *sink) Traits() sinks.Traits {
 	t := s.table
 	return sinks.Traits{Place: sinks.Place{Table: t.Name()}, DDL: t.DDL(), NewColumns: s.added,
-		Store: storeName, Whole: t.replaces(), Appends: !t.in.Keyed && !t.replaces()}
+		Store: storeName, Filled: t.filled(), Whole: t.replaces(), Appends: !t.in.Keyed && !t.replaces()}
+}
+
+// filled names the table that gets the rows, as the topology does unless it is a rebuild's.
+func (t *Table) filled() string {
+	if t.in.Rebuild > 0 {
+		return t.name.String()
+	}
+	return t.Name()
 }
 
 func (s *sink) Prepare(ctx context.Context, _ int) error {

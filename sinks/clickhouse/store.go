@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync"
 
 	"streamer/internal/clickhouse"
 	"streamer/internal/retry"
@@ -17,11 +18,13 @@ const storeName = "clickhouse"
 type store struct {
 	client *clickhouse.Client
 	clock  *serverClock
+	// surveyors holds a *surveyor by table.
+	surveyors sync.Map
 }
 
 // NewStore returns the store of a connection. It calls no service.
 func NewStore(client *clickhouse.Client) sinks.Store {
-	return &store{client, &serverClock{client: client}}
+	return &store{client: client, clock: &serverClock{client: client}}
 }
 
 func (*store) Name() string { return storeName }

@@ -24,6 +24,7 @@ type feed struct {
 
 // input is a column of the block.
 type input struct {
+	name  string // in the block
 	label string // for errors
 	from  batch.Type
 	wire  clickhouse.Type
@@ -31,6 +32,7 @@ type input struct {
 	port   int
 	derive func(in *batch.Batch, into *batch.Column)
 
+	sign            bool // only 1 and -1 fit
 	nullInUpsert    bool // NULL is no error
 	ignoredByDelete bool // a Delete writes NULL or zero for a value that it lacks or that does not fit
 }
@@ -39,12 +41,13 @@ func inputName(i int) string { return fmt.Sprint("_input", i) }
 
 // add adds a column to the block, and returns its name there.
 func (f *feed) add(in input) string {
+	in.name = inputName(len(f.inputs))
 	f.inputs = append(f.inputs, in)
-	return inputName(len(f.inputs) - 1)
+	return in.name
 }
 
 func (f *feed) assign(column, sql string) {
-	f.insert.Columns = append(f.insert.Columns, assignment{column, sql})
+	f.insert.Columns = append(f.insert.Columns, assignment{Column: column, SQL: sql})
 }
 
 // newFeed fills the table's columns from their ports, and whichever of streamer's own columns it has.
@@ -62,7 +65,7 @@ func (p *tablePlanner) newFeed(table *clickhouse.Table) *feed {
 		column := table.Column(port.Name)
 		if f.assigned(column.Name) {
 			p.refuse("two ports would fill column %q; rename or drop one", column.Name)
-		} else if !f.addPort(port, column) {
+		} else if !f.addPort(port, column, column.Name == signOf(table)) {
 			p.refuse("column %q is a %s, which cannot take its port's %s; convert the port, or drop it",
 				column.Name, column.Declared, port.Type.Nullable())
 		}
@@ -109,7 +112,7 @@ func cast(sql, declared string) string {
 	return fmt.Sprintf("CAST(%s, %s)", sql, clickhouse.QuoteString(declared))
 }
 
-func (f *feed) addPort(port portColumn, column *clickhouse.Column) bool {
+func (f *feed) addPort(port portColumn, column *clickhouse.Column, sign bool) bool {
 	wire, ok := native.Wire(port.Type, column.Type)
 	if !ok {
 		return false
@@ -117,7 +120,7 @@ func (f *feed) addPort(port portColumn, column *clickhouse.Column) bool {
 	defaulted := !column.Type.Nullable && !port.Type.NotNull && !port.key && column.DefaultKind == "DEFAULT"
 	sql := f.add(input{
 		label: fmt.Sprintf("column %q", column.Name), from: port.Type, wire: wire, port: port.index,
-		nullInUpsert: wire.Nullable || defaulted, ignoredByDelete: !port.key,
+		nullInUpsert: wire.Nullable || defaulted, ignoredByDelete: !port.key, sign: sign,
 	})
 	if wire.Name != column.Type.Name {
 		sql = cast(sql, column.Type.String())
@@ -136,12 +139,13 @@ func (f *feed) addPort(port portColumn, column *clickhouse.Column) bool {
 	return true
 }
 
-// nameComputed names the columns that the table computes, for defaults and partition keys may read them.
+// nameComputed completes the plan. It names the columns that the table computes, for defaults and partition keys may read them.
 func (f *feed) nameComputed(table *clickhouse.Table) {
+	f.insert.describe(table)
 	for _, c := range table.Columns {
 		if !f.assigned(c.Name) && !slices.Contains(reservedColumns, c.Name) {
 			sql := cmp.Or(c.Default, "defaultValueOfTypeName("+clickhouse.QuoteString(c.Declared)+")")
-			f.insert.Computed = append(f.insert.Computed, assignment{c.Name, cast(sql, c.Declared)})
+			f.insert.Computed = append(f.insert.Computed, assignment{Column: c.Name, SQL: cast(sql, c.Declared)})
 		}
 	}
 }

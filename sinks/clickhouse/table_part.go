@@ -192,7 +192,13 @@ func (p *part) Swap(ctx context.Context) error {
 		return err
 	}
 	if !p.Keyed {
-		return c.Delete(ctx, live, fmt.Sprintf("%s < %d AND %s", runColumn, p.Run, p.where()))
+		// A needless DELETE would pass for the cause of an earlier truncation.
+		old := fmt.Sprintf("%s < %d AND %s", runColumn, p.Run, p.where())
+		rows, err := clickhouse.Value[int64](ctx, c, "SELECT count() FROM "+p.table()+" WHERE "+old)
+		if err != nil || rows == 0 && !live.Replicated() {
+			return err
+		}
+		return c.Delete(ctx, live, old)
 	}
 	staged, err := mustFind(ctx, c, p.staging())
 	if err != nil {

@@ -111,7 +111,9 @@ func (w *TableWriter) fit(c *inputWriter, in *batch.Batch, failures *batch.Failu
 		c.derive(in, src)
 	}
 	w.unfit.Reset()
-	c.Fit(src, &w.unfit)
+	if c.Fit(src, &w.unfit); c.sign {
+		c.RequireSigns(&w.unfit)
+	}
 	matters := func(row int) bool { return !c.ignoredByDelete || in.Meta[row].Change != batch.Delete }
 	for _, f := range w.unfit.List() {
 		if matters(int(f.Row)) {
@@ -152,7 +154,7 @@ func (w *TableWriter) buffer() []byte {
 func (w *TableWriter) endBlock() {
 	w.flush(true)
 	header := blockHeader{ID: newBlockID(), Rows: w.rows, Inputs: w.columns, Insert: w.feed.insert}
-	w.full = append(w.full, &Block{header: header, data: w.sealed, framesEnd: len(w.sealed), home: w.buffers})
+	w.full = append(w.full, &Block{header: header, data: w.sealed, framesEnd: len(w.sealed), size: len(w.sealed), home: w.buffers})
 	w.lastSize, w.sealed, w.rows, w.rawBytes = len(w.sealed), nil, 0, 0
 	for i := range w.inputs {
 		w.inputs[i].StartBlock()

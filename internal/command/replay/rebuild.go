@@ -224,6 +224,9 @@ func (s *session) advanceRebuild(ctx context.Context) error {
 	if err := s.swap(ctx); err != nil {
 		return err
 	}
+	if err := s.live.HandTablesOn(ctx, s.job.Number, s.stores); err != nil {
+		return err
+	}
 	feed, err := s.live.FeedOfRebuild(ctx, s.job, s.t)
 	if err != nil {
 		return err

@@ -53,10 +53,14 @@ func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string
 		}
 		losses = append(losses, found...)
 	}
-	if notes, err = consent.Guard(losses...); err != nil {
+	lost, remarks, err := CheckTables(ctx, a.Plan, a.Stores, a.Checkpoints, Remedies{Path: a.Plan.Path}, consent)
+	if err != nil {
+		return nil, err
+	}
+	if notes, err = consent.Guard(append(losses, lost...)...); err != nil {
 		return nil, fmt.Errorf("%s %w: %w", d.Name, ErrRefused, err)
 	}
-	return notes, nil
+	return append(notes, remarks...), nil
 }
 
 func (a *Admission) rebuild() string { return "run: streamer replay " + a.Plan.Path + " --rebuild" }

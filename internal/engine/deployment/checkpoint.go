@@ -73,6 +73,10 @@ type Checkpoint struct {
 	StepBytes map[string]int64 `json:"step_bytes,omitempty"`
 
 	Outbox Outbox `json:"outbox,omitempty"`
+	// Backlog is nil if all is delivered, and in a checkpoint of format 1. SetAside is by block.
+	Backlog  *Backlog            `json:"backlog,omitempty"`
+	SetAside map[string]SetAside `json:"set_aside,omitempty"`
+	Tables   Tables              `json:"tables,omitempty"`
 
 	Counts  flow.Counts `json:"counts"` // since the first run
 	Waiting string      `json:"waiting,omitempty"`

@@ -18,8 +18,35 @@ type Delivery struct {
 	// Outboxed is the last commit that had blocks, and Delivered the last whose blocks are all in the store.
 	Outboxed  int64 `json:"outboxed"`
 	Delivered int64 `json:"delivered"`
+	// Offset is where the blocks of Delivered end in the outbox. A checkpoint of format 1 does not say.
+	Offset int64 `json:"offset,omitempty"`
 	// Lease bounds the writes of this owner and all earlier ones; see sinks.LeaseTerms.
 	Lease int64 `json:"lease"`
+}
+
+// SetAside is the rows of an undelivered block that have become dead letters.
+type SetAside struct {
+	Commit int64 `json:"commit"`
+	// Rows are for sinks.Block.Omit, one after the other.
+	Rows [][]byte `json:"rows"`
+}
+
+// OutboxNeededFrom returns the offset of the first block that is undelivered, or may have to be delivered again.
+func (c *Checkpoint) OutboxNeededFrom() (offset int64) {
+	for _, d := range c.Outbox {
+		offset = max(offset, d.Offset)
+	}
+	for _, d := range c.Outbox {
+		if d.Delivered < d.Outboxed {
+			offset = min(offset, d.Offset)
+		}
+	}
+	for _, table := range c.Tables {
+		if table.LastCommit > table.Settled.Commit {
+			offset = min(offset, table.Settled.Offset)
+		}
+	}
+	return offset
 }
 
 // Last returns the last commit that had blocks.

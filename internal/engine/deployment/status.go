@@ -11,13 +11,14 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
+	"streamer/sinks"
 )
 
 // Status is where a topology stands, as Kafka has it.
 type Status struct {
 	Sources []SourceStatus
 	Shards  []ShardStatus
-	// Counts holds the rows since the first run.
+	// Counts holds the rows since the first run. A row counts as written once it has been delivered.
 	Counts flow.Counts
 	// StepBytes is the state of each step that has any.
 	StepBytes map[string]int64
@@ -25,13 +26,17 @@ type Status struct {
 	Idle []string
 	// Replay holds the flags of a replay or rebuild that has not ended.
 	Replay string
+
+	checkpoints []*Checkpoint
+	swapping    bool
 }
 
 // SourceStatus is how far one source has been read, by all shards or by some.
 type SourceStatus struct {
 	Source string `json:"source"`
 	Topic  string `json:"topic,omitempty"`
-	// Lag counts offsets. It is nil for a bounded source, and for a topic that is gone.
+	// Lag counts the offsets that are unread, or whose rows are undelivered.
+	// It is nil for a bounded source, and for a topic that is gone.
 	Lag *int64 `json:"lag,omitempty"`
 	// Lost counts the offsets that retention has removed before they were read.
 	Lost int64 `json:"lost,omitempty"`
@@ -39,7 +44,7 @@ type SourceStatus struct {
 	Loaded    *float64  `json:"loaded,omitempty"`
 	Watermark time.Time `json:"watermark,omitzero"`
 	LastRead  time.Time `json:"last_read,omitzero"`
-	// Newest is Kafka's timestamp of the newest record that has been committed.
+	// Newest is Kafka's timestamp of the newest record whose rows have been delivered.
 	Newest time.Time `json:"newest,omitzero"`
 }
 
@@ -52,6 +57,8 @@ type ShardStatus struct {
 	StateBytes int64  `json:"state_bytes"`
 	// Undelivered is true while committed rows are not known to be in ClickHouse.
 	Undelivered bool `json:"undelivered"`
+	// UndeliveredRows counts them.
+	UndeliveredRows int64 `json:"undelivered_rows,omitempty"`
 	// Waiting says why the shard does not go on.
 	Waiting string `json:"waiting,omitempty"`
 }
@@ -66,6 +73,7 @@ func (d *Deployment) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return status, err
 	}
+	status.checkpoints, status.swapping = checkpoints, d.Ledger.Swaps()
 	members, err := d.kafka.GroupMembers(ctx, d.group)
 	if err != nil {
 		return status, err
@@ -81,8 +89,8 @@ func (d *Deployment) Status(ctx context.Context) (Status, error) {
 			s.Owner = members[i].Label
 		}
 		if s.Shard = shard; c != nil {
-			s.Commit, s.StateBytes, s.Undelivered = c.Commit, c.StateBytes, c.Undelivered()
-			status.Counts.Add(c.Counts)
+			s.Commit, s.StateBytes, s.Undelivered, s.UndeliveredRows = c.Commit, c.StateBytes, c.Undelivered(), c.UndeliveredRows()
+			status.Counts.Add(c.DoneCounts())
 			for step, size := range c.StepBytes {
 				status.StepBytes[step] += size
 			}
@@ -93,6 +101,41 @@ func (d *Deployment) Status(ctx context.Context) (Status, error) {
 	}
 	status.Sources, err = SourcesOf(ctx, d.kafka, checkpoints)
 	return status, err
+}
+
+// TableStatus is what is known to be wrong with a table, or may be.
+type TableStatus struct {
+	Table string `json:"table"`
+	// Refused is true if a run would not go on with it.
+	Refused bool `json:"refused"`
+	// Missing is how many rows it lacks, if that is known.
+	Missing int64  `json:"missing_rows,omitempty"`
+	Problem string `json:"problem"`
+}
+
+// tablesTimeout keeps status quick while a store is away.
+const tablesTimeout = 3 * time.Second
+
+// Tables compares the tables that the last run wrote with the checkpoints. The error of a store that does not answer
+// comes with what the checkpoints alone tell. path is that of the topology's file.
+func (s Status) Tables(ctx context.Context, stores sinks.Stores, path string) (tables []TableStatus, err error) {
+	if s.swapping {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, tablesTimeout)
+	defer cancel()
+	reports, err := ReportTables(ctx, stores, s.checkpoints, func(_ string, record TableRecord) bool { return record.LeftAt == nil })
+	for _, report := range reports {
+		losses, notes := report.Judge(Remedies{Path: path}, s.checkpoints[0] == nil || s.checkpoints[0].Load.Done)
+		for _, loss := range losses {
+			problem := fmt.Sprintf("%s; %s; to go on without them, run with %s", loss.What, loss.Instead, loss.Flag)
+			tables = append(tables, TableStatus{report.Table, true, report.Found.Missing, problem})
+		}
+		for _, note := range notes {
+			tables = append(tables, TableStatus{report.Table, false, report.Found.Missing, note})
+		}
+	}
+	return tables, err
 }
 
 func whyWaiting(owner string, c, first *Checkpoint) string {
@@ -156,12 +199,19 @@ func (s *SourceStatus) fill(ctx context.Context, client *kafka.Client, checkpoin
 		} else if place.Size > 0 {
 			s.Loaded = new(float64(place.Read) / float64(place.Size))
 		}
+		delivered := c.Reached()[s.Source]
+		if c.Backlog != nil {
+			delivered = c.Backlog.Sources[s.Source]
+		}
+		if at := time.UnixMilli(delivered.Newest).UTC(); delivered.Newest > 0 && at.After(s.Newest) {
+			s.Newest = at
+		}
+		if s.Lag != nil {
+			*s.Lag += c.UndeliveredOffsets()[s.Source]
+		}
 		for partition, progress := range source.Partitions {
 			if at := time.UnixMilli(progress.ReadAt).UTC(); progress.ReadAt > 0 && at.After(s.LastRead) {
 				s.LastRead = at
-			}
-			if at := time.UnixMilli(progress.RecordTime).UTC(); progress.RecordTime > 0 && at.After(s.Newest) {
-				s.Newest = at
 			}
 			if int(partition) < min(len(starts), len(ends)) {
 				s.Lost += max(starts[partition]-progress.Offset, 0)

@@ -34,9 +34,9 @@ type Monitor struct {
 	registry *prometheus.Registry
 	timings  map[engine.Work]metric.Float64Histogram
 
-	rows                                     metric.Int64ObservableCounter
-	lag, state, shards, waiting, undelivered metric.Int64ObservableGauge
-	watermark                                metric.Float64ObservableGauge
+	rows                                            metric.Int64ObservableCounter
+	lag, state, shards, waiting, undelivered, short metric.Int64ObservableGauge
+	watermark                                       metric.Float64ObservableGauge
 }
 
 // New returns the monitor of one topology's run.
@@ -64,11 +64,12 @@ func (m *Monitor) declare(meter metric.Meter) (err error) {
 		err = errors.Join(err, failure)
 		return made
 	}
-	m.lag = gauge("streamer.lag", "{offset}", "Offsets between this process's commits and the ends of its partitions.")
+	m.lag = gauge("streamer.lag", "{offset}", "Offsets of this process's partitions that are unread, or whose rows are undelivered.")
 	m.state = gauge("streamer.state", "By", "The state that this process holds.")
 	m.shards = gauge("streamer.shards", "{shard}", "Shards that this process runs.")
-	m.waiting = gauge("streamer.waiting", "", "1 while a service is being waited for.")
+	m.waiting = gauge("streamer.waiting", "", "1 while a service fails or is overdue.")
 	m.undelivered = gauge("streamer.undelivered", "", "1 while committed rows are not known to be in ClickHouse.")
+	m.short = gauge("streamer.table.short", "", "1 for a table that lacks rows, or may.")
 	m.timings = map[engine.Work]metric.Float64Histogram{
 		engine.Committing: timing("streamer.commit.duration", "How long a shard's Kafka transaction took."),
 		engine.Delivering: timing("streamer.delivery.duration", "How long one commit's inserts took, with any waiting."),
@@ -103,9 +104,15 @@ func (m *Monitor) observe(ctx context.Context, o metric.Observer) error {
 			o.ObserveInt64(m.rows, rows, m.with(attribute.String("step", step), attribute.String("outcome", outcome)))
 		}
 	}
-	var state int64
+	state, short := int64(0), map[string]bool{}
 	for _, c := range report.Checkpoints {
 		state += c.StateBytes
+		for table, record := range c.Tables {
+			short[table] = short[table] || record.Short != "" || record.Doubt != ""
+		}
+	}
+	for table, is := range short {
+		o.ObserveInt64(m.short, one(is), m.with(attribute.String("table", table)))
 	}
 	o.ObserveInt64(m.state, state, m.with())
 	o.ObserveInt64(m.shards, int64(len(report.Shards)), m.with())
