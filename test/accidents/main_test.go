@@ -13,9 +13,6 @@ import (
 	"streamer/test/testenv/services"
 )
 
-// TODO: remove this constant, and the skip that it causes, once the product refuses what this test expects it to.
-const skipDefaultRun = true
-
 var (
 	binary    = flag.String("binary", os.Getenv("STREAMER_TEST_BINARY"), "the streamer to test (default: build today's)")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first sequence; the others count on from it")
@@ -31,9 +28,6 @@ func TestMain(m *testing.M) {
 }
 
 func TestTablesAreRightOrSaidNotToBe(t *testing.T) {
-	if skipDefaultRun && *binary == "" && *only == "" && *firstSeed == 1 && *sequences == 40 {
-		t.Skip("the product does not guard against these accidents yet")
-	}
 	kinds, err := kindsNamed(*only)
 	if err != nil {
 		t.Fatal(err)
