@@ -85,9 +85,8 @@ var pins = []pin{
 		"async_insert": "0", "max_partitions_per_insert_block": "0", "insert_allow_materialized_columns": "1",
 	}},
 
-	{Changes, Changes, "a table could get other columns or rows than were meant", Settings{
-		"data_type_default_nullable": "0", "join_default_strictness": "ALL", "insert_deduplication_token": "",
-	}},
+	{Inserts | Changes, Inserts | Changes, "columns would get other types than were meant", Settings{"data_type_default_nullable": "0"}},
+	{Changes, Changes, "a replay could leave rows out", Settings{"join_default_strictness": "ALL", "insert_deduplication_token": ""}},
 	{Changes, Changes, "a change could pass for done before it is", Settings{
 		"alter_sync": "1", "distributed_ddl_task_timeout": "180", "distributed_ddl_output_mode": "throw",
 	}},

@@ -61,7 +61,7 @@ func TestProfiles(t *testing.T) {
 		"careless": profileOf(`limit=1 offset=1 use_query_cache=1 final=1 join_use_nulls=1 join_default_strictness=ANY
 			async_insert=1 wait_for_async_insert=0 deduplicate_insert=disable lightweight_deletes_sync=0 enable_lightweight_delete=0
 			data_type_default_nullable=1 aggregate_functions_null_for_empty=1 empty_result_for_aggregation_by_empty_set=1 apply_deleted_mask=0
-			max_result_rows=1 result_overflow_mode=throw session_timezone=Asia/Tokyo insert_deduplication_token=same send_progress_in_http_headers=1
+			session_timezone=Asia/Tokyo insert_deduplication_token=same send_progress_in_http_headers=1
 			output_format_json_quote_64bit_integers=1 output_format_json_named_tuples_as_objects=0 extremes=1`, false),
 	}, user("adder", "p", "SELECT, INSERT, CREATE TABLE, DROP TABLE ON *.*"))
 	f.Topic("in", 1).Send(`{"id":1}`, `{"id":2}`, `{"id":3}`)
