@@ -102,6 +102,26 @@ func TestRefusedRowsBecomeDeadLettersOnce(t *testing.T) {
 	}
 }
 
+func TestRefusedRowsKeepEveryValue(t *testing.T) {
+	f := newTabled(t, "")
+	f.Edit(`steps:
+  - name: in
+    source:
+      topic: ${NAME}-in
+      ports: {id: bigint, s: string, at: timestamp, d: date, price: "decimal(9,2)", ok: boolean, tags: array<string>, sizes: map<bigint>}
+  - {name: out, from: in, target: {table: t}}
+  - {name: witness, from: in, target: {table: witness}}
+`)
+	f.in.Send(enginetest.Numbered(`{"id":%[1]d,"s":"é%[1]d","at":"2020-01-02T03:04:05.678Z","d":"2020-01-02","price":%[1]d.25,"ok":true,`+
+		`"tags":["a",null,"%[1]d"],"sizes":{"k":%[1]d}}`, 0, 10)...)
+	f.in.Send(`{"id":10}`, `{"id":11}`)
+	f.Must(f.alterMidway("ALTER TABLE t ADD CONSTRAINT even CHECK id % 2 = 0"))
+	f.Expect("SELECT * FROM t ORDER BY id", f.Query("SELECT * FROM witness WHERE id % 2 = 0 ORDER BY id"))
+	f.Query("ALTER TABLE t DROP CONSTRAINT even")
+	f.redrive()
+	f.Expect("SELECT *, _source_offset FROM t ORDER BY id", f.Query("SELECT *, _source_offset FROM witness ORDER BY id"))
+}
+
 func TestCrashAfterRowsAreSetAside(t *testing.T) {
 	t.Parallel()
 	for _, point := range []string{"rejected", "inserted"} {
@@ -186,6 +206,7 @@ func TestHungInsertShowsAsWaiting(t *testing.T) {
 	}
 	f.Await("the rows to count", func() bool {
 		status, report := f.status(), running.Latest()
-		return *status.Sources[0].Lag == 0 && status.Counts["out"][flow.Written] == 5 && report.Counts.Total(flow.Written) == 5 && report.Waiting == ""
+		return *status.Sources[0].Lag == 0 && status.Counts["out"][flow.Written] == 5 &&
+			report.Counts.Total(flow.Written) == 5 && report.Waiting == ""
 	})
 }

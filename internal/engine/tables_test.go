@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/command/replay"
+	"streamer/internal/embedded"
 	"streamer/internal/engine"
 	"streamer/internal/engine/deployment"
 	"streamer/sinks/kinds"
@@ -212,7 +214,7 @@ func TestOrdinaryWorkOnATableIsNotRefusedOrUndone(t *testing.T) {
 		"the newest partition": {byTens, "ALTER TABLE t DROP PARTITION 2", "21", true},
 		"all partitions":       {byTens, "ALTER TABLE t DROP PARTITION ALL", "1", true},
 		"a detached part":      {"", "ALTER TABLE t DETACH PARTITION tuple()", "1", true},
-		"another type":       {"", "ALTER TABLE t MODIFY COLUMN n Nullable(Decimal(18, 0))", "31", false},
+		"another type":         {"", "ALTER TABLE t MODIFY COLUMN n Nullable(Decimal(18, 0))", "31", false},
 		"a TTL":                {", ttl: 'toDateTime(if(id < 30, 1000, 4000000000))'", "OPTIMIZE TABLE t FINAL", "1", false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -257,7 +259,9 @@ func TestTruncatedDimensionIsWholeAgain(t *testing.T) {
 			f := newTabled(t, "")
 			f.Edit("steps:\n  - {name: in, source: {" + source + ", ports: {id: bigint, city: string, at: date}}}\n" +
 				"  - {name: dim, dimension: {table: t, key: [id], surrogate: sk, history: [city], effective: at}}\n")
-			rows := []string{`{"id":1,"city":"a","at":"2020-01-01"}`, `{"id":2,"city":"b","at":"2020-01-01"}`, `{"id":1,"city":"c","at":"2021-01-01"}`}
+			rows := []string{
+				`{"id":1,"city":"a","at":"2020-01-01"}`, `{"id":2,"city":"b","at":"2020-01-01"}`, `{"id":1,"city":"c","at":"2021-01-01"}`,
+			}
 			f.in.Send(rows...)
 			f.WriteFile("in.jsonl", strings.Join(rows, "\n"))
 			f.Run()
@@ -324,6 +328,43 @@ func TestLostInsertsAreDeliveredAgain(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPowerCutLosesNoRow(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, numberSource+`  - {name: a, from: in, target: {table: t}}
+  - {name: b, from: in, target: {table: keyed, key: [id]}}
+  - {name: c, from: in, target: {table: pruned}}
+`)
+	dir := t.TempDir()
+	start := func() *embedded.ClickHouse {
+		server, err := embedded.StartClickHouse(t.Context(), embedded.Options{Dir: dir})
+		f.Must(err)
+		f.Database, f.Env["STREAMER_CLICKHOUSE"] = server.URL+"/default", server.URL+"/default"
+		return server
+	}
+	server, in := start(), f.Topic("in", 2)
+	defer func() { f.Must(server.Close()) }()
+	for round := range 3 {
+		in.Send(enginetest.Numbered(`{"id":%d}`, 10*round, 10*round+10)...)
+		if f.Run(); round == 0 {
+			f.Query("SYSTEM STOP MERGES t")
+			f.Query("SYSTEM STOP MERGES keyed__versions")
+		}
+	}
+	f.Query("DELETE FROM pruned WHERE id >= 20")
+	// The parts go, and the tables' logs of tokens stay.
+	lost := f.Query("SELECT path FROM system.parts WHERE database = currentDatabase() AND table != 'pruned' AND min_block_number IN (2, 5, 6)")
+	f.Await("a start that can be told from the first", func() bool { return f.Query("SELECT uptime() > 2") == "1" })
+	f.Must(server.Close())
+	for path := range strings.FieldsSeq(lost) {
+		f.Must(os.RemoveAll(path))
+	}
+	server = start()
+	f.Expect("SELECT (SELECT count() FROM t) < 30, (SELECT count() FROM keyed) < 30", "1\t1")
+	f.Run()
+	f.Expect(idCounts, "30\t30")
+	f.Expect("SELECT (SELECT count() FROM keyed), (SELECT count() FROM pruned)", "30\t20")
 }
 
 func TestOutboxIsTrimmedOnceItsRowsHaveSettled(t *testing.T) {

@@ -34,7 +34,8 @@ func (p insertPlan) unchanged() string {
 		strings.Join(typed, ", "), database, table, len(typed))
 	if !p.Viewed {
 		// A view that throws would leave the block in the table, so inserts are tried out first once there is one.
-		condition += fmt.Sprintf(" AND (SELECT sum(length(dependencies_table)) FROM system.tables WHERE database = %s AND name = %s) = 0", database, table)
+		condition += fmt.Sprintf(" AND (SELECT sum(length(dependencies_table)) FROM system.tables WHERE database = %s AND name = %s) = 0",
+			database, table)
 	}
 	return condition
 }
@@ -99,10 +100,11 @@ func (b *Block) refit(table *clickhouse.Table, today *insertPlan) (insertPlan, e
 
 // mayLose lets a block go without a column that has been dropped along with its port.
 func (b *Block) mayLose(gone assignment, table *clickhouse.Table, today *insertPlan) error {
-	if today != nil && today.assignment(gone.Column) != nil {
+	wanted := today == nil || today.assignment(gone.Column) != nil
+	if wanted && today != nil && today.Table == b.header.Insert.Table {
 		return fmt.Errorf("%w: table %s has lost its column %q", sinks.ErrChanged, b.Table(), gone.Column)
 	}
-	if today == nil || slices.ContainsFunc(today.Columns, func(a assignment) bool { return b.header.Insert.assignment(a.Column) == nil }) {
+	if wanted || slices.ContainsFunc(today.Columns, func(a assignment) bool { return b.header.Insert.assignment(a.Column) == nil }) {
 		return fmt.Errorf("committed rows have values for the column %q, which has been dropped or renamed; "+
 			"give it its old name until a run of the topology as it was has delivered them, or run: ALTER TABLE %s ADD COLUMN %s %s",
 			gone.Column, table.Name.SQL(), clickhouse.QuoteName(gone.Column), b.typeOf(gone))

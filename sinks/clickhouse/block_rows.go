@@ -163,8 +163,7 @@ func (s *blockRowSet) planColumn(r *readback, t *Table, was, now assignment) {
 	in := t.feed.inputs[slices.IndexFunc(t.feed.inputs, func(in input) bool { return in.name == today[len(today)-1] })]
 	switch {
 	case in.derive == nil:
-		wire := clickhouse.ParseType(s.block.header.Inputs[slices.IndexFunc(s.block.header.Inputs, func(c native.Column) bool { return c.Name == name })].Type)
-		r.addPort(t, in.port, name, wire)
+		r.addPort(t, in.port, name, clickhouse.ParseType(s.block.typeOf(assignment{SQL: name})))
 		if len(names) > 1 { // the first says that the port was NULL, and the column's default was taken
 			r.add(names[0], batch.Of(batch.Bigint), func(from *batch.Column, into *batch.Batch) {
 				for row, null := range from.Ints {

@@ -137,7 +137,8 @@ func (r *redelivery) narrow(ctx context.Context, b *Block) error {
 		found, err := clickhouse.Value[struct {
 			Kept   []int32
 			Wanted int64
-		}](ctx, r.courier.client, fmt.Sprintf("SELECT CAST((groupArrayIf(%s, %s), count()), 'Tuple(kept Array(Int32), wanted Int64)') FROM (%s) WHERE %s",
+		}](ctx, r.courier.client, fmt.Sprintf(
+			"SELECT CAST((groupArrayIf(%s, %s), count()), 'Tuple(kept Array(Int32), wanted Int64)') FROM (%s) WHERE %s",
 			numberColumn, placed, rowsOf(r.table, b.header.Insert, source, numberColumn), strings.Join(wanted, " AND ")))
 		if err := cmp.Or(sourceErr, err); err != nil {
 			return err

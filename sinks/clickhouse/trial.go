@@ -39,11 +39,13 @@ var constraintLine = regexp.MustCompile("(?m)^    CONSTRAINT (`(?:[^`\\\\]|\\\\.
 
 func newTrial(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table) (*trial, error) {
 	about := func(name clickhouse.Name, column string) string {
-		return fmt.Sprintf("SELECT any(%s) FROM system.tables WHERE database = %s AND name = %s", column, databaseOf(name), clickhouse.QuoteString(name.Table))
+		return fmt.Sprintf("SELECT any(%s) FROM system.tables WHERE database = %s AND name = %s",
+			column, databaseOf(name), clickhouse.QuoteString(name.Table))
 	}
 	t := &trial{table: table}
 	if sign := signOf(table); sign != "" {
-		t.checks = append(t.checks, check{clickhouse.QuoteName(sign) + " NOT IN (1, -1)", fmt.Sprintf("column %q: the table's engine takes a sign of 1 or -1", sign)})
+		reason := fmt.Sprintf("column %q: the table's engine takes a sign of 1 or -1", sign)
+		t.checks = append(t.checks, check{clickhouse.QuoteName(sign) + " NOT IN (1, -1)", reason})
 	}
 	if len(table.Checks) > 0 {
 		definition, err := clickhouse.Value[string](ctx, c, about(table.Name, "formatQuery(create_table_query)"))
@@ -51,7 +53,8 @@ func newTrial(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table
 			return nil, err
 		}
 		for _, m := range constraintLine.FindAllStringSubmatch(definition, -1) {
-			t.checks = append(t.checks, check{"NOT ifNull(" + m[2] + ", 0)", fmt.Sprintf("it breaks the constraint %s of table %s: %s", m[1], table.Name, m[2])})
+			reason := fmt.Sprintf("it breaks the constraint %s of table %s: %s", m[1], table.Name, m[2])
+			t.checks = append(t.checks, check{"NOT ifNull(" + m[2] + ", 0)", reason})
 		}
 	}
 	for _, view := range table.Views {
@@ -59,7 +62,8 @@ func newTrial(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table
 		var queryErr, columnsErr, targetErr error
 		v.query, queryErr = clickhouse.Value[string](ctx, c, about(view.Name, "as_select"))
 		v.columns, columnsErr = clickhouse.Value[[]string](ctx, c, fmt.Sprintf(
-			"SELECT groupArray(name) FROM system.columns WHERE database = %s AND table = %s", databaseOf(view.Name), clickhouse.QuoteString(view.Name.Table)))
+			"SELECT groupArray(name) FROM system.columns WHERE database = %s AND table = %s",
+			databaseOf(view.Name), clickhouse.QuoteString(view.Name.Table)))
 		v.target, targetErr = newTrial(ctx, c, view.Target)
 		if err := cmp.Or(queryErr, columnsErr, targetErr); err != nil {
 			return nil, err
@@ -107,7 +111,8 @@ func (t *trial) reasons(plan insertPlan, source, number string) string {
 	for i, a := range plan.Columns {
 		if name := fmt.Sprint("_input_unfit", i); a.Unfit != "" {
 			unfit = append(unfit, a.Unfit+" AS "+name)
-			branches = append(branches, name, clickhouse.QuoteString(fmt.Sprintf("column %q has become a %s, which cannot hold the value", a.Column, a.Type)))
+			reason := fmt.Sprintf("column %q has become a %s, which cannot hold the value", a.Column, a.Type)
+			branches = append(branches, name, clickhouse.QuoteString(reason))
 		}
 	}
 	for _, c := range t.checks {
@@ -185,7 +190,8 @@ func (t *trial) passes(ctx context.Context, c *clickhouse.Client, b *Block) (boo
 		}
 		body := &loan{reader: reader}
 		err = c.Insert(ctx, clickhouse.Insert{QueryID: "streamer-trial-" + b.ID(), Block: body, Statement: fmt.Sprintf(
-			"INSERT INTO FUNCTION null('refused UInt8') SELECT throwIf(reason != '') FROM (%s)", p.query("input("+clickhouse.QuoteString(b.structure())+")"))})
+			"INSERT INTO FUNCTION null('refused UInt8') SELECT throwIf(reason != '') FROM (%s)",
+			p.query("input("+clickhouse.QuoteString(b.structure())+")"))})
 		if body.end(); retry.IsPermanent(err) {
 			return false, nil
 		} else if err != nil {

@@ -260,7 +260,8 @@ func (c *comparison) expires() bool {
 
 // expiring reports whether the table's TTL may have begun to remove rows.
 func (c *comparison) expiring() bool {
-	return c.expires() && (c.latest.Earliest <= c.now.Now || slices.ContainsFunc(c.now.Parts, func(p dataPart) bool { return p.Earliest <= c.now.Now }))
+	due := func(p dataPart) bool { return p.Earliest <= c.now.Now }
+	return c.expires() && (c.latest.Earliest <= c.now.Now || slices.ContainsFunc(c.now.Parts, due))
 }
 
 // countable reports whether only an accident leaves the table with fewer rows.

@@ -64,7 +64,9 @@ func adopt(ctx context.Context, stores sinks.Stores, name string, record TableRe
 	err = retry.Do(ctx, record.Store, func() error {
 		found, err := store.Compare(ctx, name, sinks.History{}, since)
 		record.Filled = name
-		record.Restart(sinks.Mark{Seen: found.Seen, Millis: since.UnixMilli(), Rows: record.Rows, Commit: delivery.Delivered, Offset: delivery.Offset})
+		record.Restart(sinks.Mark{
+			Seen: found.Seen, Millis: since.UnixMilli(), Rows: record.Rows, Commit: delivery.Delivered, Offset: delivery.Offset,
+		})
 		return err
 	})
 	return record, err
