@@ -61,6 +61,12 @@ func (r *rebuilding) findStarts(ctx context.Context, job *ledger.Job, source *to
 	if job.Starts[source.Step], err = r.startsOf(ctx, source, held, tables); err != nil {
 		return nil, err
 	}
+	for p, oldest := range held.starts {
+		if first, known := r.earliest(deployment.ProgressOf(r.checkpoints, source.Step, source.Topic), p); known && first < oldest {
+			r.notes = append(r.notes, source.Topic+" no longer holds its oldest records, so the rebuilt tables have nothing of those")
+			break
+		}
+	}
 	compacted, err := r.services.Kafka.Compacted(ctx, source.Topic)
 	if err != nil {
 		return nil, err
@@ -185,7 +191,8 @@ func (r *ranging) reusedRows(ctx context.Context, shape *shape, reused ledger.Of
 			}
 			rows := r.rowsIn(shape.target)
 			if !windowed {
-				rows, err = existing.RowsAt(ctx, []sinks.Offsets{{Source: source.ID, Partition: int32(p), From: bound.From, To: min(below, bound.To)}})
+				overlap := sinks.Offsets{Source: source.ID, Partition: int32(p), From: bound.From, To: min(below, bound.To)}
+				rows, err = existing.RowsAt(ctx, []sinks.Offsets{overlap})
 			}
 			if err != nil {
 				return nil, err

@@ -18,7 +18,8 @@ import (
 // uncoveredKeys finds the keys that the range would leave with a wrong row, or none.
 func (r *ranging) uncoveredKeys(ctx context.Context, shape *shape) ([]deployment.Loss, error) {
 	target := shape.target
-	if len(target.Input.Key) == 0 || len(shape.windows) > 0 || !slices.ContainsFunc(shape.sources, func(s *topology.Source) bool { return !s.Keyed }) {
+	unkeyed := slices.ContainsFunc(shape.sources, func(s *topology.Source) bool { return !s.Keyed })
+	if len(target.Input.Key) == 0 || len(shape.windows) > 0 || !unkeyed {
 		return nil, nil
 	}
 	whole, partial := r.wholeJob()

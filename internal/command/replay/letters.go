@@ -64,7 +64,9 @@ func superseded(l *ledger.Ledger, topic string, checkpoints []*deployment.Checkp
 			again.Topics[source][p] = ledger.Bound{From: max(progress.First, l.Reused[source][p]), To: math.MaxInt64}
 		}
 	}
-	selection := ledger.Selection{Number: l.Numbers + 1, Filter: ledger.Filter{Range: again}, Topic: topic, Shards: 1, Newest: l.Former.Time.UnixMilli()}
+	selection := ledger.Selection{
+		Number: l.Numbers + 1, Filter: ledger.Filter{Range: again}, Topic: topic, Shards: 1, Newest: l.Former.Time.UnixMilli(),
+	}
 	for p, end := range l.Former.LettersBefore {
 		selection.Stretches = append(selection.Stretches, ledger.Stretch{Partition: int32(p), To: end})
 	}

@@ -349,3 +349,23 @@ func TestLettersFromBeforeAResetAreNotRedrivenTwice(t *testing.T) {
 	f.expectLetters()
 	f.Expect("SELECT count(), sum(id) FROM t", "10\t45")
 }
+
+func TestRebuildMakesNoLettersOfRowsThatATopicHas(t *testing.T) {
+	t.Parallel()
+	const table = "  - {name: t, from: events, target: {table: t}}\n"
+	f := ranFeed(t, failing("id < 1", copyTopic+table), 10)
+	f.unguarded(rebuild...)
+	f.Edit(failing("id < 3", copyTopic+table))
+	f.guarded("2 rows that "+f.Name+"-copy may have been given would fail", rebuild...)
+	f.expectLetters("checked " + event(0))
+}
+
+func TestBackfillDoesNotDoubleTheRowsOfAFormerName(t *testing.T) {
+	t.Parallel()
+	f := ranFeed(t, failing("FALSE", plainTable), 10)
+	renamed := strings.Replace(failing("FALSE", plainTable), "format: json", "format: json, start: latest", 1)
+	f.WriteFile("topology.yaml", "name: ${NAME}-renamed"+renamed)
+	f.Run()
+	f.guarded("table t has 10 rows that another topology has made of these records", everything...)
+	f.Expect(sumOfIDs, "45")
+}

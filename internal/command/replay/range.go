@@ -337,7 +337,11 @@ func (r *ranging) checkLosses(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		losses = slices.Concat(losses, older, uncovered)
+		doubled, err := r.doubledRows(ctx, shape)
+		if err != nil {
+			return err
+		}
+		losses = slices.Concat(losses, older, uncovered, doubled)
 	}
 	notes, err := r.guard(r.job, losses)
 	if r.found.Notes = append(r.found.Notes, notes...); err == nil && r.DryRun {

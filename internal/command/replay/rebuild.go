@@ -42,6 +42,7 @@ type rebuilding struct {
 	checkpoints []*deployment.Checkpoint
 	running     bool
 	reused      ledger.Offsets
+	notes       []string
 }
 
 func (s *session) beginRebuild(ctx context.Context) error {
@@ -60,7 +61,7 @@ func (s *session) beginRebuild(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found.Notes = append(found.Notes, accepted...)
+	found.Notes = slices.Concat(found.Notes, r.notes, accepted)
 	next, err := r.nextPass(ctx, false)
 	if err != nil {
 		return err

@@ -157,7 +157,7 @@ func (r *review) replaces(target *topology.Target) bool {
 
 func (r *review) lossIn(ctx context.Context, target *topology.Target, earlier failedBefore) ([]deployment.Loss, error) {
 	if !r.replaces(target) {
-		return nil, nil
+		return r.letteredAgain(ctx, target, earlier)
 	}
 	var last deployment.Load
 	if len(r.checkpoints) > 0 && r.checkpoints[0] != nil {

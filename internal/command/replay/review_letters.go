@@ -155,7 +155,7 @@ func (r *letterReview) inOpenWindow(ctx context.Context, l *sinks.Letter, source
 func (r *letterReview) losses(ctx context.Context) (losses []deployment.Loss) {
 	instead := "a redrive may not take them in, so keep what you need of them with streamer dlq show " + r.t.Path + " --json"
 	if len(r.unaccounted) > 0 && r.redrivable && r.live.Shards > 0 && r.admitsRedrive(ctx) {
-		instead = "first put them back at their steps with: streamer dlq redrive " + r.t.Path
+		instead = "first run: streamer dlq redrive " + r.t.Path
 	}
 	for _, why := range slices.Sorted(maps.Keys(r.unaccounted)) {
 		losses = append(losses, loss(instead, "%d dead letters would be settled, %s", r.unaccounted[why], why))

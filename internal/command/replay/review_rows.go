@@ -20,6 +20,8 @@ import (
 // such as an aggregator's, are under the zero Position.
 type failedBefore map[batch.Position][]string
 
+const mendTheCause = "mend the cause, and repeat the command"
+
 // turnedBad says which rows that a table has, or has summed up, fail now.
 //
 // A table whose rows name their records shows which were good. For any other, every record counts as good that the
@@ -61,7 +63,37 @@ func (r *review) turnedBad(ctx context.Context, target *topology.Target, existin
 	if !exact {
 		rows = "rows that table " + target.Name() + " is built from, and that are not known to have failed before,"
 	}
-	return []deployment.Loss{loss("mend the cause, and repeat the command", "%d %s would fail: %s", total, rows, r.describe(lost))}, nil
+	return []deployment.Loss{loss(mendTheCause, "%d %s would fail: %s", total, rows, r.describe(lost))}, nil
+}
+
+// letteredAgain finds rows that a topic or file has been given, and for which a rebuild would write dead letters:
+// a redrive would send them a second time. Where a step also feeds a table, that one shows which rows were good.
+func (r *review) letteredAgain(ctx context.Context, target *topology.Target, earlier failedBefore) ([]deployment.Loss, error) {
+	if r.job.Range != nil || target.Input.Bounded {
+		return nil, nil
+	}
+	again, total, read := map[cause]int{}, 0, r.readByFeed()
+	for _, step := range r.plan.Steps {
+		ran := slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c != nil && c.Counts[step.Name][flow.In] > 0 })
+		feedsTable := slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return r.replaces(t) && r.leadsTo(t)(step.Name) })
+		if !ran || feedsTable || step.ErrorsRead || !r.leadsTo(target)(step.Name) || r.failsAsBefore(step, earlier) {
+			continue
+		}
+		fresh, err := r.newFailures(ctx, step, target, earlier)
+		if err != nil {
+			return nil, err
+		}
+		for at, rows := range fresh {
+			if at.Source != 0 && read(at) {
+				again[cause{step.Name, r.failed[step.Name][at].code}] += rows
+				total += rows
+			}
+		}
+	}
+	if total == 0 {
+		return nil, nil
+	}
+	return []deployment.Loss{loss(mendTheCause, "%d rows that %s may have been given would fail: %s", total, target.Name(), r.describe(again))}, nil
 }
 
 // newFailures counts, by record, the rows that fail at a step and are not known to have failed on their way to a target before.

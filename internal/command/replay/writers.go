@@ -129,6 +129,33 @@ func (r *rebuilding) newWriters(ctx context.Context) (losses []deployment.Loss, 
 	return losses, nil
 }
 
+// doubledRows finds rows that another feed has made of the records which a backfill adds, as under a topology's former name.
+func (r *ranging) doubledRows(ctx context.Context, shape *shape) ([]deployment.Loss, error) {
+	var added []sinks.Offsets
+	for _, source := range shape.sources {
+		for p, bound := range r.job.Range.Topics[source.Topic] {
+			first, _ := r.earliest(deployment.ProgressOf(r.checkpoints, source.Step, source.Topic), p)
+			if to := min(bound.To, first); bound.From < to {
+				added = append(added, sinks.Offsets{Source: source.ID, Partition: int32(p), From: bound.From, To: to})
+			}
+		}
+	}
+	if len(added) == 0 || !shape.target.Sink.Traits().Appends {
+		return nil, nil
+	}
+	existing, err := filledTable(ctx, shape.target)
+	if existing == nil {
+		return nil, err
+	}
+	_, rows, err := existing.RowsOfOtherWriters(ctx, added)
+	if rows == 0 {
+		return nil, err
+	}
+	return []deployment.Loss{loss("replay only records that this feed has read",
+		"table %s has %d rows that another topology has made of these records, and the range would add its own beside them",
+		shape.target.Name(), rows)}, err
+}
+
 func writtenBy(target *topology.Target, checkpoints []*deployment.Checkpoint) (rows int64) {
 	for _, c := range checkpoints {
 		if c != nil {
