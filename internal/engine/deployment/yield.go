@@ -104,5 +104,6 @@ func LoadLoss(ctx context.Context, plan *topology.Plan, target *topology.Target,
 			causes = append(causes, fmt.Sprintf("%d of %d rows failed at step %s", rejected, in, name))
 		}
 	}
-	return fmt.Sprintf("%s has %d rows, which the load would replace with %d, as %s", target.Name(), had, written, strings.Join(causes, ", and ")), nil
+	return fmt.Sprintf("%s has %d rows, which the load would replace with %d, as %s",
+		target.Name(), had, written, strings.Join(causes, ", and ")), nil
 }
