@@ -169,9 +169,19 @@ func (r *rebuilding) goneRows(ctx context.Context, source *topology.Source, star
 // reusedOffsets returns, for each partition that was cut or made anew, the offset below which tables may have rows of other records.
 func (s *session) reusedOffsets(ctx context.Context, checkpoints []*deployment.Checkpoint) (ledger.Offsets, error) {
 	all, err := deployment.LostRecords(ctx, s.services.Kafka, checkpoints)
-	for topic, partitions := range s.live.Ledger.Reused {
-		for p, below := range partitions {
-			all.Set(topic, p, max(all[topic][p], below))
+	var sinceReset ledger.Offsets
+	if former := s.live.Ledger.Former; former != nil && err == nil {
+		last := new(deployment.Checkpoint)
+		for topic, read := range former.Read {
+			last.Sources = append(last.Sources, deployment.SourceProgress{Topic: topic, TopicID: read.TopicID, Partitions: read.Partitions})
+		}
+		sinceReset, err = deployment.LostRecords(ctx, s.services.Kafka, []*deployment.Checkpoint{last})
+	}
+	for _, more := range []ledger.Offsets{s.live.Ledger.Reused, sinceReset} {
+		for topic, partitions := range more {
+			for p, below := range partitions {
+				all.Set(topic, p, max(all[topic][p], below))
+			}
 		}
 	}
 	return all, err

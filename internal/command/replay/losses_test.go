@@ -369,3 +369,13 @@ func TestBackfillDoesNotDoubleTheRowsOfAFormerName(t *testing.T) {
 	f.guarded("table t has 10 rows that another topology has made of these records", everything...)
 	f.Expect(sumOfIDs, "45")
 }
+
+func TestRowsStayIfTheirTopicIsMadeAnewAfterAReset(t *testing.T) {
+	t.Parallel()
+	f := ranFeed(t, failing("FALSE", plainTable), 10)
+	f.Must(f.Reset(deployment.ResetOptions{}))
+	f.DeleteTopics("-events")
+	sendEvents(f.Topic("events", 1), 100, 115)
+	f.guarded("cut or made anew", rebuild...)
+	f.Expect(sumOfIDs, "45")
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/command/replay"
+	"streamer/internal/engine"
 	"streamer/test/enginetest"
 )
 
@@ -287,7 +288,7 @@ func TestRangeKeepsAnotherTopologysRows(t *testing.T) {
 	f.Run()
 	f.do("range", "earliest", "")
 	f.Edit(sharing("id >= 3 AND id < 6"))
-	f.Run()
+	f.RunWith(engine.Options{AcceptTables: []string{"plain", "keyed", "windows"}})
 	// Both replays have the number 1.
 	f.kill("inserted", 1, "range", "earliest", "")
 	f.do("cancel")
