@@ -35,7 +35,7 @@ and when the feed is stopped or ClickHouse is away.`,
 				if err != nil {
 					return err
 				}
-				status, err := deployed.Status(cmd.Context())
+				status, err := deployed.Status(cmd.Context(), t.Path)
 				if err != nil {
 					return err
 				}
@@ -61,12 +61,13 @@ type standing struct {
 	DeadLetters int64    `json:"dead_letters"`
 	Waiting     []string `json:"waiting,omitempty"`
 	Replay      string   `json:"replay,omitempty"`
+	Damage      string   `json:"damage,omitempty"`
 }
 
-const neverRun, stopped, running, waiting = "never run", "stopped", "running", "waiting"
+const neverRun, damaged, stopped, running, waiting = "never run", "damaged", "stopped", "running", "waiting"
 
 func standingOf(name string, status deployment.Status) standing {
-	s := standing{Topology: name, Replay: status.Replay, DeadLetters: status.Counts.Total(flow.DeadLetters)}
+	s := standing{Topology: name, Replay: status.Replay, Damage: status.Damage, DeadLetters: status.Counts.Total(flow.DeadLetters)}
 	processes := slices.Clone(status.Idle)
 	for _, shard := range status.Shards {
 		if s.StateBytes += shard.StateBytes; shard.Owner != "" && !slices.Contains(processes, shard.Owner) {
@@ -82,6 +83,8 @@ func standingOf(name string, status deployment.Status) standing {
 		}
 	}
 	switch s.Processes = len(processes); {
+	case s.Damage != "":
+		s.State = damaged
 	case len(status.Shards) == 0:
 		s.State = neverRun
 	case s.Processes == 0:
@@ -116,6 +119,9 @@ func (a *app) writeStatus(w io.Writer, t *topology.Topology, status deployment.S
 		fmt.Fprintf(w, ", in %d processes", all.Processes)
 	}
 	_, _ = english.Fprintf(w, "; lag %d\n", all.Lag)
+	if all.Damage != "" {
+		fmt.Fprintln(w, printable(all.Damage))
+	}
 	for _, cause := range all.Waiting {
 		fmt.Fprintln(w, "  for", printable(cause))
 	}

@@ -58,6 +58,8 @@ func (a *app) reportProgress() func(engine.Report) {
 		}
 		if last = now; r.Waiting != "" {
 			line += "; waiting for " + r.Waiting
+		} else if r.Standby != "" {
+			line = "standing by: " + r.Standby
 		} else if len(r.Shards) == 0 {
 			line = "waiting for shards: other processes hold them, or one that was killed has not timed out yet"
 		}

@@ -59,7 +59,7 @@ func (w *watch) keep(ctx context.Context, t *topology.Topology, client *kafka.Cl
 		}
 		if w.wanted(tried) {
 			tried = time.Now()
-			status, err := readStatus(ctx, client, t.Name)
+			status, err := readStatus(ctx, client, t)
 			w.add(reading{at: time.Now(), Status: status}, err, rateSpan)
 		}
 	}
@@ -71,14 +71,14 @@ func (w *watch) wanted(tried time.Time) bool {
 	return time.Since(tried) >= unwatchedEvery || time.Since(w.asked) < 3*watchedEvery
 }
 
-func readStatus(ctx context.Context, client *kafka.Client, name string) (deployment.Status, error) {
+func readStatus(ctx context.Context, client *kafka.Client, t *topology.Topology) (deployment.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	deployed, err := deployment.Find(ctx, client, name)
+	deployed, err := deployment.Find(ctx, client, t.Name)
 	if err != nil {
 		return deployment.Status{}, err
 	}
-	return deployed.Status(ctx)
+	return deployed.Status(ctx, t.Path)
 }
 
 func (w *watch) add(now reading, failure error, rateSpan time.Duration) {

@@ -67,6 +67,26 @@ func (s *shard) newDelivery(store sinks.Store, stored deployment.Delivery) *deli
 	return d
 }
 
+// locateOutbox sees that the outbox still has the offsets in a checkpoint. One that was emptied or made anew has lost
+// no row if all were delivered, and the checkpoint is then moved to its start.
+func (s *shard) locateOutbox(ctx context.Context, stored *deployment.Checkpoint) error {
+	for store, mark := range stored.Outbox {
+		if mark.Outboxed == 0 || mark.Offset == 0 && mark.Delivered > 0 {
+			continue // the second is of format 1
+		}
+		start, end, err := s.run.deployment.Bounds(ctx, s.topics.of(deployment.OutboxTopic))
+		switch undelivered := mark.Delivered < mark.Outboxed; {
+		case err != nil:
+			return err
+		case undelivered && start > mark.Offset:
+			return s.lacking(ctx, stored, deployment.OutboxTopic)
+		case !undelivered && (start > mark.Offset || end < mark.Offset):
+			stored.MoveOutbox(store, start)
+		}
+	}
+	return nil
+}
+
 func (s *shard) restoreOutbox(ctx context.Context, stored *deployment.Checkpoint) error {
 	from := int64(-1)
 	for _, name := range slices.Sorted(maps.Keys(s.previous.Outbox)) {

@@ -166,9 +166,34 @@ func TestLostPartsOfADeployment(t *testing.T) {
 			}
 			c.accident(f)
 			f.Refuses(c.want, "--rebuild")
+			if topology, connected := f.Open(); strings.Contains(c.want, "was deleted") {
+				deployed, err := deployment.Find(t.Context(), connected.Kafka, f.Name)
+				f.Must(err)
+				if status, err := deployed.Status(t.Context(), topology.Path); !strings.Contains(status.Damage, c.want) {
+					t.Errorf("status gave %q, %v", status.Damage, err)
+				}
+			}
 			f.Expect(countIDs, "100\t100")
 		})
 	}
+}
+
+func TestOutboxMayBeLostOnlyOnceItIsDelivered(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, "commit_rows: 10"+factsOnly)
+	topic := f.Topic("orders", 1)
+	topic.Send(idRecords(0, 30)...)
+	f.Run()
+	f.DeleteTopics(".outbox")
+	topic.Send(idRecords(30, 200)...)
+	f.Spawn(enginetest.Child{Point: "inserting", Nth: 1, Signal: syscall.SIGKILL}).WaitKilled()
+	f.Run()
+	f.Expect(countIDs, "200\t200")
+
+	topic.Send(idRecords(200, 400)...)
+	f.Spawn(enginetest.Child{Point: "inserting", Nth: 1, Signal: syscall.SIGKILL}).WaitKilled()
+	f.DeleteRecords(".outbox", 0, checkpoints(f)[0].Outbox["clickhouse"].Offset+2)
+	f.Refuses(".outbox does not hold", "--rebuild")
 }
 
 func TestInternalTopicsMustKeepTheirRecords(t *testing.T) {

@@ -47,6 +47,9 @@ func (s *shard) restore(ctx context.Context) error {
 		return err
 	}
 	stored = cmp.Or(stored, &deployment.Checkpoint{Behind: batch.EndOfTime})
+	if err := s.locateOutbox(ctx, stored); err != nil {
+		return err
+	}
 	s.goOnFrom(stored)
 	s.inputs = newInputs(s)
 	s.redriver = &redriver{shard: s, place: stored.Redriven, after: latest.RedrivesOver()}
@@ -210,7 +213,7 @@ func (s *shard) lacking(ctx context.Context, stored *deployment.Checkpoint, suff
 	switch {
 	case err != nil:
 		return err
-	case now != nil && (now.Commit != stored.Commit || !maps.Equal(now.Outbox, stored.Outbox)):
+	case now != nil && (now.Commit != stored.Commit || !maps.EqualFunc(now.Outbox, stored.Outbox, sameProgress)):
 		return fmt.Errorf("%w: another process has committed meanwhile", errLost)
 	}
 	return fmt.Errorf("%s %w: partition %d of %s does not hold what its checkpoint needs, so the topic was deleted or has expired; "+
@@ -236,4 +239,8 @@ func (s *shard) restoreFlow(ctx context.Context, stored *deployment.Checkpoint) 
 		},
 	})
 	return err
+}
+
+func sameProgress(a, b deployment.Delivery) bool {
+	return a.Delivered == b.Delivered && a.Lease == b.Lease
 }

@@ -62,7 +62,7 @@ func (f *tabled) status() deployment.Status {
 	_, services := f.Open()
 	d, err := deployment.Find(f.T.Context(), services.Kafka, f.Name)
 	f.Must(err)
-	status, err := d.Status(f.T.Context())
+	status, err := d.Status(f.T.Context(), f.Path)
 	f.Must(err)
 	return status
 }

@@ -109,6 +109,9 @@ func (r *rebuilding) startsOf(ctx context.Context, source *topology.Source, held
 				}
 			}
 		}
+		if r.reused[source.Topic][int32(p)] > progress.Reused {
+			progress.Findings = sources.Findings{} // they are about the records that the topic had before
+		}
 		starts = append(starts, ledger.Start{Offset: min(max(start, held.starts[p]), end), Findings: progress.ForRebuild()})
 	}
 	return starts, nil
@@ -164,27 +167,6 @@ func (r *rebuilding) goneRows(ctx context.Context, source *topology.Source, star
 			gap.describe(source.Topic, from, gap.To), rows, table.target.Name()), err
 	}
 	return "", nil
-}
-
-// reusedOffsets returns, for each partition that was cut or made anew, the offset below which tables may have rows of other records.
-func (s *session) reusedOffsets(ctx context.Context, checkpoints []*deployment.Checkpoint) (ledger.Offsets, error) {
-	all, err := deployment.LostRecords(ctx, s.services.Kafka, checkpoints)
-	var sinceReset ledger.Offsets
-	if former := s.live.Ledger.Former; former != nil && err == nil {
-		last := new(deployment.Checkpoint)
-		for topic, read := range former.Read {
-			last.Sources = append(last.Sources, deployment.SourceProgress{Topic: topic, TopicID: read.TopicID, Partitions: read.Partitions})
-		}
-		sinceReset, err = deployment.LostRecords(ctx, s.services.Kafka, []*deployment.Checkpoint{last})
-	}
-	for _, more := range []ledger.Offsets{s.live.Ledger.Reused, sinceReset} {
-		for topic, partitions := range more {
-			for p, below := range partitions {
-				all.Set(topic, p, max(all[topic][p], below))
-			}
-		}
-	}
-	return all, err
 }
 
 // reusedRows finds the rows that a range would delete, although they may come from records that had the same offsets before.
@@ -260,6 +242,9 @@ func (r *rebuilding) gapsIn(source *topology.Source, starts []ledger.Start, held
 }
 
 func (g gap) describe(topic string, from, to int64) string {
+	if to == math.MaxInt64 {
+		return fmt.Sprintf("%s has been made anew", topic)
+	}
 	format := map[gapKind]string{
 		expired:     "partition %d of %s no longer holds the offsets %d-%d",
 		beforeStart: "partition %d of %s is not read at the offsets %d-%d, before its source's start",

@@ -323,7 +323,7 @@ func (r *ranging) findParts(ctx context.Context) error {
 
 // checkLosses guards what can be known before the job begins. A dry run also tries the records.
 func (r *ranging) checkLosses(ctx context.Context) error {
-	reused, err := r.reusedOffsets(ctx, r.checkpoints)
+	reused, err := r.live.Reused(ctx, r.checkpoints)
 	if err != nil {
 		return err
 	}

@@ -98,7 +98,7 @@ func (s *session) beginRebuild(ctx context.Context) error {
 
 // checkLosses gives a job its starts, and guards the rows that are known beforehand not to be made again.
 func (r *rebuilding) checkLosses(ctx context.Context, job *ledger.Job) (notes []string, err error) {
-	if r.reused, err = r.reusedOffsets(ctx, r.checkpoints); err != nil {
+	if r.reused, err = r.live.Reused(ctx, r.checkpoints); err != nil {
 		return nil, err
 	}
 	var losses []deployment.Loss

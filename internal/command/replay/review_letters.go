@@ -46,7 +46,7 @@ func (r *review) readLetters(ctx context.Context) (*letterReview, error) {
 	}
 	view, err := r.view(ctx)
 	if err == nil {
-		lr.reused, err = r.reusedOffsets(ctx, r.checkpoints)
+		lr.reused, err = r.live.Reused(ctx, r.checkpoints)
 	}
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -178,11 +179,52 @@ func breaksOf(ctx context.Context, client *kafka.Client, topic string, read ledg
 	return breaks, nil
 }
 
-// LostRecords finds the partitions that were cut or made anew since they were first read, whether or not a run has
-// accepted that yet. Below the offset that it gives for each, the tables may hold rows of records that the topic no
-// longer has at those offsets. Ledger.Reused has the same for the time before a reset.
-func LostRecords(ctx context.Context, client *kafka.Client, checkpoints []*Checkpoint) (lost ledger.Offsets, err error) {
-	return lostOf(ctx, client, ReadOf(checkpoints))
+// Reused finds the partitions that were cut or made anew since the tables were first filled from them, whether or not
+// a run has accepted that yet. Below the offset that it gives for each, the tables may hold rows of records that the
+// topic no longer has at those offsets.
+func (d *Deployment) Reused(ctx context.Context, checkpoints []*Checkpoint) (ledger.Offsets, error) {
+	all, err := lostOf(ctx, d.kafka, ReadOf(checkpoints))
+	if err != nil {
+		return nil, err
+	}
+	raise := func(topic string, partition int32, below int64) {
+		all.Set(topic, partition, max(all[topic][partition], below))
+	}
+	for topic, partitions := range d.Ledger.Reused {
+		for p, below := range partitions {
+			raise(topic, p, below)
+		}
+	}
+	feed := d.Ledger.Feed
+	if former := d.Ledger.Former; feed == nil && former != nil {
+		if feed = &former.Feed; former.Read != nil {
+			since, err := lostOf(ctx, d.kafka, former.Read)
+			for topic, partitions := range since {
+				for p, below := range partitions {
+					raise(topic, p, below)
+				}
+			}
+			return all, err
+		}
+	}
+	if feed == nil || len(checkpoints) > 0 && !slices.Contains(checkpoints, nil) {
+		return all, nil
+	}
+	// The checkpoints are lost, and with them how far the old topic went.
+	for topic, id := range feed.Topics {
+		now, err := IncarnationOf(ctx, d.kafka, topic)
+		var partitions int
+		if err == nil && now.ID != id {
+			partitions, err = d.kafka.Partitions(ctx, topic)
+		}
+		if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
+			return nil, err
+		}
+		for p := range int32(partitions) {
+			raise(topic, p, math.MaxInt64)
+		}
+	}
+	return all, nil
 }
 
 func lostOf(ctx context.Context, client *kafka.Client, all map[string]ledger.Read) (lost ledger.Offsets, err error) {

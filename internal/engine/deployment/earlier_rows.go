@@ -77,6 +77,8 @@ type writer struct {
 	name string
 	// read is nil if it is not known how far it had come.
 	read map[string]ledger.Read
+	// topics holds the id that each had when the feed first read it.
+	topics map[string]string
 }
 
 // writersOf looks through every ledger that this user may read.
@@ -100,10 +102,10 @@ func (d *Deployment) writersOf(ctx context.Context, table string, stores []Store
 			continue // it is no ledger, or not ours to read
 		}
 		if former := other.Ledger.Former; former != nil && wrote(&former.Feed) {
-			writers = append(writers, writer{name, former.Read})
+			writers = append(writers, writer{name, former.Read, former.Feed.Topics})
 		}
 		if wrote(other.Ledger.Feed) && name != d.Name {
-			found := writer{name: name}
+			found := writer{name: name, topics: other.Ledger.Feed.Topics}
 			if live, err := other.OfGeneration(ctx, other.Ledger.Generation); err == nil {
 				if checkpoints, err := live.Checkpoints(ctx); err == nil && len(checkpoints) > 0 && !slices.Contains(checkpoints, nil) {
 					found.read = ReadOf(checkpoints)
@@ -152,12 +154,16 @@ func (h *history) clash(ctx context.Context, source *topology.Source) (what stri
 		if err != nil {
 			return "", err
 		}
+		now, err := IncarnationOf(ctx, client, source.Topic)
+		if err != nil {
+			return "", err
+		}
 		skips := w.read == nil && slices.Max(starts) > 0
 		for p, progress := range read.Partitions {
 			skips = skips || int(p) < len(starts) && starts[p] > progress.First && progress.Offset > progress.First
 		}
 		switch {
-		case len(lost) > 0:
+		case len(lost) > 0 || w.read == nil && cmp.Or(w.topics[source.Topic], now.ID) != now.ID:
 			return fmt.Sprintf("table %s has %d rows, which %s wrote before %s was cut or made anew, and new records would not replace them all",
 				table, h.rows, w.name, source.Topic), nil
 		case totals && skips:

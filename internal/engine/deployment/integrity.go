@@ -185,10 +185,21 @@ func (d *Deployment) Register(ctx context.Context, known *ledger.Ledger,
 		return entered(*cmp.Or(l.Feed, ledger.NewFeed(d.Shards)), t, checkpoints)
 	}
 	if was, now := known.Feed, merged(known); was != nil && len(was.Begun) == len(now.Begun) &&
-		len(was.Tables) == len(now.Tables) && maps.Equal(was.Stores, now.Stores) {
+		len(was.Tables) == len(now.Tables) && len(was.Topics) == len(now.Topics) && maps.Equal(was.Stores, now.Stores) {
 		return known, nil
 	}
+	reused := known.Reused
+	if known.Feed == nil && known.Former != nil {
+		// A topic may have changed since the reset, which the new checkpoints cannot show.
+		var err error
+		if reused, err = d.Reused(ctx, nil); err != nil {
+			return nil, err
+		}
+	}
 	return d.Store().Update(ctx, func(l *ledger.Ledger) error {
+		if l.Feed == nil && l.Former != nil {
+			l.Reused = reused
+		}
 		for shard, c := range checkpoints {
 			if err := d.Vouch(l, t.Path, shard, c); err != nil {
 				return err
@@ -217,9 +228,10 @@ func (d *Deployment) FeedOfRebuild(ctx context.Context, job *ledger.Job, t *topo
 
 // entered returns a feed that also has some shards' checkpoints, of which any may be nil, and a topology's tables.
 func entered(feed ledger.Feed, t *topology.Topology, checkpoints map[int]*Checkpoint) *ledger.Feed {
-	stores := map[string]string{}
+	stores, topics := map[string]string{}, map[string]string{}
 	maps.Copy(stores, feed.Stores)
-	feed.Tables, feed.Stores = union(feed.Tables, t.Tables()), stores
+	maps.Copy(topics, feed.Topics)
+	feed.Tables, feed.Stores, feed.Topics = union(feed.Tables, t.Tables()), stores, topics
 	for shard, c := range checkpoints {
 		if c == nil {
 			continue
@@ -227,6 +239,11 @@ func entered(feed ledger.Feed, t *topology.Topology, checkpoints map[int]*Checkp
 		feed.Begun = union(feed.Begun, []int{shard})
 		for store, delivery := range c.Outbox {
 			stores[store] = delivery.Identity
+		}
+		for _, source := range c.Sources {
+			if source.TopicID != "" {
+				topics[source.Topic] = cmp.Or(topics[source.Topic], source.TopicID)
+			}
 		}
 	}
 	return &feed

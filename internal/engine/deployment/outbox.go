@@ -49,6 +49,19 @@ func (c *Checkpoint) OutboxNeededFrom() (offset int64) {
 	return offset
 }
 
+// MoveOutbox says that the blocks which have been delivered to a store end at an offset.
+func (c *Checkpoint) MoveOutbox(store string, offset int64) {
+	delivery := c.Outbox[store]
+	delivery.Offset = offset
+	c.Outbox[store] = delivery
+	for name, table := range c.Tables {
+		if table.Store == store {
+			table.Settled.Offset, table.Settling.Offset, table.Latest.Offset = offset, offset, offset
+			c.Tables[name] = table
+		}
+	}
+}
+
 // Last returns the last commit that had blocks.
 func (o Outbox) Last() (commit int64) {
 	for _, d := range o {

@@ -159,7 +159,7 @@ func (r *Reset) Do(ctx context.Context) error {
 
 func (r *Reset) remember(ctx context.Context, checkpoints []*Checkpoint) error {
 	d, all := r.deployment, ReadOf(checkpoints)
-	lost, err := lostOf(ctx, d.kafka, all)
+	lost, err := d.Reused(ctx, checkpoints)
 	if err == nil {
 		err = d.Store().Create(ctx)
 	}
@@ -187,13 +187,10 @@ func (r *Reset) remember(ctx context.Context, checkpoints []*Checkpoint) error {
 				if first, known := l.Replayed[topic][p]; !known || progress.First < first {
 					l.Replayed.Set(topic, p, progress.First)
 				}
-				if reused := lost[topic][p]; reused > l.Reused[topic][p] {
-					l.Reused.Set(topic, p, reused)
-				}
 			}
 		}
 		former.LettersBefore, former.Time = letters, time.Now()
-		l.Feed, l.Former = nil, former
+		l.Feed, l.Former, l.Reused = nil, former, lost
 		return nil
 	})
 	return err

@@ -26,6 +26,8 @@ type Status struct {
 	Idle []string
 	// Replay holds the flags of a replay or rebuild that has not ended.
 	Replay string
+	// Damage says which part of the deployment is lost, and how to mend that.
+	Damage string
 
 	checkpoints []*Checkpoint
 	swapping    bool
@@ -63,16 +65,19 @@ type ShardStatus struct {
 	Waiting string `json:"waiting,omitempty"`
 }
 
-// Status reads the checkpoints and the group. It changes nothing.
-func (d *Deployment) Status(ctx context.Context) (Status, error) {
-	status := Status{Counts: flow.Counts{}, StepBytes: map[string]int64{}, Shards: make([]ShardStatus, d.Shards)}
+// Status reads the checkpoints and the group. It changes nothing. path is that of the topology's file.
+func (d *Deployment) Status(ctx context.Context, path string) (Status, error) {
+	status := Status{Counts: flow.Counts{}, StepBytes: map[string]int64{}}
 	if d.Ledger.Job != nil {
 		status.Replay = d.Ledger.Job.Flags
 	}
-	checkpoints, err := d.Checkpoints(ctx)
-	if err != nil {
+	checkpoints, err := d.Verified(ctx, path)
+	if errors.Is(err, ErrRefused) {
+		status.Damage = err.Error()
+	} else if err != nil {
 		return status, err
 	}
+	status.Shards = make([]ShardStatus, len(checkpoints))
 	status.checkpoints, status.swapping = checkpoints, d.Ledger.Swaps()
 	members, err := d.kafka.GroupMembers(ctx, d.group)
 	if err != nil {

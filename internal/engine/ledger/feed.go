@@ -17,6 +17,8 @@ type Feed struct {
 	// Stores holds the identity of each store that it writes to, and Tables all that it has written there.
 	Stores map[string]string `json:"stores,omitempty"`
 	Tables []string          `json:"tables,omitempty"`
+	// Topics holds the id that each source topic had when it was first read.
+	Topics map[string]string `json:"topics,omitempty"`
 }
 
 // NewFeed returns a deployment with an ID that no other has.

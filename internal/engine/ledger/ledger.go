@@ -36,7 +36,7 @@ type Ledger struct {
 	Replayed Offsets `json:"replayed,omitempty"`
 
 	// Reused holds, for partitions that were cut or made anew before a reset, the offset below which the tables may hold
-	// rows of records that the topic no longer has at those offsets. For the time since, see deployment.LostRecords.
+	// rows of records that the topic no longer has at those offsets. For the time since, see deployment.Deployment.Reused.
 	Reused Offsets `json:"reused,omitempty"`
 
 	// Feed is nil until a deployment has its first checkpoints, and Former until one is reset.
