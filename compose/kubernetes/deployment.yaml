@@ -5,8 +5,8 @@ metadata:
 spec:
   # The pods share the shards. Their state is in Kafka, so they need no volume and no stable name.
   replicas: 2
-  # Old and new logic must not run side by side.
-  strategy: {type: Recreate}
+  # A pod with a new topology stands by, and takes over once the last old one has gone. It is not ready if it would be refused.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}}
   selector:
     matchLabels: {app: orders}
   template:

@@ -65,7 +65,7 @@ steps:
     dimension: {table: dim_customer, key: [customer], surrogate: customer_sk, effective: happened_at, history: [city], overwrite: [name]}
 
   - name: SQ_stock
-    description: Long notes that keep changing fill the state log, so that it is swept and trimmed.
+    description: Long notes that keep changing fill the state log, so that it is compacted and trimmed.
     source:
       topic: ${CHAOS_NAME}.stock
       key: [item]
