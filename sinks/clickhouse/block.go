@@ -30,6 +30,8 @@ type Block struct {
 	framesEnd int // in data, which goes on past it once the block is sealed
 	size      int
 	home      *sync.Pool
+	// guarded makes its inserts check the table's layout. A courier sets it, as only that can refit the block.
+	guarded bool
 }
 
 type blockHeader struct {

@@ -167,7 +167,7 @@ func (b *Block) statement(lacking *clickhouse.Table, tooLate string) string {
 		}
 		columns = append(slices.Clip(columns), assignment{Column: "_input_partition", SQL: partition})
 	}
-	query := fmt.Sprintf("SELECT %s FROM input(%s) WHERE %s", aliases(columns), clickhouse.QuoteString(b.structure()), plan.guard())
+	query := fmt.Sprintf("SELECT %s FROM input(%s) WHERE %s", aliases(columns), clickhouse.QuoteString(b.structure()), b.guard())
 	if len(plan.Computed) > 0 {
 		query = "WITH " + aliases(plan.Computed) + " " + query
 	}

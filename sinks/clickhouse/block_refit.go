@@ -52,7 +52,11 @@ func (p insertPlan) unfit() string {
 }
 
 // guard returns the condition of an insert, which throws unless each value goes into its column as it is.
-func (p insertPlan) guard() string {
+func (b *Block) guard() string {
+	p := b.header.Insert
+	if !b.guarded {
+		return "1"
+	}
 	return fmt.Sprintf("NOT throwIf(NOT (%s) OR %s, %s)", p.unchanged(), p.unfit(), clickhouse.QuoteString(errLayout.Error()))
 }
 

@@ -45,7 +45,7 @@ func (c *courier) Deliver(ctx context.Context, block sinks.Block, inherited bool
 		}
 	}
 	p := &passage{block: block.(*Block), again: inherited}
-	p.untyped = !p.block.header.Insert.typed()
+	p.block.guarded, p.untyped = true, !p.block.header.Insert.typed()
 	if err := retry.Do(ctx, storeName, func() error { return c.pass(ctx, p) }); !errors.Is(err, errLoadDropped) {
 		return err
 	}

@@ -79,6 +79,7 @@ func (c *courier) Redeliver(ctx context.Context, table string, history sinks.His
 func (r *redelivery) resend(ctx context.Context, b *Block) error {
 	client, token := r.courier.client, "streamer-"+b.ID()
 	how, whole := attempt{token: token}, b.Rows()
+	b.guarded = true
 	if takesRepeats(r.table) {
 		// An interrupted mending comes to the same token, unless it has got further.
 		var landed int
