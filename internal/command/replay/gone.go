@@ -81,6 +81,9 @@ func (r *rebuilding) findStarts(ctx context.Context, job *ledger.Job, source *to
 		}
 		if what != "" {
 			losses = append(losses, loss(keepOldRows, "%s, so a rebuild would lose rows", what))
+		} else if len(table.spans) > 0 && r.live.Forgotten(r.checkpoints, source.Topic) {
+			losses = append(losses, loss(keepOldRows, "table %s has rows of %s, and %s has no checkpoint or ledger that shows the topic to be "+
+				"the same one; if it has been made anew, a rebuild would lose rows", table.target.Name(), source.Topic, r.t.Name))
 		}
 	}
 	return losses, nil

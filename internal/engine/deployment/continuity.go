@@ -46,9 +46,9 @@ func LossesOf(breaks []Break) (losses []Loss) {
 		case Expired:
 			what = fmt.Sprintf("offsets %d-%d of %s partition %d were deleted before they were read", b.Offset, b.Start-1, b.Topic, b.Partition)
 		case CutShort:
-			what += ", as it was cut short; their rows stay, and reading would go on at the first record that is newer than they were"
+			what += ", since it was cut short; their rows stay, and reading would go on at the first record that is newer than they were"
 		case Remade:
-			what += fmt.Sprintf(", as it was cut or made anew; their rows stay, and its %d records from offset %d on would be read as new ones",
+			what += fmt.Sprintf(", since it was cut or made anew; their rows stay, and its %d records from offset %d on would be read as new ones",
 				b.End-b.Start, b.Start)
 		}
 		losses = append(losses, Loss{What: what, Flag: AcceptLoss})
@@ -225,6 +225,18 @@ func (d *Deployment) Reused(ctx context.Context, checkpoints []*Checkpoint) (led
 		}
 	}
 	return all, nil
+}
+
+// Forgotten reports whether nothing is left by which to tell a topic from an earlier one of its name.
+func (d *Deployment) Forgotten(checkpoints []*Checkpoint, topic string) bool {
+	if len(checkpoints) > 0 && !slices.Contains(checkpoints, nil) {
+		return false
+	}
+	if feed := d.Ledger.Feed; feed != nil {
+		return feed.Topics[topic] == ""
+	}
+	former := d.Ledger.Former
+	return former == nil || former.Read == nil && former.Feed.Topics[topic] == ""
 }
 
 func lostOf(ctx context.Context, client *kafka.Client, all map[string]ledger.Read) (lost ledger.Offsets, err error) {

@@ -171,7 +171,20 @@ func (h *history) clash(ctx context.Context, source *topology.Source) (what stri
 				"so partial results would replace them", table, h.rows, w.name, source.Topic), nil
 		}
 	}
-	return "", nil
+	if !h.untraced(source) || !h.contents.NamesWriters() {
+		return "", nil
+	}
+	others, err := h.contents.RowsOfOtherWriters(ctx)
+	if others < h.rows {
+		what = fmt.Sprintf("table %s has %d rows from an earlier feed of this name, of which nothing else is left, "+
+			"so a new reading of %s may not replace them rightly", table, h.rows-others, source.Topic)
+	}
+	return what, err
+}
+
+// untraced reports whether rows under the feed's own name would be all that is left of an earlier deployment.
+func (h *history) untraced(source *topology.Source) bool {
+	return len(h.writers) == 0 && !source.Start.Latest && !slices.ContainsFunc(h.Checkpoints, func(c *Checkpoint) bool { return c != nil })
 }
 
 func (h *history) doubled(ctx context.Context, source *topology.Source, starts []int64) (what string, err error) {
@@ -202,7 +215,7 @@ func (h *history) doubled(ctx context.Context, source *topology.Source, starts [
 				"so it would get those a second time", table, unplaced, w.name, source.Topic), nil
 		}
 	}
-	if own > 0 && len(h.writers) == 0 && !source.Start.Latest {
+	if own > 0 && h.untraced(source) {
 		what = fmt.Sprintf("table %s has %d rows from an earlier feed of this name, and may get them a second time", table, own)
 	}
 	return what, nil
