@@ -174,7 +174,7 @@ func (h *history) clash(ctx context.Context, source *topology.Source) (what stri
 	if !h.untraced(source) || !h.contents.NamesWriters() {
 		return "", nil
 	}
-	others, err := h.contents.RowsOfOtherWriters(ctx)
+	others, _, err := h.contents.RowsOfOtherWriters(ctx, nil)
 	if others < h.rows {
 		what = fmt.Sprintf("table %s has %d rows from an earlier feed of this name, of which nothing else is left, "+
 			"so a new reading of %s may not replace them rightly", table, h.rows-others, source.Topic)
