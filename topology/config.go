@@ -12,7 +12,7 @@ import (
 
 // document is a topology's file.
 type document struct {
-	Name        spec.Text                 `yaml:"name" required:"true" doc:"Names the consumer group and the internal topics."`
+	Name        spec.Text                 `yaml:"name" required:"true" meaning:"none" doc:"Names the consumer group and the internal topics."`
 	Description string                    `yaml:"description" meaning:"none" doc:"What the topology is for."`
 	Steps       []stepConfig              `yaml:"steps" meaning:"none" required:"true" doc:"The sources, transformations and targets."`
 	Params      spec.Map[spec.Text]       `yaml:"params" meaning:"none" doc:"Constants with their defaults, read as $$NAME and set by --param NAME=VALUE."`

@@ -23,7 +23,7 @@ func (a *app) reset() *cobra.Command {
 		Use:   "reset TOPOLOGY",
 		Short: "Forget a topology's offsets and state",
 		Long: `Forget a topology's offsets and state, so that the next run starts again. Tables and dead letters stay as they
-are, and that run is refused until a table with no key has been emptied. To fill the tables anew, use replay --rebuild instead.`,
+are, and that run is refused if it could leave one wrong. To fill the tables anew, use replay --rebuild instead.`,
 		Example: "  streamer reset sales.yaml --dry-run\n  streamer reset sales.yaml --yes",
 		Args:    takes(aTopology),
 		RunE: func(cmd *cobra.Command, args []string) error {

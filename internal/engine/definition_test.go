@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/test/enginetest"
 )
 
@@ -148,4 +149,50 @@ func TestRowsBetweenShardsAreNotDroppedWithTheirStep(t *testing.T) {
 	f.Edit(factsOnly)
 	f.RunWith(engine.Options{DropState: []string{"once"}})
 	f.Expect("SELECT count(), uniqExact(id) FROM all_orders", "5000\t5000")
+}
+
+func TestEditsThatPutAnotherThingBehindAName(t *testing.T) {
+	t.Parallel()
+	const steps = `steps:
+  - {name: s1, source: {topic: "${NAME}-one", format: json, event_time: t, lateness: 1h, ports: {id: bigint, t: timestamp, u: timestamp}}}
+  - {name: s2, source: {topic: "${NAME}-two", format: json, event_time: t, lateness: 1h, ports: {id: bigint, t: timestamp, u: timestamp}}}
+  - {name: a1, from: s1, aggregator: {window: {tumbling: 1m}, emit: final, ports: {n: COUNT(*)}}}
+  - {name: counts, target: {table: counts}}
+  - {name: w1, from: s1, target: {table: x}}
+  - {name: w2, from: s2, target: {table: y}}
+`
+	f := enginetest.New(t, steps)
+	for _, name := range []string{"one", "two"} {
+		f.Topic(name, 1).Send(`{"id":1,"t":"2026-01-01","u":"2026-01-02"}`, `{"id":2,"t":"2026-01-03","u":"2026-01-04"}`)
+	}
+	f.Run()
+	for want, edit := range map[string][]string{
+		"step a1 now reads":                 {"a1, from: s1", "a1, from: s2"},
+		"by the event time t, and not by u": {"event_time: t", "event_time: u"},
+		"x would be fed from":               {"table: x", "table: y", "table: y", "table: x"},
+		"that step s3 is about to read": {"  - {name: w1, from: s1,",
+			`  - {name: s3, source: {topic: "${NAME}-one", format: json, ports: {id: bigint, t: timestamp, u: timestamp}}}` +
+				"\n  - {name: w1, from: s3,"},
+	} {
+		f.Edit(strings.NewReplacer(edit...).Replace(steps))
+		f.Refuses(want)
+	}
+	f.Edit(steps)
+	f.Must(f.Reset(deployment.ResetOptions{}))
+	f.Refuses("table counts has 1 rows", "a second time")
+}
+
+func TestResetAndEditLeaveNoOldKeys(t *testing.T) {
+	t.Parallel()
+	byID := strings.Replace(factsAndCount, "aggregator: {ports", "aggregator: {group_by: [id], ports", 1)
+	f := enginetest.New(t, byID)
+	f.Topic("orders", 1).Send(idRecords(0, 4)...)
+	f.Run()
+	f.Must(f.Reset(deployment.ResetOptions{}))
+	f.Query("TRUNCATE TABLE all_orders")
+	f.Edit(strings.Replace(byID, "  - name: counting\n    from: orders", "  - {name: few, from: orders, filter: id < 2}\n  - name: counting", 1))
+	f.Refuses("table total has 4 rows", "keys that it no longer gives")
+	f.Edit(byID)
+	f.Run()
+	f.Expect("SELECT count(), sum(n) FROM total", "4\t4")
 }

@@ -244,7 +244,7 @@ func TestFirstRunFindsItsRecordsInTheTable(t *testing.T) {
 		f.WriteFile("topology.yaml", "name: ${NAME}-renamed"+factsOnly)
 		f.Refuses("table all_orders has", "a second time", "--accept-table all_orders")
 		f.WriteFile("topology.yaml", "name: ${NAME}-later"+strings.Replace(factsOnly, "format: json", "format: json, start: latest", 1))
-		f.Run()
+		f.Refuses("the same records from both")
 
 		f.Edit(factsOnly)
 		f.Must(f.Reset(deployment.ResetOptions{}))

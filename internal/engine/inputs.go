@@ -68,31 +68,13 @@ func newInputs(s *shard) *inputs {
 
 func (in *inputs) open(ctx context.Context) error {
 	for _, source := range in.shard.run.plan.Sources {
-		if first := in.adopt(source); source.Bounded {
+		if first := in.shard.previous.Adopt(in.shard.run.plan, source); source.Bounded {
 			in.openBounded(source)
 		} else if err := in.openTopic(ctx, source, first); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// adopt gives a source its entry in the checkpoint, and reports whether the source has never been read.
-// A renamed step goes on where its old name stopped.
-func (in *inputs) adopt(source *topology.Source) (first bool) {
-	c := in.shard.previous
-	if c.Source(source.Step, source.Topic) != nil {
-		return false
-	}
-	for i, old := range c.Sources {
-		planned := slices.ContainsFunc(in.shard.run.plan.Sources, func(s *topology.Source) bool { return s.Step == old.Step && s.Topic == old.Topic })
-		if !planned && old.Topic != "" && old.Topic == source.Topic {
-			c.Sources[i].Step = source.Step
-			return false
-		}
-	}
-	c.Sources = append(c.Sources, deployment.SourceProgress{Step: source.Step, Topic: source.Topic, Partitions: map[int32]sources.Progress{}})
-	return true
 }
 
 // discover starts on partitions that have been added to a topic.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"streamer/internal/batch"
+	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/internal/sources"
@@ -16,8 +17,9 @@ import (
 
 // LetterDecoder turns dead letters back into rows of today's steps.
 type LetterDecoder struct {
-	plan    *topology.Plan
-	entries map[entryKey]*entry
+	plan     *topology.Plan
+	relinked deployment.Relinked
+	entries  map[entryKey]*entry
 }
 
 type entryKey struct {
@@ -31,14 +33,16 @@ type entry struct {
 	source  *topology.Source // if the step is one
 	decoder *sources.RecordDecoder
 	refusal error
+	// relinked is when the steps below last changed, in ms.
+	relinked int64
 
 	rows     *batch.Batch
 	failures batch.Failures
 }
 
 // NewLetterDecoder returns a LetterDecoder for one goroutine.
-func NewLetterDecoder(plan *topology.Plan) *LetterDecoder {
-	return &LetterDecoder{plan, map[entryKey]*entry{}}
+func NewLetterDecoder(plan *topology.Plan, relinked deployment.Relinked) *LetterDecoder {
+	return &LetterDecoder{plan, relinked, map[entryKey]*entry{}}
 }
 
 // Check says why a letter cannot be redriven, if that is so.
@@ -51,7 +55,7 @@ func (r *LetterDecoder) Check(l *sinks.Letter) error {
 func (r *LetterDecoder) entryOf(l *sinks.Letter) *entry {
 	key := entryKey{l.Step, l.Input}
 	if r.entries[key] == nil {
-		e := &entry{entryKey: key, rows: new(batch.Batch)}
+		e := &entry{entryKey: key, rows: new(batch.Batch), relinked: r.relinked[l.Step]}
 		e.refusal, r.entries[key] = e.open(r.plan), e
 	}
 	return r.entries[key]
@@ -86,6 +90,8 @@ func (e *entry) add(l *sinks.Letter) error {
 	switch {
 	case e.refusal != nil:
 		return e.refusal
+	case l.Time < e.relinked:
+		return errors.New("the steps have been linked anew since, so its row might pass one twice or not at all; replay its range, or rebuild")
 	case e.source != nil && e.source.Topic != l.Source:
 		return fmt.Errorf("the step now reads %s, and the record is of %s", e.source.Topic, l.Source)
 	case e.source != nil:

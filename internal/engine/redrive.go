@@ -36,7 +36,7 @@ func (r *redriver) take(ctx context.Context, limit int) (took taken, err error) 
 	if r.ledger == nil && current.Redrive != nil && current.Redrive.Number > r.after {
 		s.run.plan.RefreshLookups(current.Redrive.Number) // also with no letters here, as other shards' rows may come
 		if r.left = current.Redrive.Left(s.number, r.place); len(r.left) > 0 {
-			r.ledger, r.decoder, r.sources = current, NewLetterDecoder(s.run.plan), map[batch.Position]kafka.Record{}
+			r.ledger, r.decoder, r.sources = current, NewLetterDecoder(s.run.plan, s.previous.Relinked), map[batch.Position]kafka.Record{}
 		}
 	}
 	if r.ledger == nil {

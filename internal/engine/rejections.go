@@ -13,12 +13,16 @@ import (
 // Rejection is rows of a replay that took one step's red link for one cause, whether or not a step reads that link.
 // A replay keeps them in a topic of its own, to tell before its swap whether they were good rows until now.
 type Rejection struct {
-	Step string     `json:"step"`
-	Code batch.Code `json:"code"`
+	Format int        `json:"format"`
+	Step   string     `json:"step"`
+	Code   batch.Code `json:"code"`
 	// Message is the start of the first row's.
 	Message string           `json:"message"`
 	At      []batch.Position `json:"at"`
 }
+
+// RejectionFormat is the version of a Rejection.
+const RejectionFormat = 1
 
 const rejectionMessageLength = 200
 
@@ -32,7 +36,8 @@ func rejections(step string, rows *batch.Batch, failures []batch.Failure, within
 		at := slices.IndexFunc(found, func(r Rejection) bool { return r.Code == failure.Code && len(r.At) < batch.Size })
 		if at < 0 {
 			at = len(found)
-			found = append(found, Rejection{Step: step, Code: failure.Code, Message: fmt.Sprintf("%.*s", rejectionMessageLength, failure.Message)})
+			found = append(found, Rejection{Format: RejectionFormat, Step: step, Code: failure.Code,
+				Message: fmt.Sprintf("%.*s", rejectionMessageLength, failure.Message)})
 		}
 		found[at].At = append(found[at].At, meta.Position)
 	}

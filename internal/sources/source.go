@@ -209,3 +209,11 @@ func parseStart(text spec.Text, zone *time.Location) (Start, error) {
 	}
 	return Start{Time: at}, nil
 }
+
+// EventTime returns the name of the port that gives the event time, or "".
+func (s *Source) EventTime() string {
+	if !s.Timed {
+		return ""
+	}
+	return s.Ports[s.eventTime].Name
+}

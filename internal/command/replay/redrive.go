@@ -78,7 +78,10 @@ func Redrive(ctx context.Context, t *topology.Topology, services *connect.Servic
 	if err != nil {
 		return done, err
 	}
-	decoder := engine.NewLetterDecoder(plan)
+	decoder, err := s.newLetterDecoder(ctx, plan)
+	if err != nil {
+		return done, err
+	}
 	request, _, err := s.selectLetters(ctx, before, before.Numbers+1, filter, func(l *sinks.Letter) { done.note(decoder, l) })
 	if err != nil || done.Rows == 0 || s.DryRun {
 		return done, err
@@ -98,6 +101,11 @@ func Redrive(ctx context.Context, t *topology.Topology, services *connect.Servic
 	}
 	s.reach("asked")
 	return s.seeThrough(ctx, plan, asked)
+}
+
+func (s *session) newLetterDecoder(ctx context.Context, plan *topology.Plan) (*engine.LetterDecoder, error) {
+	checkpoints, err := s.live.Checkpoints(ctx)
+	return engine.NewLetterDecoder(plan, deployment.RelinkedBy(plan, checkpoints...)), err
 }
 
 func sameFilter(a, b ledger.Filter) bool {
@@ -216,7 +224,11 @@ func (s *session) countRedriven(ctx context.Context, plan *topology.Plan, asked 
 		version batch.Int128
 	}
 	type history struct{ redriven, later int64 }
-	request, decoder, rows := asked.Redrive, engine.NewLetterDecoder(plan), map[origin]history{}
+	decoder, err := s.newLetterDecoder(ctx, plan)
+	if err != nil {
+		return done, err
+	}
+	request, rows := asked.Redrive, map[origin]history{}
 	err = s.scanPending(ctx, asked, false, func(l *sinks.Letter) error {
 		key := origin{l.Source, l.Meta.Version}
 		row := rows[key]

@@ -227,3 +227,23 @@ func TestRedriveBehindOwnDimension(t *testing.T) {
 	f.same("SELECT id, sk FROM facts", "SELECT toInt64(number), toInt64(number + 2) FROM numbers(8)")
 	f.expectLetters("member "+event(8), "member "+event(9))
 }
+
+func TestLettersOfRelinkedStepsAreNotRedriven(t *testing.T) {
+	t.Parallel()
+	const source = `steps:
+  - {name: orders, source: {topic: "${NAME}-orders", format: json, ports: {id: bigint}}}
+`
+	const scale, mended = "  - {name: scale, expression: {ports: {id: id * 100}}}\n", "  - {name: test, filter: id > 0}\n"
+	const target = "  - {name: facts, target: {table: facts}}\n"
+	f := newFeed(t, source+scale+`  - {name: test, filter: "IIF(id = 100, ERROR('no'), TRUE)"}`+"\n"+target)
+	f.Topic("orders", 1).Send(`{"id":1}`, `{"id":2}`)
+	f.Run()
+	f.Edit(source + mended + scale + target)
+	for range 2 {
+		if done := f.redrive(ledger.Filter{}, 0, 0); len(done.Unfit) != 1 || !strings.Contains(done.Unfit[0].Reason, "linked anew") {
+			t.Errorf("got %+v", done)
+		}
+		f.Run()
+	}
+	f.Expect("SELECT id FROM facts", "200")
+}

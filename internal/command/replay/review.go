@@ -125,6 +125,8 @@ func (r *review) readRejections(ctx context.Context, topic string) error {
 		var rejection engine.Rejection
 		if err := json.Unmarshal(record.Value, &rejection); err != nil {
 			return fmt.Errorf("record %d of %s: %w", record.Offset, topic, err)
+		} else if rejection.Format > engine.RejectionFormat {
+			return fmt.Errorf("%s was written by a newer streamer; upgrade this one", topic)
 		}
 		r.add(rejection)
 		return nil

@@ -35,7 +35,8 @@ type letterReview struct {
 
 func (r *review) readLetters(ctx context.Context) (*letterReview, error) {
 	lr := &letterReview{review: r, earlier: failedBefore{}, carried: ledger.Carried{}, unaccounted: map[string]int{}, redrivable: true,
-		letters: engine.NewLetterDecoder(r.plan), records: map[*topology.Source]*sources.RecordDecoder{}, shapes: map[*topology.Target]*shape{}}
+		letters: engine.NewLetterDecoder(r.plan, deployment.RelinkedBy(r.plan, r.checkpoints...)),
+		records: map[*topology.Source]*sources.RecordDecoder{}, shapes: map[*topology.Target]*shape{}}
 	for _, target := range r.plan.Targets {
 		if r.job.Range != nil && r.job.Range.Steps[target.Node.Step].Windowed {
 			var err error

@@ -45,7 +45,7 @@ func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string
 	if err := d.CheckSettings(ctx, a.Plan.DeadLetters); err != nil {
 		return nil, err
 	}
-	losses := slices.Concat(a.superseded(), a.switched(), a.droppedState())
+	losses := slices.Concat(a.superseded(), a.switched(), a.rewired(), a.droppedState())
 	for _, find := range []func(context.Context) ([]Loss, error){a.queuedRows, a.emptyState, a.brokenSources, a.earlierRows} {
 		found, err := find(ctx)
 		if err != nil {

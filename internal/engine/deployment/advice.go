@@ -24,7 +24,7 @@ func Advise(ctx context.Context, plan *topology.Plan, services *connect.Services
 		table, isTable := target.Sink.(sinks.Table)
 		// A range replay may have made the table already, and filled a part of it.
 		added := slices.ContainsFunc(checkpoints, func(c *Checkpoint) bool {
-			return c != nil && c.Places != nil && !slices.Contains(c.Places, target.Name())
+			return c != nil && c.Wiring != nil && c.Wiring.writerOf(target.Name()) == ""
 		})
 		if isTable && !target.Input.Bounded && (added || table.Missing(ctx)) {
 			advice = append(advice, fmt.Sprintf("table %s is new or was dropped, so it lacks the records that earlier runs have read; "+

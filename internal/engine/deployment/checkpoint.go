@@ -57,8 +57,8 @@ type Checkpoint struct {
 	// FileLogic is the digest without the params, and Superseded holds the digests that have run before, oldest first.
 	FileLogic  string   `json:"file_logic,omitempty"`
 	Superseded []string `json:"superseded,omitempty"`
-	// Places names what the topics' rows are written to.
-	Places []string `json:"places,omitempty"`
+	Wiring     Wiring   `json:"wiring,omitempty"`
+	Relinked   Relinked `json:"relinked,omitempty"`
 	// Closed is what Flow.Closed returned, and HeldBy the rebuild that the sources stood still for, or -1 for a stop.
 	Closed   map[string]int64 `json:"closed,omitempty"`
 	HeldBy   int              `json:"held_by,omitempty"`
@@ -168,4 +168,21 @@ func (d *Deployment) ParseCheckpoint(value []byte) (*Checkpoint, error) {
 		return &checkpoint, checkpoint.migrate(value)
 	}
 	return &checkpoint, nil
+}
+
+// Adopt gives a source its entry in the checkpoint, and reports whether the source has never been read.
+// A renamed step goes on where its old name stopped.
+func (c *Checkpoint) Adopt(plan *topology.Plan, source *topology.Source) (first bool) {
+	if c.Source(source.Step, source.Topic) != nil {
+		return false
+	}
+	for i, old := range c.Sources {
+		planned := slices.ContainsFunc(plan.Sources, func(s *topology.Source) bool { return s.Step == old.Step && s.Topic == old.Topic })
+		if !planned && old.Topic != "" && old.Topic == source.Topic {
+			c.Sources[i].Step = source.Step
+			return false
+		}
+	}
+	c.Sources = append(c.Sources, SourceProgress{Step: source.Step, Topic: source.Topic, Partitions: map[int32]sources.Progress{}})
+	return true
 }

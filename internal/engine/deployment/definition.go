@@ -18,8 +18,8 @@ const mostSuperseded = 16
 
 // Deploy makes a checkpoint that of a plan, and remembers the definition that it replaces.
 func (c *Checkpoint) Deploy(plan *topology.Plan) {
-	c.Superseded = Supersede(c, plan.Digest)
-	c.Logic, c.FileLogic, c.Places = plan.Digest, plan.FileDigest, placesOf(plan)
+	c.Superseded, c.Relinked = Supersede(c, plan.Digest), RelinkedBy(plan, c)
+	c.Logic, c.FileLogic, c.Wiring = plan.Digest, plan.FileDigest, wiringOf(plan)
 	c.Fingerprints, c.Fields = flow.Fingerprints(plan), fieldsInState(plan)
 	c.Metadata = plan.Metadata
 }
@@ -28,16 +28,6 @@ func (c *Checkpoint) Deploy(plan *topology.Plan) {
 func Supersede(c *Checkpoint, digest string) []string {
 	all := slices.DeleteFunc(append(slices.Clone(c.Superseded), c.Logic), func(other string) bool { return other == digest || other == "" })
 	return all[max(len(all)-mostSuperseded, 0):]
-}
-
-// placesOf lists what the topics' rows are written to.
-func placesOf(plan *topology.Plan) (names []string) {
-	for _, target := range plan.Targets {
-		if !target.Input.Bounded {
-			names = append(names, target.Name())
-		}
-	}
-	return names
 }
 
 // Rival returns the name of a process in the group that runs another definition, or "". running is true if it has any members.
@@ -78,11 +68,11 @@ func (a *Admission) onlyParamsDiffer() bool {
 
 // switched finds targets that take the place of others, and so would get only the records that those have not had.
 func (a *Admission) switched() (losses []Loss) {
-	now, passed := placesOf(a.Plan), int64(0)
+	now, passed := wiringOf(a.Plan).places(), int64(0)
 	var before []string
 	for _, c := range a.Checkpoints {
 		if passed += c.Passed(); c != nil {
-			before = union(before, c.Places)
+			before = union(before, c.Wiring.places())
 		}
 	}
 	gone := slices.DeleteFunc(slices.Clone(before), func(name string) bool { return slices.Contains(now, name) })
@@ -91,7 +81,8 @@ func (a *Admission) switched() (losses []Loss) {
 			continue
 		}
 		loss := Loss{
-			What: fmt.Sprintf("one name is one feed: %s has written %s, and %s would lack the %d records that it has read",
+			What: fmt.Sprintf("one name is one feed: %s has written %s, and %s would lack the %d records that it has read, "+
+				"unless it is that one renamed",
 				a.Plan.Name, strings.Join(gone, " and "), name, passed),
 			Instead: a.rebuild(), Flag: AcceptTable + " " + name,
 		}

@@ -62,10 +62,9 @@ func (a *Admission) earlierRows(ctx context.Context) (losses []Loss, err error) 
 // make its runs incremental, since each run of any other is meant to add its rows.
 func (a *Admission) unreadSources(target *topology.Target, checkpoints []*Checkpoint) (unread []*topology.Source) {
 	for _, source := range a.Plan.Sources {
-		begun := slices.ContainsFunc(checkpoints, func(c *Checkpoint) bool {
-			return c != nil && (source.Bounded || slices.ContainsFunc(c.Sources, func(s SourceProgress) bool { return s.Topic == source.Topic }))
-		})
-		if !begun && (!source.Bounded || len(a.Plan.Env.Variables) > 0) && flow.Downstream(a.Plan, source.Step)[target.Node.Step] {
+		started := slices.ContainsFunc(checkpoints, func(c *Checkpoint) bool { return c != nil })
+		fresh := source.Bounded && !started && len(a.Plan.Env.Variables) > 0 || !source.Bounded && !begun(a.Plan, source, checkpoints)
+		if fresh && flow.Downstream(a.Plan, source.Step)[target.Node.Step] {
 			unread = append(unread, source)
 		}
 	}
@@ -79,6 +78,8 @@ type writer struct {
 	read map[string]ledger.Read
 	// topics holds the id that each had when the feed first read it.
 	topics map[string]string
+	// logic is the digest of its last definition, if that is known.
+	logic string
 }
 
 // writersOf looks through every ledger that this user may read.
@@ -102,13 +103,13 @@ func (d *Deployment) writersOf(ctx context.Context, table string, stores []Store
 			continue // it is no ledger, or not ours to read
 		}
 		if former := other.Ledger.Former; former != nil && wrote(&former.Feed) {
-			writers = append(writers, writer{name, former.Read, former.Feed.Topics})
+			writers = append(writers, writer{name, former.Read, former.Feed.Topics, former.Logic})
 		}
 		if wrote(other.Ledger.Feed) && name != d.Name {
 			found := writer{name: name, topics: other.Ledger.Feed.Topics}
 			if live, err := other.OfGeneration(ctx, other.Ledger.Generation); err == nil {
 				if checkpoints, err := live.Checkpoints(ctx); err == nil && len(checkpoints) > 0 && !slices.Contains(checkpoints, nil) {
-					found.read = ReadOf(checkpoints)
+					found.read, found.logic = ReadOf(checkpoints), checkpoints[0].Logic
 				}
 			}
 			writers = append(writers, found)
@@ -142,81 +143,70 @@ func (h *history) clash(ctx context.Context, source *topology.Source) (what stri
 	} else if err != nil {
 		return "", err
 	}
-	if h.target.Sink.Traits().Appends {
-		return h.doubled(ctx, source, starts)
+	if h.target.Sink.Traits().Appends && h.contents.NamesRecords() {
+		var ahead []sinks.Offsets
+		for p, start := range starts {
+			ahead = append(ahead, sinks.Offsets{Source: source.ID, Partition: int32(p), From: start, To: math.MaxInt64})
+		}
+		if rows, err := h.contents.RowsAt(ctx, ahead); rows > 0 || err != nil {
+			return fmt.Sprintf("table %s has %d rows of the records of %s that step %s is about to read, and would get them a second time",
+				table, rows, source.Topic, source.Step), err
+		}
 	}
-	totals := slices.ContainsFunc(h.Plan.Steps, func(s *topology.Step) bool {
-		return remembers(h.Plan, s.Name) && flow.Downstream(h.Plan, source.Step)[s.Name] && flow.Downstream(h.Plan, s.Name)[h.target.Node.Step]
-	})
 	for _, w := range h.writers {
-		read := w.read[source.Topic]
-		lost, err := lostOf(ctx, client, map[string]ledger.Read{source.Topic: read})
-		if err != nil {
-			return "", err
-		}
-		now, err := IncarnationOf(ctx, client, source.Topic)
-		if err != nil {
-			return "", err
-		}
-		skips := w.read == nil && slices.Max(starts) > 0
-		for p, progress := range read.Partitions {
-			skips = skips || int(p) < len(starts) && starts[p] > progress.First && progress.Offset > progress.First
-		}
-		switch {
-		case len(lost) > 0 || w.read == nil && cmp.Or(w.topics[source.Topic], now.ID) != now.ID:
-			return fmt.Sprintf("table %s has %d rows, which %s wrote before %s was cut or made anew, and new records would not replace them all",
-				table, h.rows, w.name, source.Topic), nil
-		case totals && skips:
-			return fmt.Sprintf("table %s has %d rows, which %s computed from records of %s that would not be read again, "+
-				"so partial results would replace them", table, h.rows, w.name, source.Topic), nil
+		if harm, err := h.harm(ctx, source, starts, w); harm != "" || err != nil {
+			return fmt.Sprintf("table %s has %d rows, and %s has written it from %s; %s", table, h.rows, w.name, source.Topic, harm), err
 		}
 	}
-	if !h.untraced(source) || !h.contents.NamesWriters() {
+	if len(h.writers) > 0 || !h.contents.NamesWriters() || slices.ContainsFunc(h.Checkpoints, func(c *Checkpoint) bool { return c != nil }) {
 		return "", nil
 	}
 	others, _, err := h.contents.RowsOfOtherWriters(ctx, nil)
 	if others < h.rows {
 		what = fmt.Sprintf("table %s has %d rows from an earlier feed of this name, of which nothing else is left, "+
-			"so a new reading of %s may not replace them rightly", table, h.rows-others, source.Topic)
+			"so a new reading of %s may double them or replace them wrongly", table, h.rows-others, source.Topic)
 	}
 	return what, err
 }
 
-// untraced reports whether rows under the feed's own name would be all that is left of an earlier deployment.
-func (h *history) untraced(source *topology.Source) bool {
-	return len(h.writers) == 0 && !source.Start.Latest && !slices.ContainsFunc(h.Checkpoints, func(c *Checkpoint) bool { return c != nil })
-}
-
-func (h *history) doubled(ctx context.Context, source *topology.Source, starts []int64) (what string, err error) {
-	table, unplaced, own := h.target.Name(), h.rows, int64(0)
-	if counter, ok := h.target.Sink.(sinks.RangeReplacer); ok && h.contents.NamesSources() && h.contents.NamesWriters() {
-		var ahead []sinks.Offsets
-		for p, start := range starts {
-			ahead = append(ahead, sinks.Offsets{Source: source.ID, Partition: int32(p), From: start, To: math.MaxInt64})
-		}
-		ours, others, err := counter.Range(sinks.Rows{Offsets: ahead}).Count(ctx)
-		if err != nil || ours+others > 0 {
-			return fmt.Sprintf("table %s has %d rows of the records of %s that this feed is about to read, and would get them a second time",
-				table, ours+others, source.Topic), err
-		}
-		// A row that was made from several records names none.
-		if own, others, err = counter.Range(sinks.Rows{Offsets: []sinks.Offsets{{To: 1}}}).Count(ctx); err != nil {
-			return "", err
-		}
-		unplaced = own + others
+// harm says why a reading from some offsets may not leave the table right after a writer. It surely does only if it
+// gives every key the same row again, or goes on exactly where the feed itself has stopped, and needs no state.
+func (h *history) harm(ctx context.Context, source *topology.Source, starts []int64, w writer) (string, error) {
+	read, wasRead := w.read[source.Topic]
+	if w.read != nil && !wasRead {
+		return "", nil
 	}
-	for _, w := range h.writers {
-		again := w.read == nil
-		for p, progress := range w.read[source.Topic].Partitions {
-			again = again || int(p) < len(starts) && starts[p] < progress.Offset
-		}
-		if again && unplaced > 0 {
-			return fmt.Sprintf("table %s has %d rows, and %s has written it from records of %s that this feed is about to read, "+
-				"so it would get those a second time", table, unplaced, w.name, source.Topic), nil
+	client, appends := h.deployment.kafka, h.target.Sink.Traits().Appends
+	now, err := IncarnationOf(ctx, client, source.Topic)
+	if err != nil {
+		return "", err
+	}
+	lost, err := lostOf(ctx, client, map[string]ledger.Read{source.Topic: read})
+	again, gap, partial := w.read == nil, false, w.read == nil && slices.Max(starts) > 0
+	for p, progress := range read.Partitions {
+		if int(p) < len(starts) {
+			again, gap = again || starts[p] < progress.Offset, gap || starts[p] > progress.Offset
+			partial = partial || min(starts[p], progress.Offset) > progress.First
 		}
 	}
-	if own > 0 && h.untraced(source) {
-		what = fmt.Sprintf("table %s has %d rows from an earlier feed of this name, and may get them a second time", table, own)
+	stateful := slices.ContainsFunc(h.Plan.Steps, func(s *topology.Step) bool {
+		return remembers(h.Plan, s.Name) && flow.Downstream(h.Plan, source.Step)[s.Name] && flow.Downstream(h.Plan, s.Name)[h.target.Node.Step]
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case !appends && (len(lost) > 0 || w.read == nil && cmp.Or(w.topics[source.Topic], now.ID) != now.ID):
+		return "that topic has since been cut or made anew, and its records would not replace all those rows", nil
+	case appends && again:
+		return "this feed would write the rows of some of those records a second time", nil
+	case stateful && partial:
+		return "this feed would not read all those records again, so its steps would give partial results", nil
+	case gap:
+		return "this feed would begin behind where that has stopped, and leave the records in between out", nil
+	case appends && w.name != h.Plan.Name:
+		return "if that feed runs again, the table gets the same records from both", nil
+	case !appends && len(h.target.Input.Key) > 0 && !h.Plan.HasDigest(w.logic):
+		return "the topology has changed since, or may have, so rows with keys that it no longer gives would stay", nil
 	}
-	return what, nil
+	return "", nil
 }

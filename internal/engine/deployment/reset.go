@@ -104,7 +104,7 @@ func (r *Reset) guard(ctx context.Context, checkpoints []*Checkpoint) (notes []s
 	if passed > 0 {
 		notes = append(notes,
 			fmt.Sprintf("the next run reads the topics again, where %d records have been read; target topics get their rows again, "+
-				"and a table with no key must be emptied first", passed))
+				"and it is refused until each table is emptied that it could leave wrong", passed))
 	}
 	var consent Consent
 	if r.options.Force {
@@ -180,7 +180,7 @@ func (r *Reset) remember(ctx context.Context, checkpoints []*Checkpoint) error {
 			}
 		}
 		if len(checkpoints) > 0 && !slices.Contains(checkpoints, nil) {
-			former.Read = all
+			former.Read, former.Logic = all, checkpoints[0].Logic
 		}
 		for topic, read := range all {
 			for p, progress := range read.Partitions {

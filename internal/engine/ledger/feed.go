@@ -27,6 +27,8 @@ func NewFeed(shards int) *Feed { return &Feed{ID: rand.Text(), Shards: shards} }
 // Former is a deployment that has been reset. Its rows are still in the tables.
 type Former struct {
 	Feed Feed `json:"feed"`
+	// Logic is the digest of its last definition.
+	Logic string `json:"logic,omitempty"`
 	// Read holds, by topic, how far it had come. That is not known if its checkpoints were lost.
 	Read map[string]Read `json:"read,omitempty"`
 	// LettersBefore holds the ends of the dead-letter topic at the reset, and Time when that was.

@@ -1,0 +1,196 @@
+package deployment
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"streamer/operators"
+	"streamer/topology"
+)
+
+// Wiring is how the steps of a definition are linked, by step. State, tables and dead letters go by names, and this
+// tells when an edit has put another thing behind one.
+type Wiring map[string]Wire
+
+// Wire is one step's place in a Wiring.
+type Wire struct {
+	From []string `json:"from,omitempty"`
+	// Topic and EventTime are a source's, and Place is what a target writes.
+	Topic     string `json:"topic,omitempty"`
+	EventTime string `json:"event_time,omitempty"`
+	Place     string `json:"place,omitempty"`
+}
+
+func wiringOf(plan *topology.Plan) Wiring {
+	wiring := Wiring{}
+	for _, step := range plan.Steps {
+		var wire Wire
+		for _, from := range step.From {
+			name, _, _ := strings.Cut(from, ".")
+			wire.From = append(wire.From, name)
+		}
+		wiring[step.Name] = wire
+	}
+	for _, source := range plan.Sources {
+		wiring[source.Step] = Wire{Topic: source.Topic, EventTime: source.EventTime()}
+	}
+	for _, target := range plan.Targets {
+		if !target.Input.Bounded {
+			wiring[target.Node.Step] = Wire{From: wiring[target.Node.Step].From, Place: target.Name()}
+		}
+	}
+	return wiring
+}
+
+// above returns the steps whose rows can reach one.
+func (w Wiring) above(step string) map[string]bool {
+	found := map[string]bool{}
+	for queue := slices.Clone(w[step].From); len(queue) > 0; queue = queue[1:] {
+		if !found[queue[0]] {
+			found[queue[0]], queue = true, append(queue, w[queue[0]].From...)
+		}
+	}
+	return found
+}
+
+// topicsAbove returns the event time of each topic whose rows can reach a step.
+func (w Wiring) topicsAbove(step string) map[string]string {
+	topics := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(w.above(step))) {
+		if wire := w[name]; wire.Topic != "" {
+			topics[wire.Topic] = wire.EventTime
+		}
+	}
+	return topics
+}
+
+// writerOf returns the step that writes a place, or "".
+func (w Wiring) writerOf(place string) string {
+	for _, step := range slices.Sorted(maps.Keys(w)) {
+		if w[step].Place == place {
+			return step
+		}
+	}
+	return ""
+}
+
+// places lists what the topics' rows are written to.
+func (w Wiring) places() (names []string) {
+	for _, wire := range w {
+		if wire.Place != "" {
+			names = union(names, []string{wire.Place})
+		}
+	}
+	return names
+}
+
+// Relinked holds, by step, when its way to the targets last changed, in ms. A row that failed there before has been
+// through steps that would take it again, or would miss one.
+type Relinked map[string]int64
+
+// RelinkedBy returns Relinked as it is once a plan has taken over from some checkpoints.
+func RelinkedBy(plan *topology.Plan, checkpoints ...*Checkpoint) Relinked {
+	relinked, now := Relinked{}, wiringOf(plan)
+	for _, c := range checkpoints {
+		if c == nil {
+			continue
+		}
+		for step, at := range c.Relinked {
+			relinked[step] = max(relinked[step], at)
+		}
+		if c.Logic == plan.Digest {
+			continue
+		}
+		for lower := range c.Wiring {
+			if _, kept := now[lower]; !kept {
+				continue
+			}
+			was, is := c.Wiring.above(lower), now.above(lower)
+			for upper := range is {
+				if _, known := c.Wiring[upper]; known && !was[upper] {
+					relinked[upper] = time.Now().UnixMilli()
+				}
+			}
+			for upper := range was {
+				if now.above(upper)[lower] {
+					relinked[upper] = time.Now().UnixMilli()
+				}
+			}
+		}
+	}
+	return relinked
+}
+
+// rewired finds state and tables that an edit gives to records which they have not seen, or to another event time.
+func (a *Admission) rewired() (losses []Loss) {
+	now := wiringOf(a.Plan)
+	for _, c := range a.Checkpoints {
+		if c == nil || c.Wiring == nil || c.Logic == a.Plan.Digest || c.Passed() == 0 {
+			continue
+		}
+		for _, step := range a.Plan.Steps {
+			if stateOf(step.Name, a.Checkpoints) == 0 || !remembers(a.Plan, step.Name) {
+				continue
+			}
+			if what := a.misfit(step.Name, c.Wiring.topicsAbove(step.Name), now); what != "" {
+				losses = append(losses, Loss{What: what, Instead: "undo the edit, or " + a.rebuild()})
+			}
+		}
+		for _, place := range now.places() {
+			writer := c.Wiring.writerOf(place)
+			was, is := c.Wiring.topicsAbove(writer), now.topicsAbove(now.writerOf(place))
+			lost := slices.ContainsFunc(slices.Collect(maps.Keys(was)), func(topic string) bool { _, kept := is[topic]; return !kept })
+			if topic := a.joinedMidway(now.writerOf(place), was, now); writer != "" && lost && topic != "" {
+				losses = append(losses, Loss{
+					What: fmt.Sprintf("%s would be fed from %s in place of another topic, and lack the records of it that have been read",
+						place, topic),
+					Instead: "undo the edit, or " + a.rebuild(), Flag: AcceptTable + " " + place,
+				})
+			}
+		}
+	}
+	return losses
+}
+
+func (a *Admission) misfit(step string, was map[string]string, now Wiring) string {
+	if topic := a.joinedMidway(step, was, now); topic != "" {
+		return fmt.Sprintf("step %s now reads %s, and its state lacks the records of it that have been read", step, topic)
+	}
+	windowed := slices.ContainsFunc(a.Plan.Nodes, func(n *operators.Node) bool { return n.Step == step && (n.Windows != nil || n.Settles) })
+	for topic, eventTime := range now.topicsAbove(step) {
+		if before, known := was[topic]; windowed && known && !strings.EqualFold(before, eventTime) {
+			return fmt.Sprintf("the state of step %s is laid out by the event time %s, and not by %s", step, before, eventTime)
+		}
+	}
+	return ""
+}
+
+// joinedMidway returns a topic that a step gains from a source which has begun already, or "".
+func (a *Admission) joinedMidway(step string, was map[string]string, now Wiring) string {
+	above := now.above(step)
+	for _, source := range a.Plan.Sources {
+		if _, known := was[source.Topic]; !known && !source.Bounded && above[source.Step] && begun(a.Plan, source, a.Checkpoints) {
+			return source.Topic
+		}
+	}
+	return ""
+}
+
+// begun reports whether a topic's source goes on from a checkpoint, under its own name or that of a step which is gone.
+func begun(plan *topology.Plan, source *topology.Source, checkpoints []*Checkpoint) bool {
+	return slices.ContainsFunc(checkpoints, func(c *Checkpoint) bool {
+		if c == nil {
+			return false
+		}
+		c = &Checkpoint{Sources: slices.Clone(c.Sources)}
+		for _, other := range plan.Sources {
+			if first := c.Adopt(plan, other); other == source {
+				return !first
+			}
+		}
+		return false
+	})
+}
