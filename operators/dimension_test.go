@@ -101,8 +101,8 @@ func TestDimensionAgainstModel(t *testing.T) {
 		case deletes:
 			rows = append(rows, fmt.Sprintf(`{"k":%d,"at":%q}`, k, second(at)))
 		case random.IntN(10) == 0:
-			rows = append(rows, fmt.Sprintf(`{"k":%d,"city":"far","name":"x","born":"0001-01-01","at":%q}`, k, second(at)))
-			rejected = append(rejected, fmt.Sprint(i, " overflow"))
+			rows = append(rows, fmt.Sprintf(`{"city":"far","name":"x","born":"2000-01-01","at":%q}`, second(at)))
+			rejected = append(rejected, fmt.Sprint(i, " null"))
 			continue
 		default:
 			rows = append(rows, fmt.Sprintf(`{"k":%d,"city":%q,"name":%q,"born":%q,"at":%q}`, k, city, name, born, second(at)))

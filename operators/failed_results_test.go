@@ -27,7 +27,8 @@ func TestFailedResultLeavesNoEarlierOne(t *testing.T) {
 func TestResultThatTheTargetRefusesLeavesNoEarlierOne(t *testing.T) {
 	trial{
 		source: "topic: t, ports: {g: string, day: date}",
-		steps:  []string{`{name: latest, aggregator: {group_by: [g], ports: {latest: "MAX(day)"}}}`, "{name: it, target: {table: it}}"},
-		rows:   [][]string{{`{"g":"a","day":"2026-01-01"}`, `{"g":"b","day":"2026-01-01"}`, `{"g":"a","day":"9999-12-31"}`}},
+		steps: []string{`{name: latest, aggregator: {group_by: [g], ports: {latest: "IIF(COUNT(*) = 1, MAX(day), NULL)"}}}`,
+			"{name: it, target: {table: it, version: latest}}"},
+		rows: [][]string{{`{"g":"a","day":"2026-01-01"}`, `{"g":"b","day":"2026-01-01"}`, `{"g":"a","day":"9999-12-31"}`}},
 	}.each(t, func(t *testing.T, results *preview.Results) { sameLines(t, valuesOf(results.Rows["it"], "g"), "b") })
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"streamer/internal/batch"
 	"streamer/internal/expr"
@@ -16,6 +17,20 @@ import (
 
 // ParamNames lists the params that the file declares.
 func (t *Topology) ParamNames() []string { return t.doc.Params.Keys() }
+
+// Args is how a command that a message advises names this topology: without its params, that would be another one.
+// A value may be a secret, so it is shown only where the name shows it anyway.
+func (t *Topology) Args() string {
+	args := t.Path
+	for _, name := range slices.Sorted(maps.Keys(t.options.Params)) {
+		value := t.options.Params[name]
+		if !strings.Contains(t.Name, value) {
+			value = "<as before>"
+		}
+		args += " --param " + name + "=" + value
+	}
+	return args
+}
 
 // Params is a file's params, by name.
 type Params = spec.Map[spec.Text]

@@ -54,7 +54,7 @@ func (p *planning) leaveOutNewFields(planner *operators.Planner, step *Step) (er
 		}
 		p.LeftOut = append(p.LeftOut,
 			fmt.Sprintf("step %s leaves out %s, which its source has gained and its state lacks; to take that in, run: streamer replay %s --rebuild",
-				step.Name, strings.Join(names, ", "), p.Path))
+				step.Name, strings.Join(names, ", "), p.Args()))
 	}
 	return nil
 }

@@ -35,11 +35,11 @@ and when the feed is stopped or ClickHouse is away.`,
 				if err != nil {
 					return err
 				}
-				status, err := deployed.Status(cmd.Context(), t.Path)
+				status, err := deployed.Status(cmd.Context(), t.Args())
 				if err != nil {
 					return err
 				}
-				tables, err := status.Tables(cmd.Context(), kinds.Stores(services), t.Path)
+				tables, err := status.Tables(cmd.Context(), kinds.Stores(services), t.Args())
 				if err != nil {
 					a.log.Warn("the tables were not checked", "cause", err)
 				}

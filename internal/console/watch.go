@@ -78,7 +78,7 @@ func readStatus(ctx context.Context, client *kafka.Client, t *topology.Topology)
 	if err != nil {
 		return deployment.Status{}, err
 	}
-	return deployed.Status(ctx, t.Path)
+	return deployed.Status(ctx, t.Args())
 }
 
 func (w *watch) add(now reading, failure error, rateSpan time.Duration) {

@@ -47,7 +47,7 @@ func (r *run) admitJob(ctx context.Context, plan *topology.Plan) (err error) {
 	if err != nil {
 		return err
 	}
-	losses, _, err := deployment.CheckTables(ctx, r.plan, r.identities, r.admitted, deployment.Remedies{Path: plan.Path, Rebuilding: true}, nil)
+	losses, _, err := deployment.CheckTables(ctx, r.plan, r.identities, r.admitted, deployment.Remedies{Path: plan.Args(), Rebuilding: true}, nil)
 	if err == nil {
 		_, err = r.options.Consent().Guard(losses...)
 	}
@@ -62,7 +62,7 @@ func (r *run) admitFeed(ctx context.Context, plan *topology.Plan, running, start
 	}
 	notes, err := admission.Decide(ctx, r.options.Consent())
 	if errors.Is(err, deployment.ErrRefused) && r.options.RedriveOnly {
-		return fmt.Errorf("%w\nA redrive takes no such flags, so first run: streamer run %s --until-end", err, plan.Path)
+		return fmt.Errorf("%w\nA redrive takes no such flags, so first run: streamer run %s --until-end", err, plan.Args())
 	}
 	for _, note := range notes {
 		if starting {
@@ -75,7 +75,7 @@ func (r *run) admitFeed(ctx context.Context, plan *topology.Plan, running, start
 // readmit judges a shard that has just been fenced, by the very last ledger and checkpoint. That may be nil.
 func (r *run) readmit(latest *ledger.Ledger, shard int, stored *deployment.Checkpoint) error {
 	if !r.duties.isJob {
-		if err := r.deployment.Vouch(latest, r.plan.Path, shard, stored); err != nil {
+		if err := r.deployment.Vouch(latest, r.plan.Args(), shard, stored); err != nil {
 			return err
 		}
 		judged := shard < len(r.admitted) && r.admitted[shard] != nil && stored != nil && r.admitted[shard].Commit == stored.Commit

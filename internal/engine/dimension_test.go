@@ -129,3 +129,16 @@ func BenchmarkDimensionLoad(b *testing.B) {
 	b.ReportMetric(float64(b.N*keys)/seconds[0], "first-rows/s")
 	b.ReportMetric(float64(b.N*keys)/seconds[1], "again-rows/s")
 }
+
+func TestResetLosesNoFactBelowADimension(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps:
+  - {name: in, source: {topic: "${NAME}-in", format: json, ports: {k: integer, city: string, at: date}}}
+  - {name: dim, dimension: {table: dim, key: [k], surrogate: sk, history: [city], effective: at}}
+  - {name: facts, target: {table: facts, mode: append}}`)
+	f.Topic("in", 1).Send(`{"k":1,"city":"a","at":"2020-01-01"}`, `{"k":1,"city":"b","at":"2021-01-01"}`)
+	f.Run()
+	f.Must(f.Reset(deployment.ResetOptions{}))
+	f.Query("TRUNCATE TABLE facts")
+	f.Refuses("would be late", "--rebuild")
+}

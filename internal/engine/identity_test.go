@@ -289,3 +289,33 @@ func TestOldEndOffsetIsAskedForAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestCopyOfATopicIsNotReadAgain(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, factsOnly)
+	for _, name := range []string{"orders", "copy"} {
+		topic := f.Topic(name, 1)
+		for id, value := range idRecords(0, 3) {
+			topic.SendRecords(&kgo.Record{Value: []byte(value), Timestamp: time.UnixMilli(1_700_000_000_000 + int64(id))})
+		}
+	}
+	f.Topic("other", 1).Send(idRecords(3, 7)...)
+	f.Run()
+	f.Edit(strings.Replace(factsOnly, "-orders", "-copy", 1))
+	f.Refuses("is a copy of", "--rebuild")
+	f.Edit(strings.Replace(factsOnly, "-orders", "-other", 1))
+	f.Run()
+	f.Expect(countIDs, "7\t7")
+}
+
+func TestTotalsOfAnotherTopicReplaceNone(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, factsAndCount)
+	f.Topic("orders", 1).Send(idRecords(0, 3)...)
+	f.Topic("other", 1).Send(idRecords(3, 4)...)
+	f.Run()
+	f.Must(f.Reset(deployment.ResetOptions{}))
+	f.Edit(strings.Replace(factsAndCount, "-orders", "-other", 1))
+	f.Refuses("from other topics", "--accept-table total")
+	f.Expect("SELECT n FROM total", "3")
+}

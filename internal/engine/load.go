@@ -54,7 +54,7 @@ func (s *shard) chooseLoad(stored *deployment.Checkpoint) (fresh bool, err error
 		return true, nil
 	case step != "" && (changed || restart) && !load.Done:
 		return false, fmt.Errorf("%s %w: its bounded sources have changed, and step %s holds some of their old rows; "+
-			"run: streamer replay %s --rebuild", s.run.plan.Name, deployment.ErrRefused, step, s.run.plan.Path)
+			"run: streamer replay %s --rebuild", s.run.plan.Name, deployment.ErrRefused, step, s.run.plan.Args())
 	case step != "":
 		if changed {
 			s.run.options.Log.Warn("bounded sources have changed, but are read only once, as a step keeps their rows; give them a key, or rebuild",

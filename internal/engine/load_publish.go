@@ -49,7 +49,7 @@ func (s *shard) loadLosses(ctx context.Context) (losses []deployment.Loss, yield
 	if (deployment.Tally{}).Plus(plan, load.Counts) != load.Rows {
 		return nil, load.Yields, nil // a release that kept no counts by step has begun it
 	}
-	instead := "see what failed with streamer dlq list " + plan.Path + ", mend the input or the step, "
+	instead := "see what failed with streamer dlq list " + plan.Args() + ", mend the input or the step, "
 	switch {
 	case load.Appended:
 		instead += "remove the rows that this load has appended to other targets, and run it with --restart"

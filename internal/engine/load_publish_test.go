@@ -69,3 +69,30 @@ func TestRefusedLoadAppendsNothingTwice(t *testing.T) {
 	expectFile(f, "copy.csv", ids(2))
 	f.Expect("SELECT count() FROM t", "12")
 }
+
+func TestEmptyLookupEmptiesNoTable(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, nightlySource+`  - {name: l, lookup: {file: known.csv, match: {k: id}, ports: [w]}}
+  - {name: kept, filter: NOT ISNULL(w)}
+  - {name: t, target: {table: t, mode: replace}}
+`)
+	f.WriteFile("orders.csv", ids(4))
+	f.WriteFile("known.csv", "k,w\n1,a\n2,b\n")
+	f.Run()
+	f.WriteFile("known.csv", "k,w\n")
+	f.Refuses("the lookup of step l found no row")
+	f.Expect("SELECT count() FROM t", "2")
+}
+
+func TestFileOfOtherRecordsReplacesNoTable(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps:
+  - {name: orders, source: {file: orders.jsonl, ports: {id: bigint, v: bigint}}}
+  - {name: t, target: {table: t, mode: replace}}
+`)
+	f.WriteFile("orders.jsonl", `{"id":1,"v":1}`+"\n"+`{"id":2,"other":2}`)
+	f.Run()
+	f.WriteFile("orders.jsonl", `{"error":"rate limited"}`)
+	f.Refuses("none of the ports")
+	f.Expect("SELECT sum(id) FROM t", "3")
+}

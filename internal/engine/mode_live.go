@@ -42,7 +42,7 @@ func (m *liveMode) locate(ctx context.Context, t *topology.Topology) (*deploymen
 		m.generation = &d.Generation
 	}
 	for d.Ledger.Swaps() {
-		m.noteRebuild(true, t.Path)
+		m.noteRebuild(true, t.Args())
 		if err := retry.Sleep(ctx, peerPoll); err != nil {
 			return nil, nil, err
 		}
@@ -50,7 +50,7 @@ func (m *liveMode) locate(ctx context.Context, t *topology.Topology) (*deploymen
 			return nil, nil, err
 		}
 	}
-	if m.noteRebuild(false, t.Path); d.Generation == *m.generation {
+	if m.noteRebuild(false, t.Args()); d.Generation == *m.generation {
 		return d, t, nil
 	}
 	m.generation = &d.Generation
@@ -60,14 +60,14 @@ func (m *liveMode) locate(ctx context.Context, t *topology.Topology) (*deploymen
 	if !t.HasDigest(d.Ledger.Logic) {
 		return nil, nil, fmt.Errorf("%s %w: it has been rebuilt from another version of %s, or with other params; "+
 			"start this process again with those",
-			d.Name, deployment.ErrRefused, t.Path)
+			d.Name, deployment.ErrRefused, t.Args())
 	}
 	m.monitor.log.Info("going on from a rebuild", "generation", d.Generation)
 	return d, t, nil
 }
 
 func (m *liveMode) permit(l *ledger.Ledger, t *topology.Topology) error {
-	if m.noteRebuild(l.Holds() || l.Swaps(), t.Path); l.Swaps() || l.Generation != *m.generation {
+	if m.noteRebuild(l.Holds() || l.Swaps(), t.Args()); l.Swaps() || l.Generation != *m.generation {
 		return errRebuilt
 	}
 	return nil

@@ -218,7 +218,7 @@ func (s *shard) lacking(ctx context.Context, stored *deployment.Checkpoint, suff
 	}
 	return fmt.Errorf("%s %w: partition %d of %s does not hold what its checkpoint needs, so the topic was deleted or has expired; "+
 		"run: streamer replay %s --rebuild",
-		s.run.plan.Name, deployment.ErrRefused, s.number, s.run.deployment.Topic(suffix), s.run.plan.Path)
+		s.run.plan.Name, deployment.ErrRefused, s.number, s.run.deployment.Topic(suffix), s.run.plan.Args())
 }
 
 func (s *shard) restoreFlow(ctx context.Context, stored *deployment.Checkpoint) (err error) {

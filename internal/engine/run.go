@@ -153,7 +153,7 @@ func Run(ctx context.Context, t *topology.Topology, services *connect.Services, 
 		} else if err == nil && r.ends != nil && !r.duties.isJob && report.Undelivered {
 			return report, errors.New("stopped before the end, with committed rows that are not in their tables yet; the next run delivers them")
 		} else if err == nil && r.duties.ownsRun && report.AllFailed() {
-			return report, fmt.Errorf("every row failed; to see why, run: streamer dlq list %s", t.Path)
+			return report, fmt.Errorf("every row failed; to see why, run: streamer dlq list %s", t.Args())
 		} else if !errors.Is(err, schemas.ErrSchemaChanged) {
 			return report, err
 		}

@@ -95,7 +95,7 @@ func (s *shard) refill(ctx context.Context, w *tableWatch, step string, record *
 }
 
 func (w *tableWatch) remedies() deployment.Remedies {
-	return deployment.Remedies{Path: w.run.plan.Path, Rebuilding: w.run.duties.isJob}
+	return deployment.Remedies{Path: w.run.plan.Args(), Rebuilding: w.run.duties.isJob}
 }
 
 // accept refuses to go on with a table that lacks rows, unless the user has said so.

@@ -31,6 +31,11 @@ func (s *Source) DoubtfulPorts(ctx context.Context, client *kafka.Client) []stri
 	return nil
 }
 
+// FillsNoPort reports whether a JSON file's first records have fields, and none that a port takes.
+func (s *Source) FillsNoPort(ctx context.Context) bool {
+	return s.File != nil && len(s.File.ports) > 0 && len(s.DoubtfulPorts(ctx, nil)) == len(s.File.ports)
+}
+
 func (f *File) firstRecords(ctx context.Context) (records [][]byte) {
 	reader, err := f.Open(ctx)
 	if err != nil {

@@ -63,6 +63,8 @@ func (s *sink) CheckRange(ctx context.Context, byOffsets bool) (reason string, e
 		reason = fmt.Sprintf("it feeds the materialized view %s, which would count the rows twice", storedIn(existing).Views[0].Name)
 	case keyed && !ours(existing):
 		reason = "streamer has not created it, so its rows do not tell which records made them"
+	case s.table.config.Version.Value != "":
+		reason = "a port decides between a key's changes, and those that have lost to a row of the range are gone"
 	case keyed:
 		return s.checkGrants(ctx, storedIn(existing), "INSERT, ALTER DELETE") // as ATTACH PARTITION needs
 	case !keepsRowsApart(existing):
@@ -204,7 +206,7 @@ func (p *part) Swap(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Versions are compared and raised in their low 128 bits, as a version port's value lies above those.
+	// A range that an older release has begun may have a version port, whose value lies above the low 128 bits.
 	old := fmt.Sprintf("%s AND toUInt16(%s) < %d", p.where(), versionColumn, batch.Replayed(p.Stamp)-1)
 	raised := fmt.Sprintf("%[1]s - toUInt16(%[1]s) + %d", versionColumn, batch.Replayed(p.Stamp)-1)
 	if p.Millis > 0 {
@@ -270,7 +272,8 @@ func attachAll(ctx context.Context, c *clickhouse.Client, to, from *clickhouse.T
 	partitions, err := clickhouse.Value[[]string](ctx, c, "SELECT groupUniqArray(_partition_id) FROM "+from.Name.SQL())
 	for _, id := range partitions {
 		if err == nil {
-			err = c.Exec(ctx, fmt.Sprintf("ALTER TABLE %s ATTACH PARTITION ID %s FROM %s", to.Name.SQL(), clickhouse.QuoteString(id), from.Name.SQL()))
+			err = c.Exec(ctx, fmt.Sprintf("ALTER TABLE %s ATTACH PARTITION ID %s FROM %s",
+				to.Name.SQL(), clickhouse.QuoteString(id), from.Name.SQL()))
 		}
 	}
 	return err

@@ -12,7 +12,7 @@ import (
 // All that this test knows of the product's wording is in this file.
 
 const (
-	flagPattern  = `--(?:(?:drop-state|drop-queued|accept-table|from|to|param)[ =][\w.:,=-]*\w|[a-z][a-z-]*[a-z])`
+	flagPattern  = `--(?:(?:drop-state|drop-queued|accept-table|from|to|param)[ =](?:\w+=<as before>|[\w.:,=-]*\w)|[a-z][a-z-]*[a-z])`
 	flagsPattern = `((?: (?:and )?` + flagPattern + `)*)`
 )
 
@@ -56,7 +56,7 @@ func waysOut(refused command, output string) (ways []way) {
 		offer(advised)
 	}
 	for _, match := range furtherFlags.FindAllStringSubmatch(output, -1) {
-		if match[1] != "" {
+		if match[1] != "" && !strings.Contains(output, "takes no such flags") {
 			offer(refused.with(flagsIn(match[1])...))
 		}
 	}

@@ -127,18 +127,18 @@ func (r *ranging) findShapes(ctx context.Context) error {
 func (r *ranging) findLive(ctx context.Context) (err error) {
 	switch {
 	case r.live.Ledger.Redrive != nil:
-		return refuse("a redrive of %s has not ended; see it through with: streamer dlq redrive %s", r.t.Name, r.t.Path)
+		return refuse("a redrive of %s has not ended; see it through with: streamer dlq redrive %s", r.t.Name, r.t.Args())
 	case r.job.Stamp() > batch.MostReplays:
 		return r.needsRebuild("%s has had %d replays and redrives, which is all that versions can tell apart", r.t.Name, batch.MostReplays)
 	}
 	if r.live.Shards == 0 {
-		return refuse("%s has not run, so it has nothing to replay; run: streamer run %s", r.t.Name, r.t.Path)
+		return refuse("%s has not run, so it has nothing to replay; run: streamer run %s", r.t.Name, r.t.Args())
 	}
 	if r.checkpoints, err = r.live.Await(ctx, func(_ int, c *deployment.Checkpoint) bool { return !c.Queued }); err == nil {
 		_, err = r.live.Await(ctx, func(shard int, c *deployment.Checkpoint) bool { return c.DeliveredAllOf(r.checkpoints[shard]) })
 	}
 	if errors.Is(err, deployment.ErrStopped) {
-		return refuse("%s was stopped with rows that are not in ClickHouse yet; first run: streamer run %s --until-end", r.t.Name, r.t.Path)
+		return refuse("%s was stopped with rows that are not in ClickHouse yet; first run: streamer run %s --until-end", r.t.Name, r.t.Args())
 	} else if err != nil {
 		return err
 	}

@@ -228,9 +228,18 @@ steps:
   - {name: kept, filter: %s}
   - {name: current, target: {table: current%s}}
 `
-	for name, version := range map[string]string{"source order": "", "version port": ", version: v"} {
+	for name, c := range map[string]struct {
+		version string
+		replay  func(*feed)
+	}{
+		"source order": {"", func(f *feed) { f.do("range", "0:1", "0:4") }},
+		"version port": {", version: v", func(f *feed) {
+			f.refused("--rebuild", "range", "0:1", "0:4")
+			f.do("rebuild")
+		}},
+	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFeed(t, fmt.Sprintf(steps, "v != 2", version))
+			f := newFeed(t, fmt.Sprintf(steps, "v != 2", c.version))
 			var records []*kgo.Record
 			for i, row := range [][2]int{{1, 1}, {1, 2}, {2, 3}, {3, 3}, {3, 4}} {
 				records = append(records, &kgo.Record{Value: fmt.Appendf(nil, `{"k":%d,"v":%d}`, row[0], row[1]), Timestamp: timeOf(100 - i)})
@@ -238,8 +247,8 @@ steps:
 			f.Topic("rows", 1).SendRecords(records...)
 			f.Run()
 			f.Expect("SELECT k, v FROM current ORDER BY k", "2\t3\n3\t4")
-			f.Edit(fmt.Sprintf(steps, "v != 3", version))
-			f.do("range", "0:1", "0:4")
+			f.Edit(fmt.Sprintf(steps, "v != 3", c.version))
+			c.replay(f)
 			f.Expect("SELECT k, v FROM current ORDER BY k", "1\t2\n3\t4")
 		})
 	}

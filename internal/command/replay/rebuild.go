@@ -175,11 +175,21 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 }
 
 // nextPass returns the ends of the next pass: where the live feed stands. If that is stopped, and writes nothing but
-// tables that no lookup reads, the rebuild may as well read all there is.
+// tables that no lookup or view reads, the rebuild may as well read all there is.
 func (r *rebuilding) nextPass(ctx context.Context, last bool) (engine.Replay, error) {
 	next := engine.Replay{Ends: map[string][]int64{}, Quiet: map[string][]int32{}, Bookmarks: map[string]string{}}
-	follows := last || r.running ||
-		slices.ContainsFunc(r.plan.Targets, func(t *topology.Target) bool { return !isRebuilt(t) || r.t.LooksUp(t.Name()) })
+	follows := last || r.running
+	for _, target := range r.plan.Targets {
+		table, rebuilt := target.Sink.(sinks.Rebuilder)
+		if follows = follows || !rebuilt || r.t.LooksUp(target.Name()); follows {
+			break
+		}
+		existing, err := table.Contents(ctx)
+		if err != nil {
+			return next, err
+		}
+		follows = existing != nil && len(existing.Views()) > 0
+	}
 	for _, source := range r.plan.Sources {
 		if source.Bounded {
 			continue

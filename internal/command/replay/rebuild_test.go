@@ -306,3 +306,16 @@ func TestRebuildKeepsRowsThatAreAddedWhileItRuns(t *testing.T) {
 	f.Must(f.try(options, "rebuild"))
 	f.Expect("SELECT count() FROM plain", "10")
 }
+
+func TestRebuildLeavesUnreadRecordsToAView(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, eventSource+"  - {name: t, target: {table: t}}\n")
+	events := f.Topic("events", 2)
+	sendEvents(events, 0, 10)
+	f.Run()
+	f.Query("CREATE MATERIALIZED VIEW seen ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100 AS SELECT id FROM t")
+	sendEvents(events, 10, 14)
+	f.do("rebuild")
+	f.Run()
+	f.Expect("SELECT (SELECT count() FROM t), (SELECT count() FROM seen)", "14\t4")
+}

@@ -118,7 +118,7 @@ const logicPatience = 2 * time.Second
 // checkLogic refuses to hand rows to processes that run another topology than the file's.
 func (s *session) checkLogic(ctx context.Context, plan *topology.Plan) error {
 	if s.live.Shards == 0 {
-		return refuse("%s has no state to redrive rows into; first run: streamer run %s", s.t.Name, s.t.Path)
+		return refuse("%s has no state to redrive rows into; first run: streamer run %s", s.t.Name, s.t.Args())
 	}
 	patient, cancel := context.WithTimeout(ctx, cmp.Or(s.Engine.Session, deployment.DefaultSession)+logicPatience)
 	defer cancel()
@@ -128,7 +128,7 @@ func (s *session) checkLogic(ctx context.Context, plan *topology.Plan) error {
 		return s.admit(ctx, plan, checkpoints)
 	case ctx.Err() == nil && patient.Err() != nil:
 		return refuse("%s is running with another version of %s, or other params, and the rows would go through that; restart it or stop it first",
-			s.t.Name, s.t.Path)
+			s.t.Name, s.t.Args())
 	}
 	return err
 }

@@ -105,7 +105,7 @@ func (s *session) refresh(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *session) command(flags string) string { return "streamer replay " + s.t.Path + " " + flags }
+func (s *session) command(flags string) string { return "streamer replay " + s.t.Args() + " " + flags }
 
 func (s *session) unfinished(job *ledger.Job) error {
 	return refuse("a replay of %s has not ended; let it end, or if it was interrupted, resume it with: %s, or give it up with: %s",

@@ -154,9 +154,9 @@ func (r *letterReview) inOpenWindow(ctx context.Context, l *sinks.Letter, source
 }
 
 func (r *letterReview) losses(ctx context.Context) (losses []deployment.Loss) {
-	instead := "a redrive may not take them in, so keep what you need of them with streamer dlq show " + r.t.Path + " --json"
+	instead := "a redrive may not take them in, so keep what you need of them with streamer dlq show " + r.t.Args() + " --json"
 	if len(r.unaccounted) > 0 && r.redrivable && r.live.Shards > 0 && r.admitsRedrive(ctx) {
-		instead = "first run: streamer dlq redrive " + r.t.Path
+		instead = "first run: streamer dlq redrive " + r.t.Args()
 	}
 	for _, why := range slices.Sorted(maps.Keys(r.unaccounted)) {
 		losses = append(losses, loss(instead, "%d dead letters would be settled, %s", r.unaccounted[why], why))

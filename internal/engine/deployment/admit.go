@@ -26,7 +26,7 @@ type Admission struct {
 
 // NewAdmission reads a deployment's checkpoints, and fits a plan to them; see Fit.
 func (d *Deployment) NewAdmission(ctx context.Context, plan *topology.Plan, stores []StoreIdentity) (*Admission, error) {
-	checkpoints, err := d.Verified(ctx, plan.Path)
+	checkpoints, err := d.Verified(ctx, plan.Args())
 	// Advice about another warehouse's feed would be followed in the wrong place.
 	if err = cmp.Or(d.checkStores(stores, checkpoints), err); err == nil {
 		plan, err = Fit(ctx, plan, checkpoints)
@@ -53,7 +53,7 @@ func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string
 		}
 		losses = append(losses, found...)
 	}
-	lost, remarks, err := CheckTables(ctx, a.Plan, a.Stores, a.Checkpoints, Remedies{Path: a.Plan.Path}, consent)
+	lost, remarks, err := CheckTables(ctx, a.Plan, a.Stores, a.Checkpoints, Remedies{Path: a.Plan.Args()}, consent)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string
 	return append(notes, remarks...), nil
 }
 
-func (a *Admission) rebuild() string { return "run: streamer replay " + a.Plan.Path + " --rebuild" }
+func (a *Admission) rebuild() string { return "run: streamer replay " + a.Plan.Args() + " --rebuild" }
 
 // Admit returns an error that matches ErrRefused if plan can in no way go on from a checkpoint, which may be nil.
 func (d *Deployment) Admit(plan *topology.Plan, stores []StoreIdentity, deployed *Checkpoint) error {
@@ -71,7 +71,7 @@ func (d *Deployment) Admit(plan *topology.Plan, stores []StoreIdentity, deployed
 		return err
 	}
 	if plan.Shards != 0 && plan.Shards != d.Shards {
-		return d.needsRebuild(plan.Path, "it has %d shards, and the file asks for %d, which takes new state", d.Shards, plan.Shards)
+		return d.needsRebuild(plan.Args(), "it has %d shards, and the file asks for %d, which takes new state", d.Shards, plan.Shards)
 	}
 	if deployed == nil {
 		return nil
@@ -79,7 +79,7 @@ func (d *Deployment) Admit(plan *topology.Plan, stores []StoreIdentity, deployed
 	for _, edit := range CompareState(plan, deployed) {
 		if edit.Effect == Invalid {
 			return fmt.Errorf("%s %w: step %s has changed, and its state no longer fits; undo the edit, or run: streamer replay %s --rebuild",
-				d.Name, ErrRefused, edit.Step, plan.Path)
+				d.Name, ErrRefused, edit.Step, plan.Args())
 		}
 	}
 	return nil

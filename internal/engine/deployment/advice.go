@@ -28,7 +28,7 @@ func Advise(ctx context.Context, plan *topology.Plan, services *connect.Services
 		})
 		if isTable && !target.Input.Bounded && (added || table.Missing(ctx)) {
 			advice = append(advice, fmt.Sprintf("table %s is new or was dropped, so it lacks the records that earlier runs have read; "+
-				"to fill it, run: streamer replay %s --rebuild", target.Name(), plan.Path))
+				"to fill it, run: streamer replay %s --rebuild", target.Name(), plan.Args()))
 		}
 	}
 	return advice

@@ -68,7 +68,8 @@ func (a *Admission) onlyParamsDiffer() bool {
 
 // switched finds targets that take the place of others, and so would get only the records that those have not had.
 func (a *Admission) switched() (losses []Loss) {
-	now, passed := wiringOf(a.Plan).places(), int64(0)
+	wiring := wiringOf(a.Plan)
+	now, passed := wiring.places(), int64(0)
 	var before []string
 	for _, c := range a.Checkpoints {
 		if passed += c.Passed(); c != nil {
@@ -77,7 +78,7 @@ func (a *Admission) switched() (losses []Loss) {
 	}
 	gone := slices.DeleteFunc(slices.Clone(before), func(name string) bool { return slices.Contains(now, name) })
 	for _, name := range now {
-		if passed == 0 || len(gone) == 0 || slices.Contains(before, name) {
+		if len(gone) == 0 || slices.Contains(before, name) || a.joinedMidway(wiring.writerOf(name), nil, wiring) == "" || passed == 0 {
 			continue
 		}
 		loss := Loss{

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"streamer/internal/engine/flow"
 	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
+	"streamer/internal/sources"
 	"streamer/sinks"
 	"streamer/topology"
 )
@@ -23,7 +25,8 @@ import (
 func (a *Admission) earlierRows(ctx context.Context) (losses []Loss, err error) {
 	for _, target := range a.Plan.Targets {
 		unread := a.unreadSources(target, a.Checkpoints)
-		if len(unread) == 0 || target.Dimension != nil {
+		// A dimension takes its members from its table, so only the steps after it can come to harm.
+		if len(unread) == 0 || target.Dimension != nil && len(flow.Downstream(a.Plan, target.Node.Step)) == 1 {
 			continue
 		}
 		contents, rows, err := rowsIn(ctx, target)
@@ -52,7 +55,12 @@ func (a *Admission) earlierRows(ctx context.Context) (losses []Loss, err error) 
 			return nil, err
 		}
 		if what != "" && len(a.unreadSources(target, checkpoints)) > 0 {
-			losses = append(losses, Loss{What: what, Instead: a.rebuild(), Flag: AcceptTable + " " + target.Name()})
+			instead := a.rebuild()
+			if slices.ContainsFunc(past.writers, func(w writer) bool { return w.name != a.Plan.Name }) {
+				what += "; a feed that shares the table, and takes other rows than its other writers, does no harm"
+				instead = "if this is one of them under a new name, " + instead
+			}
+			losses = append(losses, Loss{What: what, Instead: instead, Flag: AcceptTable + " " + target.Name()})
 		}
 	}
 	return losses, nil
@@ -143,6 +151,10 @@ func (h *history) clash(ctx context.Context, source *topology.Source) (what stri
 	} else if err != nil {
 		return "", err
 	}
+	if original, err := h.originalOf(ctx, source.Topic); original != "" || err != nil {
+		return fmt.Sprintf("%s is a copy of %s, whose records table %s has had, and would be read from its start",
+			source.Topic, original, table), err
+	}
 	if h.target.Sink.Traits().Appends && h.contents.NamesRecords() {
 		var ahead []sinks.Offsets
 		for p, start := range starts {
@@ -154,11 +166,17 @@ func (h *history) clash(ctx context.Context, source *topology.Source) (what stri
 		}
 	}
 	for _, w := range h.writers {
-		if harm, err := h.harm(ctx, source, starts, w); harm != "" || err != nil {
+		if _, wasRead := w.read[source.Topic]; w.read != nil && !wasRead {
+			if h.target.Dimension == nil && !h.target.Sink.Traits().Appends && h.stateful(source) {
+				return fmt.Sprintf("table %s has %d rows, and %s has written it from other topics; "+
+					"this feed's results would replace those with the same key", table, h.rows, w.name), nil
+			}
+		} else if harm, err := h.harm(ctx, source, starts, w); harm != "" || err != nil {
 			return fmt.Sprintf("table %s has %d rows, and %s has written it from %s; %s", table, h.rows, w.name, source.Topic, harm), err
 		}
 	}
-	if len(h.writers) > 0 || !h.contents.NamesWriters() || slices.ContainsFunc(h.Checkpoints, func(c *Checkpoint) bool { return c != nil }) {
+	if len(h.writers) > 0 || h.target.Dimension != nil || !h.contents.NamesWriters() ||
+		slices.ContainsFunc(h.Checkpoints, func(c *Checkpoint) bool { return c != nil }) {
 		return "", nil
 	}
 	others, _, err := h.contents.RowsOfOtherWriters(ctx, nil)
@@ -172,10 +190,7 @@ func (h *history) clash(ctx context.Context, source *topology.Source) (what stri
 // harm says why a reading from some offsets may not leave the table right after a writer. It surely does only if it
 // gives every key the same row again, or goes on exactly where the feed itself has stopped, and needs no state.
 func (h *history) harm(ctx context.Context, source *topology.Source, starts []int64, w writer) (string, error) {
-	read, wasRead := w.read[source.Topic]
-	if w.read != nil && !wasRead {
-		return "", nil
-	}
+	read := w.read[source.Topic]
 	client, appends := h.deployment.kafka, h.target.Sink.Traits().Appends
 	now, err := IncarnationOf(ctx, client, source.Topic)
 	if err != nil {
@@ -189,17 +204,18 @@ func (h *history) harm(ctx context.Context, source *topology.Source, starts []in
 			partial = partial || min(starts[p], progress.Offset) > progress.First
 		}
 	}
-	stateful := slices.ContainsFunc(h.Plan.Steps, func(s *topology.Step) bool {
-		return remembers(h.Plan, s.Name) && flow.Downstream(h.Plan, source.Step)[s.Name] && flow.Downstream(h.Plan, s.Name)[h.target.Node.Step]
-	})
 	switch {
 	case err != nil:
 		return "", err
+	case h.target.Dimension != nil && again:
+		return "the changes that it has had would be late, and not reach the steps after it", nil
+	case h.target.Dimension != nil:
+		return "", nil
 	case !appends && (len(lost) > 0 || w.read == nil && cmp.Or(w.topics[source.Topic], now.ID) != now.ID):
 		return "that topic has since been cut or made anew, and its records would not replace all those rows", nil
 	case appends && again:
 		return "this feed would write the rows of some of those records a second time", nil
-	case stateful && partial:
+	case partial && h.stateful(source):
 		return "this feed would not read all those records again, so its steps would give partial results", nil
 	case gap:
 		return "this feed would begin behind where that has stopped, and leave the records in between out", nil
@@ -207,6 +223,27 @@ func (h *history) harm(ctx context.Context, source *topology.Source, starts []in
 		return "if that feed runs again, the table gets the same records from both", nil
 	case !appends && len(h.target.Input.Key) > 0 && !h.Plan.HasDigest(w.logic):
 		return "the topology has changed since, or may have, so rows with keys that it no longer gives would stay", nil
+	}
+	return "", nil
+}
+
+// stateful reports whether a step with state lies between a source and the table.
+func (h *history) stateful(source *topology.Source) bool {
+	return slices.ContainsFunc(h.Plan.Steps, func(s *topology.Step) bool {
+		return remembers(h.Plan, s.Name) && flow.Downstream(h.Plan, source.Step)[s.Name] && flow.Downstream(h.Plan, s.Name)[h.target.Node.Step]
+	})
+}
+
+// originalOf returns a topic that the feed no longer reads, and whose last records another topic has at the same offsets.
+func (h *history) originalOf(ctx context.Context, topic string) (string, error) {
+	for original, read := range ReadOf(h.Checkpoints) {
+		known := slices.ContainsFunc(slices.Collect(maps.Values(read.Partitions)), func(p sources.Progress) bool { return p.Last.Checksum != 0 })
+		if !known || slices.ContainsFunc(h.Plan.Sources, func(s *topology.Source) bool { return s.Topic == original }) {
+			continue
+		}
+		if breaks, err := breaksOf(ctx, h.deployment.kafka, topic, read); len(breaks) == 0 {
+			return original, err
+		}
 	}
 	return "", nil
 }

@@ -49,7 +49,7 @@ func (d *Deployment) lostCheckpoints(path string) error {
 // doubt is how long a commit may take to show in all of a deployment's topics.
 const doubt = 300 * time.Millisecond
 
-// Verified returns the checkpoints, unless a part of the deployment has been lost. path is the topology's file.
+// Verified returns the checkpoints, unless a part of the deployment has been lost. path is the topology's Args.
 func (d *Deployment) Verified(ctx context.Context, path string) ([]*Checkpoint, error) {
 	checkpoints, err := d.verify(ctx, path, false)
 	if !errors.Is(err, ErrRefused) {
@@ -201,7 +201,7 @@ func (d *Deployment) Register(ctx context.Context, known *ledger.Ledger,
 			l.Reused = reused
 		}
 		for shard, c := range checkpoints {
-			if err := d.Vouch(l, t.Path, shard, c); err != nil {
+			if err := d.Vouch(l, t.Args(), shard, c); err != nil {
 				return err
 			}
 		}

@@ -67,7 +67,7 @@ func (r *Reset) checkStores(ctx context.Context, stores sinks.Stores, checkpoint
 }
 
 func (r *Reset) guard(ctx context.Context, checkpoints []*Checkpoint) (notes []string, err error) {
-	d, path := r.deployment, r.t.Path
+	d, path := r.deployment, r.t.Args()
 	if job := d.Ledger.Job; job != nil {
 		return nil, Refusal{fmt.Sprintf("a replay of %s has not ended; run: streamer replay %s %s, "+
 			"or give it up with: streamer replay %[2]s --cancel",

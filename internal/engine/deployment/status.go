@@ -65,7 +65,7 @@ type ShardStatus struct {
 	Waiting string `json:"waiting,omitempty"`
 }
 
-// Status reads the checkpoints and the group. It changes nothing. path is that of the topology's file.
+// Status reads the checkpoints and the group. It changes nothing. path is the topology's Args.
 func (d *Deployment) Status(ctx context.Context, path string) (Status, error) {
 	status := Status{Counts: flow.Counts{}, StepBytes: map[string]int64{}}
 	if d.Ledger.Job != nil {
@@ -122,7 +122,7 @@ type TableStatus struct {
 const tablesTimeout = 3 * time.Second
 
 // Tables compares the tables that the last run wrote with the checkpoints. The error of a store that does not answer
-// comes with what the checkpoints alone tell. path is that of the topology's file.
+// comes with what the checkpoints alone tell. path is the topology's Args.
 func (s Status) Tables(ctx context.Context, stores sinks.Stores, path string) (tables []TableStatus, err error) {
 	if s.swapping {
 		return nil, nil

@@ -18,7 +18,7 @@ type Yield struct {
 	Share float64
 
 	read int64 // by the sources upstream
-	// failing holds the steps on the way that rejected rows, and empty the sources that gave none.
+	// failing holds the steps on the way that rejected rows, and empty tells of those that read or found none.
 	failing, empty []string
 	// summed is true if the number of rows that arrive says nothing of how many were read.
 	summed bool
@@ -45,7 +45,10 @@ func (all yields) of(name string) Yield {
 	if len(step.From) > 0 {
 		y = all.into(step)
 	} else if in == 0 {
-		y = Yield{empty: []string{name}}
+		y = Yield{empty: []string{"step " + name + " read no rows"}}
+	}
+	if counts := all.counts[name]; counts[operators.Misses] > 0 && counts[operators.Hits] == 0 {
+		y.empty = append(y.empty, "the lookup of step "+name+" found no row")
 	}
 	if rejected > 0 {
 		y.Share, y.failing = y.Share*max(1-float64(rejected)/float64(max(in, 1)), 0), append(y.failing, name)
@@ -74,7 +77,7 @@ func (all yields) into(step *topology.Step) (y Yield) {
 }
 
 // LoadLoss says what a load that replaces a whole target would take away, if that is an accident and not a smaller input:
-// its yield is less than half of the last one's, or a source was empty and less than half of the rows are left.
+// its yield is less than half of the last one's, or a source or lookup gave nothing and less than half of the rows are left.
 // last is Load.Yields.
 func LoadLoss(ctx context.Context, plan *topology.Plan, target *topology.Target, counts flow.Counts, last map[string]float64) (string, error) {
 	step := target.Node.Step
@@ -84,6 +87,11 @@ func LoadLoss(ctx context.Context, plan *topology.Plan, target *topology.Target,
 		usual = 1
 	}
 	counter, counted := target.Sink.(sinks.Counter)
+	for _, source := range plan.Sources {
+		if counted && flow.Downstream(plan, source.Step)[step] && source.FillsNoPort(ctx) {
+			y.Share, y.summed, y.empty = 0, true, append(y.empty, "the records of step "+source.Step+" have none of the ports")
+		}
+	}
 	fell := y.Share < usual/2
 	if !counted || !fell && len(y.empty) == 0 {
 		return "", nil
@@ -93,10 +101,7 @@ func LoadLoss(ctx context.Context, plan *topology.Plan, target *topology.Target,
 	if halved := 2*written < had; had == 0 || !halved && (!fell || !known && !y.summed) {
 		return "", err
 	}
-	var causes []string
-	for _, source := range slices.Compact(slices.Sorted(slices.Values(y.empty))) {
-		causes = append(causes, fmt.Sprintf("step %s read no rows", source))
-	}
+	causes := slices.Compact(slices.Sorted(slices.Values(y.empty)))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(y.failing))) {
 		if in, rejected := counts[name][flow.In], counts[name][flow.Rejected]; rejected >= in {
 			causes = append(causes, fmt.Sprintf("every row failed at step %s", name))
