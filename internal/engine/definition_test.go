@@ -196,3 +196,43 @@ func TestResetAndEditLeaveNoOldKeys(t *testing.T) {
 	f.Run()
 	f.Expect("SELECT count(), sum(n) FROM total", "4\t4")
 }
+
+func TestEditsThatWouldStrandKeys(t *testing.T) {
+	t.Parallel()
+	const keyed = `steps:
+  - {name: a, source: {topic: "${NAME}-a", format: json, ports: {id: bigint, v: bigint}, key: [id]}}
+  - {name: b, source: {topic: "${NAME}-b", format: json, ports: {id: bigint, v: bigint}, key: [id]}}
+  - {name: u, from: b, target: {table: u}}
+  - {name: low, from: a, filter: v < 100}
+`
+	for name, c := range map[string]struct{ steps, from, to, want string }{
+		"renamed branch": {"  - {name: t, from: [low, b], target: {table: t}}\n", "low", "small", "small in place of low"},
+		"added branch":   {"  - {name: t, from: [low], target: {table: t, key: [id]}}\n", "[low]", "[low, b]", "no state"},
+		"swapped sides": {"  - {name: j, joiner: {master: low, detail: b, match: {id: id}}}\n  - {name: t, target: {table: t}}\n",
+			"master: low, detail: b", "master: b, detail: low", "--rebuild"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := enginetest.New(t, keyed+c.steps)
+			f.Topic("a", 1).Send(`{"id":1,"v":1}`)
+			f.Topic("b", 1).Send(`{"id":1,"v":2}`)
+			f.Run()
+			f.Edit(strings.ReplaceAll(keyed+c.steps, c.from, c.to))
+			f.Refuses(c.want)
+		})
+	}
+}
+
+func TestResetFeedsNoViewTwice(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, factsOnly)
+	topic := f.Topic("orders", 1)
+	f.Run()
+	f.Query("CREATE MATERIALIZED VIEW seen ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100 " +
+		"AS SELECT id FROM all_orders")
+	topic.Send(idRecords(0, 3)...)
+	f.Run()
+	f.Must(f.Reset(deployment.ResetOptions{}))
+	f.Query("TRUNCATE TABLE all_orders")
+	f.Refuses("seen would get some of those records a second time")
+}

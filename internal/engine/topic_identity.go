@@ -65,7 +65,17 @@ func (in *inputs) recognize(ctx context.Context, source *topology.Source) (err e
 }
 
 func (r *run) acceptBreaks(breaks []deployment.Break) error {
-	notes, err := r.options.Consent().Guard(deployment.LossesOf(breaks)...)
+	losses := deployment.LossesOf(breaks)
+	for i := 0; r.duties.isJob && i < len(losses); i++ {
+		b := breaks[i]
+		losses[i].What = fmt.Sprintf("%s partition %d has lost records since this replay began, and the tables would lose their rows",
+			b.Topic, b.Partition)
+		losses[i].Instead = "keep them, with: streamer replay " + r.plan.Args() + " --cancel"
+		if b.Kind != deployment.Expired {
+			losses[i].Flag = ""
+		}
+	}
+	notes, err := r.options.Consent().Guard(losses...)
 	for _, note := range notes {
 		r.options.Log.Warn(note)
 	}

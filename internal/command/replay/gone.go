@@ -64,6 +64,7 @@ func (r *rebuilding) findStarts(ctx context.Context, job *ledger.Job, source *to
 	for p, oldest := range held.starts {
 		if first, known := r.earliest(deployment.ProgressOf(r.checkpoints, source.Step, source.Topic), p); known && first < oldest {
 			r.notes = append(r.notes, source.Topic+" no longer holds its oldest records, so the rebuilt tables have nothing of those")
+			losses = r.lostWithTheirRecords(source, held, tables)
 			break
 		}
 	}
@@ -87,6 +88,27 @@ func (r *rebuilding) findStarts(ctx context.Context, job *ledger.Job, source *to
 		}
 	}
 	return losses, nil
+}
+
+// lostWithTheirRecords finds what is gone from a topic and stands in no table either, so that the tables cannot tell of it.
+func (r *rebuilding) lostWithTheirRecords(source *topology.Source, held extent, filled []fedTable) (losses []deployment.Loss) {
+	read := deployment.ProgressOf(r.checkpoints, source.Step, source.Topic).Partitions
+	for p, oldest := range held.starts {
+		if progress, known := read[int32(p)]; known && progress.Offset < oldest {
+			unread := deployment.Break{Topic: source.Topic, Partition: int32(p), Offset: progress.Offset, Start: oldest, Kind: deployment.Expired}
+			losses = append(losses, deployment.LossesOf([]deployment.Break{unread})...)
+		}
+	}
+	reached := flow.Downstream(r.plan, source.Step)
+	for _, target := range r.plan.Targets {
+		wrote := slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c.Wrote(target.Name()) })
+		emptied := wrote && !slices.ContainsFunc(filled, func(t fedTable) bool { return t.target == target })
+		if emptied && reached[target.Node.Step] && isRebuilt(target) {
+			losses = append(losses, loss("restore the table from a backup", "table %s has lost its rows, and %s its oldest records, "+
+				"so a rebuild would bring back only a part, and its totals would be partial", target.Name(), source.Topic))
+		}
+	}
+	return losses
 }
 
 func (r *rebuilding) startsOf(ctx context.Context, source *topology.Source, held extent, tables []fedTable) (starts []ledger.Start, err error) {

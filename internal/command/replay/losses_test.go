@@ -379,3 +379,44 @@ func TestRowsStayIfTheirTopicIsMadeAnewAfterAReset(t *testing.T) {
 	f.guarded("cut or made anew", rebuild...)
 	f.Expect(sumOfIDs, "45")
 }
+
+func TestRebuildKnowsOfLossesThatNoTableShows(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		steps, want string
+		accident    func(feed, *enginetest.Topic)
+	}{
+		"emptied totals": {totalsTable, "only a part", func(f feed, _ *enginetest.Topic) {
+			f.Query("TRUNCATE TABLE t__versions")
+			f.DeleteRecords("-events", 0, 2)
+		}},
+		"unread records": {plainTable, "before they were read", func(f feed, events *enginetest.Topic) {
+			sendEvents(events, 4, 8)
+			f.DeleteRecords("-events", 0, 6)
+		}},
+		"target topic": {plainTable + copyTopic, "none of those that wait", func(f feed, _ *enginetest.Topic) { f.DeleteTopics(".checkpoints") }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFeed(t, failing("FALSE", c.steps))
+			events := f.Topic("events", 1)
+			sendEvents(events, 0, 4)
+			f.Run()
+			c.accident(f, events)
+			f.guarded(c.want, rebuild...)
+			f.accepting(rebuild...)
+		})
+	}
+}
+
+func TestRangeThatLosesItsRecordsIsCancelled(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, failing("FALSE", plainTable))
+	sendEvents(f.Topic("events", 1), 0, 8)
+	f.Run()
+	f.kill("produced", 1, everything...)
+	f.DeleteRecords("-events", 0, 6)
+	f.refused("--cancel", everything...)
+	f.do("cancel")
+	f.Expect("SELECT count() FROM t", "8")
+}

@@ -109,7 +109,12 @@ func (r *rebuilding) checkLosses(ctx context.Context, job *ledger.Job) (notes []
 		}
 		losses = append(losses, gone...)
 	}
+	forgotten := r.live.Ledger.Feed != nil && !slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c != nil })
 	for _, target := range r.plan.Targets {
+		if forgotten && !isRebuilt(target) && !target.Input.Bounded {
+			losses = append(losses, loss("have it get them all again, with: streamer reset "+r.t.Args(),
+				"no checkpoint tells which records %s has had, and it would get none of those that wait", target.Name()))
+		}
 		what, err := r.foreignRows(ctx, job, target)
 		if err != nil {
 			return nil, err

@@ -140,7 +140,7 @@ func rowsIn(ctx context.Context, target *topology.Target) (contents sinks.Conten
 		}
 		return err
 	})
-	if rows == 0 {
+	if rows == 0 && contents != nil && len(contents.Views()) == 0 {
 		contents = nil
 	}
 	return contents, rows, err

@@ -213,6 +213,8 @@ func (h *history) harm(ctx context.Context, source *topology.Source, starts []in
 		return "", nil
 	case !appends && (len(lost) > 0 || w.read == nil && cmp.Or(w.topics[source.Topic], now.ID) != now.ID):
 		return "that topic has since been cut or made anew, and its records would not replace all those rows", nil
+	case again && len(h.contents.Views()) > 0:
+		return "its view " + h.contents.Views()[0] + " would get some of those records a second time", nil
 	case appends && again:
 		return "this feed would write the rows of some of those records a second time", nil
 	case partial && h.stateful(source):

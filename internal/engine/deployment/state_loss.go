@@ -65,9 +65,10 @@ func (a *Admission) droppedState() (losses []Loss) {
 // remembers reports whether what a step gives depends on all the records before. A dimension has its table for that.
 func remembers(plan *topology.Plan, step string) bool {
 	i := slices.IndexFunc(plan.Steps, func(s *topology.Step) bool { return s.Name == step })
-	if traits := plan.Steps[i].Traits; traits.Reads || traits.Writes {
-		return false
-	}
+	return !plan.Steps[i].Traits.Reads && !plan.Steps[i].Traits.Writes && hasState(plan, step)
+}
+
+func hasState(plan *topology.Plan, step string) bool {
 	lasting := flow.Fingerprints(plan)
 	return slices.ContainsFunc(plan.Nodes, func(n *operators.Node) bool {
 		return n.Step == step && n.Remembers() && lasting[n.Name] != ""
@@ -77,7 +78,9 @@ func remembers(plan *topology.Plan, step string) bool {
 // emptyState finds steps that would start with nothing above a table that has rows, and write totals of only the new records.
 func (a *Admission) emptyState(ctx context.Context) (losses []Loss, err error) {
 	for _, step := range a.edits(Started) {
-		if !remembers(a.Plan, step) || len(ReadOf(a.Checkpoints)) == 0 {
+		// A target has state when its input changes by another key than its own.
+		rekeys := slices.ContainsFunc(a.Plan.Targets, func(t *topology.Target) bool { return t.Node.Step == step && t.Dimension == nil })
+		if !remembers(a.Plan, step) && (!rekeys || !hasState(a.Plan, step)) || len(ReadOf(a.Checkpoints)) == 0 {
 			continue
 		}
 		reached := flow.Downstream(a.Plan, step)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"streamer/internal/engine/flow"
 	"streamer/operators"
 	"streamer/topology"
 )
@@ -18,6 +19,8 @@ type Wiring map[string]Wire
 // Wire is one step's place in a Wiring.
 type Wire struct {
 	From []string `json:"from,omitempty"`
+	// Branches holds the inputs of a union of changing streams, whose names are a part of its rows' keys.
+	Branches []string `json:"branches,omitempty"`
 	// Topic and EventTime are a source's, and Place is what a target writes.
 	Topic     string `json:"topic,omitempty"`
 	EventTime string `json:"event_time,omitempty"`
@@ -32,6 +35,9 @@ func wiringOf(plan *topology.Plan) Wiring {
 			name, _, _ := strings.Cut(from, ".")
 			wire.From = append(wire.From, name)
 		}
+		if len(step.From) > len(step.Inputs) && slices.ContainsFunc(step.Inputs, func(in operators.Stream) bool { return in.Changes }) {
+			wire.Branches = step.From
+		}
 		wiring[step.Name] = wire
 	}
 	for _, source := range plan.Sources {
@@ -39,7 +45,9 @@ func wiringOf(plan *topology.Plan) Wiring {
 	}
 	for _, target := range plan.Targets {
 		if !target.Input.Bounded {
-			wiring[target.Node.Step] = Wire{From: wiring[target.Node.Step].From, Place: target.Name()}
+			wire := wiring[target.Node.Step]
+			wire.Place = target.Name()
+			wiring[target.Node.Step] = wire
 		}
 	}
 	return wiring
@@ -75,6 +83,48 @@ func (w Wiring) writerOf(place string) string {
 		}
 	}
 	return ""
+}
+
+// branchBeyond returns a branch of a union of changing streams that another wiring lacks, or "".
+func (w Wiring) branchBeyond(other Wiring) string {
+	var known []string
+	for _, wire := range other {
+		known = append(known, wire.Branches...)
+	}
+	for _, step := range slices.Sorted(maps.Keys(w)) {
+		for _, branch := range w[step].Branches {
+			if !slices.Contains(known, branch) {
+				return branch
+			}
+		}
+	}
+	return ""
+}
+
+// master returns the steps that lead to a step's first input, and not to its last.
+func (w Wiring) master(step string) map[string]bool {
+	from := w[step].From
+	if len(from) < 2 {
+		return nil
+	}
+	steps, last := w.above(from[0]), from[len(from)-1]
+	steps[from[0]] = true
+	detail := w.above(last)
+	maps.DeleteFunc(steps, func(name string, _ bool) bool { return name == last || detail[name] })
+	return steps
+}
+
+// swapsSides reports whether a step that led only to a joiner's master has come to lead to its detail.
+func (w Wiring) swapsSides(step string, now Wiring) bool {
+	from := now[step].From
+	last := from[len(from)-1]
+	detail := now.above(last)
+	return slices.ContainsFunc(slices.Collect(maps.Keys(w.master(step))), func(name string) bool { return name == last || detail[name] })
+}
+
+// Wrote reports whether the definition of a checkpoint has written rows to a place.
+func (c *Checkpoint) Wrote(place string) bool {
+	return c != nil && c.Counts[c.Wiring.writerOf(place)][flow.Written] > 0
 }
 
 // places lists what the topics' rows are written to.
@@ -131,11 +181,22 @@ func (a *Admission) rewired() (losses []Loss) {
 		if c == nil || c.Wiring == nil || c.Logic == a.Plan.Digest || c.Passed() == 0 {
 			continue
 		}
+		if gone, added := c.Wiring.branchBeyond(now), now.branchBeyond(c.Wiring); gone != "" && added != "" {
+			losses = append(losses, Loss{
+				What: fmt.Sprintf("a union of changing streams has %s in place of %s, and that name is a part of each row's key, "+
+					"so later changes would miss the rows so far", added, gone),
+				Instead: "undo the edit, or " + a.rebuild(),
+			})
+		}
 		for _, step := range a.Plan.Steps {
 			if stateOf(step.Name, a.Checkpoints) == 0 || !remembers(a.Plan, step.Name) {
 				continue
 			}
-			if what := a.misfit(step.Name, c.Wiring.topicsAbove(step.Name), now); what != "" {
+			what := a.misfit(step.Name, c.Wiring.topicsAbove(step.Name), now)
+			if len(step.Inputs) == 2 && c.Wiring.swapsSides(step.Name, now) {
+				what = fmt.Sprintf("step %s keeps as its master's rows those that its detail would now get", step.Name)
+			}
+			if what != "" {
 				losses = append(losses, Loss{What: what, Instead: "undo the edit, or " + a.rebuild()})
 			}
 		}
