@@ -199,7 +199,7 @@ func TestResetStartsAgain(t *testing.T) {
 	f.Must(f.Reset(deployment.ResetOptions{}))
 	f.Edit(strings.Replace(everything, "id * 2", "id * 3", 1))
 	f.Refuses("table all_orders has 3 rows", "--accept-table all_orders")
-	f.RunWith(engine.Options{AcceptTables: []string{"all_orders", "bucket_totals"}})
+	f.RunWith(engine.Options{AcceptTables: []string{"all_orders", "bucket_totals", "last_in_bucket"}})
 	f.Expect("SELECT count() FROM all_orders", "6")
 	f.Expect("SELECT sum(orders), sum(total) FROM bucket_totals", "3\t9")
 }

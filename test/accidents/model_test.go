@@ -202,6 +202,17 @@ func (m *model) forget() {
 	}
 }
 
+// beginAnew lets a feed with no offsets find its tables emptied: it has never promised the rows of records that are gone.
+func (m *model) beginAnew() {
+	for _, r := range m.records {
+		for _, table := range allTables {
+			if r.gone && !m.positioned {
+				r.want[table] = span{min(r.want[table].least, m.has.of(table, r)), r.want[table].most}
+			}
+		}
+	}
+}
+
 // remove takes a record from the topic.
 func (m *model) remove(r *record) {
 	if r.gone = true; !m.positioned {

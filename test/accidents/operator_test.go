@@ -140,6 +140,7 @@ func (o *operator) hear(c command, output string) {
 
 // expect tells the model of a command that was not refused.
 func (o *operator) expect(c command, done bool) promise {
+	o.beginAnew()
 	switch d := o.files; {
 	case c.verb == "run":
 		complete := done && c.has("--until-end")
