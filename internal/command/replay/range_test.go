@@ -230,10 +230,10 @@ steps:
 `
 	for name, c := range map[string]struct {
 		version string
-		replay  func(*feed)
+		replay  func(feed)
 	}{
-		"source order": {"", func(f *feed) { f.do("range", "0:1", "0:4") }},
-		"version port": {", version: v", func(f *feed) {
+		"source order": {"", func(f feed) { f.do("range", "0:1", "0:4") }},
+		"version port": {", version: v", func(f feed) {
 			f.refused("--rebuild", "range", "0:1", "0:4")
 			f.do("rebuild")
 		}},
