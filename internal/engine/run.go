@@ -134,27 +134,30 @@ func Run(ctx context.Context, t *topology.Topology, services *connect.Services, 
 		if taken, ok := errors.AsType[*occupied](err); ok {
 			t, err = taken.plan.Topology, p.standBy(retry.Watch(ctx, p.monitor.waits.watch), taken)
 		}
-		if err != nil && ctx.Err() != nil {
+		switch {
+		case err != nil && ctx.Err() != nil:
 			return report, nil
-		} else if errors.Is(err, errReadmit) || errors.Is(err, errRebuilt) {
+		case errors.Is(err, errReadmit) || errors.Is(err, errRebuilt):
 			continue
-		} else if err != nil {
+		case err != nil:
 			return report, err
 		}
 		t, err = r.plan.Topology, r.supervise(ctx)
-		if report = r.report(); errors.Is(err, errReadmit) || errors.Is(err, kafka.ErrOtherMembers) {
+		report = r.report()
+		switch {
+		case errors.Is(err, errReadmit) || errors.Is(err, kafka.ErrOtherMembers):
 			_ = retry.Sleep(ctx, standbyPoll) // the next start sees that ctx has ended
 			continue
-		} else if p.mode.resumesAfter(ctx, t, err) {
+		case p.mode.resumesAfter(ctx, t, err):
 			continue
-		} else if errors.Is(err, sinks.ErrChanged) {
+		case errors.Is(err, sinks.ErrChanged):
 			options.Log.Warn("the topology is planned again", "cause", err)
 			continue
-		} else if err == nil && r.ends != nil && !r.duties.isJob && report.Undelivered {
+		case err == nil && r.ends != nil && !r.duties.isJob && report.Undelivered:
 			return report, errors.New("stopped before the end, with committed rows that are not in their tables yet; the next run delivers them")
-		} else if err == nil && r.duties.ownsRun && report.AllFailed() {
+		case err == nil && r.duties.ownsRun && report.AllFailed():
 			return report, fmt.Errorf("every row failed; to see why, run: streamer dlq list %s", t.Args())
-		} else if !errors.Is(err, schemas.ErrSchemaChanged) {
+		case !errors.Is(err, schemas.ErrSchemaChanged):
 			return report, err
 		}
 		options.Log.Info("a source's schema has changed, so the topology is planned again")

@@ -136,7 +136,7 @@ func (w *tableWatch) check(ctx context.Context, how occasion) (changed bool, err
 		} else if err != nil {
 			return false, fmt.Errorf("table %s: %w", name, err)
 		}
-		if found.Verdict == sinks.Shaken && !(record.Reloaded && found.Emptied) {
+		if found.Verdict == sinks.Shaken && (!record.Reloaded || !found.Emptied) {
 			if how.inherits {
 				continue // until those are in, as the outbox is delivered in its order
 			}

@@ -130,7 +130,8 @@ func (d *changeDecoder) write(bad *batch.RowError) {
 	default:
 		if bad == nil {
 			bad = &batch.RowError{Code: batch.CodeDecode, Message: fmt.Sprintf("the op is %s, where a change event has c, r, u, d or t; "+
-				"and a flattened event has a record key or every column. For a topic of other records, use format: json or avro", batch.Quote([]byte(op)))}
+				"and a flattened event has a record key or every column. For a topic of other records, use format: json or avro",
+				batch.Quote([]byte(op)))}
 		}
 	}
 	if bad != nil {
@@ -141,7 +142,7 @@ func (d *changeDecoder) write(bad *batch.RowError) {
 			d.failures.Add(row, batch.CodeNull, fmt.Sprintf("the column %s is null or missing, but its type is %s", port.Name, port.Type))
 		}
 	}
-	if sameKey(d.recordKey, 0, d.events.key, row) {
+	if sameKey(d.recordKey, d.events.key, row) {
 		d.at.Owner = nil
 	}
 	shown := !anyNull(d.events.before, 0) && (d.at.Owner == nil || !d.mayBeFiller())
@@ -150,7 +151,7 @@ func (d *changeDecoder) write(bad *batch.RowError) {
 	}
 	d.endRow(batch.Upsert, traits)
 	// Debezium writes the change of a primary key as a delete and an insert, so this is for other keys.
-	if op == "u" && shown && !d.failures.Has(row) && !anyNull(d.events.key, row) && !sameKey(d.events.before, 0, d.events.key, row) {
+	if op == "u" && shown && !d.failures.Has(row) && !anyNull(d.events.key, row) && !sameKey(d.events.before, d.events.key, row) {
 		d.at.Owner = nil
 		d.keyRow(d.events.before)
 		d.endRow(batch.Delete, 0)

@@ -97,12 +97,11 @@ func (t *keyTemplate) matches(key []byte, columns []*batch.Column, row int) bool
 	if len(t.around) == 0 {
 		return false
 	}
-	spelled := append(t.spelled[:0], t.around[0]...)
+	t.spelled = append(t.spelled[:0], t.around[0]...)
 	for i, c := range columns {
-		spelled = append(t.spell(spelled, c, row), t.around[i+1]...)
+		t.spelled = append(t.spell(t.spelled, c, row), t.around[i+1]...)
 	}
-	t.spelled = spelled
-	return bytes.Equal(key, spelled)
+	return bytes.Equal(key, t.spelled)
 }
 
 func (t *keyTemplate) spell(dst []byte, c *batch.Column, row int) []byte {

@@ -74,7 +74,7 @@ func (k *keyDecoder) learn(ctx context.Context, key []byte, proof *KeyProof) err
 	for reading := range unrelated {
 		err := k.readAs(ctx, reading, key)
 		switch _, bad := errors.AsType[*batch.RowError](err); {
-		case err == nil && sameKey(k.read.Columns, 0, k.key, row):
+		case err == nil && sameKey(k.read.Columns, k.key, row):
 			k.template.learn(reading, key, k.key, row)
 			*proof |= proofOf(shape, reading)
 			return nil
@@ -89,9 +89,10 @@ func (k *keyDecoder) learn(ctx context.Context, key []byte, proof *KeyProof) err
 	return nil
 }
 
-func sameKey(a []*batch.Column, i int, b []*batch.Column, j int) bool {
+// sameKey compares a key that stands alone in its columns with that of a row.
+func sameKey(a, b []*batch.Column, row int) bool {
 	for k := range a {
-		if a[k].IsNull(i) || b[k].IsNull(j) || batch.Compare(a[k], i, b[k], j) != 0 {
+		if a[k].IsNull(0) || b[k].IsNull(row) || batch.Compare(a[k], 0, b[k], row) != 0 {
 			return false
 		}
 	}
@@ -143,7 +144,7 @@ func (k *keyDecoder) find(ctx context.Context, key []byte, proof KeyProof) error
 		case bad:
 		case err != nil:
 			return err
-		case found && !sameKey(k.read.Columns, 0, k.agreed.Columns, 0):
+		case found && !sameKey(k.read.Columns, k.agreed.Columns, 0):
 			return k.refuse(key, "this topic's record keys are written in two ways, which give it two values for the")
 		default:
 			found, k.read, k.agreed = true, k.agreed, k.read
@@ -168,7 +169,8 @@ func (k *keyDecoder) evident(reading keyReading, key []byte, shape keyShape, pro
 	case asQuoted:
 		return kind != batch.String && kind != batch.Binary
 	case asText:
-		return shape < shapeObject && !(shape == shapeDigits && proof.hasAnywhere(asBigEndian) && (len(key) == 4 || len(key) == 8))
+		mayBeBinary := shape == shapeDigits && proof.hasAnywhere(asBigEndian) && (len(key) == 4 || len(key) == 8)
+		return shape < shapeObject && !mayBeBinary
 	case asBigEndian:
 		return proof.hasAnywhere(asBigEndian) || !utf8.Valid(key) || bytes.ContainsFunc(key, unicode.IsControl)
 	}

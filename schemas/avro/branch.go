@@ -39,10 +39,10 @@ func (s *Schema) tag(others []*Schema) (tag string) {
 // Of two such types, a map or a string keeps its plain form.
 func (s *Schema) passesFor(other *Schema) bool {
 	isBinary := func(s *Schema) bool { return (s.kind == kindBytes || s.kind == kindFixed) && s.logical == "" }
-	switch {
-	case s.kind == kindRecord:
+	switch s.kind {
+	case kindRecord:
 		return other.kind == kindRecord || other.kind == kindMap
-	case s.kind == kindEnum:
+	case kindEnum:
 		return slices.ContainsFunc(other.symbols, func(symbol string) bool { return slices.Contains(s.symbols, symbol) })
 	}
 	return isBinary(s) && (other.kind == kindString || other.kind == kindEnum || isBinary(other))

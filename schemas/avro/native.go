@@ -63,9 +63,10 @@ func (n *natives) of(s *Schema, tree any, from spelling, depth int) (any, *batch
 			return n.array(s, tree, from, depth)
 		}
 	case map[string]any:
-		if s.kind == kindRecord {
+		switch s.kind {
+		case kindRecord:
 			return n.record(s, tree, from, depth)
-		} else if s.kind == kindMap {
+		case kindMap:
 			return n.entries(s, tree, from, depth)
 		}
 	default:

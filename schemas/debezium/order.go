@@ -48,7 +48,8 @@ func (e *event) repeats(last *event) bool {
 		return true
 	}
 	// Their places may be against the order of their commits, as when an insert has waited for another's delete.
-	return e.millis < last.millis && !(e.has(interleaved) && len(last.place) == 8 && e.commit >= binary.BigEndian.Uint64(last.place))
+	commitsLater := e.has(interleaved) && len(last.place) == 8 && e.commit >= binary.BigEndian.Uint64(last.place)
+	return e.millis < last.millis && !commitsLater
 }
 
 func (e *event) precedes(other *event) bool {

@@ -81,13 +81,14 @@ func (c *courier) suspect(ctx context.Context, p *passage) (bool, error) {
 func (c *courier) readTrial(ctx context.Context, block *Block) (*trial, error) {
 	name := block.header.Insert.Table
 	table, err := c.client.Table(ctx, name)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if table == nil && strings.HasPrefix(clickhouse.ParseName(name).Table, clickhouse.ParseName(block.Table()).Table+loadingInfix) {
+	case table == nil && strings.HasPrefix(clickhouse.ParseName(name).Table, clickhouse.ParseName(block.Table()).Table+loadingInfix):
 		return nil, errLoadDropped
-	} else if table == nil && c.planned(block) != nil && c.planned(block).feed.insert.Table == name {
+	case table == nil && c.planned(block) != nil && c.planned(block).feed.insert.Table == name:
 		return nil, retry.Permanent(fmt.Errorf("%w: table %s has been dropped", sinks.ErrChanged, name))
-	} else if table == nil {
+	case table == nil:
 		return nil, retry.Permanent(fmt.Errorf("table %s has been dropped; create it again, or put its target back as it was", name))
 	}
 	t, err := newTrial(ctx, c.client, table)

@@ -87,7 +87,7 @@ func signOf(table *clickhouse.Table) string {
 
 // rowsOf returns the query that gives a table's rows with all their stored columns, and some more.
 func rowsOf(table *clickhouse.Table, plan insertPlan, source string, more ...string) string {
-	selected := append(more, aliases(plan.Columns))
+	selected := append(slices.Clone(more), aliases(plan.Columns))
 	for _, a := range plan.Computed {
 		if isStored(table.Column(a.Column)) {
 			selected = append(selected, clickhouse.QuoteName(a.Column))

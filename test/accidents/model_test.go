@@ -126,13 +126,14 @@ func (m *model) rebuild(d definition, lossAccepted bool) {
 	}
 	for _, r := range m.records {
 		f := r.fateUnder(d, r.progress == read)
-		if r.gone {
+		switch {
+		case r.gone:
 			m.writeOff(r)
 			r.meet(fate{}, nil, false)
-		} else if r.progress == unread {
+		case r.progress == unread:
 			r.meet(f, allTables, true)
 			r.progress = unsure // a rebuild may stop where the feed stands
-		} else {
+		default:
 			r.meet(f, d.tables(), true)
 		}
 		for _, table := range d.tables() {

@@ -67,7 +67,7 @@ var generators = map[string]func(n int, random *rand.Rand) (key int, value strin
 	// The kinds that events name come one by one, and the last only in the second round.
 	"kinds": func(n int, _ *rand.Rand) (int, string) {
 		kind := 'A' + n%2 + min(n/recordsPerRound, 1)
-		return int(kind), fmt.Sprintf(`{"kind":"%c","label":"kind %[1]c"}`, kind)
+		return kind, fmt.Sprintf(`{"kind":"%c","label":"kind %[1]c"}`, kind)
 	},
 }
 

@@ -76,9 +76,9 @@ type Encoder struct {
 func NewEncoder(from batch.Type, wire clickhouse.Type, options Options) *Encoder {
 	e := &Encoder{wire: wire}
 	stage := staged(from, wire)
-	switch {
-	case stage.Kind == from.Kind:
-	case stage.Kind == batch.Double:
+	switch stage.Kind {
+	case from.Kind:
+	case batch.Double:
 		e.converter = batch.NewExactConverter(from, stage, batch.TextReader{Field: new(batch.Field)})
 	default:
 		e.converter = batch.NewConverter(from, stage, options.Zone).With(options.Nanos)

@@ -114,7 +114,7 @@ func Env(t testing.TB) []string {
 		"STREAMER_KAFKA=" + Kafka(t),
 		"STREAMER_REGISTRY=" + Registry(t),
 		"STREAMER_REDIS=" + Redis(t),
-		"STREAMER_CLICKHOUSE=" + ClickHouse(t),
+		"STREAMER_CLICKHOUSE=" + behindFront(t, ClickHouse(t)),
 		"STREAMER_OTLP=off",
 	}
 }
