@@ -70,7 +70,7 @@ func (r *run) acceptBreaks(breaks []deployment.Break) error {
 		b := breaks[i]
 		losses[i].What = fmt.Sprintf("%s partition %d has lost records since this replay began, and the tables would lose their rows",
 			b.Topic, b.Partition)
-		losses[i].Instead = "keep them, with: streamer replay " + r.plan.Args() + " --cancel"
+		losses[i].Instead = "keep them, as this replay is taken back, and begin another"
 		if b.Kind != deployment.Expired {
 			losses[i].Flag = ""
 		}

@@ -365,7 +365,8 @@ func TestBackfillDoesNotDoubleTheRowsOfAFormerName(t *testing.T) {
 	f := ranFeed(t, failing("FALSE", plainTable), 10)
 	renamed := strings.Replace(failing("FALSE", plainTable), "format: json", "format: json, start: latest", 1)
 	f.WriteFile("topology.yaml", "name: ${NAME}-renamed"+renamed)
-	f.Run()
+	f.Refuses("if that feed runs again")
+	f.RunWith(engine.Options{AcceptTables: []string{"t"}})
 	f.guarded("table t has 10 rows that another topology has made of these records", everything...)
 	f.Expect(sumOfIDs, "45")
 }
@@ -409,14 +410,14 @@ func TestRebuildKnowsOfLossesThatNoTableShows(t *testing.T) {
 	}
 }
 
-func TestRangeThatLosesItsRecordsIsCancelled(t *testing.T) {
+func TestRangeThatLosesItsRecordsIsTakenBack(t *testing.T) {
 	t.Parallel()
 	f := newFeed(t, failing("FALSE", plainTable))
 	sendEvents(f.Topic("events", 1), 0, 8)
 	f.Run()
 	f.kill("produced", 1, everything...)
 	f.DeleteRecords("-events", 0, 6)
-	f.refused("--cancel", everything...)
-	f.do("cancel")
+	f.refused("the tables would lose their rows", everything...)
+	f.refused("no replay", "cancel")
 	f.Expect("SELECT count() FROM t", "8")
 }
