@@ -111,6 +111,15 @@ func (r *rebuilding) lostWithTheirRecords(source *topology.Source, held extent, 
 	return losses
 }
 
+// emptiedDimension reports whether a dimension's members are left only in the state, which a rebuild does not read.
+func (r *rebuilding) emptiedDimension(ctx context.Context, target *topology.Target) (bool, error) {
+	if target.Dimension == nil || !slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c.Wrote(target.Name()) }) {
+		return false, nil
+	}
+	existing, err := filledTable(ctx, target)
+	return existing == nil, err
+}
+
 func (r *rebuilding) startsOf(ctx context.Context, source *topology.Source, held extent, tables []fedTable) (starts []ledger.Start, err error) {
 	stated, read := held.starts, deployment.ProgressOf(r.checkpoints, source.Step, source.Topic)
 	if !source.Start.Time.IsZero() {

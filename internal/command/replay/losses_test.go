@@ -391,6 +391,8 @@ func TestRebuildKnowsOfLossesThatNoTableShows(t *testing.T) {
 			f.Query("TRUNCATE TABLE t__versions")
 			f.DeleteRecords("-events", 0, 2)
 		}},
+		"emptied dimension": {"  - {name: d, from: checked, dimension: {table: d, key: [id], surrogate: sk}}\n", "other surrogates",
+			func(f feed, _ *enginetest.Topic) { f.Query("TRUNCATE TABLE d__versions") }},
 		"unread records": {plainTable, "before they were read", func(f feed, events *enginetest.Topic) {
 			sendEvents(events, 4, 8)
 			f.DeleteRecords("-events", 0, 6)

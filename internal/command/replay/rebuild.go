@@ -115,6 +115,12 @@ func (r *rebuilding) checkLosses(ctx context.Context, job *ledger.Job) (notes []
 			losses = append(losses, loss("have it get them all again, with: streamer reset "+r.t.Args(),
 				"no checkpoint tells which records %s has had, and it would get none of those that wait", target.Name()))
 		}
+		if emptied, err := r.emptiedDimension(ctx, target); err != nil {
+			return nil, err
+		} else if emptied {
+			losses = append(losses, loss("first fill it again from the state, with: streamer run "+r.t.Args()+" --until-end",
+				"table %s has lost its rows, so a rebuild would give its members other surrogates", target.Name()))
+		}
 		what, err := r.foreignRows(ctx, job, target)
 		if err != nil {
 			return nil, err
