@@ -5,7 +5,7 @@ GOLANGCI_LINT ?= golangci-lint
 
 # The packages whose tests talk to a service.
 SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
-	awk '/streamer\/test\/(testenv\/services|enginetest)[] ]/ {print $$1}')
+	awk '/streamer\/test\/(testenv\/services|enginetest)[] ]/ && $$1 !~ /accidents$$/ {print $$1}')
 
 # Tests spend much of their time waiting, so one package more than there are cores runs at once.
 GO_TEST = go test -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 20m
