@@ -161,7 +161,12 @@ const tableQuery = `SELECT database, name, engine, comment, engine_full, sorting
 	FROM system.tables WHERE database = %[1]s AND name = %[2]s`
 
 func (c *Client) tableRecord(ctx context.Context, name Name) (*tableRecord, error) {
-	found, err := records[tableRecord](ctx, c, fmt.Sprintf(tableQuery, name.DatabaseSQL(), QuoteString(name.Table)))
+	query := fmt.Sprintf(tableQuery, name.DatabaseSQL(), QuoteString(name.Table))
+	found, err := records[tableRecord](ctx, c, query)
+	if len(found) > 0 && len(found[0].Columns) == 0 {
+		// The columns are read first, and another process has created the table in between.
+		found, err = records[tableRecord](ctx, c, query)
+	}
 	if len(found) == 0 {
 		return nil, err
 	}

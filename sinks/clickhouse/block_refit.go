@@ -66,7 +66,9 @@ func (p insertPlan) typed() bool { return len(p.Columns) > 0 && p.Columns[0].Typ
 // describe notes the table's types and views in a plan whose columns are assigned.
 func (p *insertPlan) describe(table *clickhouse.Table) {
 	for i, a := range p.Columns {
-		p.Columns[i].Type = table.Column(a.Column).Declared
+		if column := table.Column(a.Column); column != nil {
+			p.Columns[i].Type = column.Declared
+		}
 	}
 	p.Viewed = len(table.Views) > 0
 }
