@@ -22,6 +22,11 @@ func TestAPI(t *testing.T) {
 
 	t.Run("figures", func(t *testing.T) {
 		live := decoded[liveReply](t, r, "/api/live")
+		// History is sampled once a second, so its last moment may lie before the commit.
+		for tries := 0; tries < 100 && live.History[len(live.History)-1].Lag["SQ_orders"] != 0; tries++ {
+			time.Sleep(100 * time.Millisecond)
+			live = decoded[liveReply](t, r, "/api/live")
+		}
 		routes := live.Counts["RTR_size"]
 		if routes[flow.Routed("<b>large</b>")] != 2 || routes[flow.Routed("default")] != 2 {
 			t.Errorf("the router has counted %v", routes)
