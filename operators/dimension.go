@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/expr"
@@ -23,6 +24,8 @@ type Dimension struct {
 	Keep      []spec.Text `yaml:"keep" meaning:"unordered" doc:"Ports that stay as first inserted."`
 	Effective spec.Text   `yaml:"effective" meaning:"expression" doc:"The date or timestamp at which a row takes effect. Default: its event time, else its record's time; for a file or a query, the run's start."`
 	Updates   bool        `yaml:"updates" default:"true" doc:"When false, rows of known keys change nothing."`
+
+	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"Forgets a row that changed no history once its key has one that takes effect this much later. Default: never."`
 }
 
 // The outcomes that a dimension counts. Each row that it passes on has one, unless it removes a row from the table.
@@ -52,6 +55,8 @@ type DimensionPlan struct {
 	Rows Stream
 	// Surrogate and Version are ports of Rows, or -1.
 	Surrogate, Version int
+	// Lent holds the ports of Rows that a rebuild reads from the live table: those that name and bound a version.
+	Lent []int
 }
 
 // A rule says what a change of a port does.
@@ -97,9 +102,13 @@ type dimensioning struct {
 	surrogate, history, since int
 
 	effective *expr.Program
+	zone      *time.Location
 	timed     bool // rows bring a time of their own
-	updates   bool
-	layout    Layout
+	// dated is true if a row's time may be before that of an earlier row, so that it has to be put in its place.
+	dated       bool
+	forgetAfter int64 // in µs, or 0
+	updates     bool
+	layout      Layout
 }
 
 // Traits implements Config.
@@ -141,6 +150,13 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 	if err := c.planColumns(d); err != nil {
 		return nil, err
 	}
+	d.dated, d.forgetAfter = d.since >= 0 && (d.timed || !in.Bounded), c.ForgetAfter.Value.Microseconds()
+	switch {
+	case c.ForgetAfter.Set() && (d.history < 0 || !d.dated):
+		return nil, c.ForgetAfter.Errorf("only a dimension with `history`, whose rows have times, remembers more than its table; remove forget_after")
+	case c.ForgetAfter.Set() && d.forgetAfter <= 0:
+		return nil, c.ForgetAfter.Errorf("forget_after must be more than 0; to remember for ever, remove it")
+	}
 	node := p.keep("", d.in, Node{Placement: onFirstShard, Scope: AllRecords, OwnsKeys: true, Fingerprint: d.fingerprint()})
 	node.New = func(rt *Runtime) (Operator, error) { return newDimensionOp(d, table, node.Name, rt), nil }
 
@@ -151,6 +167,11 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 	if d.history >= 0 {
 		plan.Version = d.history + versionNumber
 		plan.Rows.Key = append(plan.Rows.Key, plan.Version)
+	}
+	for port := range d.ports {
+		if port == d.surrogate || d.history >= 0 && port >= d.history || slices.Contains(plan.Rows.Key, port) {
+			plan.Lent = append(plan.Lent, port)
+		}
 	}
 	var added batch.Schema
 	if d.surrogate >= 0 {
@@ -176,6 +197,7 @@ func (c *Dimension) planTime(p *Planner, in Stream, d *dimensioning) error {
 	if port := in.Ports.Index(c.Effective.Value); port >= 0 && !in.Ports[port].Hidden {
 		d.inputs[ruleStamp] = []int{port}
 	}
+	d.zone = p.Env.Zone
 	d.effective, err = program.As(batch.Of(batch.Timestamp))
 	return Locate(c.Effective, err)
 }

@@ -22,6 +22,18 @@ const (
 	memberClosed // by a later version or a delete; with no history, the table has no such row
 )
 
+// place orders a key's rows: by the time at which they take effect, and then in source order.
+type place struct {
+	at    int64
+	order batch.Int128
+}
+
+var nowhere = place{at: batch.NoTime}
+
+func (p place) before(other place) bool {
+	return p.at < other.at || p.at == other.at && p.order.Less(other.order)
+}
+
 // member is one version of one key. Its values are borrowed.
 type member struct {
 	order  batch.Int128 // the source order of the key's last change
@@ -31,20 +43,73 @@ type member struct {
 	surrogate        int64
 	since, from, to  int64
 	values           [rules][]byte // as AppendValues writes them
+
+	// placed is false while no more is known than the table shows, and then the fields below are not stored.
+	placed bool
+	opened batch.Int128 // the source order of the row at since
+	digest uint32       // of that row's overwrite values
+	// anchor is the time of the row that the surrogate was given for. When a version is cut in two, the part with
+	// that row keeps it, so a rebuild can tell the surrogate from the row's time alone.
+	anchor int64
+	keyTimes
 }
+
+// keyTimes is what a key's last version knows of all its rows.
+type keyTimes struct {
+	newest place // of the row that gave the overwrite values; with no history, also of a delete
+	kept   place // of the row that gave the keep values
+	// undated is the key's last row, if that is a delete with no time of its own.
+	undated place
+	last    int64 // no row has taken effect later
+	horizon int64 // rows up to this time may have been forgotten
+}
+
+// placesFormat starts the part of an entry that a placed member has.
+const placesFormat = 2
 
 func (m *member) numbers() [6]*int64 {
 	return [...]*int64{&m.number, &m.previous, &m.surrogate, &m.since, &m.from, &m.to}
 }
 
-func (m *member) appendTo(dst []byte) []byte {
+// places returns the times and the orders of a placed member. Most equal since or order, so differences are stored.
+func (m *member) places() ([6]*int64, [4]*batch.Int128) {
+	return [...]*int64{&m.anchor, &m.newest.at, &m.kept.at, &m.undated.at, &m.last, &m.horizon},
+		[...]*batch.Int128{&m.opened, &m.newest.order, &m.kept.order, &m.undated.order}
+}
+
+// appendTo leaves out, unless the version is its key's last, all that only the last one knows.
+func (m *member) appendTo(dst []byte, last bool) []byte {
 	dst = append(appendVersion(dst, m.order), byte(m.status))
 	for _, number := range m.numbers() {
 		dst = binary.AppendVarint(dst, *number)
 	}
-	for _, values := range m.values[ruleHistory:] {
+	for r := ruleHistory; r < rules; r++ {
+		values := m.values[r]
+		if r == ruleOverwrite && !last {
+			values = nil
+		}
 		dst = append(binary.AppendUvarint(dst, uint64(len(values))), values...)
 	}
+	if !m.placed {
+		return dst
+	}
+	dst = binary.LittleEndian.AppendUint32(append(dst, placesFormat), m.digest)
+	times, orders := m.places()
+	// One bit for each field says whether it follows.
+	present, at := uint16(0), len(dst)
+	dst = append(dst, 0, 0)
+	for i, t := range times {
+		if *t != batch.NoTime && (last || i == 0) {
+			present, dst = present|1<<i, binary.AppendVarint(dst, *t-m.since)
+		}
+	}
+	for i, order := range orders {
+		if *order != (batch.Int128{}) && (last || i == 0) {
+			dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(order.Hi^m.order.Hi)), order.Lo^m.order.Lo)
+			present |= 1 << (len(times) + i)
+		}
+	}
+	binary.LittleEndian.PutUint16(dst[at:], present)
 	return dst
 }
 
@@ -60,23 +125,44 @@ func (m *member) read(key, src []byte) {
 		size, width := binary.Uvarint(src)
 		m.values[r], src = src[width:][:size], src[width+int(size):]
 	}
+	if m.placed = len(src) > 0; m.placed {
+		m.readPlaces(src[1:])
+	}
 }
+
+func (m *member) readPlaces(src []byte) {
+	present := binary.LittleEndian.Uint16(src[4:])
+	m.digest, src = binary.LittleEndian.Uint32(src), src[6:]
+	times, orders := m.places()
+	for i, t := range times {
+		if *t = batch.NoTime; present&(1<<i) != 0 {
+			difference, width := binary.Varint(src)
+			*t, src = m.since+difference, src[width:]
+		}
+	}
+	for i, order := range orders {
+		if *order = (batch.Int128{}); present&(1<<(len(times)+i)) != 0 {
+			hi, width := binary.Uvarint(src)
+			lo, more := binary.Uvarint(src[width:])
+			*order, src = batch.Int128{Hi: int64(hi) ^ m.order.Hi, Lo: lo ^ m.order.Lo}, src[width+more:]
+		}
+	}
+}
+
+// listed reports whether the key has had a row in the table.
+func (m *member) listed() bool { return m.status != memberAbsent }
 
 // members is a dimension's state: a copy of its table.
 type members struct {
-	latest   *state.Table // key → its last version
-	earlier  *state.Table // key and number → any other version, less its overwrite values, which are the last's
-	reserved *state.Table // key and number → the surrogate that it has in the table that is being rebuilt
-	counter  *state.Table // once the table has been loaded, one entry: the greatest surrogate
+	latest  *state.Table // key → its last version
+	earlier *state.Table // key and number → any other version, less its overwrite values, which are the last's
+	counter *state.Table // once the table has been loaded, one entry: the greatest surrogate
 
 	key, entry []byte
 }
 
 func openMembers(store *state.Store, node string) members {
-	return members{
-		latest: store.Table(node, "latest"), earlier: store.Table(node, "earlier"),
-		reserved: store.Table(node, "reserved"), counter: store.Table(node, "counter"),
-	}
+	return members{latest: store.Table(node, "latest"), earlier: store.Table(node, "earlier"), counter: store.Table(node, "counter")}
 }
 
 // versionKey is valid until the next call.
@@ -85,27 +171,37 @@ func (s *members) versionKey(key []byte, number int64) []byte {
 	return s.key
 }
 
-// encode is valid until the next call.
-func (s *members) encode(m *member) []byte {
-	s.entry = m.appendTo(s.entry[:0])
-	return s.entry
+// save stores a key's last version, whose entry is r or 0. The member's values are not valid afterwards.
+func (s *members) save(m *member, r state.Ref) {
+	if s.entry = m.appendTo(s.entry[:0], true); r == 0 {
+		s.latest.Put(m.values[ruleKey], s.entry)
+	} else {
+		s.latest.Set(r, s.entry)
+	}
 }
 
-// retire stores a version that is no longer its key's last.
-func (s *members) retire(m member) {
-	m.values[ruleOverwrite] = nil
-	s.earlier.Put(s.versionKey(m.values[ruleKey], m.number), s.encode(&m))
+// retire stores a version that is not its key's last.
+func (s *members) retire(m *member) {
+	s.entry = m.appendTo(s.entry[:0], false)
+	s.earlier.Put(s.versionKey(m.values[ruleKey], m.number), s.entry)
+}
+
+// entryBefore returns the entry of the version before m, or nil if there is none.
+func (s *members) entryBefore(m *member) []byte {
+	if m.previous == m.number {
+		return nil
+	}
+	return s.earlier.Value(s.earlier.Find(s.versionKey(m.values[ruleKey], m.previous)))
 }
 
 // stepBack makes m the version before it, or reports that there is none.
 func (s *members) stepBack(m *member) bool {
-	if m.previous == m.number {
-		return false
+	entry, overwrite := s.entryBefore(m), m.values[ruleOverwrite]
+	if entry != nil {
+		m.read(m.values[ruleKey], entry)
+		m.values[ruleOverwrite] = overwrite
 	}
-	key, overwrite := m.values[ruleKey], m.values[ruleOverwrite]
-	m.read(key, s.earlier.Value(s.earlier.Find(s.versionKey(key, m.previous))))
-	m.values[ruleOverwrite] = overwrite
-	return true
+	return entry != nil
 }
 
 // ruleColumns is a batch's columns by rule.

@@ -2,9 +2,7 @@ package operators
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"math"
 
 	"streamer/internal/batch"
 	"streamer/state"
@@ -14,6 +12,11 @@ import (
 type dimensionOp struct {
 	*dimensioning
 	members
+	moments moments
+	lent    *state.Sorted // see lend
+	line    timeline
+	stamps  stamps
+
 	rt      *Runtime
 	table   DimensionTable
 	check   func(*batch.Batch, *batch.Failures)
@@ -41,21 +44,18 @@ func newDimensionOp(d *dimensioning, table DimensionTable, node string, rt *Runt
 		written: d.newTableRows(), trial: d.newTableRows(), screened: batch.Batch{Ports: d.ports},
 		surrogates: []*batch.Column{batch.NewColumn(batch.Of(batch.Bigint))},
 	}
+	o.moments.Sorted = rt.State.Sorted(node, "moments", state.Layout{Lanes: momentLanes})
+	o.lent, o.stamps = rt.State.Sorted(node, "lent", state.Layout{Lanes: 1}), d.newStamps()
+	o.line.moments, o.line.stamps, o.line.dated = &o.moments, &o.stamps, d.dated
 	if d.effective != nil {
 		o.formula = NewFormula(d.effective, d.in, rt)
 	}
 	return o
 }
 
-func (o *dimensionOp) Process(in *batch.Batch, out Output) (err error) {
-	counter := o.counter.Find(nil)
-	if o.greatest = 0; counter != 0 {
-		o.greatest = batch.ReadSortInt(o.counter.Value(counter))
-	}
-	if counter == 0 || o.table.Rebuilds() && !o.loaded {
-		if o.greatest, err = o.load(counter == 0); err != nil {
-			return err
-		}
+func (o *dimensionOp) Process(in *batch.Batch, out Output) error {
+	if err := o.open(); err != nil {
+		return err
 	}
 	o.failures.Reset()
 	o.source.pick(in, &o.inputs)
@@ -73,10 +73,8 @@ func (o *dimensionOp) Process(in *batch.Batch, out Output) (err error) {
 			}
 		}
 	}
-	o.entry = batch.AppendSortInt(o.entry[:0], o.greatest)
-	o.counter.Put(nil, o.entry)
 	o.report(out)
-	if err := o.send(out); err != nil {
+	if err := o.finish(out); err != nil {
 		return err
 	}
 	o.layout.Fill(&o.view, in, o.surrogates)
@@ -120,7 +118,7 @@ func (o *dimensionOp) findTimes(in *batch.Batch) (err error) {
 		case !o.timed && o.in.Bounded:
 			borrowed = true
 		case !o.timed: // a run may last for months, and a rebuild must find the same versions
-			at, borrowed = recordTimeOr(m, start), true
+			at = recordTimeOr(m, start)
 		case effective != nil && !effective.IsNull(row):
 			at = effective.Ints[row]
 		case m.Time != batch.NoTime && (effective == nil || m.Change == batch.Delete):
@@ -145,156 +143,148 @@ func recordTimeOr(m *batch.Meta, otherwise int64) int64 {
 	return otherwise
 }
 
+// change is one row, as its key's versions see it.
+type change struct {
+	place
+	deletes bool
+	// undated is true if the time is not the row's own, so that only its source order places it.
+	undated bool
+	values  [rules][]byte // of an upsert
+	row     int
+	cause   *batch.Meta
+}
+
 // apply makes one row's change, and finds its surrogate.
 func (o *dimensionOp) apply(row int, meta *batch.Meta, out Output) (err error) {
-	var m member
-	r := o.latest.FindAt(&o.keys, row)
-	if m.values[ruleKey] = o.keys.At(row); r != 0 {
+	m, r := &o.line.head, o.latest.FindAt(&o.keys, row)
+	if r == 0 {
+		*m = member{values: [rules][]byte{ruleKey: o.keys.At(row)}}
+	} else {
 		m.read(o.keys.At(row), o.latest.Value(r))
 	}
-	// Of one version, the upsert wins: a row that changes routes is a delete on one and an upsert on another.
-	order := meta.Version.Cmp(m.order)
-	outdated := r != 0 && (o.in.Changes || !o.timed) && (order < 0 || order == 0 && meta.Change == batch.Delete)
-	switch {
-	case outdated && m.status == memberAbsent && meta.Change == batch.Upsert:
-		o.failures.Add(row, batch.CodeLate, "a later change has deleted this key, which the table never had")
-	case outdated || !o.updates && (m.status != memberAbsent || meta.Change == batch.Delete):
-		o.counts.unchanged++
-	case meta.Change == batch.Delete:
-		err = o.remove(&m, r, row, meta, out)
-	default:
-		err = o.upsert(&m, r, row, meta, out)
+	c := change{place: place{o.times[row], meta.Version}, deletes: meta.Change == batch.Delete, undated: o.borrowedTime[row], row: row, cause: meta}
+	if !c.deletes {
+		c.values = o.source.encode(o.keys.At(row), row)
 	}
-	if o.surrogates[0].Ints[row] = m.surrogate; m.status == memberAbsent {
+	surrogate := m.surrogate
+	// Of one version, the upsert wins: a row that changes routes is a delete on one and an upsert on another.
+	order := c.order.Cmp(m.order)
+	switch outdated := c.undated && r != 0 && (order < 0 || order == 0 && c.deletes); {
+	case outdated && m.status == memberAbsent && !c.deletes:
+		o.failures.Add(row, batch.CodeLate, "a later change has deleted this key, which the table never had")
+	case outdated, !o.updates && (m.listed() || c.deletes):
+		o.counts.unchanged++
+	case !o.dated && !m.placed && !c.deletes && m.status == memberCurrent && c.same(m, ruleHistory) && c.same(m, ruleOverwrite):
+		o.counts.unchanged++
+		appendVersion(o.latest.Edit(r)[:0], c.order)
+	case o.history < 0:
+		err = o.replace(m, r, &c, out)
+		surrogate = m.surrogate
+	default:
+		surrogate, err = o.chronicle(r, &c, out)
+	}
+	if o.surrogates[0].Ints[row] = surrogate; m.status == memberAbsent {
 		o.surrogates[0].SetNull(row)
 	}
 	return err
 }
 
-// timeOf returns when a row takes effect, or fails it if that is before its key's last change of version.
-func (o *dimensionOp) timeOf(m *member, row int) (at int64, ok bool) {
-	at, last := o.times[row], m.since
-	if m.status == memberClosed {
-		last = m.to
-	}
-	if m.status == memberAbsent || at >= last {
-		return at, true
-	}
-	if !o.borrowedTime[row] {
-		o.failures.Add(row, batch.CodeLate, fmt.Sprintf("effective time %s is before %s, when this key last changed", timeText(at), timeText(last)))
-	}
-	return last, o.borrowedTime[row]
-}
+func (c *change) same(m *member, r rule) bool { return bytes.Equal(c.values[r], m.values[r]) }
 
-// save stores a key's last version. The member's values are not valid afterwards.
-func (o *dimensionOp) save(m *member, r state.Ref, cause *batch.Meta) {
-	if m.order = cause.Version; r == 0 {
-		o.latest.Put(m.values[ruleKey], o.encode(m))
-	} else {
-		o.latest.Set(r, o.encode(m))
-	}
-}
-
-func (o *dimensionOp) remove(m *member, r state.Ref, row int, meta *batch.Meta, out Output) error {
-	if m.status != memberCurrent {
-		o.counts.unchanged++
-		o.save(m, r, meta)
-		return nil
-	}
-	at, ok := o.timeOf(m, row)
-	if !ok {
-		return nil
-	}
-	m.status, m.to = memberClosed, at
-	if ok, err := o.fits(m, row); !ok {
-		return err
-	}
-	if o.history >= 0 {
-		o.counts.closed++
-	}
-	defer o.save(m, r, meta)
-	return o.write(m, meta, out)
-}
-
-func (o *dimensionOp) upsert(m *member, r state.Ref, row int, meta *batch.Meta, out Output) error {
-	values, was := o.source.encode(o.keys.At(row), row), m.status
-	opens := was != memberCurrent || !bytes.Equal(values[ruleHistory], m.values[ruleHistory])
-	overwrites := !bytes.Equal(values[ruleOverwrite], m.values[ruleOverwrite])
-	if !opens && !overwrites {
-		o.counts.unchanged++
-		appendVersion(o.latest.Edit(r)[:0], meta.Version)
-		return nil
-	}
-	at, ok := o.timeOf(m, row)
-	if !ok {
-		return nil
-	}
-	if was == memberCurrent {
-		o.counts.updated++
-	} else {
-		o.counts.inserted++
-	}
-	if was == memberCurrent || was == memberClosed && o.history >= 0 {
-		values[ruleKeep] = m.values[ruleKeep]
-	}
-	m.values[ruleOverwrite] = values[ruleOverwrite]
-	var err error
-	if overwrites {
-		for earlier := *m; err == nil && o.stepBack(&earlier); {
-			err = o.write(&earlier, meta, out)
+// recall gets a key's last version ready for a change. If it is not placed, its times are what its row tells of them.
+func (o *dimensionOp) recall(m *member, c *change) {
+	if !m.placed || !o.dated {
+		m.keyTimes = keyTimes{newest: nowhere, kept: nowhere, undated: nowhere, last: batch.NoTime, horizon: batch.NoTime}
+		produced, known := (&batch.Meta{Version: m.order}).RecordTime()
+		if m.listed() {
+			m.newest = place{max(m.since, o.stamps.timeOf(m)), m.order}
+		}
+		if o.dated && !o.timed && known { // the key's last row took effect then, and those before it were not remembered
+			m.newest.at, m.horizon = max(m.newest.at, produced.UnixMicro()), produced.UnixMicro()
+		}
+		if m.last = m.newest.at; m.status == memberClosed {
+			m.last = max(m.last, m.to)
+		}
+		if o.timed && o.in.Changes && m.status == memberClosed { // most such deletes hold only their key
+			m.undated = place{m.to, m.order}
+		}
+		if o.history < 0 {
+			m.newest.at = m.last
 		}
 	}
+	if c.undated && o.dated {
+		c.at = max(c.at, m.newest.at)
+	} else if c.undated {
+		c.at = max(c.at, m.last)
+	}
+	if m.order.Less(c.order) {
+		m.order = c.order
+	}
+}
+
+// replace makes a change in a dimension with no history, where a key shows its newest row.
+func (o *dimensionOp) replace(m *member, r state.Ref, c *change, out Output) error {
+	o.recall(m, c)
+	late := c.before(m.newest) || c.deletes && c.place == m.newest
+	if m.undated != nowhere && !c.deletes {
+		late = c.order.Less(m.undated.order)
+	}
+	was, writes := m.status, false
 	switch {
-	case err != nil:
-	case was == memberAbsent:
-		m.number, m.previous, m.since = 1, 1, at
-		if err = o.number(m); o.history >= 0 {
-			m.from = firstValid
+	case c.deletes && late:
+	case c.deletes:
+		if writes = was == memberCurrent; writes {
+			if ok, err := o.fits(*m, c.at, c.row); !ok {
+				return err
+			}
+			m.status = memberClosed
 		}
-	case o.history < 0:
-		m.since = at
-	case opens && at > m.since:
-		err = o.succeed(m, at, meta, out)
+		if m.to, m.undated = c.at, nowhere; c.undated && o.dated {
+			m.undated = c.place
+		}
+	case !m.listed():
+		// A row from before its key's delete needs a surrogate too, and the table must know that this has been given.
+		m.number, m.previous, m.since, m.status, m.values, m.kept, writes = 1, 1, c.at, memberClosed, c.values, c.place, true
+		if r == 0 {
+			m.to = firstValid
+		}
+		if err := o.number(m, c.at); err != nil {
+			return err
+		}
+	case late:
+		if writes = was == memberCurrent && o.dated && c.before(m.kept) && c.at > m.to; writes {
+			writes, m.values[ruleKeep], m.kept = !c.same(m, ruleKeep), c.values[ruleKeep], c.place
+		}
+	case was == memberClosed:
+		m.since, m.values, m.kept, writes = c.at, c.values, c.place, true
+	case !c.same(m, ruleOverwrite):
+		m.since, m.values[ruleOverwrite], m.values[ruleStamp], writes = c.at, c.values[ruleOverwrite], c.values[ruleStamp], true
 	}
-	if err != nil {
-		return err
+	if !late {
+		if m.newest = c.place; !c.deletes {
+			m.status, m.undated = memberCurrent, nowhere
+		}
 	}
-	if m.status, m.values = memberCurrent, values; o.history >= 0 {
-		m.to = lastValid
+	if !c.deletes || !writes {
+		o.count(writes && m.status == memberCurrent, was != memberCurrent, false)
 	}
-	defer o.save(m, r, meta)
-	return o.write(m, meta, out)
-}
-
-// succeed closes a version, unless a delete has, and makes m the next.
-func (o *dimensionOp) succeed(m *member, at int64, cause *batch.Meta, out Output) error {
-	if m.status == memberCurrent {
-		m.status, m.to = memberClosed, at
-	}
-	o.retire(*m)
-	if err := o.write(m, cause, out); err != nil {
-		return err
-	}
-	m.previous, m.number, m.since, m.from = m.number, m.number+1, at, at
-	return o.number(m)
-}
-
-// number gives a new version its surrogate.
-func (o *dimensionOp) number(m *member) error {
-	if o.surrogate < 0 {
+	m.placed = o.dated
+	defer o.save(m, r)
+	if !writes {
 		return nil
 	}
-	if o.reserved.Len() > 0 {
-		if r := o.reserved.Find(o.versionKey(m.values[ruleKey], m.number)); r != 0 {
-			m.surrogate = batch.ReadSortInt(o.reserved.Value(r))
-			o.reserved.Delete(r)
-			return nil
-		}
+	return o.write(m, c.cause, out)
+}
+
+func (o *dimensionOp) count(changed, inserted, closed bool) {
+	switch {
+	case !changed:
+		o.counts.unchanged++
+	case inserted:
+		o.counts.inserted++
+	case closed:
+		o.counts.closed++
+	default:
+		o.counts.updated++
 	}
-	if o.greatest == math.MaxInt64 {
-		return errors.New("the table holds the greatest bigint as a surrogate, so there is no next one")
-	}
-	o.greatest++
-	m.surrogate = o.greatest
-	return nil
 }

@@ -2,26 +2,50 @@ package operators
 
 import (
 	"fmt"
+	"slices"
 
 	"streamer/internal/batch"
 )
 
-// load fills the state from the table, and returns the greatest surrogate. A rebuild that has state already
-// only adds the surrogates that the live feed has given out since, as far as it has not used those numbers itself.
+// open gets the state ready for rows: it reads the table, if it has not been read.
+func (o *dimensionOp) open() (err error) {
+	counter := o.counter.Find(nil)
+	if o.greatest = 0; counter != 0 {
+		o.greatest = batch.ReadSortInt(o.counter.Value(counter))
+	}
+	if counter == 0 || o.table.Rebuilds() && !o.loaded {
+		o.greatest, err = o.load(counter == 0)
+	}
+	return err
+}
+
+// finish stores the greatest surrogate, and sends the table what is left for it.
+func (o *dimensionOp) finish(out Output) error {
+	o.entry = batch.AppendSortInt(o.entry[:0], o.greatest)
+	o.counter.Put(nil, o.entry)
+	return o.send(out)
+}
+
+// load fills the state from the table, and returns the greatest surrogate.
+// A rebuild only borrows the surrogates that the live feed has given out, as far as it has not used them itself.
 func (o *dimensionOp) load(fresh bool) (int64, error) {
 	o.loaded = true
 	begin := func() {
-		if fresh {
+		if o.lent.Clear(); fresh {
 			o.latest.Clear()
 			o.earlier.Clear()
-			o.reserved.Clear()
+			o.moments.Clear()
 		}
+	}
+	var used []int64
+	if !fresh {
+		used = o.usedSurrogates()
 	}
 	greatest, err := o.table.Load(o.rt.Context, begin, func(rows *batch.Batch) error {
 		o.source.pick(rows, &o.columns)
 		encodeKeys(&o.keys, o.source.columns[ruleKey], rows.Len())
 		for row := range rows.Meta {
-			if fault := o.loadRow(rows, row); fault != "" {
+			if fault := o.loadRow(rows, row, used); fault != "" {
 				key := batch.Batch{Ports: o.ports.Pick(o.columns[ruleKey]), Columns: o.source.columns[ruleKey]}
 				return fmt.Errorf("key %s %s; mend the table, or run streamer replay --rebuild", key.AppendJSON(nil, row), fault)
 			}
@@ -35,7 +59,7 @@ func (o *dimensionOp) load(fresh bool) (int64, error) {
 }
 
 // loadRow returns what is wrong with a row, if anything.
-func (o *dimensionOp) loadRow(rows *batch.Batch, row int) (fault string) {
+func (o *dimensionOp) loadRow(rows *batch.Batch, row int, used []int64) (fault string) {
 	number := func(port int, otherwise int64) int64 {
 		if port < 0 || rows.Columns[port].IsNull(row) {
 			return otherwise
@@ -57,9 +81,8 @@ func (o *dimensionOp) loadRow(rows *batch.Batch, row int) (fault string) {
 	}
 	numbered := o.surrogate >= 0 && !rows.Columns[o.surrogate].IsNull(row)
 	if o.table.Rebuilds() {
-		if numbered && (o.greatest == 0 || m.surrogate > o.greatest) {
-			o.entry = batch.AppendSortInt(o.entry[:0], m.surrogate)
-			o.reserved.Put(o.versionKey(o.keys.At(row), m.number), o.entry)
+		if _, taken := slices.BinarySearch(used, m.surrogate); numbered && !taken {
+			o.lend(o.keys.At(row), &m)
 		}
 		return ""
 	}
@@ -67,17 +90,16 @@ func (o *dimensionOp) loadRow(rows *batch.Batch, row int) (fault string) {
 		return "has no surrogate"
 	}
 	m.values = o.source.encode(o.keys.At(row), row)
-	r, made := o.latest.EnsureAt(&o.keys, row, len(o.encode(&m)))
-	if !made {
+	r := o.latest.FindAt(&o.keys, row)
+	if r != 0 {
 		var before member
 		if before.read(o.keys.At(row), o.latest.Value(r)); before.number == m.number {
 			return "has several rows, and no version tells them apart"
 		}
-		o.retire(before)
+		o.retire(&before)
 		m.previous = before.number
-		o.encode(&m)
 	}
-	o.latest.Set(r, o.entry)
+	o.save(&m, r)
 	return ""
 }
 
@@ -146,10 +168,11 @@ func (o *dimensionOp) screen(in *batch.Batch) {
 }
 
 // fits is screen for a delete, whose row is known only from the state.
-func (o *dimensionOp) fits(closed *member, row int) (bool, error) {
+func (o *dimensionOp) fits(closed member, at int64, row int) (bool, error) {
+	closed.status, closed.to = memberClosed, at
 	o.trial.Reset()
 	o.unfit.Reset()
-	if err := o.appendRow(o.trial, closed, batch.Meta{}); err != nil {
+	if err := o.appendRow(o.trial, &closed, batch.Meta{}); err != nil {
 		return false, err
 	}
 	o.check(o.trial.Batch, &o.unfit)

@@ -2,13 +2,10 @@ package operators_test
 
 import (
 	"fmt"
-	"maps"
-	"math/rand/v2"
 	"testing"
 
 	"streamer/internal/batch"
 	"streamer/internal/engine/preview"
-	"streamer/operators"
 	"streamer/state"
 )
 
@@ -18,117 +15,6 @@ const (
 	firstValid   = "1900-01-01T00:00:00Z"
 	lastValid    = "2299-12-31T00:00:00Z"
 )
-
-type modelVersion struct {
-	sk, since, to int // to is 0 while it is current
-	city          string
-}
-
-type modelMember struct {
-	name, born string
-	versions   []*modelVersion
-}
-
-// dimensionModel is the rules of a type 2 dimension, one row at a time.
-type dimensionModel struct {
-	members    map[int]*modelMember
-	surrogates int
-}
-
-func (d *dimensionModel) apply(k int, city, name, born string, at int, deletes bool) (outcome string) {
-	m := d.members[k]
-	open := func() {
-		d.surrogates++
-		m.versions = append(m.versions, &modelVersion{d.surrogates, at, 0, city})
-	}
-	if m == nil && deletes {
-		return operators.Unchanged
-	} else if m == nil {
-		m = &modelMember{name: name, born: born}
-		d.members[k] = m
-		open()
-		return operators.Inserted
-	}
-	last := m.versions[len(m.versions)-1]
-	switch current := last.to == 0; {
-	case deletes && !current, !deletes && current && last.city == city && m.name == name:
-		return operators.Unchanged
-	case at < max(last.since, last.to):
-		return "rejected"
-	case deletes:
-		last.to = at
-		return operators.Closed
-	case current:
-		outcome = operators.Updated
-	default:
-		outcome = operators.Inserted
-	}
-	switch m.name = name; {
-	case at == last.since:
-		last.city, last.to = city, 0
-	case last.to != 0:
-		open()
-	case last.city != city:
-		last.to = at
-		open()
-	}
-	return outcome
-}
-
-func (d *dimensionModel) table() (lines []string) {
-	for k, m := range d.members {
-		for i, v := range m.versions {
-			from, to := second(v.since), second(v.to)
-			if i == 0 {
-				from = firstValid
-			}
-			if v.to == 0 {
-				to = lastValid
-			}
-			lines = append(lines, fmt.Sprintf("%d %d %s %s %s %s %s %t %d", v.sk, k, v.city, m.name, m.born, from, to, v.to == 0, i+1))
-		}
-	}
-	return lines
-}
-
-func TestDimensionAgainstModel(t *testing.T) {
-	model, random, counts := &dimensionModel{members: map[int]*modelMember{}}, rand.New(rand.NewPCG(7, 8)), map[string]int64{}
-	var rows, passed, rejected []string
-	for i := range 600 {
-		k, at, deletes := random.IntN(12), 10+i/15+random.IntN(4), random.IntN(8) == 0
-		city, name, born := fmt.Sprint("city", random.IntN(2)), fmt.Sprint("name", random.IntN(8)/7), fmt.Sprint("2000-01-1", random.IntN(10))
-		switch {
-		case deletes:
-			rows = append(rows, fmt.Sprintf(`{"k":%d,"at":%q}`, k, second(at)))
-		case random.IntN(10) == 0:
-			rows = append(rows, fmt.Sprintf(`{"city":"far","name":"x","born":"2000-01-01","at":%q}`, second(at)))
-			rejected = append(rejected, fmt.Sprint(i, " null"))
-			continue
-		default:
-			rows = append(rows, fmt.Sprintf(`{"k":%d,"city":%q,"name":%q,"born":%q,"at":%q}`, k, city, name, born, second(at)))
-		}
-		outcome := model.apply(k, city, name, born, at, deletes)
-		if outcome == "rejected" {
-			rejected = append(rejected, fmt.Sprint(i, " late"))
-			continue
-		}
-		if counts[outcome]++; !deletes {
-			versions := model.members[k].versions
-			passed = append(passed, fmt.Sprint(k, " ", versions[len(versions)-1].sk))
-		}
-	}
-	steps := []string{`{name: flag, update_strategy: "IIF(ISNULL(city), DD_DELETE, DD_UPDATE)"}`, "{name: it, dimension: {" + memberFields + "}}"}
-	trial{memberTopic, steps, [][]string{rows}}.each(t, func(t *testing.T, r *preview.Results) {
-		sameLines(t, valuesOf(r.Rows["it.table"], "sk", "k", "city", "name", "born", "valid_from", "valid_to", "is_current", "version"),
-			model.table()...)
-		sameOrder(t, valuesOf(r.Rows["it"], "k", "sk"), passed...)
-		sameOrder(t, rejectedOf(r), rejected...)
-		got := maps.Clone(r.Counts["it"])
-		if maps.DeleteFunc(got, func(outcome string, _ int64) bool { return counts[outcome] == 0 }); len(counts) != 4 || !maps.Equal(got, counts) {
-			t.Errorf("counted %v, want %v", got, counts)
-		}
-	}, "it.table")
-}
 
 func TestDimensionRules(t *testing.T) {
 	row := func(k int, city string, at int) string {
@@ -163,7 +49,7 @@ func TestDimensionRules(t *testing.T) {
 		{
 			"bad rows", "", "key: [k], effective: at",
 			[]string{row(1, "a", 5), row(1, "b", 4), `{"k":1}`, `{"at":"2026-01-01"}`, `{"k":1,"at":"1899-12-31"}`},
-			[]string{"city"}, []string{"a"}, []string{"1 late", "2 null", "3 null", "4 overflow"},
+			[]string{"city"}, []string{"a"}, []string{"2 null", "3 null", "4 overflow"},
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -201,6 +87,7 @@ func TestDimensionMistakes(t *testing.T) {
 		"dimension: {table: d, key: [k], surrogate: City}":                 `adds a column "City"`,
 		"dimension: {table: d, key: [k], history: [city]}":                 `adds a column "version"`,
 		"dimension: {table: d, key: [k], effective: city}":                 "must be a date or a timestamp",
+		"dimension: {table: d, key: [k], forget_after: 1d}":                "remove forget_after",
 	})
 }
 

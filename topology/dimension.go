@@ -71,8 +71,6 @@ func (t *DimensionTable) Load(ctx context.Context, begin func(), visit func(*bat
 	plan := t.plan
 	return t.table.Scan(ctx, sinks.Scan{
 		From: t.SurrogatesFrom, Ports: plan.Rows.Ports, OrderBy: plan.Version, Greatest: plan.Surrogate,
-		Wanted: func(port int) bool {
-			return !t.Rebuilds() || port == plan.Surrogate || slices.Contains(plan.Rows.Key, port)
-		},
+		Wanted: func(port int) bool { return !t.Rebuilds() || slices.Contains(plan.Lent, port) },
 	}, begin, visit)
 }

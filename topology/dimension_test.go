@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -153,7 +154,7 @@ func TestDimensionStartsFromItsTable(t *testing.T) {
 	const fields, query = "table: d" +
 		historyOfCity, "SELECT sk, k, city, size, version, is_current, toYear(valid_from), toYear(valid_to) FROM d ORDER BY sk"
 	w.load(fields, "2 inserted, 1 updated, 0 unchanged, 0 rejected", "1,a,1,2020-01-01", "2,b,1,2020-01-01", "1,c,1,2021-01-01")
-	w.load(fields, "0 inserted, 0 updated, 2 unchanged, 1 rejected", "1,a,1,2020-01-01", "2,b,1,2020-01-01", "1,c,1,2021-01-01")
+	w.load(fields, "0 inserted, 0 updated, 3 unchanged, 0 rejected", "1,a,1,2020-01-01", "2,b,1,2020-01-01", "1,c,1,2021-01-01")
 	w.load(fields, "1 inserted, 2 updated, 0 unchanged, 0 rejected", "2,B,1,2020-01-01", "1,d,5,2022-01-01", "3,e,,2020-01-01", "3,,,2023-01-01")
 	w.load(fields, "1 inserted, 0 updated, 0 unchanged, 1 rejected", "3,e,,2022-01-01", "3,e,,2024-01-01")
 	w.shows(query, `1 1 a 5 1 false 1900 2021, 2 2 B 1 1 true 1900 2299, 3 1 c 5 2 false 2021 2022, 4 1 d 5 3 true 2022 2299, `+
@@ -192,5 +193,34 @@ func TestDimensionInAUsersTable(t *testing.T) {
 	services.Query(t, w.url, "INSERT INTO d VALUES (9, 2, 'a', 1, '2020-01-01', 1, 1, '2020-01-01', NULL, 0)")
 	if _, err := w.try(fields, "1,c,2,2022-01-01"); err == nil || !strings.Contains(err.Error(), `key {"k":2} has several rows`) {
 		t.Errorf("two rows of one version gave %v", err)
+	}
+}
+
+func TestLateVersionsInEveryKindOfTable(t *testing.T) {
+	w := newWarehouse(t)
+	for table, key := range map[string]string{"created": "", "by_surrogate": "sk", "by_version": "(k, version)"} {
+		if key != "" {
+			services.Query(t, w.url, "CREATE TABLE "+table+` (sk Int64, k Int32, city String, size Int32, at Date, version UInt16, is_current UInt8,
+				valid_from DateTime64(6, 'UTC'), valid_to DateTime64(6, 'UTC'), _effective DateTime64(6), _version UInt128)
+				ENGINE = ReplacingMergeTree(_version) ORDER BY `+key+" SETTINGS non_replicated_deduplication_window = 100")
+		}
+		const query = "SELECT sk, city, size, version, toYear(valid_from), toYear(valid_to) FROM %s ORDER BY version SETTINGS final = 1"
+		const want = "6 z 2 1 1900 2010, 1 a 2 2 2010 2011, 3 b 2 3 2011 2012, 2 c 2 4 2013 2015, 4 d 2 5 2015 2016, 5 c 2 6 2016 2299"
+		rows := []string{"1,a,1,2010-01-01", "1,c,1,2014-01-01", "1,c,2,2016-01-01",
+			"1,b,1,2011-01-01", "1,c,1,2013-01-01", "1,d,1,2015-01-01", "1,,,2012-01-01", "1,z,7,2009-01-01"}
+		fields := "table: " + table + historyOfCity
+		w.surrogatesFrom = ""
+		w.load(fields, "1 inserted, 2 updated, 0 unchanged, 0 rejected", rows[:3]...)
+		w.load(fields, "0 inserted, 4 updated, 0 unchanged, 0 rejected", rows[3:]...)
+		w.shows(fmt.Sprintf(query, table), want)
+
+		w.surrogatesFrom = table
+		for seed := range uint64(3) {
+			rand.New(rand.NewPCG(seed, 0)).Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
+			shadow := fmt.Sprint(table, seed)
+			_, err := w.try("table: "+shadow+historyOfCity, rows...)
+			w.must(err)
+			w.shows(fmt.Sprintf(query, shadow), want)
+		}
 	}
 }

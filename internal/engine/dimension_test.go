@@ -88,7 +88,7 @@ func TestSurrogatesSurviveReset(t *testing.T) {
 	before := f.Query(all)
 
 	f.Must(f.Reset(deployment.ResetOptions{}))
-	requireOutcomes(t, f.Run(), "dim", "0 inserted, 0 updated, 36 unchanged")
+	requireOutcomes(t, f.Run(), "dim", "0 inserted, 0 updated, 42 unchanged")
 	f.Expect(all, before)
 	f.Expect("SELECT count(), uniqExact(sk), max(sk) FROM dim", "42\t42\t42")
 }
