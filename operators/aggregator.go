@@ -180,7 +180,7 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 	if a.frees && a.window.gap == 0 {
 		scope = OwnWindow
 	}
-	return p.keep("", Stream{From: partial, Ports: partialPorts, Bounded: rows.Bounded}, Node{
+	node := p.keep("", Stream{From: partial, Ports: partialPorts, Bounded: rows.Bounded}, Node{
 		Placement: placement, Scope: scope,
 		Fingerprint: definition, OwnsKeys: true, Windows: a.window.span(), Settles: a.frees, HoldsTime: a.window != nil && !a.frees,
 		MarksSole: a.frees && a.window.gap == 0,
@@ -191,4 +191,8 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 			return newAggregatorOp(a, name, rt), nil
 		},
 	})
+	if a.frees {
+		node.OpenFrom, node.Withholds = a.window.openFrom(), a.final
+	}
+	return node
 }

@@ -41,6 +41,9 @@ func (c *Deduplicate) Plan(p *Planner, in Stream) (Stream, error) {
 		Placement: placedBy(key), Scope: AllRecords,
 		Fingerprint: stateFingerprint("deduplicate", describeValues(in.Ports.Pick(key)), span),
 	})
+	if c.Within.Set() {
+		node.OpenFrom = atWatermark
+	}
 	node.New = func(rt *Runtime) (Operator, error) {
 		o := &deduplicateOp{key: key, seen: rt.State.Table(node.Name, "seen")}
 		if c.Within.Set() {

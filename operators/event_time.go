@@ -55,6 +55,9 @@ func heldWatermark(watermark int64) int64 {
 	return batch.NoTime
 }
 
+// atWatermark is the OpenFrom of a node that takes no row from before its watermark.
+func atWatermark(watermark int64) int64 { return watermark }
+
 func timeText(micros int64) string { return time.UnixMicro(micros).UTC().Format(time.RFC3339Nano) }
 
 func failClosed(failures *batch.Failures, row int, eventTime int64) {
@@ -77,9 +80,7 @@ func (g *timeGate) check(rows []batch.Meta, failures *batch.Failures) {
 		case m.Change == batch.Delete:
 		case m.Time == batch.NoTime:
 			failures.Add(row, batch.CodeNull, "the event time is NULL")
-		case m.Late:
-			failures.Add(row, batch.CodeLate, fmt.Sprintf("event time %s is later in arriving than the source's lateness allows", timeText(m.Time)))
-		case m.Time < mark && (g.open == nil || !g.open(m.Time, mark)):
+		case m.Late || m.Time < mark && (g.open == nil || !g.open(m.Time, mark)):
 			failClosed(failures, row, m.Time)
 		}
 	}

@@ -65,6 +65,10 @@ type Node struct {
 	Windows func(micros int64) (start, end int64)
 	// HoldsTime is true when any old row may still change, so that the watermark stands still until the input ends.
 	HoldsTime bool
+	// OpenFrom, on a node that frees state by the watermark, returns the least event time that it takes at one.
+	OpenFrom func(watermark int64) int64
+	// Withholds is true if it passes rows on only when the watermark has reached them.
+	Withholds bool
 
 	// Groups is set on the node that evaluates an aggregator's arguments.
 	Groups *Grouping

@@ -292,5 +292,8 @@ func (j *joining) addNodes(p *Planner, part string) *Node {
 		Fingerprint: stateFingerprint("joiner", definition...), OwnsKeys: true, Settles: j.frees, HoldsTime: !j.frees,
 		New: func(rt *Runtime) (Operator, error) { return newJoinerOp(j, node.Name, rt), nil },
 	})
+	if j.frees {
+		node.OpenFrom = atWatermark
+	}
 	return node
 }

@@ -164,6 +164,9 @@ func (r *ranking) plan(p *Planner, lastRowPart, part string) *Node {
 			"group "+describeIndexes(r.group), "order "+describeOrder(r.order), fmt.Sprintf("limit %d ties %t", r.limit, r.keepsTies),
 			r.window.String()),
 	})
+	if r.window != nil {
+		node.OpenFrom = r.window.openFrom()
+	}
 	node.New = func(rt *Runtime) (Operator, error) { return newRankOp(r, node, rt), nil }
 	return node
 }

@@ -57,6 +57,9 @@ func (c *Sorter) Plan(p *Planner, in Stream) (Stream, error) {
 		Fingerprint: stateFingerprint("sorter", describeValues(in.Ports.Pick(s.stored)),
 			fmt.Sprintf("order %s distinct %t changes %t", describeOrder(s.order), s.distinct, s.retracts), s.window.String()),
 	})
+	if s.window != nil {
+		node.OpenFrom, node.Withholds = s.window.openFrom(), true
+	}
 	node.New = func(rt *Runtime) (Operator, error) { return newSorterOp(s, node.Name, rt), nil }
 	return Stream{From: node, Ports: s.ports, Bounded: in.Bounded, Timed: in.Timed, NoLateness: in.NoLateness}, nil
 }

@@ -9,7 +9,7 @@ import (
 	"streamer/state"
 )
 
-// A stored row starts with the first bytes of its Meta: none, its time, or its time and position.
+// A stored row starts with the first bytes of its Meta: none, its time and a spare byte, or those and its position.
 const (
 	metaNone  = 0
 	metaTime  = 8 + 1
@@ -19,9 +19,6 @@ const (
 func appendMeta(dst []byte, m *batch.Meta, size int) []byte {
 	if size >= metaTime {
 		dst = append(binary.LittleEndian.AppendUint64(dst, uint64(m.Time)), 0)
-		if m.Late {
-			dst[len(dst)-1] = 1
-		}
 	}
 	if size == metaWhole {
 		dst = appendPosition(dst, m.Position)
@@ -39,7 +36,7 @@ func storedTime(row []byte) int64 { return int64(binary.LittleEndian.Uint64(row)
 func readMeta(row []byte, size int) batch.Meta {
 	m := batch.Meta{Time: batch.NoTime}
 	if size >= metaTime {
-		m.Time, m.Late = storedTime(row), row[8] != 0
+		m.Time = storedTime(row)
 	}
 	if size == metaWhole {
 		word := binary.LittleEndian.Uint64(row[metaTime:])

@@ -147,6 +147,19 @@ func (w *windowing) span() func(int64) (start, end int64) {
 	}
 }
 
+// openFrom returns the OpenFrom of a node whose windows close. A row from before the watermark may belong to any session.
+func (w *windowing) openFrom() func(int64) int64 {
+	if w.gap > 0 {
+		return atWatermark
+	}
+	return func(watermark int64) (first int64) {
+		for first = range w.clock(0).starts(watermark) {
+			break
+		}
+		return first
+	}
+}
+
 // windowClock places times in fixed windows. It is for one goroutine.
 type windowClock struct {
 	*windowing

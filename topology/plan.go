@@ -64,6 +64,10 @@ type Output struct {
 type Source struct {
 	Node *operators.Node
 	*sources.Source
+	// Closers are the first nodes on its rows' ways that free state by the watermark.
+	Closers []*operators.Node
+	// Withheld is true if any node keeps rows back until the watermark has reached them.
+	Withheld bool
 }
 
 // ErrorPorts are the last ports of every red link.
@@ -109,6 +113,7 @@ func (t *Topology) plan(ctx context.Context, catalog Catalog, carried []string) 
 		return nil, spec.Sorted(errors.Join(p.problems...))
 	}
 	p.refreshLookupsOfJob()
+	p.findClosers()
 	p.Notes = append(p.Notes, slices.Sorted(maps.Values(p.unanswered))...)
 	return p.Plan, nil
 }
@@ -282,7 +287,7 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config, dr
 			p.openFields[port.Name] = true
 		}
 	}
-	p.Sources = append(p.Sources, &Source{out.From, source})
+	p.Sources = append(p.Sources, &Source{Node: out.From, Source: source})
 	if changes := source.Changes; changes != nil {
 		out = operators.OrderChanges(planner, out, changes.Stamp, changes.Placeholder)
 	}

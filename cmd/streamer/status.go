@@ -157,6 +157,11 @@ func writeSources(w io.Writer, sources []deployment.SourceStatus) error {
 		}
 		fmt.Fprintln(table, strings.Join([]string{s.Source, cmp.Or(s.Topic, "-"), lag, timeOrDash(s.Watermark), timeOrDash(s.LastRead)}, "\t"))
 	}
+	for _, s := range sources {
+		if s.Holdup != "" {
+			fmt.Fprintf(table, "\n%s: %s\n", s.Source, printable(s.Holdup))
+		}
+	}
 	return table.Flush()
 }
 

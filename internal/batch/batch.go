@@ -37,7 +37,8 @@ type Meta struct {
 	Position
 	Time   int64 // event time in µs, or NoTime
 	Change Change
-	Late   bool // Time was behind its partition's watermark when the row was read
+	// Late marks a row that is read again, and that no step had the state for when it was first read.
+	Late bool
 	// Sole marks the first and last change of its key. It holds only where the plan says so.
 	Sole bool
 }

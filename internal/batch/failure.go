@@ -18,7 +18,7 @@ const (
 	CodeUser       Code = "error"       // ERROR()
 	CodeRejected   Code = "rejected"    // DD_REJECT
 	CodeLookupMiss Code = "lookup_miss" // on_miss: error
-	CodeLate       Code = "late"        // behind the watermark
+	CodeLate       Code = "late"        // the state that it needs is gone
 	CodeScript     Code = "script"      // a script failed
 	CodeLimit      Code = "limit"       // past a stated limit of size or nesting
 )

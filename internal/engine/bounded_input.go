@@ -82,6 +82,8 @@ func (b *boundedInput) record(at batch.Position) (kafka.Record, bool) {
 	return kafka.Record{Value: raw}, raw != nil
 }
 
+func (*boundedInput) pace() int64 { return batch.NoTime }
+
 func (b *boundedInput) mark(time.Time) flow.Mark {
 	if b.place.Ended {
 		return flow.Mark{Time: batch.EndOfTime}

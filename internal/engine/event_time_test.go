@@ -1,8 +1,11 @@
 package engine_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,7 +75,7 @@ func TestIdlePartitionStopsHoldingWindows(t *testing.T) {
 	for _, shards := range []string{"shards: 1", "shards: 2"} {
 		tests[shards] = func(t *testing.T) {
 			f := enginetest.New(t, shards+"\n"+windowCounts("lateness: 0s, idle_after: 1h", "1m", "final"))
-			f.Topic("events", 2).SendRecords(append(events(0, 18, 0, 3*time.Minute), event(1, 0, 0))...)
+			f.Topic("events", 2).SendRecords(append(events(0, 13, 0, 130*time.Second), event(1, 0, 0))...)
 			f.Run()
 			f.Expect(countsBySecond, "[]")
 			f.Edit(shards + "\n" + windowCounts("lateness: 0s, idle_after: 500ms", "1m", "final"))
@@ -81,7 +84,7 @@ func TestIdlePartitionStopsHoldingWindows(t *testing.T) {
 		}
 		tests[shards+", never used"] = func(t *testing.T) {
 			f := enginetest.New(t, shards+"\n"+windowCounts("lateness: 0s, idle_after: 1h", "1m", "final"))
-			f.Topic("events", 2).SendRecords(events(0, 18, 0, 3*time.Minute)...)
+			f.Topic("events", 2).SendRecords(events(0, 13, 0, 130*time.Second)...)
 			f.Run()
 			f.Expect(countsBySecond, "[]")
 			f.Edit(shards + "\n" + windowCounts("lateness: 0s, idle_after: 1ms", "1m", "final"))
@@ -132,10 +135,13 @@ func TestLateRowTakesTheRedLink(t *testing.T) {
 `)
 	late := event(0, 3, 19*time.Second)
 	late.Key, late.Headers = []byte("key"), []kgo.RecordHeader{{Key: "origin", Value: []byte("till 7")}}
-	f.Topic("events", 1).SendRecords(event(0, 1, 30*time.Second), event(0, 2, 20*time.Second), late)
+	topic := f.Topic("events", 1)
+	topic.SendRecords(event(0, 1, 30*time.Second), event(0, 2, 110*time.Second))
 	f.Run()
-	f.Expect(countsBySecond, "[(0,2)]")
-	f.Expect("SELECT count() FROM all_events", "3")
+	topic.SendRecords(late, event(0, 4, 61*time.Second)) // which is as far behind the watermark, but in an open window
+	f.Run()
+	f.Expect(countsBySecond, "[(0,1),(60,2)]")
+	f.Expect("SELECT count() FROM all_events", "4")
 	letters := f.DeadLetters()
 	if len(letters) != 1 {
 		t.Fatalf("got %d dead letters, want 1", len(letters))
@@ -147,6 +153,118 @@ func TestLateRowTakesTheRedLink(t *testing.T) {
 	if want := []string{"key", string(late.Value), "till 7", "counted", "late", "2"}; !slices.Equal(got, want) {
 		t.Errorf("got the dead letter %q, want %q", got, want)
 	}
+}
+
+func TestWrongYearMakesNoRowLate(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, "commit_rows: 100\n"+windowCounts("lateness: 1m", "10m", "final"))
+	topic, history := f.Topic("events", 1), events(0, 1000, -400*24*time.Hour, 1000*time.Second)
+	topic.SendRecords(append(history[:10:10], event(0, 0, 0))...)
+	f.Run()
+	topic.SendRecords(history[10:]...)
+	f.Run()
+	f.Expect("SELECT groupArray(events) FROM counts", "[600]")
+	expectNoDeadLetters(f)
+}
+
+func TestQuietSourceHoldsItsJoin(t *testing.T) {
+	t.Parallel()
+	tests := map[string]func(*testing.T){}
+	for name, c := range map[string]struct{ shards, timing, want string }{
+		"one shard":  {"1", "", "3"},
+		"two shards": {"2", "", "3"},
+		"idle_after": {"2", ", idle_after: 1ms", "2"},
+	} {
+		tests[name] = func(t *testing.T) {
+			f := enginetest.New(t, "shards: "+c.shards+"\nsteps:"+eventSource("orders", "lateness: 0s")+eventSource("payments", "lateness: 0s"+c.timing)+`
+  - {name: joined, joiner: {master: orders, detail: payments, match: {id: id}, within: 10m}}
+  - {name: pairs, target: {table: pairs}}
+`)
+			orders, payments := f.Topic("orders", 1), f.Topic("payments", 2)
+			orders.SendRecords(events(0, 60, 0, time.Hour)...)
+			payments.SendRecords(event(1, 0, 0))
+			f.Run()
+			ageCheckpoints(f)
+			f.Run()
+			payments.SendRecords(event(1, 1, time.Minute), event(1, 59, time.Hour))
+			f.Run()
+			f.Expect("SELECT count() FROM pairs", c.want)
+		}
+	}
+	enginetest.Together(t, tests)
+}
+
+func TestQuietPartitionsFollowTheirSource(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, "shards: 3\n"+windowCounts("lateness: 0s", "1m", "final"))
+	f.Topic("events", 2).SendRecords(events(1, 13, 0, 130*time.Second)...)
+	f.Run()
+	f.Expect(countsBySecond, "[]")
+	ageCheckpoints(f)
+	f.Run()
+	f.Expect(countsBySecond, "[(0,6),(60,6)]")
+}
+
+// ageCheckpoints makes it an hour since any record was read.
+func ageCheckpoints(f *enginetest.Feed) {
+	f.T.Helper()
+	deployed := findDeployment(f)
+	checkpoints, err := deployed.Checkpoints(f.T.Context())
+	f.Must(err)
+	client := f.Client()
+	for shard, c := range checkpoints {
+		for _, source := range c.Sources {
+			for number, p := range source.Partitions {
+				p.Since, p.ReadAt = p.Since-time.Hour.Milliseconds(), max(p.ReadAt-time.Hour.Milliseconds(), 0)
+				source.Partitions[number] = p
+			}
+		}
+		value, err := json.Marshal(c)
+		f.Must(err)
+		record := &kgo.Record{Topic: deployed.Topic(deployment.CheckpointTopic), Partition: int32(shard), Value: value}
+		f.Must(client.ProduceSync(f.T.Context(), record).FirstErr())
+	}
+}
+
+func TestAdviceOnAQuietTopicClosesItsLastWindow(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, "shards: 2\n"+windowCounts("lateness: 10s", "1m", "final"))
+	f.Topic("events", 1).SendRecords(events(0, 9, 0, 90*time.Second)...)
+	expectHoldup(f, "the watermark of counted is held back", "has had no record since", "set `idle_after`")
+	f.Expect(countsBySecond, "[(0,6)]")
+	f.Edit("shards: 2\n" + windowCounts("lateness: 10s, idle_after: 1m", "1m", "final"))
+	ageCheckpoints(f)
+	f.Start(engine.Options{})
+	f.AwaitRows("counts", countsBySecond, "[(0,6),(60,3)]")
+}
+
+func TestLocalTimesThatAreAheadAreNamed(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, windowCounts("lateness: 10s", "1m", "final"))
+	f.Topic("events", 1).Send(fmt.Sprintf(`{"id":1,"at":%q}`, time.Now().UTC().Add(time.Hour).Format(time.DateTime)))
+	expectHoldup(f, "ahead of their records' timestamps", "`timezone`")
+}
+
+// expectHoldup runs a feed to its end, and requires some words of both the log and the status.
+func expectHoldup(f *enginetest.Feed, parts ...string) {
+	f.T.Helper()
+	var log strings.Builder
+	f.RunWith(engine.Options{Log: slog.New(slog.NewTextHandler(&log, nil))})
+	status, err := findDeployment(f).Status(f.T.Context(), f.Path)
+	f.Must(err)
+	for _, part := range parts {
+		if !strings.Contains(log.String(), part) || !strings.Contains(status.Sources[0].Holdup, part) {
+			f.T.Errorf("want %q in the status %q, and in the log:\n%s", part, status.Sources[0].Holdup, &log)
+		}
+	}
+}
+
+func findDeployment(f *enginetest.Feed) *deployment.Deployment {
+	f.T.Helper()
+	_, connected := f.Open()
+	deployed, err := deployment.Find(f.T.Context(), connected.Kafka, f.Name)
+	f.Must(err)
+	return deployed
 }
 
 func TestFinalWindowsStayOpenBetweenRuns(t *testing.T) {
@@ -237,10 +355,7 @@ func TestStateStaysFlatWithLateness(t *testing.T) {
 
 func stateBytes(f *enginetest.Feed) (total int64) {
 	f.T.Helper()
-	_, connected := f.Open()
-	deployed, err := deployment.Find(f.T.Context(), connected.Kafka, f.Name)
-	f.Must(err)
-	checkpoints, err := deployed.Checkpoints(f.T.Context())
+	checkpoints, err := findDeployment(f).Checkpoints(f.T.Context())
 	f.Must(err)
 	for _, c := range checkpoints {
 		total += c.StateBytes

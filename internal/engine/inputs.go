@@ -19,7 +19,9 @@ type input interface {
 	feed(ctx context.Context, limit int) (int, error)
 	// record returns a source record of the batch that feed is running.
 	record(at batch.Position) (kafka.Record, bool)
+	// mark returns the watermark to give to the steps, and pace one that only records move.
 	mark(now time.Time) flow.Mark
+	pace() int64
 	// backlog returns how many records are known to be waiting.
 	backlog() int64
 	ended() bool
@@ -47,6 +49,7 @@ type inputs struct {
 	topics   map[*topology.Source]knownTopic
 	decoders map[*topology.Source]*sources.RecordDecoder
 	drifted  map[driftNotice]bool
+	clocks   map[*topology.Source]*sourceClock
 }
 
 // pacedInput remembers how its watermark rose, so that it can tell how far ahead of another it is in rows.
@@ -62,8 +65,8 @@ type watermarkStep struct{ watermark, rows int64 }
 
 func newInputs(s *shard) *inputs {
 	return &inputs{shard: s, known: map[*topology.Source]int{}, topics: map[*topology.Source]knownTopic{},
-		decoders: map[*topology.Source]*sources.RecordDecoder{},
-		drifted:  map[driftNotice]bool{}}
+		decoders: map[*topology.Source]*sources.RecordDecoder{}, clocks: map[*topology.Source]*sourceClock{},
+		drifted: map[driftNotice]bool{}}
 }
 
 func (in *inputs) open(ctx context.Context) error {
@@ -123,7 +126,7 @@ func (in *inputs) paced(p *pacedInput) bool {
 func (p *pacedInput) note() {
 	const spacing = batch.Size / 2
 	if last := len(p.steps) - 1; last < 0 || p.rows-p.steps[last].rows >= spacing {
-		p.steps = append(p.steps, watermarkStep{p.mark(time.Time{}).Time, p.rows})
+		p.steps = append(p.steps, watermarkStep{p.pace(), p.rows})
 	}
 }
 
@@ -141,27 +144,10 @@ func (in *inputs) behind() int64 {
 	least := batch.EndOfTime
 	for _, p := range in.all {
 		if in.paced(p) && p.backlog() >= largeBacklog {
-			least = min(least, p.mark(time.Time{}).Time)
+			least = min(least, p.pace())
 		}
 	}
 	return least
-}
-
-func (in *inputs) mark(source *topology.Source) flow.Mark {
-	if source.Bounded && !in.shard.loads() {
-		if in.shard.number == 0 && !in.shard.run.duties.readsTopics && !in.shard.previous.Load.Done {
-			return flow.Mark{Time: batch.NoTime}
-		}
-		return flow.Mark{Time: batch.EndOfTime}
-	}
-	var marks []flow.Mark
-	now := time.Now()
-	for _, p := range in.all {
-		if p.source == source {
-			marks = append(marks, p.mark(now))
-		}
-	}
-	return flow.Least(marks)
 }
 
 func (in *inputs) current(at batch.Position) (kafka.Record, bool) {
@@ -189,12 +175,7 @@ func (in *inputs) save(c *deployment.Checkpoint) (moved bool) {
 		moved = p.save(c.Source(p.source.Step, p.source.Topic)) || moved
 		c.Lag += p.backlog()
 	}
-	for _, source := range in.shard.run.plan.Sources {
-		if source.Lateness.Limited {
-			c.Source(source.Step, source.Topic).Watermark = new(in.mark(source))
-		}
-	}
-	return moved
+	return in.saveMarks(c) || moved
 }
 
 func (in *inputs) close() {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"time"
 
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
@@ -26,6 +27,8 @@ type mode interface {
 	newIntake(s *shard) intake
 	// reading says how a partition is read.
 	reading(r *run, source *topology.Source, partition int) reading
+	// now is the time up to which quiet sources are known to have been so.
+	now() time.Time
 	// writes reports whether the run writes a target at all, and scope which of a step's rows count; nil is all of them.
 	writes(target *topology.Target) bool
 	scope(plan *topology.Plan, step string) *scope
@@ -78,7 +81,13 @@ type reading struct {
 	// again keeps to the corrections of timestamps that start has, so that rows get the versions that they had.
 	again bool
 	// endMark, if set, gives the watermark once the end is reached. The clock then has no say in it.
-	endMark func(flow.Mark) flow.Mark
+	endMark func(*sources.Progress) flow.Mark
+	// stragglers are those that the live feed has taken.
+	stragglers *sources.Stragglers
+}
+
+func (how reading) prepare(p *sources.Progress) {
+	p.Again, p.Stragglers = how.again, p.Stragglers.With(how.stragglers)
 }
 
 // endIn returns a partition's end. One that came after the ends were taken is not read.

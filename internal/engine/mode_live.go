@@ -95,6 +95,7 @@ func (m *liveMode) resumesAfter(ctx context.Context, t *topology.Topology, cause
 }
 
 func (*liveMode) seed(*deployment.Checkpoint)         {}
+func (*liveMode) now() time.Time                      { return time.Now() }
 func (*liveMode) writes(*topology.Target) bool        { return true }
 func (*liveMode) scope(*topology.Plan, string) *scope { return nil }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -27,8 +26,9 @@ type Replay struct {
 	Job *ledger.Job
 	// Ends holds, by source step, the offset of each partition to stop at.
 	Ends map[string][]int64
-	// Quiet names the partitions that the live feed no longer waits for. When a replay read them says nothing.
-	Quiet map[string][]int32
+	// Live holds, by source step and partition, where the live feed stood At some time. When a replay reads them says nothing.
+	Live map[string][]LivePartition
+	At   time.Time
 	// Bookmarks are those of the live feed's targets that a rebuild does not write, and hands on as they are.
 	Bookmarks map[string]string
 	// Superseded holds the definitions that a rebuild replaces.
@@ -37,6 +37,25 @@ type Replay struct {
 	Rate float64
 	// Rejections is the topic that takes each Rejection.
 	Rejections kafka.Output
+}
+
+// LivePartition is how far the live feed has read a partition.
+type LivePartition struct {
+	sources.Progress
+	// Quiet is true if the feed no longer waits for it.
+	Quiet bool
+}
+
+// handOver returns the watermark of a partition that a rebuild has read to its end.
+// Where the live feed stands there too, the rebuild closes the same windows and no others.
+func (live LivePartition) handOver(source *topology.Source, p *sources.Progress, at time.Time) flow.Mark {
+	watermark := min(source.EndWatermark(p, true), source.ClockWatermark(p, at))
+	if live.Offset == p.Offset {
+		if p.ReadAt = live.ReadAt; live.Stands != 0 {
+			watermark = min(watermark, source.Raise(&live.Progress, batch.NoTime))
+		}
+	}
+	return flow.Mark{Time: source.Raise(p, watermark), Idle: live.Quiet && source.Lateness.Limited}
 }
 
 // CatalogOf returns what a job plans its topology with.
@@ -90,14 +109,20 @@ func (m *replayMode) reading(_ *run, source *topology.Source, partition int) rea
 	}
 	if job.Range != nil {
 		// Its rows beat those that the same records gave before, and it holds its windows whole.
-		how.stamp, how.endMark = batch.Replayed(job.Stamp()), func(flow.Mark) flow.Mark { return flow.Mark{Time: batch.EndOfTime} }
+		how.stamp, how.endMark = batch.Replayed(job.Stamp()), func(*sources.Progress) flow.Mark { return flow.Mark{Time: batch.EndOfTime} }
 		how.again = true
 		return how
 	}
-	quiet := source.Lateness.Limited && slices.Contains(m.pass.Quiet[source.Step], int32(partition))
-	how.endMark = func(mark flow.Mark) flow.Mark { return flow.Mark{Time: mark.Time, Idle: quiet} }
+	var live LivePartition
+	if partitions := m.pass.Live[source.Step]; partition < len(partitions) {
+		live = partitions[partition]
+	}
+	how.stragglers = live.Stragglers
+	how.endMark = func(p *sources.Progress) flow.Mark { return live.handOver(source, p, m.pass.At) }
 	return how
 }
+
+func (m *replayMode) now() time.Time { return m.pass.At }
 
 func (m *replayMode) writes(target *topology.Target) bool {
 	if replayed := m.pass.Job.Range; replayed != nil {

@@ -162,7 +162,10 @@ func (s *supervisor) keep(ctx context.Context, stop <-chan struct{}, shard int) 
 
 // housekeeping is what can wait: finding new partitions, and showing offsets to lag tools. Both are tried again in time.
 func (s *supervisor) housekeeping() {
+	holdups := holdupLog{run: s.run, told: map[string]time.Time{}}
 	for retry.Sleep(s.ctx, housekeepingEvery) == nil {
+		checkpoints, _ := s.run.peers.view()
+		holdups.tell(checkpoints, false)
 		s.mirror(s.ctx)
 		for topic, count := range s.run.partitions {
 			if now, err := s.run.kafka.Partitions(s.ctx, topic); err == nil && s.run.ends == nil {

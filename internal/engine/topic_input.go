@@ -61,7 +61,7 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 			progress = sources.StartAt(starts[partition])
 			progress.RecordTime = in.topics[source].leastTime
 		}
-		if progress.Again = how.again; in.decoders[source] == nil {
+		if how.prepare(&progress); in.decoders[source] == nil {
 			in.decoders[source] = source.NewRecordDecoder()
 		}
 		t := &topicInput{shard: s, inputs: in, source: source,
@@ -125,6 +125,7 @@ func (t *topicInput) feed(ctx context.Context, limit int) (taken int, err error)
 	if len(t.records) > 0 {
 		last := t.records[len(t.records)-1]
 		t.progress.Last = sources.LastRecord{Offset: last.Offset, Checksum: last.Checksum()}
+		t.decoder.OldestTaken = t.inputs.clockOf(t.source).oldestTaken
 		rows, failures, err := t.decoder.Decode(ctx, t.partition, t.records, &t.progress)
 		if err != nil {
 			return 0, t.blame(err)
@@ -165,23 +166,7 @@ func (t *topicInput) record(at batch.Position) (kafka.Record, bool) {
 	return kafka.FindOffset(t.records, at.Offset)
 }
 
-func (t *topicInput) mark(now time.Time) flow.Mark {
-	mark := flow.Mark{Time: t.source.Watermark(&t.progress)}
-	if t.how.endMark != nil && t.ended() {
-		return t.how.endMark(mark)
-	} else if t.how.endMark != nil {
-		return mark
-	}
-	// Only the broker's word makes a partition quiet: records may pile up while it is out of reach, or this process frozen.
-	if !t.ended() {
-		now = t.tail.AsOf()
-	}
-	if lag, known := t.tail.Lag(); !known || lag > 0 || !t.source.Lateness.Limited {
-		return mark
-	}
-	mark.Idle = t.source.Quiet(t.progress, now)
-	return mark
-}
+func (t *topicInput) pace() int64 { return t.source.Watermark(&t.progress) }
 
 func (t *topicInput) backlog() int64 {
 	lag, _ := t.tail.Lag()

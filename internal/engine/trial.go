@@ -139,7 +139,7 @@ func (r *trialRun) open(ctx context.Context, source *topology.Source) {
 			continue
 		}
 		p.progress = *p.how.start
-		if p.progress.Again = p.how.again; !p.ended() {
+		if p.how.prepare(&p.progress); !p.ended() {
 			request := kafka.FetchRequest{Topic: source.Topic, Partition: p.number, Offset: p.progress.Offset, MaxBytes: 4 * leastFetch}
 			p.tail = r.Kafka.Tail(ctx, request, p.how.end, r.wake)
 		}
@@ -205,11 +205,13 @@ func (r *trialRun) mark(source *topology.Source) flow.Mark {
 	}
 	var marks []flow.Mark
 	for _, p := range r.partitions {
-		if mark := (flow.Mark{Time: p.watermark()}); p.source == source && p.ended() {
-			marks = append(marks, p.how.endMark(mark))
+		if p.source == source && p.ended() {
+			marks = append(marks, p.how.endMark(&p.progress))
 		} else if p.source == source {
-			marks = append(marks, mark)
+			marks = append(marks, flow.Mark{Time: p.watermark()})
 		}
 	}
-	return flow.Least(marks)
+	mark := flow.Least(marks)
+	mark.Idle = mark.Idle && source.IdleStated
+	return mark
 }

@@ -12,10 +12,14 @@ import (
 // awaitEnd returns when the records below r.ends have had all their effects, on whichever process.
 func (r *run) awaitEnd(ctx context.Context) error {
 	checkpoints, err := r.peers.await(ctx, r.pastEnds)
+	if err == nil {
+		checkpoints, err = r.awaitMarks(ctx, checkpoints)
+	}
 	if err != nil {
 		return err
 	}
 	defer r.finishRegistering(ctx)
+	(&holdupLog{run: r, told: map[string]time.Time{}}).tell(checkpoints, true)
 	return r.deployment.DrainFrom(ctx, r.peers.await, r.stages, checkpoints)
 }
 

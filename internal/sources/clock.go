@@ -6,19 +6,20 @@ import (
 	"streamer/internal/batch"
 )
 
-// FutureSlack is how far an event time may be ahead of its record and still move the watermark.
-const FutureSlack = 5 * time.Minute
-
-const microsPerDay = 24 * int64(time.Hour/time.Microsecond)
-
 // Progress is how far one partition has been read. Checkpoints store it.
 type Progress struct {
 	Offset     int64 `json:"offset"`      // the next one to read
 	First      int64 `json:"first"`       // the one that reading began at
 	RecordTime int64 `json:"record_time"` // the largest so far, in ms
-	EventTime  int64 `json:"event_time"`  // the largest so far, in µs, or batch.NoTime
+	EventTime  int64 `json:"event_time"`  // the largest that is believed, in µs, or batch.NoTime
 	ReadAt     int64 `json:"read_at"`     // when a record last came, in ms; 0 if none has
 	Since      int64 `json:"since"`       // when the partition was first looked at, in ms
+	// Unsure holds later event times, which are not believed yet.
+	Unsure *Unsure `json:"unsure,omitempty"`
+	// Stands is the last watermark that was given out, plus the lateness; 0 if none was.
+	Stands int64 `json:"stands,omitempty"`
+	// Ahead is by how many µs most of the last event times were too far ahead to count, or 0.
+	Ahead int64 `json:"ahead,omitempty"`
 	// Deleted is a hash of the last record's key, if that was a Debezium delete, whose tombstone comes next.
 	Deleted uint64 `json:"deleted,omitempty"`
 	// Last tells whether the partition is still the one that was read.
@@ -26,7 +27,8 @@ type Progress struct {
 	// Reused is how far the partition had been read when it was cut or made anew. Lower offsets have named other records.
 	Reused int64 `json:"reused,omitempty"`
 	Findings
-	// Again says that the records have been read before, and so that no more timestamps are to be corrected.
+	// Again says that the records have been read before, and so that no more timestamps are to be corrected,
+	// and rows that were too late for any step are so again.
 	Again bool `json:"-"`
 }
 
@@ -40,6 +42,7 @@ type LastRecord struct {
 type Findings struct {
 	Keys        KeyProof     `json:"keys,omitempty"`
 	Corrections *Corrections `json:"corrections,omitempty"`
+	Stragglers  *Stragglers  `json:"stragglers,omitempty"`
 }
 
 // ForRebuild returns what a rebuild cannot find again: that a timestamp was ahead of the clock when it was first read.
@@ -65,22 +68,13 @@ func StartAt(offset int64) Progress {
 	return Progress{Offset: offset, First: offset, EventTime: batch.NoTime, Since: time.Now().UnixMilli()}
 }
 
-// Quiet reports whether a partition that has been read to its end has had nothing for long enough to be passed over.
-func (s *Source) Quiet(p Progress, now time.Time) bool {
-	return now.Sub(time.UnixMilli(max(p.ReadAt, p.Since))) > s.IdleAfter
-}
-
-// Watermark returns the time below which the partition's rows are late.
-func (s *Source) Watermark(p *Progress) int64 {
-	if !s.Lateness.Limited || p.EventTime == batch.NoTime {
-		return batch.NoTime
-	}
-	return p.EventTime - s.Lateness.Limit.Microseconds()
-}
-
 // Admit finishes rows that have their ports, position and version: it fails those with no key or a placeholder,
-// and gives the others their event time, judged by the partition's watermark, which it moves on.
+// and gives the others their event time, which moves the partition's on.
 func (s *Source) Admit(rows *batch.Batch, failures *batch.Failures, p *Progress) {
+	s.admit(rows, failures, p, batch.EndOfTime)
+}
+
+func (s *Source) admit(rows *batch.Batch, failures *batch.Failures, p *Progress, oldestTaken int64) {
 	for _, i := range s.Key {
 		for row, null := range rows.Columns[i].Nulls {
 			if null && !s.Changes.needsNoKey(rows, row) {
@@ -97,34 +91,5 @@ func (s *Source) Admit(rows *batch.Batch, failures *batch.Failures, p *Progress)
 		}
 		return
 	}
-	var zone *batch.Zone
-	times := rows.Columns[s.eventTime]
-	if times.Type.Kind == batch.Date {
-		zone = batch.NewZone(s.zone)
-	}
-	now, watermark := time.Now().UnixMicro(), s.Watermark(p)
-	for row := range rows.Meta {
-		meta := &rows.Meta[row]
-		if times.IsNull(row) || failures.Has(row) {
-			meta.Time = batch.NoTime
-			continue
-		}
-		if meta.Time = times.Ints[row]; zone != nil {
-			meta.Time = zone.FromLocal(meta.Time * microsPerDay)
-		}
-		meta.Late = meta.Time < watermark
-		if meta.Time > p.EventTime && meta.Time <= horizon(meta, now) {
-			p.EventTime = meta.Time
-			watermark = s.Watermark(p)
-		}
-	}
-}
-
-// horizon goes by the record's own time, so that reading it again later judges it the same way.
-func horizon(meta *batch.Meta, now int64) int64 {
-	latest := now
-	if produced := meta.RecordMillis(); produced > 0 {
-		latest = min(now/1000, produced) * 1000
-	}
-	return latest + FutureSlack.Microseconds()
+	s.time(rows, failures, p, oldestTaken)
 }

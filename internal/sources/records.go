@@ -14,6 +14,8 @@ import (
 type RecordDecoder struct {
 	// Skipped is how many records of the last Decode gave no row.
 	Skipped int
+	// OldestTaken is the least event time that a step may still take. Rows from it on may be the partition's Stragglers.
+	OldestTaken int64
 
 	source  *Source
 	clock   partitionClock
@@ -31,9 +33,10 @@ type RecordDecoder struct {
 // NewRecordDecoder returns a decoder for a topic source.
 func (s *Source) NewRecordDecoder() *RecordDecoder {
 	if s.Changes != nil {
-		return &RecordDecoder{source: s, clock: partitionClock{source: s}, changes: s.newChangeDecoder()}
+		return &RecordDecoder{OldestTaken: batch.EndOfTime, source: s, clock: partitionClock{source: s}, changes: s.newChangeDecoder()}
 	}
 	d := &RecordDecoder{source: s, values: s.format.newDecoder(), rows: batch.New(s.Ports), decoded: batch.New(s.format.ports).Columns}
+	d.OldestTaken = batch.EndOfTime
 	d.clock, d.marks, d.converters = partitionClock{source: s}, s.newDeleteMarks(), make([]*batch.Converter, s.fields)
 	for i, field := range s.format.ports {
 		declared := s.Ports[i].Type
@@ -63,7 +66,7 @@ func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []k
 		rows, failures, err := d.changes.decode(ctx, partition, records, times, &next)
 		if err == nil {
 			*p, d.Skipped = next, d.changes.skipped
-			d.source.Admit(rows, failures, p)
+			d.source.admit(rows, failures, p, d.OldestTaken)
 		}
 		return rows, failures, err
 	}
@@ -99,7 +102,7 @@ func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []k
 	}
 	d.convert()
 	*p, d.Skipped = next, len(records)-rows.Len()
-	s.Admit(rows, &d.failures, p)
+	s.admit(rows, &d.failures, p, d.OldestTaken)
 	return rows, &d.failures, nil
 }
 

@@ -59,6 +59,10 @@ type Source struct {
 	Timed, LatenessStated bool
 	Lateness              Lateness
 	IdleAfter             time.Duration
+	// IdleStated lets steps go on without the source while all its partitions are quiet.
+	IdleStated bool
+	// OpenFrom returns the least event time that any step takes at a watermark. It is nil if all take any.
+	OpenFrom func(watermark int64) int64
 	// Undecoded holds the dropped ports that Ports lacks already.
 	Undecoded batch.Schema
 
@@ -83,7 +87,10 @@ func IDOf(name string) uint32 { return max(crc32.ChecksumIEEE([]byte(name)), 1) 
 func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 	s := &Source{
 		Step: env.Step, Topic: cfg.Topic.Value, TopicPos: cfg.Topic.Pos, zone: env.Zone, kafka: env.Kafka,
-		Lateness: cfg.Lateness.Value, LatenessStated: cfg.Lateness.Set(), IdleAfter: cfg.IdleAfter,
+		Lateness: cfg.Lateness.Value, LatenessStated: cfg.Lateness.Set(), IdleAfter: defaultIdleAfter,
+	}
+	if cfg.IdleAfter.Set() {
+		s.IdleAfter, s.IdleStated = cfg.IdleAfter.Value, true
 	}
 	cfg = new(*cfg)
 	cfg.Nanos = env.Nanos

@@ -210,7 +210,7 @@ func TestRebuildTellsOfRowsUnderAFormerName(t *testing.T) {
 	f.Expect(sumOfIDs, "45")
 }
 
-func TestLateRowsOfAnOpenWindowAreNotSettled(t *testing.T) {
+func TestRowsBehindTheWatermarkCountInAnOpenWindow(t *testing.T) {
 	t.Parallel()
 	const steps = "  - {name: s, aggregator: {window: {tumbling: 1h}, ports: {n: COUNT(*)}}}\n  - {name: t, target: {table: t}}\n"
 	for name, others := range map[string]string{"alone": "", "beside rows": "  - {name: rows, from: events, target: {table: rows}}\n"} {
@@ -220,11 +220,11 @@ func TestLateRowsOfAnOpenWindowAreNotSettled(t *testing.T) {
 			events := f.Topic("events", 1)
 			sendEvents(events, -10, 0)
 			sendEvents(events, 1000, 1011)
+			f.Run()
 			sendEvents(events, 100, 150)
 			f.Run()
-			f.Edit(strings.Replace(eventSource, "lateness: 10s", "lateness: 30m", 1) + steps + others)
 			f.unguarded(everything...)
-			f.redrive(ledger.Filter{}, 50, 0)
+			f.expectLetters()
 			f.Expect("SELECT n FROM t ORDER BY window_start", "10\n61")
 		})
 	}

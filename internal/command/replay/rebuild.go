@@ -188,7 +188,7 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 // nextPass returns the ends of the next pass: where the live feed stands. If that is stopped, and writes nothing but
 // tables that no lookup or view reads, the rebuild may as well read all there is.
 func (r *rebuilding) nextPass(ctx context.Context, last bool) (engine.Replay, error) {
-	next := engine.Replay{Ends: map[string][]int64{}, Quiet: map[string][]int32{}, Bookmarks: map[string]string{}}
+	next := engine.Replay{Ends: map[string][]int64{}, Live: map[string][]engine.LivePartition{}, At: time.Now(), Bookmarks: map[string]string{}}
 	follows := last || r.running
 	for _, target := range r.plan.Targets {
 		table, rebuilt := target.Sink.(sinks.Rebuilder)
@@ -212,9 +212,8 @@ func (r *rebuilding) nextPass(ctx context.Context, last bool) (engine.Replay, er
 		read := deployment.ProgressOf(r.checkpoints, source.Step, source.Topic).Partitions
 		for p, end := range held.ends {
 			progress := read[int32(p)]
-			if (end == held.starts[p] || progress.Offset >= end) && source.Quiet(progress, time.Now()) {
-				next.Quiet[source.Step] = append(next.Quiet[source.Step], int32(p))
-			}
+			quiet := (end == held.starts[p] || progress.Offset >= end) && source.Quiet(progress, next.At)
+			next.Live[source.Step] = append(next.Live[source.Step], engine.LivePartition{Progress: progress, Quiet: quiet})
 			if follows && len(read) > 0 {
 				end = min(end, progress.Offset)
 			}

@@ -86,7 +86,7 @@ func (r *ranging) bound(s *survey) *ledger.Bound {
 }
 
 func (r *ranging) findTimes(ctx context.Context, s *survey) error {
-	bound := r.bound(s)
+	bound, start := r.bound(s), s.progress.Offset
 	if bound.From == bound.To {
 		return nil
 	}
@@ -94,6 +94,8 @@ func (r *ranging) findTimes(ctx context.Context, s *survey) error {
 		for i := range rows.Meta {
 			if row := &rows.Meta[i]; row.Offset >= bound.From && row.Time != batch.NoTime && !row.Late {
 				s.first, s.last = min(s.first, row.Time), max(s.last, row.Time)
+			} else if row.Offset >= bound.From && row.Late {
+				bound.ReadFrom = min(bound.ReadFrom, start) // so that the replay finds it late too, and keeps its letter
 			}
 		}
 		return true

@@ -24,7 +24,7 @@ export function showOverview(live, history) {
   update(byId("sources"), html("h2", {}, "Sources"), table(["Source", "#Lag", "#Freshness", "Watermark"], sources.map(source => [
     source.source, describeLag(source), last?.age[source.source] === undefined ? "–" : duration(last.age[source.source]),
     source.watermark ? moment(source.watermark) : "–",
-  ])));
+  ])), sources.filter(({ holdup }) => holdup).map(({ source, holdup }) => html("p", { class: "notice" }, `${source}: ${holdup}`)));
   update(byId("shards"), html("h2", {}, "Shards"), table(["Shard", "Owner", "#Commit", "#State", "Outbox"], [
     ...shards.map(shard => [shard.shard, shard.owner || "none", whole(shard.commit), bytes(shard.state_bytes), shard.undelivered ? "has rows" : "delivered"]),
     ...idle.map(process => ["–", process, "–", "–", "stands by"]),

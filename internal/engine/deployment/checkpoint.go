@@ -96,6 +96,9 @@ type SourceProgress struct {
 	Partitions map[int32]sources.Progress `json:"partitions"`
 	Watermark  *flow.Mark                 `json:"watermark,omitempty"` // nil without a lateness
 	Place      BoundedPlace               `json:"place,omitzero"`      // of a bounded source, which has no partitions
+	// Given is the watermark that the shard's steps were told, which follows the whole source's while its own is idle.
+	Given  int64   `json:"given,omitempty"`
+	Timing *Timing `json:"timing,omitempty"`
 }
 
 // Read returns the progress as the ledger keeps it.

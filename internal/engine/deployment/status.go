@@ -45,7 +45,9 @@ type SourceStatus struct {
 	// Loaded is the share of a bounded source that has been read, if that is known.
 	Loaded    *float64  `json:"loaded,omitempty"`
 	Watermark time.Time `json:"watermark,omitzero"`
-	LastRead  time.Time `json:"last_read,omitzero"`
+	// Holdup says what holds the watermark back, if that is not just the next record.
+	Holdup   string    `json:"holdup,omitempty"`
+	LastRead time.Time `json:"last_read,omitzero"`
 	// Newest is Kafka's timestamp of the newest record whose rows have been delivered.
 	Newest time.Time `json:"newest,omitzero"`
 }
@@ -197,7 +199,7 @@ func (s *SourceStatus) fill(ctx context.Context, client *kafka.Client, checkpoin
 		}
 		source := c.Source(s.Source, s.Topic)
 		if source.Watermark != nil {
-			marks = append(marks, *source.Watermark)
+			marks = append(marks, flow.Mark{Time: cmp.Or(source.Given, source.Watermark.Time), Idle: source.Watermark.Idle})
 		}
 		if place := source.Place; place.Ended {
 			s.Loaded = new(1.0)
@@ -227,5 +229,7 @@ func (s *SourceStatus) fill(ctx context.Context, client *kafka.Client, checkpoin
 	if mark := flow.Least(marks).Time; mark != batch.NoTime && mark != batch.EndOfTime {
 		s.Watermark = time.UnixMicro(mark).UTC()
 	}
+	stopped := !slices.ContainsFunc(checkpoints, func(c *Checkpoint) bool { return c == nil || !c.Run.Ended })
+	s.Holdup = HoldupOf(checkpoints, s.Source, s.Topic, time.Now(), stopped, s.Lag != nil && *s.Lag > 0).Text
 	return nil
 }

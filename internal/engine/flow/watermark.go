@@ -122,3 +122,8 @@ func (f *Flow) Waiting() bool {
 		return ok && waiter.Waiting()
 	})
 }
+
+// OldestTaken returns the least event time that any step may still take from a source.
+func (f *Flow) OldestTaken(source *topology.Source) int64 {
+	return source.OldestTaken(func(n *operators.Node) int64 { return f.byPlan[n].seen })
+}

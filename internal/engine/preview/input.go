@@ -22,6 +22,9 @@ type partition struct {
 	doubts          []string         // about its file's fields
 	progress, saved sources.Progress // Offset counts rows
 
+	// stragglers are the rows that wait for all else to be done, as whether they are late depends on what has been committed.
+	stragglers []int64
+
 	part   *batch.Batch
 	picked []int32
 	failed batch.Failures
@@ -66,6 +69,7 @@ func (p *driver) load() error {
 				})
 			}
 			part.source, part.saved, part.part = source, sources.StartAt(0), batch.New(source.Ports)
+			part.findStragglers()
 			owner := p.shards[number%len(p.shards)]
 			if source.Bounded {
 				owner = p.shards[0]
@@ -109,9 +113,46 @@ func readWhole(ctx context.Context, source *topology.Source) (*partition, error)
 
 func (p *partition) ended() bool { return int(p.progress.Offset) == p.rows.Len() }
 
+// findStragglers finds the first row behind each watermark.
+func (p *partition) findStragglers() {
+	if !p.source.Closes() {
+		return
+	}
+	var failed batch.Failures
+	for _, f := range p.failures {
+		failed.Add(int(f.Row), f.Code, f.Message)
+	}
+	p.source.Admit(p.rows, &failed, new(sources.StartAt(0)))
+	newest, waited := batch.NoTime, batch.NoTime
+	for row, meta := range p.rows.Meta {
+		if meta.Time != batch.NoTime && meta.Time+p.source.Lateness.Limit.Microseconds() < newest && (waited < newest || p.nearEnd(int64(row))) {
+			p.stragglers, waited = append(p.stragglers, int64(row)), newest
+		}
+		newest = max(newest, meta.Time)
+	}
+}
+
+// stop returns the first row that may not be read yet.
+func (p *partition) stop() int64 {
+	if len(p.stragglers) > 0 {
+		return p.stragglers[0]
+	}
+	return int64(p.rows.Len())
+}
+
+func (p *partition) nearEnd(row int64) bool { return int64(p.rows.Len())-row < sources.Jury }
+
+// watermark believes a leap at once where too few rows are left to decide on it.
+func (p *partition) watermark() int64 {
+	if p.nearEnd(p.progress.Offset) {
+		return p.source.EndWatermark(&p.progress, true)
+	}
+	return p.source.Watermark(&p.progress)
+}
+
 func (p *partition) feed(f *flow.Flow, limit int) error {
 	first := int32(p.progress.Offset)
-	p.picked = batch.Sequence(p.picked, min(limit, p.rows.Len()-int(first)))
+	p.picked = batch.Sequence(p.picked, min(limit, int(p.stop()-p.progress.Offset)))
 	for i := range p.picked {
 		p.picked[i] += first
 	}

@@ -128,7 +128,9 @@ func (p *driver) drive() error {
 	crashes := 0
 	for p.ctx.Err() == nil {
 		busy := slices.DeleteFunc(slices.Clone(p.shards), func(s *shard) bool { return !s.dirty && !s.hasInput() })
-		if len(busy) == 0 {
+		if len(busy) == 0 && p.releaseStraggler() {
+			continue
+		} else if len(busy) == 0 {
 			return nil
 		}
 		var err error
@@ -148,6 +150,22 @@ func (p *driver) drive() error {
 	return context.Cause(p.ctx)
 }
 
+// releaseStraggler lets the partition with the least watermark go on, which is then that of its steps too.
+func (p *driver) releaseStraggler() bool {
+	var first *partition
+	for _, s := range p.shards {
+		for _, part := range s.partitions {
+			if !part.ended() && (first == nil || part.watermark() < first.watermark()) {
+				first = part
+			}
+		}
+	}
+	if first != nil {
+		first.stragglers = first.stragglers[1:]
+	}
+	return first != nil
+}
+
 func (p *driver) choose(n int) int {
 	if p.options.Chance == nil {
 		return 0
@@ -158,7 +176,7 @@ func (p *driver) choose(n int) int {
 func (p *driver) oneIn(n int) bool { return p.options.Chance != nil && p.choose(n) == 0 }
 
 func (s *shard) unread() []*partition {
-	return slices.DeleteFunc(slices.Clone(s.partitions), (*partition).ended)
+	return slices.DeleteFunc(slices.Clone(s.partitions), func(p *partition) bool { return p.progress.Offset == p.stop() })
 }
 
 func (s *shard) hasInput() bool { return s.received < len(s.inbox) || len(s.unread()) > 0 }
@@ -253,7 +271,7 @@ func (s *shard) mark(source *topology.Source) flow.Mark {
 	}
 	for _, p := range s.partitions {
 		if p.source == source && (!closes || !p.ended()) {
-			marks = append(marks, flow.Mark{Time: source.Watermark(&p.progress)})
+			marks = append(marks, flow.Mark{Time: p.watermark()})
 		}
 	}
 	return flow.Least(marks)
