@@ -18,6 +18,8 @@ type Origin struct {
 	MatchedBy []string `json:"matched_by,omitempty"`
 	// Steps holds those that computed it, upstream first.
 	Steps []string `json:"steps,omitempty"`
+	// Formulas holds the fingerprints of their expressions.
+	Formulas []string `json:"-"`
 }
 
 // With returns the origin of a value that depends on the others too.
@@ -32,14 +34,14 @@ func (o Origin) With(others ...Origin) Origin {
 		return list
 	}
 	for _, other := range others {
-		o = Origin{add(o.From, other.From), add(o.MatchedBy, other.MatchedBy), add(o.Steps, other.Steps)}
+		o = Origin{add(o.From, other.From), add(o.MatchedBy, other.MatchedBy), add(o.Steps, other.Steps), add(o.Formulas, other.Formulas)}
 	}
 	return o
 }
 
 // asKey is the origin of a value that was found by o.
 func (o Origin) asKey() Origin {
-	return Origin{MatchedBy: slices.Concat(o.From, o.MatchedBy), Steps: o.Steps}
+	return Origin{MatchedBy: slices.Concat(o.From, o.MatchedBy), Steps: o.Steps, Formulas: o.Formulas}
 }
 
 // Origins holds a stream's ports by lower-case name.
@@ -78,6 +80,8 @@ type Lineage struct {
 	Routine func(name string) (string, bool)
 	// Lookup returns the origin of an unconnected lookup's value.
 	Lookup func(name string) Origin
+	// Formulas is the Planner's.
+	Formulas map[string]string
 }
 
 // LineageInput is a stream's ports, and where they come from.
@@ -111,6 +115,9 @@ func (l *Lineage) reads(text string, in Origins, vars spec.Map[Var]) (all Origin
 	}
 	walk = func(text string, inRoutine bool) {
 		root, _ := expr.Parse(text)
+		if formula := l.Formulas[text]; formula != "" && root.Kind != expr.PortNode { // a copy computes nothing
+			all = all.With(Origin{Formulas: []string{formula}})
+		}
 		for n := range root.All() {
 			switch n.Kind {
 			case expr.PortNode:

@@ -23,6 +23,8 @@ type Planner struct {
 	// Upstream names the steps that an expression may put before a port.
 	Upstream []string
 	Nodes    []*Node
+	// Formulas holds the fingerprint of each expression that has been compiled, by its text.
+	Formulas map[string]string
 }
 
 // Add plans a node of this step. The node that gives the step's output has an empty part.
@@ -81,7 +83,14 @@ func (p *Planner) Compile(text spec.Text, ports batch.Schema) (*expr.Program, er
 		return nil, text.Errorf(`YAML removes these quotes; for the text write "'%s'", and otherwise leave them out`, text.Written())
 	}
 	program, err := expr.Compile(text.Value, p.Scope(ports))
-	return program, Locate(text, err)
+	if err != nil {
+		return nil, Locate(text, err)
+	}
+	if p.Formulas == nil {
+		p.Formulas = map[string]string{}
+	}
+	p.Formulas[text.Value] = program.Fingerprint()
+	return program, nil
 }
 
 var bareValue = regexp.MustCompile(`^[\pL\pN_./-]*$`)

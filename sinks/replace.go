@@ -3,6 +3,7 @@ package sinks
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"streamer/internal/batch"
 )
@@ -61,6 +62,9 @@ type Contents interface {
 	RowsOfOtherSources(ctx context.Context, sources []uint32) (int64, error)
 	// LeastTime returns the least value of a port in µs, if the table has a column for it and any row.
 	LeastTime(ctx context.Context, port int) (micros int64, known bool, err error)
+	// WrittenSince counts the rows that the topology has written since a time, and returns a statement that removes them.
+	// It counts none if the table does not tell.
+	WrittenSince(ctx context.Context, since time.Time) (rows int64, removal string, err error)
 
 	// NamesRecords reports whether each row tells its record's position. The methods below need that.
 	NamesRecords() bool
@@ -70,6 +74,8 @@ type Contents interface {
 	RowsAt(ctx context.Context, at []Offsets) (int64, error)
 	// Holding returns those of the positions that a row or a delete comes from.
 	Holding(ctx context.Context, positions []batch.Position) (map[batch.Position]bool, error)
+	// Replayed returns those of the positions that a range has made a row of: the topology's own, with its number, or another's.
+	Replayed(ctx context.Context, positions []batch.Position) (own map[batch.Position]int, others map[batch.Position]bool, err error)
 	// KeysAt visits the keys whose rows come from records at these offsets, each with its position in Meta.
 	KeysAt(ctx context.Context, at []Offsets, visit func(keys *batch.Batch)) error
 }

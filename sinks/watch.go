@@ -48,9 +48,14 @@ type Finding struct {
 	Seen json.RawMessage
 	// Cause says what has happened to the table, as in "it has been dropped".
 	Cause string
-	// Missing is how many rows it lacks, or 0 if that is not known. Emptied is true if none of the earlier ones is left.
+	// Missing is how many rows it lacks, or 0 if that is not known. Emptied is true if none of the earlier ones is left;
+	// for a history with no mark, only if nothing but an accident explains that.
 	Missing int64
 	Emptied bool
+	// Same is true if it is the very table that the history has seen, under whichever name.
+	Same bool
+	// Thinned is true if rows have at some time been deleted from it on purpose.
+	Thinned bool
 	// Redelivered counts the rows that Courier.Redeliver has sent.
 	Redelivered int64
 }

@@ -91,7 +91,7 @@ func (t *columnTracer) source(d *declared, config *sources.Config) operators.Ori
 func (t *columnTracer) lineage(d *declared) *operators.Lineage {
 	step, library := t.planned(d), &t.doc.Library
 	l := &operators.Lineage{
-		Step: step.Name, Out: step.Outputs[0].Ports,
+		Step: step.Name, Out: step.Outputs[0].Ports, Formulas: step.formulas,
 		Lookup: func(name string) operators.Origin { return library.Lookups.Find(name).Origin(name) },
 		Routine: func(name string) (string, bool) {
 			if routine := library.Routines.Find(name); routine != nil {

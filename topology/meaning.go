@@ -62,7 +62,8 @@ func (t *Topology) readMeaning() meaning {
 	return m
 }
 
-func (t *Topology) paramValues() (text string) {
+// ParamValues spells out the value of each param.
+func (t *Topology) ParamValues() (text string) {
 	for _, name := range slices.Sorted(maps.Keys(t.Env.Params)) {
 		column := t.Env.Params[name].Column()
 		text += fmt.Sprintf("\n%s %s %q", name, column.Type, column.AppendText(nil, 0))

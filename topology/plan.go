@@ -52,6 +52,8 @@ type Step struct {
 	Errors      operators.Stream
 	ErrorsRead  bool
 	FailOnError bool
+
+	formulas map[string]string // see operators.Planner
 }
 
 // Output is a stream that other steps can read.
@@ -161,7 +163,7 @@ func (p *planning) step(d *declared) *Step {
 		return nil
 	}
 	p.Nodes = append(p.Nodes, planner.Nodes...)
-	p.planned[d] = step
+	p.planned[d], step.formulas = step, planner.Formulas
 	return step
 }
 

@@ -97,7 +97,7 @@ func Load(path string, options Options) (*Topology, error) {
 		return nil, spec.Sorted(err)
 	}
 	t.meaning = t.readMeaning()
-	t.Digest = digestOf(t.meaning.text + t.paramValues())
+	t.Digest = digestOf(t.meaning.text + t.ParamValues())
 	return t, nil
 }
 

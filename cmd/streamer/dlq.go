@@ -202,15 +202,19 @@ It works beside the live feed or without it, and may be repeated or interrupted.
 		Example: "  streamer dlq redrive sales.yaml\n  streamer dlq redrive sales.yaml --step LKP_product --code lookup_miss",
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "count the rows that fit today's steps, and change nothing")
+	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on although a table may get some rows a second time")
 	return onLetters(cmd, func(c letterCall) error {
 		options.Engine.Log = a.log
 		done, err := replay.Redrive(c.Context(), c.t, c.services, c.filter, options)
+		if err == nil && done.Overtaken > 0 && !a.json {
+			a.say("Settled without a redrive, as their records have been loaded since: " + deadLetters(done.Overtaken))
+		}
 		switch out := c.OutOrStdout(); {
 		case err != nil:
 			return err
 		case a.json:
 			err = writeJSON(out, done)
-		case done.Rows == 0 && len(done.Unfit) == 0:
+		case done.Rows+done.Overtaken == 0 && len(done.Unfit) == 0:
 			return a.sayNone(c)
 		case options.DryRun:
 			_, err = fmt.Fprintln(out, counted(done.Rows, "row"), "would be redriven")

@@ -47,7 +47,7 @@ func (r *run) admitJob(ctx context.Context, plan *topology.Plan) (err error) {
 	if err != nil {
 		return err
 	}
-	losses, _, err := deployment.CheckTables(ctx, r.plan, r.identities, r.admitted, deployment.Remedies{Path: plan.Args(), Rebuilding: true}, nil)
+	losses, _, err := deployment.CheckTables(ctx, r.plan, r.identities, r.admitted, deployment.Remedies{Path: plan.Args(), InJob: true}, nil)
 	if err == nil {
 		_, err = r.options.Consent().Guard(losses...)
 	}
@@ -57,7 +57,7 @@ func (r *run) admitJob(ctx context.Context, plan *topology.Plan) (err error) {
 func (r *run) admitFeed(ctx context.Context, plan *topology.Plan, running, starting bool) error {
 	r.deployment.MayProbe = true
 	admission, err := r.deployment.NewAdmission(ctx, plan, r.identities)
-	if r.plan, r.admitted, admission.Running = admission.Plan, admission.Checkpoints, running; err != nil {
+	if r.plan, r.admitted, r.admission, admission.Running = admission.Plan, admission.Checkpoints, admission, running; err != nil {
 		return err
 	}
 	notes, err := admission.Decide(ctx, r.options.Consent())
@@ -82,6 +82,7 @@ func (r *run) readmit(latest *ledger.Ledger, shard int, stored *deployment.Check
 		if stored != nil && stored.Logic != r.plan.Digest && !judged {
 			return errReadmit
 		}
+		r.admission.Amend(stored)
 	}
 	return r.deployment.Admit(r.plan, r.identities, stored)
 }

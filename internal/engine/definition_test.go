@@ -236,3 +236,35 @@ func TestResetFeedsNoViewTwice(t *testing.T) {
 	f.Query("TRUNCATE TABLE all_orders")
 	f.Refuses("seen would get some of those records a second time")
 }
+
+func TestEditsThatKeepRecordsFromTheirKeys(t *testing.T) {
+	t.Parallel()
+	const steps = `timezone: UTC
+steps:
+  - {name: a, source: {topic: "${NAME}-a", format: json, ports: {id: bigint, x: bigint, y: bigint, t: timestamp}, key: [id]}}
+  - {name: rows, target: {table: rows, key: [id]}}
+  - {name: spread, from: a, unpivot: {ports: [x, y]}}
+  - {name: cells, target: {table: cells}}
+  - {name: b, source: {topic: "${NAME}-b", format: json, ports: {id: bigint, t: timestamp}, key: [id]}}
+  - {name: newest, target: {table: newest, key: [id]}}
+  - {name: dated, from: a, expression: {ports: {day: TRUNC(t), parity: "MOD(x, 2)", more: y + 1}}}
+  - {name: daily, aggregator: {group_by: [day, parity], ports: {total: SUM(more)}}}
+  - {name: days, target: {table: days}}
+`
+	f := enginetest.New(t, steps)
+	for _, name := range []string{"a", "b"} {
+		f.Topic(name, 1).Send(`{"id":1,"x":1,"y":2,"t":"2026-01-01T12:00:00Z"}`)
+	}
+	f.Run()
+	for want, edit := range map[string][]string{
+		"no unpivot gives rows for y":   {"[x, y]", "[x]"},
+		"is no longer read by its key":  {"bigint, t: timestamp}, key: [id]}}\n  - {name: newest", "bigint, t: timestamp}}}\n  - {name: newest"},
+		"computed in the time zone UTC": {"UTC", "Asia/Tokyo"},
+		"computed by other expressions": {"MOD(x, 2)", "MOD(x, 3)"},
+	} {
+		f.Edit(strings.NewReplacer(edit...).Replace(steps))
+		f.Refuses(want, "--rebuild")
+	}
+	f.Edit(strings.NewReplacer("y + 1", "y + 2", "dated", "with_day", "MOD(x, 2)", "MOD( x,2 )").Replace(steps))
+	f.Run()
+}

@@ -44,7 +44,7 @@ func loadFingerprint(plan *topology.Plan) string {
 }
 
 // chooseLoad decides whether the bounded sources are read from their start.
-func (s *shard) chooseLoad(stored *deployment.Checkpoint) (fresh bool, err error) {
+func (s *shard) chooseLoad(ctx context.Context, stored *deployment.Checkpoint) (fresh bool, err error) {
 	load, fingerprint := stored.Load, loadFingerprint(s.run.plan)
 	// What a process has begun itself, it does not begin again after a lost shard.
 	restart := s.run.options.Restart && load.Millis < s.run.monitor.started.UnixMilli()
@@ -63,17 +63,35 @@ func (s *shard) chooseLoad(stored *deployment.Checkpoint) (fresh bool, err error
 		return false, nil
 	case load.Done:
 		return stored.Run.Number < s.run.record.Number || changed && load.Millis < s.run.monitor.started.UnixMilli(), nil
-	case changed && load.Appended && !restart:
-		return false, fmt.Errorf("%s %w: it was interrupted, and its files or steps have changed since, so it cannot resume; "+
-			"remove the rows that it had appended, and run it with --restart", s.run.plan.Name, deployment.ErrRefused)
+	case (changed || restart) && load.Appended && !stored.Undelivered(): // or else the rest is delivered first, and this is asked again
+		return true, s.guardRestart(ctx, load, restart)
 	}
 	return changed || restart, nil
+}
+
+// guardRestart refuses to begin an interrupted load again unasked, or while a table is known to have rows that it has appended.
+func (s *shard) guardRestart(ctx context.Context, load deployment.Load, asked bool) error {
+	var losses []deployment.Loss
+	if !asked {
+		losses = append(losses, deployment.Loss{
+			What:    "it was interrupted, and its files or steps have changed since, so it cannot resume",
+			Instead: "remove the rows that it had appended, and run it with --restart",
+		})
+	}
+	appended, err := deployment.AppendedBy(ctx, s.run.plan, load)
+	if err != nil {
+		return err
+	}
+	if _, err := s.run.options.Consent().Guard(append(losses, appended...)...); err != nil {
+		return fmt.Errorf("%s %w: %w", s.run.plan.Name, deployment.ErrRefused, err)
+	}
+	return nil
 }
 
 // beginLoad forgets the last load, in the checkpoint that the shard starts from.
 func (s *shard) beginLoad() {
 	c := s.previous
-	c.Load = deployment.Load{Millis: max(s.versions.Millis, c.Load.Millis+1), Fingerprint: loadFingerprint(s.run.plan), Yields: c.Load.Yields}
+	c.Load = c.Load.Next(s.run.plan, max(s.versions.Millis, c.Load.Millis+1), loadFingerprint(s.run.plan))
 	c.Sources = slices.DeleteFunc(c.Sources, func(source deployment.SourceProgress) bool { return source.Topic == "" })
 	for _, target := range s.run.plan.Targets {
 		if target.Input.Bounded {

@@ -65,7 +65,10 @@ func (s *shard) loadLosses(ctx context.Context) (losses []deployment.Loss, yield
 			return nil
 		}
 		what, err := deployment.LoadLoss(ctx, plan, target, load.Counts, load.Yields)
-		if what != "" {
+		if step := target.Node.Step; what == "" {
+			// Or else a share that falls a little each night would never be refused.
+			yields[step] = max(yields[step], load.Yields[step])
+		} else {
 			losses = append(losses, deployment.Loss{What: what, Instead: instead, Flag: deployment.AcceptTable + " " + filepath.Base(target.Name())})
 		}
 		return err

@@ -96,3 +96,30 @@ func TestFileOfOtherRecordsReplacesNoTable(t *testing.T) {
 	f.Refuses("none of the ports")
 	f.Expect("SELECT sum(id) FROM t", "3")
 }
+
+func TestShareOfGoodRowsCannotSlideAway(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, nightlySource+"  - {name: t, target: {table: t, mode: replace}}\n")
+	for _, good := range []int{16, 9} {
+		f.WriteFile("orders.csv", withBadLines(good, 16-good))
+		f.Run()
+	}
+	f.WriteFile("orders.csv", withBadLines(5, 11))
+	f.Refuses("11 of 16 rows failed")
+}
+
+func TestRestartAddsNoRowTwice(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, nightlySource+"  - {name: t, target: {table: t, mode: append}}\n  - {name: c, from: orders, target: {file: copy.csv}}\n")
+	f.WriteFile("orders.csv", ids(10))
+	f.Run()
+	f.WriteFile("orders.csv", withBadLines(2, 8))
+	f.Refuses("--restart")
+	f.WriteFile("orders.csv", ids(9))
+	_, err := f.Start(engine.Options{Restart: true}).Wait()
+	f.IsRefusal(err, "table t has 2 rows of the unfinished load")
+	_, removal, _ := strings.Cut(err.Error(), "with: ")
+	f.Query(removal)
+	f.RunWith(engine.Options{Restart: true})
+	f.Expect("SELECT count() FROM t", "19")
+}

@@ -108,7 +108,7 @@ func (s *shard) restoreRun(ctx context.Context, stored *deployment.Checkpoint) (
 		*record = s.run.record
 	}
 	if s.loads() {
-		if fresh, err = s.chooseLoad(stored); err != nil {
+		if fresh, err = s.chooseLoad(ctx, stored); err != nil {
 			return err
 		}
 	}

@@ -182,6 +182,8 @@ type run struct {
 	record       deployment.RunRecord
 	// admitted holds the checkpoints that the plan was judged by.
 	admitted []*deployment.Checkpoint
+	// admission is nil for a job.
+	admission *deployment.Admission
 	// stages is how many times a row may cross the exchange, and interval the time between commits.
 	stages     int
 	interval   time.Duration

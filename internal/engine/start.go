@@ -107,7 +107,7 @@ func (p *process) joinRun(ctx context.Context, r *run) (err error) {
 		p.record.Number = 1 // however often it is started
 	} else if p.record.Number == 0 || p.generation != r.deployment.Generation {
 		p.record, err = deployment.CurrentRun(r.plan, checkpoints)
-		for _, advice := range deployment.Advise(ctx, r.plan, p.services, checkpoints) {
+		for _, advice := range r.deployment.Advise(ctx, r.plan, p.services, checkpoints) {
 			p.options.Log.Warn(advice)
 		}
 	}

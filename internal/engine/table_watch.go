@@ -53,14 +53,13 @@ type occasion struct {
 // restoreTables gives the deliveries their tables, once the flow is there to fill a dimension again.
 func (s *shard) restoreTables(ctx context.Context, stored *deployment.Checkpoint) error {
 	r := s.run
-	if r.duties.catalog.Replay > 0 {
-		return nil // a range writes to the live feed's tables, and that watches them
-	}
 	tables := stored.TablesFor(r.plan)
 	for _, target := range r.plan.Targets {
 		name := target.Sink.Traits().Table
 		record, watched := tables[name]
-		if !watched {
+		// A range stages the rows of a keyed table elsewhere.
+		if !watched || r.duties.catalog.Replay > 0 && (!target.Sink.Traits().Appends || !r.mode.writes(target)) {
+			delete(tables, name)
 			continue
 		}
 		w := s.deliveries[slices.IndexFunc(s.deliveries, func(d *delivery) bool { return d.store == record.Store })].watch
@@ -87,7 +86,7 @@ func (s *shard) restoreTables(ctx context.Context, stored *deployment.Checkpoint
 // the rows and the record that has forgotten the loss.
 func (s *shard) refill(ctx context.Context, w *tableWatch, step string, record *deployment.TableRecord) error {
 	found, err := w.compare(ctx, *record, true)
-	if err != nil || found.Verdict != sinks.Lost {
+	if unseen := record.Latest.Seen == nil; err != nil || found.Verdict != sinks.Lost && (!unseen || !found.Emptied) {
 		return err
 	}
 	record.Restart(sinks.Mark{})
@@ -95,7 +94,7 @@ func (s *shard) refill(ctx context.Context, w *tableWatch, step string, record *
 }
 
 func (w *tableWatch) remedies() deployment.Remedies {
-	return deployment.Remedies{Path: w.run.plan.Args(), Rebuilding: w.run.duties.isJob}
+	return deployment.Remedies{Path: w.run.plan.Args(), InJob: w.run.duties.isJob}
 }
 
 // accept refuses to go on with a table that lacks rows, unless the user has said so.

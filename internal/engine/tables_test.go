@@ -383,3 +383,36 @@ func TestOutboxIsTrimmedOnceItsRowsHaveSettled(t *testing.T) {
 	f.dropPart("19")
 	f.refuses("table t lacks 10 of its rows")
 }
+
+func TestTableMayGetAnotherName(t *testing.T) {
+	f := newTabled(t, "")
+	f.load(10)
+	f.Query("RENAME TABLE t TO u")
+	for _, name := range []string{"u", f.Query("SELECT currentDatabase()") + ".u"} {
+		f.Edit(numberSource + "  - {name: out, target: {table: " + name + "}}\n")
+		f.load(10)
+		f.statusSays()
+	}
+	f.Expect("SELECT count(), uniqExact(id) FROM u", "30\t30")
+	f.Query("TRUNCATE u")
+	f.Query("RENAME TABLE u TO t")
+	f.Edit(numberSource + "  - {name: last, target: {table: t}}\n")
+	f.Refuses("table t lacks 30 of its rows", "truncated")
+}
+
+func TestAddedTargetLacksRowsUntilTheyAreReplayed(t *testing.T) {
+	f := newTabled(t, "")
+	f.load(10)
+	f.Edit(numberSource + "  - {name: out, target: {table: t}}\n  - {name: added, from: in, target: {table: u}}\n")
+	backfill := func(from, to string) {
+		topology, services := f.Open()
+		_, err := replay.Range(t.Context(), topology, services, from, to, f.replayOptions())
+		f.Must(err)
+	}
+	backfill("0:2", "0:5")
+	f.load(1)
+	f.statusSays("table u lacks the rows of up to 7 records")
+	backfill("earliest", "")
+	f.statusSays()
+	f.Expect("SELECT count() FROM u", "11")
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
@@ -145,11 +146,46 @@ func positionIn(rows *batch.Batch, row int) batch.Position {
 // One query asks for at most this many runs of offsets, as its text is limited, and this many offsets in all.
 const mostRuns, mostOffsets = 2000, 1 << 20
 
+func (c *contents) Replayed(ctx context.Context, positions []batch.Position) (map[batch.Position]int, map[batch.Position]bool, error) {
+	own, others := map[batch.Position]int{}, map[batch.Position]bool{}
+	if !c.NamesWriters() || storedIn(c.table).Column(runColumn) == nil {
+		return own, others, nil
+	}
+	number := positionPorts[0].Type
+	ports := slices.Concat(positionPorts, batch.Schema{{Name: runColumn, Type: number}, {Name: writerColumn, Type: number}})
+	for left := sortedOnce(positions); len(left) > 0; {
+		condition, covered := atFirstPositions(left)
+		query := fmt.Sprintf("SELECT %s %s", quoteNames(ports.Names()), c.from(true, runColumn+" > 0 AND "+condition))
+		err := c.client.Select(ctx, query, ports, nil, func(rows *batch.Batch) error {
+			runs, writers := rows.Columns[len(positionPorts)].Ints, rows.Columns[len(positionPorts)+1].Ints
+			for row := range rows.Len() {
+				if at := positionIn(rows, row); uint32(writers[row]) == c.planned.in.Writer {
+					own[at] = max(own[at], int(runs[row]))
+				} else {
+					others[at] = true
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		left = left[covered:]
+	}
+	return own, others, nil
+}
+
+func (c *contents) WrittenSince(ctx context.Context, since time.Time) (rows int64, removal string, err error) {
+	if !tracksBlocks(c.table) || !c.NamesWriters() {
+		return 0, "", nil
+	}
+	condition := fmt.Sprintf("%s = %d AND %s >= %s", writerColumn, c.planned.in.Writer, blockColumn, blockID{Micros: since.UnixMicro()}.sql())
+	rows, err = c.rowsWhere(ctx, condition)
+	return rows, fmt.Sprintf("DELETE FROM %s WHERE %s", c.table.Name.SQL(), condition), err
+}
+
 func (c *contents) Holding(ctx context.Context, positions []batch.Position) (map[batch.Position]bool, error) {
-	left := slices.Compact(slices.SortedFunc(slices.Values(positions), func(a, b batch.Position) int {
-		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
-	}))
-	held := map[batch.Position]bool{}
+	left, held := sortedOnce(positions), map[batch.Position]bool{}
 	for len(left) > 0 {
 		condition, covered := atFirstPositions(left)
 		query := fmt.Sprintf("SELECT %s %s", quoteNames(positionPorts.Names()), c.from(true, condition))
@@ -170,6 +206,12 @@ func (c *contents) Holding(ctx context.Context, positions []batch.Position) (map
 		left = left[covered:]
 	}
 	return held, nil
+}
+
+func sortedOnce(positions []batch.Position) []batch.Position {
+	return slices.Compact(slices.SortedFunc(slices.Values(positions), func(a, b batch.Position) int {
+		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
+	}))
 }
 
 // atFirstPositions returns the condition that a row is at one of the first few of some sorted positions, and how many those are.

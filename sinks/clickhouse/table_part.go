@@ -194,13 +194,7 @@ func (p *part) Swap(ctx context.Context) error {
 		return err
 	}
 	if !p.Keyed {
-		// A needless DELETE would pass for the cause of an earlier truncation.
-		old := fmt.Sprintf("%s < %d AND %s", runColumn, p.Run, p.where())
-		rows, err := clickhouse.Value[int64](ctx, c, "SELECT count() FROM "+p.table()+" WHERE "+old)
-		if err != nil || rows == 0 && !live.Replicated() {
-			return err
-		}
-		return c.Delete(ctx, live, old)
+		return p.delete(ctx, live, fmt.Sprintf("%s < %d AND %s", runColumn, p.Run, p.where()))
 	}
 	staged, err := mustFind(ctx, c, p.staging())
 	if err != nil {
@@ -260,7 +254,16 @@ func (p *part) Clean(ctx context.Context, cancelled bool) error {
 	if live == nil {
 		return err
 	}
-	return c.Delete(ctx, live, fmt.Sprintf("%s = %d AND %s", runColumn, p.Run, p.own()))
+	return p.delete(ctx, live, fmt.Sprintf("%s = %d AND %s", runColumn, p.Run, p.own()))
+}
+
+// delete sends no needless DELETE, which would pass for the cause of an earlier truncation.
+func (p *part) delete(ctx context.Context, live *clickhouse.Table, condition string) error {
+	rows, err := clickhouse.Value[int64](ctx, p.client, "SELECT count() FROM "+p.table()+" WHERE "+condition)
+	if err != nil || rows == 0 && !live.Replicated() {
+		return err
+	}
+	return p.client.Delete(ctx, live, condition)
 }
 
 // attachAll gives a table the parts of another of the same layout. They are linked, and not copied.

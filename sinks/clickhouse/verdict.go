@@ -21,24 +21,31 @@ const restartSlack = 1
 
 // Compare implements sinks.Store.
 func (s *store) Compare(ctx context.Context, table string, history sinks.History, since time.Time) (sinks.Finding, error) {
-	found, err := s.compare(ctx, table, history, since)
-	if err == nil && found.Verdict > sinks.Edited {
-		// A survey is not one snapshot: it may have missed the mutation whose effect it has seen.
-		return s.compare(ctx, table, history, time.Now())
-	}
-	return found, err
-}
-
-func (s *store) compare(ctx context.Context, table string, history sinks.History, since time.Time) (sinks.Finding, error) {
-	c, err := s.newComparison(ctx, table, history, since)
+	first, err := s.newComparison(ctx, table, history, since)
 	if err != nil {
 		return sinks.Finding{}, err
 	}
+	found, err := first.conclude(ctx)
+	if err != nil || found.Verdict <= sinks.Edited {
+		return found, err
+	}
+	// Replicas that cannot be brought up to date leave the doubt.
+	synced := found.Emptied && first.table != nil && strings.HasPrefix(first.table.Engine, "Replicated") && s.client.SyncAll(ctx, first.table) == nil
+	// A survey is not one snapshot: it may have missed the mutation whose effect it has seen.
+	second, err := s.newComparison(ctx, table, history, time.Now())
+	if err != nil {
+		return sinks.Finding{}, err
+	}
+	second.synced = synced
+	return second.conclude(ctx)
+}
+
+func (c *comparison) conclude(ctx context.Context) (sinks.Finding, error) {
 	found, err := c.judge(ctx)
-	if history.Rows == 0 && found.Verdict > sinks.Edited {
+	if c.history.Rows == 0 && found.Verdict > sinks.Edited {
 		found = edited // what has gone is not the shard's
 	}
-	found.Seen = c.seen()
+	found.Seen, found.Same, found.Thinned = c.seen(), c.same(), c.now.Deletion > 0
 	return found, err
 }
 
@@ -52,6 +59,8 @@ type comparison struct {
 	history         sinks.History
 	// table is read only once something seems amiss.
 	table *clickhouse.Table
+	// synced is true if every replica had caught up before the survey.
+	synced bool
 }
 
 func (s *store) newComparison(ctx context.Context, table string, history sinks.History, since time.Time) (*comparison, error) {
@@ -77,6 +86,8 @@ func (c *comparison) seen() json.RawMessage {
 	text, _ := json.Marshal(current) // it holds nothing that can fail
 	return text
 }
+
+func (c *comparison) same() bool { return c.now.UUID != "" && c.now.UUID == c.latest.UUID }
 
 func (c *comparison) restarted() bool {
 	return max(c.now.Started-c.latest.Started, c.latest.Started-c.now.Started) > restartSlack
@@ -118,7 +129,9 @@ var (
 func (c *comparison) judge(ctx context.Context) (found sinks.Finding, err error) {
 	now, latest := c.now, c.latest
 	switch {
-	case latest.Table != c.current.Table:
+	case c.history.Latest.Seen == nil:
+		return c.judgeUnseen(ctx)
+	case latest.Table != c.current.Table && !c.same():
 		return edited, nil
 	case now.Name == "" && c.expected() > 0:
 		return dropped, nil
@@ -150,6 +163,18 @@ func (c *comparison) judge(ctx context.Context) (found sinks.Finding, err error)
 	return found, err
 }
 
+// judgeUnseen judges a table that has no mark yet. It can tell only whether all rows are gone for no good reason.
+func (c *comparison) judgeUnseen(ctx context.Context) (found sinks.Finding, err error) {
+	now, found := c.now, edited
+	if c.history.Rows == 0 || now.Rows > 0 || !strings.HasSuffix(now.Engine, "MergeTree") ||
+		now.Partitioned || now.Deletion > 0 || now.cancelsRows() {
+		return found, nil
+	}
+	c.table, err = c.client.Table(ctx, c.name.String())
+	found.Emptied = c.table != nil && c.unreadable() == "" && !c.expires()
+	return found, err
+}
+
 // judgeStranger judges another table under the same name. One that the rows were copied to is as good as the first.
 func (c *comparison) judgeStranger(ctx context.Context) (sinks.Finding, error) {
 	found := c.finding(sinks.Lost, "another table has taken its place")
@@ -167,6 +192,9 @@ func (c *comparison) judgeStranger(ctx context.Context) (sinks.Finding, error) {
 func (c *comparison) judgeParts() sinks.Finding {
 	now, latest := c.now, c.latest
 	if reason := c.unreadable(); reason != "" {
+		if c.synced && now.Rows == 0 && c.emptied() && !now.blind && !now.Partitioned && !c.expires() && now.Deletion == 0 && !now.cancelsRows() {
+			return c.finding(sinks.Lost, "it has been truncated")
+		}
 		if c.emptied() && !c.expires() && now.Deletion == 0 || c.restarted() && now.blind && c.countable() && c.short() {
 			return c.finding(sinks.Doubtful, "rows have gone, and streamer cannot see why, as "+reason)
 		}

@@ -52,7 +52,25 @@ func TestGoesOnFromEveryRelease(t *testing.T) {
 	}
 }
 
-// The test above means something only if the answers depend on what was stored.
+// The first release kept no names of tables, but its counts show which ones must have rows.
+func TestFirstStartNoticesLostTables(t *testing.T) {
+	t.Parallel()
+	d := restore(t, load(t, recordingPath("616c057", "state")))
+	d.query("DROP TABLE sorted SYNC")
+	d.query("TRUNCATE TABLE firsts")
+	d.query("TRUNCATE TABLE dim_shop__versions")
+	members := "SELECT count() > 0 FROM dim_shop"
+	run := d.start("run", "--until-end")
+	if said := run.output(); run.wait() != 2 || !strings.Contains(said, "table sorted lacks") || !strings.Contains(said, "table firsts lacks") {
+		t.Fatalf("the run ended with status %d:\n%s", run.wait(), said)
+	}
+	d.succeed("run", "--until-end", "--accept-table", "sorted", "--accept-table", "firsts")
+	if said := d.start("status").output(); !strings.Contains(said, "table sorted lacks") || strings.TrimSpace(d.query(members)) != "1" {
+		t.Errorf("the dimension is still empty, or status says only:\n%s", said)
+	}
+}
+
+// Going on from every release means something only if the answers depend on what was stored.
 func TestDamageIsNoticed(t *testing.T) {
 	for name, damage := range map[string]struct {
 		story, topic string

@@ -180,7 +180,7 @@ func (r *rebuilding) goneRows(ctx context.Context, source *topology.Source, star
 		return "", nil
 	}
 	read := deployment.ProgressOf(r.checkpoints, source.Step, source.Topic)
-	forgotten := !slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c != nil })
+	forgotten := !deployment.AnyCheckpoint(r.checkpoints)
 	for _, gap := range gaps {
 		from, known := r.earliest(read, int(gap.Partition))
 		if gap.kind == reused {

@@ -423,3 +423,35 @@ func TestRangeThatLosesItsRecordsIsTakenBack(t *testing.T) {
 	f.refused("no replay", "cancel")
 	f.Expect("SELECT count() FROM t", "8")
 }
+
+func TestRangeSettlesEveryLetterOfItsWindows(t *testing.T) {
+	t.Parallel()
+	const steps = "  - {name: s, aggregator: {window: {tumbling: 1m}, ports: {n: COUNT(*)}}}\n  - {name: t, target: {table: t}}\n"
+	f := ranFeed(t, failing("id = 61", steps), 200)
+	f.Edit(failing("id < 0", steps))
+	f.do("range", "0:70", "0:71")
+	f.Expect("SELECT sum(n) FROM t", "200")
+	f.expectLetters()
+}
+
+func TestRangeNoticesThatItsRowsWereTruncated(t *testing.T) {
+	t.Parallel()
+	f := ranFeed(t, failing("id < 0", plainTable), 2000)
+	f.kill("inserted", 4, everything...)
+	f.Query("TRUNCATE TABLE t")
+	f.refused("it has been truncated", everything...)
+	f.Refuses("it has been truncated")
+	f.do(rebuild...)
+	f.Expect("SELECT count(), uniqExact(id) FROM t", "2000\t2000")
+}
+
+func TestRebuildKeepsARowThatWasAddedInPlaceOfAnother(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, failing("id < 0", "  - {name: t, target: {table: t, ports: [id]}}\n"))
+	f.Query("CREATE TABLE t (id Int64) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100")
+	sendEvents(f.Topic("events", 1), 0, 3)
+	f.Run()
+	f.Query("DELETE FROM t WHERE id = 1")
+	f.Query("INSERT INTO t VALUES (77)")
+	f.guarded("whether others have added some", rebuild...)
+}

@@ -282,11 +282,9 @@ func endsOf(plan *topology.Plan, replayed *ledger.Range) map[string][]int64 {
 }
 
 func (r *ranging) findParts(ctx context.Context) error {
+	r.offsets = r.job.Range.Offsets()
 	for _, topic := range slices.Sorted(maps.Keys(r.job.Range.Topics)) {
 		for p, bound := range r.job.Range.Topics[topic] {
-			if bound.From < bound.To {
-				r.offsets = append(r.offsets, sinks.Offsets{Source: sources.IDOf(topic), Partition: int32(p), From: bound.From, To: bound.To})
-			}
 			if bound.ReadFrom < bound.ReadTo {
 				r.found.Partitions = append(r.found.Partitions, Partition{topic, p, bound})
 			}
@@ -383,7 +381,21 @@ func (s *session) advanceRange(ctx context.Context) error {
 	if err := s.swap(ctx); err != nil {
 		return err
 	}
+	var added []string
+	checkpoints, err := s.live.Checkpoints(ctx)
+	if err == nil {
+		err = s.eachReplacement(func(r sinks.Replacement) error {
+			if deployment.AwaitsBackfill(r.Table(), checkpoints) {
+				added = append(added, r.Table())
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		return err
+	}
 	return s.moveTo(ctx, ledger.Cleaning, func(l *ledger.Ledger) {
+		l.NoteBackfilled(s.job.Range, added)
 		l.Settled = append(l.Settled, *s.job.Letters)
 		l.NoteReplayed(s.job.Range)
 	})

@@ -109,7 +109,7 @@ func (r *rebuilding) checkLosses(ctx context.Context, job *ledger.Job) (notes []
 		}
 		losses = append(losses, gone...)
 	}
-	forgotten := r.live.Ledger.Feed != nil && !slices.ContainsFunc(r.checkpoints, func(c *deployment.Checkpoint) bool { return c != nil })
+	forgotten := r.live.Ledger.Feed != nil && !deployment.AnyCheckpoint(r.checkpoints)
 	for _, target := range r.plan.Targets {
 		if forgotten && !isRebuilt(target) && !target.Input.Bounded {
 			losses = append(losses, loss("have it get them all again, with: streamer reset "+r.t.Args(),

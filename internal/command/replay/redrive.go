@@ -22,6 +22,8 @@ type Redriven struct {
 	// Rows went back into their steps, and FailedAgain of them are dead letters once more.
 	Rows        int64 `json:"redriven"`
 	FailedAgain int64 `json:"failed_again"`
+	// Overtaken counts the letters that were only settled, as their records have been loaded since.
+	Overtaken int64 `json:"overtaken,omitempty"`
 	// Unfit are the letters that stay as they are.
 	Unfit []Unfit `json:"unfit,omitempty"`
 }
@@ -82,25 +84,41 @@ func Redrive(ctx context.Context, t *topology.Topology, services *connect.Servic
 	if err != nil {
 		return done, err
 	}
+	if done.Overtaken, err = s.settleOvertaken(ctx, plan, before, filter); err != nil {
+		return Redriven{}, err
+	}
 	request, _, err := s.selectLetters(ctx, before, before.Numbers+1, filter, func(l *sinks.Letter) { done.note(decoder, l) })
-	if err != nil || done.Rows == 0 || s.DryRun {
+	if err != nil || done.Rows+done.Overtaken == 0 || s.DryRun {
+		return done, err
+	}
+	if done.Rows == 0 {
+		_, err = s.record(ctx, before, nil)
+		s.tidy(ctx)
 		return done, err
 	}
 	if err := s.checkLogic(ctx, plan); err != nil {
 		return Redriven{}, err
 	}
-	asked, err := s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
-		if l.Numbers != before.Numbers {
-			return s.overtaken()
-		}
-		l.Numbers, l.Redrive, l.Settled = request.Number, request, before.Settled
-		return nil
-	})
+	asked, err := s.record(ctx, before, request)
 	if err != nil {
 		return Redriven{}, err
 	}
 	s.reach("asked")
-	return s.seeThrough(ctx, plan, asked)
+	overtaken := done.Overtaken
+	done, err = s.seeThrough(ctx, plan, asked)
+	done.Overtaken = overtaken
+	return done, err
+}
+
+// record takes the next number, and puts what a view has settled in the ledger, with a redrive that may be nil.
+func (s *session) record(ctx context.Context, view *ledger.Ledger, request *ledger.Selection) (*ledger.Ledger, error) {
+	return s.live.Store().Update(ctx, func(l *ledger.Ledger) error {
+		if l.Numbers != view.Numbers {
+			return s.overtaken()
+		}
+		l.Numbers, l.Redrive, l.Settled = view.Numbers+1, request, view.Settled
+		return nil
+	})
 }
 
 func (s *session) newLetterDecoder(ctx context.Context, plan *topology.Plan) (*engine.LetterDecoder, error) {

@@ -239,7 +239,11 @@ func (r *review) stepsBelow(start string) map[string]bool {
 
 // recordwise reports whether each of a table's rows is made from the one record that it names.
 func recordwise(plan *topology.Plan, target *topology.Target, existing sinks.Contents) bool {
-	return existing.NamesRecords() && !slices.ContainsFunc(plan.Nodes, func(n *operators.Node) bool {
+	return existing.NamesRecords() && !remembersAbove(plan, target)
+}
+
+func remembersAbove(plan *topology.Plan, target *topology.Target) bool {
+	return slices.ContainsFunc(plan.Nodes, func(n *operators.Node) bool {
 		return n.Remembers() && flow.Downstream(plan, n.Step)[target.Node.Step]
 	})
 }

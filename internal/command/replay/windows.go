@@ -122,6 +122,9 @@ func (r *ranging) findWindows(shape *shape, surveys []*survey) {
 		} else {
 			// The watermark may lie within an open window, whose rows and dead letters are no part of the range.
 			_, scope.To = shape.windows[0].Windows(next - 1)
+			// Every row is a part of it, with its dead letter, that falls in no earlier window.
+			_, kept := shape.windows[0].Windows(start - 1)
+			scope.From = min(first, kept)
 		}
 	}
 	if r.job.Range.Steps[step] = scope; scope.From < scope.To {

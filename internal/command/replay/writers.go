@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
@@ -89,11 +90,18 @@ func (r *rebuilding) uncounted(ctx context.Context, target *topology.Target, exi
 	if err := cmp.Or(err, r.look(ctx)); err != nil {
 		return "", err
 	}
+	store, err := r.stores.Find(target.Sink.Traits().Store)
+	if err != nil {
+		return "", err
+	}
+	found, err := store.Compare(ctx, target.Name(), sinks.History{}, time.Now())
 	switch written := writtenBy(target, r.checkpoints); {
+	case err != nil:
+		return "", err
 	case rows > written:
 		loss = fmt.Sprintf("table %s has %d rows, and step %s has written only %d since its first run or last reset, so a rebuild may lose rows",
 			target.Name(), rows, target.Node.Step, written)
-	case rows > 0 && !existing.NamesWriters() && (rows < written || target.Input.Keyed):
+	case rows > 0 && !existing.NamesWriters() && (rows < written || found.Thinned || target.Input.Keyed):
 		loss = fmt.Sprintf("table %s has no _writer column, and its size does not show whether others have added some of its %d rows, "+
 			"which a rebuild would lose", target.Name(), rows)
 	}

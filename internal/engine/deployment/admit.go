@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
 	"streamer/internal/retry"
 	"streamer/sinks"
@@ -22,6 +23,11 @@ type Admission struct {
 	Running bool
 
 	deployment *Deployment
+	wiring     Wiring // of Plan
+	// renamed holds the name that a table has now, by the one in the checkpoints.
+	renamed map[string]string
+	// lacking says, by table, what it lacks of the rows that the first release has written.
+	lacking map[string]string
 }
 
 // NewAdmission reads a deployment's checkpoints, and fits a plan to them; see Fit.
@@ -31,7 +37,12 @@ func (d *Deployment) NewAdmission(ctx context.Context, plan *topology.Plan, stor
 	if err = cmp.Or(d.checkStores(stores, checkpoints), err); err == nil {
 		plan, err = Fit(ctx, plan, checkpoints)
 	}
-	return &Admission{Plan: plan, Checkpoints: checkpoints, Stores: stores, deployment: d}, err
+	a := &Admission{Plan: plan, Checkpoints: checkpoints, Stores: stores, deployment: d}
+	if err != nil {
+		return a, err
+	}
+	a.wiring = wiringOf(plan)
+	return a, a.followRenames(ctx)
 }
 
 // Decide refuses a plan that cannot go on, or that would lose what the user has not agreed to. It changes nothing.
@@ -46,7 +57,7 @@ func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string
 		return nil, err
 	}
 	losses := slices.Concat(a.superseded(), a.switched(), a.rewired(), a.droppedState())
-	for _, find := range []func(context.Context) ([]Loss, error){a.queuedRows, a.emptyState, a.brokenSources, a.earlierRows} {
+	for _, find := range []func(context.Context) ([]Loss, error){a.queuedRows, a.emptyState, a.brokenSources, a.earlierRows, a.unwatchedTables} {
 		found, err := find(ctx)
 		if err != nil {
 			return nil, err
@@ -59,6 +70,10 @@ func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string
 	}
 	if notes, err = consent.Guard(append(losses, lost...)...); err != nil {
 		return nil, fmt.Errorf("%s %w: %w", d.Name, ErrRefused, err)
+	}
+	if job := d.Ledger.Job; job != nil && job.Range != nil && (job.Phase != ledger.Cleaning || job.Cancelled) {
+		remarks = append(remarks, fmt.Sprintf("a replay has not ended, and until then a table with no key has rows of its range twice; "+
+			"if it was interrupted, resume it with: streamer replay %s %s", a.Plan.Args(), job.Flags))
 	}
 	return append(notes, remarks...), nil
 }

@@ -186,3 +186,8 @@ func (c *Checkpoint) Adopt(plan *topology.Plan, source *topology.Source) (first 
 	c.Sources = append(c.Sources, SourceProgress{Step: source.Step, Topic: source.Topic, Partitions: map[int32]sources.Progress{}})
 	return true
 }
+
+// AnyCheckpoint reports whether any shard has committed.
+func AnyCheckpoint(checkpoints []*Checkpoint) bool {
+	return slices.ContainsFunc(checkpoints, func(c *Checkpoint) bool { return c != nil })
+}

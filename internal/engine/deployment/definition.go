@@ -68,8 +68,7 @@ func (a *Admission) onlyParamsDiffer() bool {
 
 // switched finds targets that take the place of others, and so would get only the records that those have not had.
 func (a *Admission) switched() (losses []Loss) {
-	wiring := wiringOf(a.Plan)
-	now, passed := wiring.places(), int64(0)
+	now, passed := a.wiring.places(), int64(0)
 	var before []string
 	for _, c := range a.Checkpoints {
 		if passed += c.Passed(); c != nil {
@@ -78,12 +77,11 @@ func (a *Admission) switched() (losses []Loss) {
 	}
 	gone := slices.DeleteFunc(slices.Clone(before), func(name string) bool { return slices.Contains(now, name) })
 	for _, name := range now {
-		if len(gone) == 0 || slices.Contains(before, name) || a.joinedMidway(wiring.writerOf(name), nil, wiring) == "" || passed == 0 {
+		if len(gone) == 0 || slices.Contains(before, name) || a.joinedMidway(a.wiring.writerOf(name), nil) == "" || passed == 0 {
 			continue
 		}
 		loss := Loss{
-			What: fmt.Sprintf("one name is one feed: %s has written %s, and %s would lack the %d records that it has read, "+
-				"unless it is that one renamed",
+			What: fmt.Sprintf("one name is one feed: %s has written %s, and %s would lack the %d records that it has read",
 				a.Plan.Name, strings.Join(gone, " and "), name, passed),
 			Instead: a.rebuild(), Flag: AcceptTable + " " + name,
 		}

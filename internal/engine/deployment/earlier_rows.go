@@ -70,8 +70,8 @@ func (a *Admission) earlierRows(ctx context.Context) (losses []Loss, err error) 
 // make its runs incremental, since each run of any other is meant to add its rows.
 func (a *Admission) unreadSources(target *topology.Target, checkpoints []*Checkpoint) (unread []*topology.Source) {
 	for _, source := range a.Plan.Sources {
-		started := slices.ContainsFunc(checkpoints, func(c *Checkpoint) bool { return c != nil })
-		fresh := source.Bounded && !started && len(a.Plan.Env.Variables) > 0 || !source.Bounded && !begun(a.Plan, source, checkpoints)
+		fresh := source.Bounded && !AnyCheckpoint(checkpoints) && len(a.Plan.Env.Variables) > 0 ||
+			!source.Bounded && !begun(a.Plan, source, checkpoints)
 		if fresh && flow.Downstream(a.Plan, source.Step)[target.Node.Step] {
 			unread = append(unread, source)
 		}
@@ -175,8 +175,7 @@ func (h *history) clash(ctx context.Context, source *topology.Source) (what stri
 			return fmt.Sprintf("table %s has %d rows, and %s has written it from %s; %s", table, h.rows, w.name, source.Topic, harm), err
 		}
 	}
-	if len(h.writers) > 0 || h.target.Dimension != nil || !h.contents.NamesWriters() ||
-		slices.ContainsFunc(h.Checkpoints, func(c *Checkpoint) bool { return c != nil }) {
+	if len(h.writers) > 0 || h.target.Dimension != nil || !h.contents.NamesWriters() || AnyCheckpoint(h.Checkpoints) {
 		return "", nil
 	}
 	others, _, err := h.contents.RowsOfOtherWriters(ctx, nil)
@@ -212,7 +211,8 @@ func (h *history) harm(ctx context.Context, source *topology.Source, starts []in
 	case h.target.Dimension != nil:
 		return "", nil
 	case !appends && (len(lost) > 0 || w.read == nil && cmp.Or(w.topics[source.Topic], now.ID) != now.ID):
-		return "that topic has since been cut or made anew, and its records would not replace all those rows", nil
+		return "that topic has since been cut or made anew, so keys that it lacks would stay, and old rows would beat its records " +
+			"with older timestamps", nil
 	case again && len(h.contents.Views()) > 0:
 		return "its view " + h.contents.Views()[0] + " would get some of those records a second time", nil
 	case appends && again:

@@ -77,6 +77,6 @@ func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, servi
 	if found.Notes = append(found.Notes, notes...); err != nil {
 		return err
 	}
-	found.Notes = append(found.Notes, Advise(ctx, plan, services, checkpoints)...)
+	found.Notes = append(found.Notes, d.Advise(ctx, plan, services, checkpoints)...)
 	return err
 }

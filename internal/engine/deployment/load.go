@@ -1,6 +1,12 @@
 package deployment
 
 import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
 	"streamer/internal/engine/flow"
 	"streamer/topology"
 )
@@ -16,11 +22,54 @@ type Load struct {
 	Appended bool `json:"appended,omitempty"`
 	// Rows sums up the load's commits, also those before an interruption.
 	Rows Tally `json:"rows,omitzero"`
-	// Counts is the same by step, and Yields holds each whole target's Yield in the last load that replaced it.
+	// Counts is the same by step, and Yields holds each whole target's best Yield since a user last accepted a bad one.
 	Counts flow.Counts        `json:"counts,omitempty"`
 	Yields map[string]float64 `json:"yields,omitempty"`
 	// Done is true once all rows are delivered, and whole tables and files are in place.
 	Done bool `json:"done,omitempty"`
+	// Files holds, by step, a digest of the files and of the params that they are read with.
+	Files map[string]string `json:"files,omitempty"`
+	// Repeated holds, by step, the Millis of the loads with dead letters whose very files the next load has read again.
+	Repeated map[string][]int64 `json:"repeated,omitempty"`
+}
+
+// Next returns the load that follows. Where variables make loads incremental, none repeats another.
+func (l Load) Next(plan *topology.Plan, millis int64, fingerprint string) Load {
+	next := Load{Millis: millis, Fingerprint: fingerprint, Yields: l.Yields, Files: map[string]string{}, Repeated: map[string][]int64{}}
+	for _, source := range plan.Sources {
+		if !source.Bounded || source.File == nil {
+			continue
+		}
+		step := source.Step
+		next.Files[step] = fmt.Sprintf("%.8x", sha256.Sum256([]byte(source.Rows().Fingerprint()+plan.ParamValues())))
+		if next.Repeated[step] = l.Repeated[step]; next.Files[step] == l.Files[step] && l.Rows.DeadLetters > 0 && len(plan.Env.Variables) == 0 {
+			next.Repeated[step] = append(slices.Clip(l.Repeated[step]), l.Millis)
+		}
+	}
+	return next
+}
+
+// AppendedBy finds the rows that a load has left in tables with no key, where those tell when a row was written.
+func AppendedBy(ctx context.Context, plan *topology.Plan, load Load) (losses []Loss, err error) {
+	for _, target := range plan.Targets {
+		if !target.Sink.Traits().Appends || !target.Input.Bounded {
+			continue
+		}
+		contents, _, err := rowsIn(ctx, target)
+		rows, removal := int64(0), ""
+		if contents != nil && err == nil {
+			rows, removal, err = contents.WrittenSince(ctx, time.UnixMilli(load.Millis))
+		}
+		if err != nil {
+			return nil, err
+		} else if rows > 0 {
+			losses = append(losses, Loss{
+				What:    fmt.Sprintf("table %s has %d rows of the unfinished load, which a new one may add again", target.Name(), rows),
+				Instead: "first remove them, with: " + removal, Flag: AcceptTable + " " + target.Name(),
+			})
+		}
+	}
+	return losses, nil
 }
 
 // Loaded returns the mean share of the bounded sources that has been read, or -1 outside a load.

@@ -190,7 +190,7 @@ func (r *Reset) remember(ctx context.Context, checkpoints []*Checkpoint) error {
 			}
 		}
 		former.LettersBefore, former.Time = letters, time.Now()
-		l.Feed, l.Former, l.Reused = nil, former, lost
+		l.Feed, l.Former, l.Reused, l.Backfilled = nil, former, lost, nil
 		return nil
 	})
 	return err

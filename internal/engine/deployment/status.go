@@ -30,6 +30,7 @@ type Status struct {
 	Damage string
 
 	checkpoints []*Checkpoint
+	backfilled  map[string][]sinks.Offsets
 	swapping    bool
 }
 
@@ -78,7 +79,7 @@ func (d *Deployment) Status(ctx context.Context, path string) (Status, error) {
 		return status, err
 	}
 	status.Shards = make([]ShardStatus, len(checkpoints))
-	status.checkpoints, status.swapping = checkpoints, d.Ledger.Swaps()
+	status.checkpoints, status.backfilled, status.swapping = checkpoints, d.Ledger.Backfilled, d.Ledger.Swaps()
 	members, err := d.kafka.GroupMembers(ctx, d.group)
 	if err != nil {
 		return status, err
@@ -132,6 +133,9 @@ func (s Status) Tables(ctx context.Context, stores sinks.Stores, path string) (t
 	reports, err := ReportTables(ctx, stores, s.checkpoints, func(_ string, record TableRecord) bool { return record.LeftAt == nil })
 	for _, report := range reports {
 		losses, notes := report.Judge(Remedies{Path: path}, s.checkpoints[0] == nil || s.checkpoints[0].Load.Done)
+		if what := describeMissed(report.Table, report.Missed, s.backfilled[report.Table]); what != "" {
+			notes = append(notes, Remedies{Path: path}.Short(what))
+		}
 		for _, loss := range losses {
 			problem := fmt.Sprintf("%s; %s; to go on without them, run with %s", loss.What, loss.Instead, loss.Flag)
 			tables = append(tables, TableStatus{report.Table, true, report.Found.Missing, problem})

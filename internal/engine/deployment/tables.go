@@ -32,6 +32,8 @@ type TableRecord struct {
 	Copied   bool     `json:"copied,omitempty"`
 	// LeftAt is the sum of the shard's offsets in those topics when the table's target was taken out.
 	LeftAt *int64 `json:"left_at,omitempty"`
+	// Missed holds what the shard had read when the table was added.
+	Missed []sinks.Offsets `json:"missed,omitempty"`
 
 	// Short is a loss that the user has accepted, and Doubt one that may have been meant.
 	Short string `json:"short,omitempty"`
@@ -66,6 +68,7 @@ func (c *Checkpoint) TablesFor(plan *topology.Plan) Tables {
 		if !known {
 			counts := c.Counts[target.Node.Step]
 			record.Rows = counts[flow.Written] + counts[flow.Deleted]
+			record.Missed = c.missedBy(plan, target)
 		}
 		record.Store, record.Filled, record.Reloaded, record.Copied = traits.Store, traits.Filled, target.Input.Bounded, target.Dimension != nil
 		if record.LeftAt == nil {
@@ -134,8 +137,8 @@ func Describe(table string, found sinks.Finding, written int64) string {
 // Remedies words the ways out for the tables of one topology file.
 type Remedies struct {
 	Path string
-	// Rebuilding is true within a rebuild, whose own tables are meant.
-	Rebuilding bool
+	// InJob is true within a replay or rebuild, whose own rows are meant. A refusal takes that back.
+	InJob bool
 }
 
 func (r Remedies) rebuild() string { return "run: streamer replay " + r.Path + " --rebuild" }
@@ -143,8 +146,8 @@ func (r Remedies) rebuild() string { return "run: streamer replay " + r.Path + "
 // Loss is that of going on with a table that lacks rows.
 func (r Remedies) Loss(table string, record TableRecord, what string) Loss {
 	switch {
-	case r.Rebuilding:
-		return Loss{What: what, Instead: "give this rebuild up with streamer replay " + r.Path + " --cancel, and begin it again"}
+	case r.InJob:
+		return Loss{What: what, Instead: "to get them back, " + r.rebuild()}
 	case record.Reloaded:
 		return Loss{What: what, Flag: AcceptTable + " " + table, Instead: "to load it from the start, run again with --restart"}
 	}
@@ -169,6 +172,7 @@ type TableReport struct {
 	Hole    string
 	// Short and Doubt are what earlier runs have noted.
 	Short, Doubt []string
+	Missed       []sinks.Offsets
 }
 
 // ReportTables compares the tables that wanted picks with a deployment's checkpoints. If a store fails,
@@ -201,6 +205,7 @@ func ReportTables(ctx context.Context, stores sinks.Stores, checkpoints []*Check
 }
 
 func (t *TableReport) add(record TableRecord) {
+	t.Missed = append(t.Missed, record.Missed...)
 	// Shards that have seen one loss at different moments word it differently, so the first speaks for all.
 	if t.Written += record.Rows; record.Short != "" && t.Short == nil {
 		t.Short = []string{record.Short}

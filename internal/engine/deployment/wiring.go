@@ -25,12 +25,18 @@ type Wire struct {
 	Topic     string `json:"topic,omitempty"`
 	EventTime string `json:"event_time,omitempty"`
 	Place     string `json:"place,omitempty"`
+	// Keyed is true of a source whose records replace and delete earlier ones.
+	Keyed bool `json:"keyed,omitempty"`
+	// Spread holds the ports of which an unpivot makes changing rows, each with a key of its own.
+	Spread []string `json:"spread,omitempty"`
+	// Keys is set if the step files its state under the values of some ports.
+	Keys *Keys `json:"keys,omitempty"`
 }
 
 func wiringOf(plan *topology.Plan) Wiring {
-	wiring := Wiring{}
+	wiring, keys := Wiring{}, plan.StoredKeys()
 	for _, step := range plan.Steps {
-		var wire Wire
+		wire := Wire{Spread: plan.SpreadBy(step), Keys: keysOf(plan, keys[step.Name])}
 		for _, from := range step.From {
 			name, _, _ := strings.Cut(from, ".")
 			wire.From = append(wire.From, name)
@@ -41,7 +47,7 @@ func wiringOf(plan *topology.Plan) Wiring {
 		wiring[step.Name] = wire
 	}
 	for _, source := range plan.Sources {
-		wiring[source.Step] = Wire{Topic: source.Topic, EventTime: source.EventTime()}
+		wiring[source.Step] = Wire{Topic: source.Topic, EventTime: source.EventTime(), Keyed: source.Keyed}
 	}
 	for _, target := range plan.Targets {
 		if !target.Input.Bounded {
@@ -176,7 +182,7 @@ func RelinkedBy(plan *topology.Plan, checkpoints ...*Checkpoint) Relinked {
 
 // rewired finds state and tables that an edit gives to records which they have not seen, or to another event time.
 func (a *Admission) rewired() (losses []Loss) {
-	now := wiringOf(a.Plan)
+	now := a.wiring
 	for _, c := range a.Checkpoints {
 		if c == nil || c.Wiring == nil || c.Logic == a.Plan.Digest || c.Passed() == 0 {
 			continue
@@ -192,36 +198,39 @@ func (a *Admission) rewired() (losses []Loss) {
 			if stateOf(step.Name, a.Checkpoints) == 0 || !remembers(a.Plan, step.Name) {
 				continue
 			}
-			what := a.misfit(step.Name, c.Wiring.topicsAbove(step.Name), now)
+			what := a.misfit(step.Name, c.Wiring.topicsAbove(step.Name))
 			if len(step.Inputs) == 2 && c.Wiring.swapsSides(step.Name, now) {
 				what = fmt.Sprintf("step %s keeps as its master's rows those that its detail would now get", step.Name)
 			}
 			if what != "" {
 				losses = append(losses, Loss{What: what, Instead: "undo the edit, or " + a.rebuild()})
+			} else {
+				losses = append(losses, a.rekeyed(step.Name, c.Wiring[step.Name].Keys)...)
 			}
 		}
 		for _, place := range now.places() {
 			writer := c.Wiring.writerOf(place)
 			was, is := c.Wiring.topicsAbove(writer), now.topicsAbove(now.writerOf(place))
 			lost := slices.ContainsFunc(slices.Collect(maps.Keys(was)), func(topic string) bool { _, kept := is[topic]; return !kept })
-			if topic := a.joinedMidway(now.writerOf(place), was, now); writer != "" && lost && topic != "" {
+			if topic := a.joinedMidway(now.writerOf(place), was); writer != "" && lost && topic != "" {
 				losses = append(losses, Loss{
 					What: fmt.Sprintf("%s would be fed from %s in place of another topic, and lack the records of it that have been read",
 						place, topic),
 					Instead: "undo the edit, or " + a.rebuild(), Flag: AcceptTable + " " + place,
 				})
 			}
+			losses = append(losses, a.stranded(place, c.Wiring)...)
 		}
 	}
 	return losses
 }
 
-func (a *Admission) misfit(step string, was map[string]string, now Wiring) string {
-	if topic := a.joinedMidway(step, was, now); topic != "" {
+func (a *Admission) misfit(step string, was map[string]string) string {
+	if topic := a.joinedMidway(step, was); topic != "" {
 		return fmt.Sprintf("step %s now reads %s, and its state lacks the records of it that have been read", step, topic)
 	}
 	windowed := slices.ContainsFunc(a.Plan.Nodes, func(n *operators.Node) bool { return n.Step == step && (n.Windows != nil || n.Settles) })
-	for topic, eventTime := range now.topicsAbove(step) {
+	for topic, eventTime := range a.wiring.topicsAbove(step) {
 		if before, known := was[topic]; windowed && known && !strings.EqualFold(before, eventTime) {
 			return fmt.Sprintf("the state of step %s is laid out by the event time %s, and not by %s", step, before, eventTime)
 		}
@@ -230,8 +239,8 @@ func (a *Admission) misfit(step string, was map[string]string, now Wiring) strin
 }
 
 // joinedMidway returns a topic that a step gains from a source which has begun already, or "".
-func (a *Admission) joinedMidway(step string, was map[string]string, now Wiring) string {
-	above := now.above(step)
+func (a *Admission) joinedMidway(step string, was map[string]string) string {
+	above := a.wiring.above(step)
 	for _, source := range a.Plan.Sources {
 		if _, known := was[source.Topic]; !known && !source.Bounded && above[source.Step] && begun(a.Plan, source, a.Checkpoints) {
 			return source.Topic

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"streamer/internal/engine/flow"
@@ -77,7 +78,7 @@ func (all yields) into(step *topology.Step) (y Yield) {
 }
 
 // LoadLoss says what a load that replaces a whole target would take away, if that is an accident and not a smaller input:
-// its yield is less than half of the last one's, or a source or lookup gave nothing and less than half of the rows are left.
+// its yield is less than half of the usual one, or a source or lookup gave nothing and less than half of the rows are left.
 // last is Load.Yields.
 func LoadLoss(ctx context.Context, plan *topology.Plan, target *topology.Target, counts flow.Counts, last map[string]float64) (string, error) {
 	step := target.Node.Step
@@ -109,6 +110,9 @@ func LoadLoss(ctx context.Context, plan *topology.Plan, target *topology.Target,
 			causes = append(causes, fmt.Sprintf("%d of %d rows failed at step %s", rejected, in, name))
 		}
 	}
-	return fmt.Sprintf("%s has %d rows, which the load would replace with %d, as %s",
-		target.Name(), had, written, strings.Join(causes, ", and ")), nil
+	with := strconv.FormatInt(written, 10)
+	if target.Input.Keyed && written > 0 { // a key may have been written many times
+		with = "the results of a part of its input"
+	}
+	return fmt.Sprintf("%s has %d rows, which the load would replace with %s, as %s", target.Name(), had, with, strings.Join(causes, ", and ")), nil
 }

@@ -35,6 +35,9 @@ type Ledger struct {
 	// Replayed holds, by topic and partition, the least offset that a range replay, or a feed that was reset, has read in this generation.
 	Replayed Offsets `json:"replayed,omitempty"`
 
+	// Backfilled holds, by table, the ranges that have been replayed into one that was added to the feed.
+	Backfilled map[string][]sinks.Offsets `json:"backfilled,omitempty"`
+
 	// Reused holds, for partitions that were cut or made anew before a reset, the offset below which the tables may hold
 	// rows of records that the topic no longer has at those offsets. For the time since, see deployment.Deployment.Reused.
 	Reused Offsets `json:"reused,omitempty"`

@@ -1,6 +1,13 @@
 package ledger
 
-import "streamer/internal/batch"
+import (
+	"maps"
+	"slices"
+
+	"streamer/internal/batch"
+	"streamer/internal/sources"
+	"streamer/sinks"
+)
 
 // Range is what a replay replaces. The same rule says which rows it writes, which dead letters it writes,
 // and which older dead letters it settles.
@@ -58,4 +65,26 @@ func (s Scope) Covers(bounds []Bound, row *batch.Meta) bool {
 		return !s.Windowed || row.Time < s.To
 	}
 	return inWindows && bound.ReadFrom <= row.Offset && row.Offset < bound.ReadTo
+}
+
+// Offsets returns the offsets that are replayed.
+func (r *Range) Offsets() (offsets []sinks.Offsets) {
+	for _, topic := range slices.Sorted(maps.Keys(r.Topics)) {
+		for p, bound := range r.Topics[topic] {
+			if bound.From < bound.To {
+				offsets = append(offsets, sinks.Offsets{Source: sources.IDOf(topic), Partition: int32(p), From: bound.From, To: bound.To})
+			}
+		}
+	}
+	return offsets
+}
+
+// NoteBackfilled remembers that a range has filled some tables.
+func (l *Ledger) NoteBackfilled(r *Range, tables []string) {
+	for _, table := range tables {
+		if l.Backfilled == nil {
+			l.Backfilled = map[string][]sinks.Offsets{}
+		}
+		l.Backfilled[table] = append(l.Backfilled[table], r.Offsets()...)
+	}
 }

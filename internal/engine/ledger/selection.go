@@ -71,8 +71,9 @@ func (s *Selection) stretchOf(l *sinks.Letter) *Stretch {
 
 // Covers reports whether a letter of a topic is in the selection.
 func (s *Selection) Covers(topic string, l *sinks.Letter) bool {
-	stretch := s.stretchOf(l)
-	return topic == s.Topic && stretch != nil && l.Offset < stretch.To && l.Time <= s.Newest && s.Filter.Picks(l)
+	return topic == s.Topic && l.Time <= s.Newest && s.Filter.Picks(l) && slices.ContainsFunc(s.Stretches, func(stretch Stretch) bool {
+		return stretch.Partition == l.Partition && stretch.Shard == s.ShardOf(l) && stretch.From <= l.Offset && l.Offset < stretch.To
+	})
 }
 
 // Place is how far a shard has come with a redrive. Its checkpoint holds it.

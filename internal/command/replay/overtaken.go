@@ -1,0 +1,130 @@
+package replay
+
+import (
+	"context"
+	"slices"
+
+	"streamer/internal/batch"
+	"streamer/internal/engine/deployment"
+	"streamer/internal/engine/flow"
+	"streamer/internal/engine/ledger"
+	"streamer/internal/sources"
+	"streamer/sinks"
+	"streamer/topology"
+)
+
+// A dead letter is overtaken if its record has been loaded since by something that did not know of the letter: the next
+// load of the same files, or a range under another dead_letters topic or another name. A redrive would double its row.
+
+// letterRef is as much of a pending letter as it takes to judge and to settle it.
+type letterRef struct {
+	partition    int32
+	offset, time int64
+	record       batch.Position
+	replay       int // that has written it, or 0
+	overtaken    bool
+}
+
+// settleOvertaken settles in a view those of a filter's letters that are surely overtaken, and counts them. It refuses if some may be.
+func (s *session) settleOvertaken(ctx context.Context, plan *topology.Plan, view *ledger.Ledger, filter ledger.Filter) (settled int64, err error) {
+	checkpoints, err := s.live.Checkpoints(ctx)
+	if err != nil || !deployment.AnyCheckpoint(checkpoints) {
+		return 0, err
+	}
+	reused, err := s.live.Reused(ctx, checkpoints)
+	if err != nil {
+		return 0, err
+	}
+	bySteps := map[string][]letterRef{}
+	err = s.scanPending(ctx, view, true, func(l *sinks.Letter) error {
+		if filter.Picks(l) {
+			ref := letterRef{partition: l.Partition, offset: l.Offset, time: l.Time, replay: l.Replay}
+			switch source := plan.SourceOf(sources.IDOf(l.Source)); {
+			case source == nil || l.Meta.Derived():
+			case source.Bounded:
+				ref.overtaken = checkpoints[0] != nil && slices.Contains(checkpoints[0].Load.Repeated[source.Step], l.Meta.RecordMillis())
+			case l.Meta.Offset >= reused[l.Source][l.Meta.Partition]:
+				ref.record = batch.Position{Source: source.ID, Partition: l.Meta.Partition, Offset: l.Meta.Offset}
+			}
+			bySteps[l.Step] = append(bySteps[l.Step], ref)
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	var losses []deployment.Loss
+	for step, letters := range bySteps {
+		doubtful, err := s.findReplayed(ctx, plan, step, letters)
+		if err != nil {
+			return 0, err
+		}
+		narrower := filter
+		narrower.Step = step
+		selection, count := s.selectOvertaken(view.Numbers+1, narrower, letters)
+		if losses, settled = append(losses, doubtful...), settled+count; count > 0 {
+			view.Settled = append(slices.Clip(view.Settled), selection)
+		}
+	}
+	_, err = s.guard(&ledger.Job{}, losses)
+	return settled, err
+}
+
+// findReplayed marks the letters whose records a later range of this topology has run for all that their step feeds.
+// It returns a loss for each table that has rows of the records of any others.
+func (s *session) findReplayed(ctx context.Context, plan *topology.Plan, step string, letters []letterRef) (losses []deployment.Loss, err error) {
+	var records []batch.Position
+	for _, l := range letters {
+		if l.record.Source != 0 {
+			records = append(records, l.record)
+		}
+	}
+	reached := flow.Downstream(plan, step)
+	targets := slices.DeleteFunc(slices.Clone(plan.Targets), func(t *topology.Target) bool { return !reached[t.Node.Step] })
+	// A range writes no topic or file, and leaves open windows alone.
+	whole := !slices.ContainsFunc(targets, func(t *topology.Target) bool { return !isRebuilt(t) || remembersAbove(plan, t) })
+	for _, target := range targets {
+		if len(records) == 0 || !target.Sink.Traits().Appends || !isRebuilt(target) {
+			continue
+		}
+		existing, err := target.Sink.(sinks.Rebuilder).Contents(ctx)
+		var own map[batch.Position]int
+		var others map[batch.Position]bool
+		if existing != nil && recordwise(plan, target, existing) {
+			own, others, err = existing.Replayed(ctx, records)
+		}
+		if err != nil {
+			return nil, err
+		}
+		doubled := 0
+		for i, l := range letters {
+			if later := own[l.record] > l.replay; later && whole {
+				letters[i].overtaken = true
+			} else if later || others[l.record] {
+				doubled++
+			}
+		}
+		if doubled > 0 {
+			losses = append(losses, loss("leave those letters out, with --step, --from or --to",
+				"a range has given table %s rows of the records of %d dead letters of step %s, so a redrive may double those",
+				target.Name(), doubled, step))
+		}
+	}
+	return losses, nil
+}
+
+// selectOvertaken makes a stretch of each run of overtaken letters.
+func (s *session) selectOvertaken(number int, filter ledger.Filter, letters []letterRef) (selection ledger.Selection, count int64) {
+	selection = ledger.Selection{Number: number, Filter: filter, Topic: s.t.DeadLetters, Shards: 1}
+	for i, l := range letters {
+		if !l.overtaken {
+			continue
+		}
+		if i == 0 || !letters[i-1].overtaken || letters[i-1].partition != l.partition {
+			selection.Stretches = append(selection.Stretches, ledger.Stretch{Partition: l.partition, From: l.offset})
+		}
+		selection.Stretches[len(selection.Stretches)-1].To = l.offset + 1
+		selection.Newest, count = max(selection.Newest, l.time), count+1
+	}
+	return selection, count
+}

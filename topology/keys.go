@@ -1,0 +1,28 @@
+package topology
+
+import (
+	"slices"
+
+	"streamer/operators"
+)
+
+// StoredKeys returns, by step, the origin of the values under which it files its state.
+func (p *Plan) StoredKeys() map[string]operators.Origin {
+	t, keys := &columnTracer{p, map[*declared]operators.Origins{}}, map[string]operators.Origin{}
+	for _, d := range p.steps {
+		if config, ok := d.operator.config.(operators.Config); ok {
+			keys[d.name.Value] = operators.StoredKeys(config, t.lineage(d))
+		}
+	}
+	return keys
+}
+
+// SpreadBy returns the ports of which a step makes changing rows, each with the port's name in its key.
+func (p *Plan) SpreadBy(step *Step) (ports []string) {
+	if unpivot, ok := p.steps[slices.Index(p.Steps, step)].operator.config.(*operators.Unpivot); ok && step.Inputs[0].Changes {
+		for _, port := range unpivot.Ports {
+			ports = append(ports, step.Inputs[0].Ports[step.Inputs[0].Ports.Index(port.Value)].Name)
+		}
+	}
+	return ports
+}
