@@ -127,6 +127,8 @@ func (w *tableWatch) count(block sinks.Block, entry outboxEntry) {
 // check compares every table, and reports whether a record has changed.
 func (w *tableWatch) check(ctx context.Context, how occasion) (changed bool, err error) {
 	defer func() { w.due = time.Now().Add(checkTablesEvery) }()
+	// A loss that the user accepts must be on record before the run ends, however slow the store is.
+	how.wait = how.wait || !w.checked && len(w.run.options.AcceptTables) > 0
 	for _, name := range slices.Sorted(maps.Keys(w.tables)) {
 		record, began := w.tables[name], time.Now()
 		found, err := w.compare(ctx, record, how.wait)
