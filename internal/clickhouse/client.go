@@ -161,15 +161,15 @@ func (c *Client) Identity(ctx context.Context) (string, error) {
 
 // Value runs a query whose result is one row of one column.
 func Value[T any](ctx context.Context, c *Client, query string) (value T, err error) {
-	rows, err := records[struct{ Value T }](ctx, c, "SELECT ("+query+"\n) AS value")
+	rows, err := Records[struct{ Value T }](ctx, c, "SELECT ("+query+"\n) AS value")
 	if len(rows) > 0 {
 		value = rows[0].Value
 	}
 	return value, err
 }
 
-// records runs a small query, and fills a struct a row as encoding/json does.
-func records[T any](ctx context.Context, c *Client, query string) (rows []T, err error) {
+// Records runs a small query, and fills a struct a row as encoding/json does.
+func Records[T any](ctx context.Context, c *Client, query string) (rows []T, err error) {
 	err = c.query(ctx, Queries, request{format: "JSONEachRow", query: query}, func(reply io.Reader) error { return decodeRows(reply, &rows) })
 	return rows, err
 }

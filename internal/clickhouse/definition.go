@@ -1,7 +1,6 @@
 package clickhouse
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,10 +37,12 @@ func (r *tableRecord) ttl() string {
 	return ""
 }
 
-func (r *tableRecord) settings() map[string]string {
+func (r *tableRecord) settings(defaults map[string]string) map[string]string {
 	settings := map[string]string{}
 	if i := strings.LastIndex(r.EngineFull, " SETTINGS "); i >= 0 && strings.HasSuffix(r.Engine, "MergeTree") {
-		maps.Copy(settings, r.Defaults)
+		for _, name := range []string{plainWindowSetting, replicatedWindowSetting, WindowSecondsSetting} {
+			settings[name] = defaults[name]
+		}
 		for _, setting := range SplitList(r.EngineFull[i+len(" SETTINGS "):]) {
 			name, value, _ := strings.Cut(setting, " = ")
 			settings[name] = Unquote(value)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"streamer/internal/retry"
@@ -23,8 +24,9 @@ type Server struct {
 	settings map[string]setting
 	askedAt  time.Time
 	// safe has the settings of each kind of statement, and unsafe why there are none.
-	safe   map[Use]Settings
-	unsafe map[Use]error
+	safe    map[Use]Settings
+	unsafe  map[Use]error
+	storage atomic.Pointer[Storage] // nil inside until a table is read
 }
 
 // setting is a row of system.settings.

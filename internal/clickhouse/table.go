@@ -38,8 +38,7 @@ type Table struct {
 	Projected bool
 	Views     []View // the materialized views that inserts feed
 	Inner     *Table // the table behind a view of streamer's
-	// AllYears is set when the server's DateTime64 reaches from the year 1 to 9999, and not only from 1900 to 2299.
-	AllYears bool
+	AllYears  bool   // see Storage
 }
 
 // View is a materialized view.
@@ -91,12 +90,14 @@ func (t *Table) Replicated() bool {
 	return strings.HasPrefix(t.Engine, "Replicated") || strings.HasPrefix(t.Engine, "Shared")
 }
 
+const plainWindowSetting, replicatedWindowSetting = "non_replicated_deduplication_window", "replicated_deduplication_window"
+
 // WindowSetting names the setting that holds the table's deduplication window.
 func (t *Table) WindowSetting() string {
 	if t.Replicated() {
-		return "replicated_deduplication_window"
+		return replicatedWindowSetting
 	}
-	return "non_replicated_deduplication_window"
+	return plainWindowSetting
 }
 
 // Window returns for how many parts the table remembers deduplication tokens.
@@ -132,29 +133,23 @@ func (c *Client) Table(ctx context.Context, name string) (*Table, error) {
 }
 
 type tableRecord struct {
+	StoredAs
 	Database, Name, Engine, Comment string
-	UUID                            string   `json:"id"`
 	EngineFull                      string   `json:"engine_full"`
 	SortingKey                      string   `json:"sorting_key"`
 	PartitionKey                    string   `json:"partition_key"`
 	Definition                      string   `json:"create_table_query"`
 	ViewDatabases                   []string `json:"dependencies_database"`
 	ViewNames                       []string `json:"dependencies_table"`
-	AllYears                        bool
-	Defaults                        map[string]string
 	Columns                         []struct {
 		Name, Declared, Kind, Expression string
 		Sorted, Partitioned              bool
 	}
 }
 
-// An Overlay database, such as the embedded server's default, shows its tables' UUIDs only in their paths.
+// Each function and subquery costs the server about as much as the reading, so this one computes nothing that Go can.
 const tableQuery = `SELECT database, name, engine, comment, engine_full, sorting_key, partition_key, create_table_query,
-	if(empty(uuid), extract(toString(data_paths), '/store/[0-9a-f]{3}/([0-9a-f-]{36})/'), toString(uuid)) AS id,
-	dependencies_database, dependencies_table,
-	toBool(toYear(fromUnixTimestamp64Micro(toInt64(253402300799000000), 'UTC')) = 9999) AS allYears,
-	(SELECT mapFromArrays(groupArray(name), groupArray(value)) FROM system.merge_tree_settings
-		WHERE name LIKE '%%replicated_deduplication_window%%') AS defaults,
+	uuid, data_paths, dependencies_database, dependencies_table,
 	(SELECT groupArray(CAST((name, type, default_kind, default_expression, is_in_sorting_key, is_in_partition_key),
 		'Tuple(name String, declared String, kind String, expression String, sorted Bool, partitioned Bool)'))
 		FROM system.columns WHERE database = %[1]s AND table = %[2]s) AS columns
@@ -162,10 +157,10 @@ const tableQuery = `SELECT database, name, engine, comment, engine_full, sorting
 
 func (c *Client) tableRecord(ctx context.Context, name Name) (*tableRecord, error) {
 	query := fmt.Sprintf(tableQuery, name.DatabaseSQL(), QuoteString(name.Table))
-	found, err := records[tableRecord](ctx, c, query)
+	found, err := Records[tableRecord](ctx, c, query)
 	if len(found) > 0 && len(found[0].Columns) == 0 {
 		// The columns are read first, and another process has created the table in between.
-		found, err = records[tableRecord](ctx, c, query)
+		found, err = Records[tableRecord](ctx, c, query)
 	}
 	if len(found) == 0 {
 		return nil, err
@@ -179,7 +174,11 @@ func (c *Client) table(ctx context.Context, name Name, path []Name) (*Table, err
 	if record == nil || err != nil {
 		return nil, err
 	}
-	t := record.table()
+	storage, err := c.Storage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := record.table(storage)
 	if slices.Contains(path, t.Name) {
 		return nil, nil
 	}
@@ -203,11 +202,11 @@ func (c *Client) table(ctx context.Context, name Name, path []Name) (*Table, err
 	return t, err
 }
 
-func (r *tableRecord) table() *Table {
+func (r *tableRecord) table(storage *Storage) *Table {
 	t := &Table{
-		Name: Name{r.Database, r.Name}, UUID: r.UUID, Engine: r.Engine, Comment: r.Comment, AllYears: r.AllYears,
+		Name: Name{r.Database, r.Name}, UUID: r.ID(), Engine: r.Engine, Comment: r.Comment, AllYears: storage.AllYears,
 		SortingKey: SplitList(r.SortingKey), PartitionKey: r.PartitionKey, TTL: r.ttl(),
-		EngineArgs: r.engineArgs(), Settings: r.settings(), Checks: r.checks(), Projected: r.projected(),
+		EngineArgs: r.engineArgs(), Settings: r.settings(storage.Settings), Checks: r.checks(), Projected: r.projected(),
 	}
 	for _, c := range r.Columns {
 		t.Columns = append(t.Columns, Column{c.Name, c.Declared, ParseType(c.Declared), c.Kind, c.Expression, c.Sorted, c.Partitioned})

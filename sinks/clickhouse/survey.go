@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -32,20 +33,58 @@ type dataPart struct {
 	First, Last, Earliest, Latest int64
 }
 
-// An Overlay database, such as the embedded server's default, shows its tables' UUIDs only in their paths.
+// A survey is taken often, and each function costs the server about as much as the reading. So Go computes what it can.
 const (
-	surveyQuery = `WITH (SELECT min(name) FROM system.tables WHERE database = %[1]s AND name IN (%[2]s, %[3]s) AND engine != 'View') AS stored
-	SELECT groupArray(CAST((name, engine,
-		if(empty(uuid), extract(toString(data_paths), '/store/[0-9a-f]{3}/([0-9a-f-]{36})/'), toString(uuid)), ifNull(total_rows, 0),
-		partition_key NOT IN ('', 'tuple()'), now(), now() - uptime(), metadata_modification_time, %[4]s),
-		'Tuple(name String, engine String, uuid String, rows Int64, partitioned Bool, now Int64, started Int64, altered Int64,
-			parts Array(Tuple(partition String, first Int64, last Int64, earliest Int64, latest Int64)), mutations Array(Int64))'))
-	FROM system.tables WHERE database = %[1]s AND name = stored`
-	partsQuery = `(SELECT groupArray((partition_id, min_block_number, max_block_number, toInt64(delete_ttl_info_min), toInt64(delete_ttl_info_max)))
-		FROM system.parts WHERE database = %[1]s AND table = stored AND active AND rows > 0),
-	(SELECT [max(toInt64(extract(mutation_id, '[0-9]+')) + 1 AS number), maxIf(number, match(command, 'DELETE|_row_exists|MATERIALIZE TTL'))]
-		FROM system.mutations WHERE database = %[1]s AND table = stored)`
+	surveyQuery = `SELECT name, engine, uuid, data_paths, total_rows, partition_key, toInt64(now()) AS now, uptime() AS uptime,
+		toInt64(metadata_modification_time) AS altered%[3]s
+	FROM system.tables WHERE database = %[1]s AND name IN (%[2]s)`
+	partsQuery = `,
+	(SELECT groupArray(CAST((table, partition_id, min_block_number, max_block_number, delete_ttl_info_min, delete_ttl_info_max),
+		'Tuple(table String, partition String, first Int64, last Int64, earliest Int64, latest Int64)'))
+		FROM system.parts WHERE database = %[1]s AND table IN (%[2]s) AND active AND rows > 0) AS parts,
+	(SELECT groupArray(CAST((table, extract(mutation_id, '[0-9]+'), match(command, 'DELETE|_row_exists|MATERIALIZE TTL')),
+		'Tuple(table String, number Int64, deletes Bool)'))
+		FROM system.mutations WHERE database = %[1]s AND table IN (%[2]s)) AS mutations`
 )
+
+// surveyRow is a row of surveyQuery. It has the parts and mutations of both tables that were asked for.
+type surveyRow struct {
+	clickhouse.StoredAs
+	Name, Engine         string
+	Rows                 int64  `json:"total_rows"`
+	PartitionKey         string `json:"partition_key"`
+	Now, Uptime, Altered int64
+	Parts                []struct {
+		Table string
+		dataPart
+	}
+	Mutations []struct {
+		Table   string
+		Number  int64
+		Deletes bool
+	}
+}
+
+func (r *surveyRow) survey() *survey {
+	v := &survey{
+		Name: r.Name, Engine: r.Engine, UUID: r.ID(), Rows: r.Rows, Partitioned: r.PartitionKey != "" && r.PartitionKey != "tuple()",
+		Now: r.Now, Started: r.Now - r.Uptime, Altered: r.Altered,
+	}
+	for _, p := range r.Parts {
+		if p.Table == r.Name {
+			v.Parts = append(v.Parts, p.dataPart)
+		}
+	}
+	for _, m := range r.Mutations {
+		if m.Table != r.Name {
+			continue
+		}
+		if v.Mutation = max(v.Mutation, m.Number+1); m.Deletes {
+			v.Deletion = max(v.Deletion, m.Number+1)
+		}
+	}
+	return v
+}
 
 func databaseOf(name clickhouse.Name) string {
 	if name.Database == "" {
@@ -90,21 +129,18 @@ func (s *surveyor) since(ctx context.Context, at time.Time) (*survey, error) {
 }
 
 func (s *surveyor) ask(ctx context.Context) (*survey, error) {
-	database := databaseOf(s.name)
-	details := fmt.Sprintf(partsQuery, database)
-	if s.blind {
-		details = "[], [0, 0]"
+	database, details := databaseOf(s.name), ""
+	names := clickhouse.QuoteString(s.name.Table) + ", " + clickhouse.QuoteString(s.name.Table+clickhouse.InnerSuffix)
+	if !s.blind {
+		details = fmt.Sprintf(partsQuery, database, names)
 	}
-	found, err := clickhouse.Value[[]struct {
-		survey
-		Mutations [2]int64
-	}](ctx, s.client, fmt.Sprintf(surveyQuery,
-		database, clickhouse.QuoteString(s.name.Table), clickhouse.QuoteString(s.name.Table+clickhouse.InnerSuffix), details))
-	if len(found) == 0 {
+	rows, err := clickhouse.Records[surveyRow](ctx, s.client, fmt.Sprintf(surveyQuery, database, names, details))
+	if rows = slices.DeleteFunc(rows, func(r surveyRow) bool { return r.Engine == "View" }); len(rows) == 0 {
 		return &survey{}, err
 	}
-	v := &found[0].survey
-	v.blind, v.Mutation, v.Deletion = s.blind, found[0].Mutations[0], found[0].Mutations[1]
+	stored := slices.MinFunc(rows, func(a, b surveyRow) int { return strings.Compare(a.Name, b.Name) })
+	v := stored.survey()
+	v.blind = s.blind
 	return v, err
 }
 

@@ -78,7 +78,7 @@ const prepareRounds = 5
 // Prepare creates or extends the table, and fits the plan to what it finds. Call it before NewWriter.
 // Several processes may prepare one table at once.
 func (t *Table) Prepare(ctx context.Context, c *clickhouse.Client) error {
-	knownSettings, err := clickhouse.Value[[]string](ctx, c, "SELECT groupArray(name) FROM system.merge_tree_settings")
+	storage, err := c.Storage(ctx)
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (t *Table) Prepare(ctx context.Context, c *clickhouse.Client) error {
 		if err != nil {
 			return err
 		}
-		if err := t.plan(existing, knownSettings); err != nil {
+		if err := t.plan(existing, storage.Settings); err != nil {
 			return retry.Permanent(err)
 		}
 		if len(t.ddl) == 0 {
@@ -147,8 +147,8 @@ type tablePlanner struct {
 	name          clickhouse.Name
 	stored        clickhouse.Name // the table that holds the rows
 	columns       []portColumn
-	version       int      // the port named by Version, or -1
-	knownSettings []string // the server's table settings; nil before it has been asked
+	version       int               // the port named by Version, or -1
+	knownSettings map[string]string // the server's table settings; nil before it has been asked
 
 	ddl      []string
 	feed     *feed
@@ -163,7 +163,7 @@ type portColumn struct {
 	visible bool
 }
 
-func (t *Table) plan(existing *clickhouse.Table, knownSettings []string) error {
+func (t *Table) plan(existing *clickhouse.Table, knownSettings map[string]string) error {
 	p := &tablePlanner{Config: t.config, in: t.in, placement: t.placement, name: t.name, stored: t.name, version: -1}
 	p.knownSettings = knownSettings
 	p.checkConfig()

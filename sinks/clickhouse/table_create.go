@@ -199,7 +199,7 @@ func (p *tablePlanner) settings(table *clickhouse.Table) string {
 	}
 	var sql []string
 	for _, s := range settings {
-		if p.knownSettings == nil || slices.Contains(p.knownSettings, s[0]) {
+		if _, known := p.knownSettings[s[0]]; known || p.knownSettings == nil {
 			table.Settings[s[0]], sql = s[1], append(sql, s[0]+" = "+s[1])
 		}
 	}
