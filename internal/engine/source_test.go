@@ -89,11 +89,8 @@ func TestNewPartitionIsReadWhole(t *testing.T) {
 	topic := f.Topic("orders", 1)
 	live := f.Start(engine.Options{})
 	f.Await("the shard", func() bool { return len(live.Latest().Shards) == 1 })
-	_, err := f.Admin().CreatePartitions(t.Context(), 1, topic.Name)
-	f.Must(err)
-	f.Await("the partition", func() bool {
-		return f.Client().ProduceSync(t.Context(), &kgo.Record{Topic: topic.Name, Partition: 1, Value: []byte(`{"id":1}`)}).FirstErr() == nil
-	})
+	topic.Grow(2)
+	topic.SendRecords(&kgo.Record{Partition: 1, Value: []byte(`{"id":1}`)})
 	f.AwaitRows("all_orders", allIDs, "[1]")
 }
 

@@ -37,7 +37,28 @@ func (f *Feed) Topic(suffix string, partitions int, options ...kgo.Opt) *Topic {
 	t := &Topic{Name: f.Name + "-" + suffix, Partitions: partitions, feed: f, client: f.Client(options...)}
 	_, err := kadm.NewClient(t.client).CreateTopic(f.T.Context(), int32(partitions), -1, nil, t.Name)
 	f.Must(err)
+	f.awaitPartitions(t.Name, partitions)
 	return t
+}
+
+// Grow adds partitions, up to a number.
+func (t *Topic) Grow(partitions int) {
+	t.feed.T.Helper()
+	grown, err := t.feed.Admin().UpdatePartitions(t.feed.T.Context(), partitions, t.Name)
+	t.feed.Must(errors.Join(err, grown.Error()))
+	t.feed.awaitPartitions(t.Name, partitions)
+	t.Partitions, t.client = partitions, t.feed.Client() // the old client would not ask for them again
+}
+
+// awaitPartitions waits until the broker leads a topic's partitions, which it does only after it has said that they are made.
+func (f *Feed) awaitPartitions(topic string, partitions int) {
+	f.T.Helper()
+	f.Await("the partitions of "+topic, func() bool {
+		admin := f.Admin() // a new one has no metadata cached
+		defer admin.Close()
+		ends, err := admin.ListEndOffsets(f.T.Context(), topic)
+		return err == nil && ends.Error() == nil && len(ends[topic]) == partitions
+	})
 }
 
 // Send writes values, to each partition in turn.

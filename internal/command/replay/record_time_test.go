@@ -26,11 +26,6 @@ func rowsAt(off time.Duration, first, end, partitions int, v int64) (records []*
 	return records
 }
 
-func (f feed) growTo(partitions int) {
-	_, err := f.Admin().UpdatePartitions(f.T.Context(), partitions, f.Name+"-rows")
-	f.Must(err)
-}
-
 func TestTimestampAheadDoesNotBeatKeysThatMove(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
@@ -54,12 +49,8 @@ func TestTimestampAheadDoesNotBeatKeysThatMove(t *testing.T) {
 					f.Run()
 				}
 			}
-			f.growTo(4)
-			updates := rowsAt(c.others+time.Second, 0, 100, 4, 2)
-			for _, r := range updates {
-				r.Topic = topic.Name
-			}
-			f.Must(f.Client().ProduceSync(t.Context(), updates...).FirstErr())
+			topic.Grow(4)
+			topic.SendRecords(rowsAt(c.others+time.Second, 0, 100, 4, 2)...)
 			f.Run()
 			f.Expect(valuesByCount, "0\t1\n2\t100")
 			for _, command := range [][]string{{"range", "0:0", "0:101"}, {"range", "0:50", "0:110"}, {"rebuild"}, {"range", "0:0", "0:60"}} {

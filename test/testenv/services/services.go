@@ -8,12 +8,15 @@ package services
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"os"
 	"regexp"
+	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -42,6 +45,10 @@ func Main(m *testing.M) {
 
 // Run is Main for a TestMain that exits by itself, and has called embedded.ServeIfChild.
 func Run(m *testing.M) int {
+	// Tests on services mostly wait, so more run at once than there are cores. The command line still has the last word.
+	if parallel := flag.Lookup("test.parallel"); parallel.Value.String() == parallel.DefValue {
+		_ = parallel.Value.Set(strconv.Itoa(4 * runtime.GOMAXPROCS(0)))
+	}
 	status := m.Run()
 	for _, service := range started {
 		if err := service.Close(); err != nil {
