@@ -6,8 +6,8 @@ import (
 	"io"
 )
 
-// reviver starts ClickHouse again whenever it dies. It does so on a request that is not whole HTTP, such as that of a
-// Kafka client with the wrong port.
+// reviver starts ClickHouse again whenever it dies. The library aborts when it cannot send an error to a client that
+// has hung up, such as a killed process or a Kafka client with the wrong port.
 type reviver struct {
 	stop context.CancelFunc
 	done chan struct{}

@@ -6,7 +6,6 @@
 package services
 
 import (
-	"context"
 	"crypto/rand"
 	"flag"
 	"fmt"
@@ -28,9 +27,7 @@ var (
 	kafka      = shared(embedded.StartKafka)
 	redis      = shared(embedded.StartRedis)
 	registry   = shared(embedded.StartRegistry)
-	clickHouse = shared(func(opts embedded.Options) (*embedded.ClickHouse, error) {
-		return embedded.StartClickHouse(context.Background(), opts)
-	})
+	clickHouse = shared(startFronted)
 
 	mu      sync.Mutex // guards started
 	started []io.Closer
@@ -121,7 +118,7 @@ func Env(t testing.TB) []string {
 		"STREAMER_KAFKA=" + Kafka(t),
 		"STREAMER_REGISTRY=" + Registry(t),
 		"STREAMER_REDIS=" + Redis(t),
-		"STREAMER_CLICKHOUSE=" + behindFront(t, ClickHouse(t)),
+		"STREAMER_CLICKHOUSE=" + ClickHouse(t),
 		"STREAMER_OTLP=off",
 	}
 }
