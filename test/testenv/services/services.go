@@ -6,14 +6,16 @@
 package services
 
 import (
-	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"os"
 	"regexp"
+	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -25,9 +27,7 @@ var (
 	kafka      = shared(embedded.StartKafka)
 	redis      = shared(embedded.StartRedis)
 	registry   = shared(embedded.StartRegistry)
-	clickHouse = shared(func(opts embedded.Options) (*embedded.ClickHouse, error) {
-		return embedded.StartClickHouse(context.Background(), opts)
-	})
+	clickHouse = shared(startFronted)
 
 	mu      sync.Mutex // guards started
 	started []io.Closer
@@ -42,6 +42,10 @@ func Main(m *testing.M) {
 
 // Run is Main for a TestMain that exits by itself, and has called embedded.ServeIfChild.
 func Run(m *testing.M) int {
+	// Tests on services mostly wait, so more run at once than there are cores. The command line still has the last word.
+	if parallel := flag.Lookup("test.parallel"); parallel.Value.String() == parallel.DefValue {
+		_ = parallel.Value.Set(strconv.Itoa(4 * runtime.GOMAXPROCS(0)))
+	}
 	status := m.Run()
 	for _, service := range started {
 		if err := service.Close(); err != nil {
@@ -114,7 +118,7 @@ func Env(t testing.TB) []string {
 		"STREAMER_KAFKA=" + Kafka(t),
 		"STREAMER_REGISTRY=" + Registry(t),
 		"STREAMER_REDIS=" + Redis(t),
-		"STREAMER_CLICKHOUSE=" + behindFront(t, ClickHouse(t)),
+		"STREAMER_CLICKHOUSE=" + ClickHouse(t),
 		"STREAMER_OTLP=off",
 	}
 }
