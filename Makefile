@@ -5,10 +5,16 @@ GOLANGCI_LINT ?= golangci-lint
 
 # The packages whose tests talk to a service.
 SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
-	awk '/streamer\/test\/(testenv\/services|enginetest)[] ]/ && $$1 !~ /accidents$$/ {print $$1}')
+	awk '/streamer\/test\/(testenv\/services|enginetest)[] ]/ && $$1 !~ /(accidents|batchanswer)$$/ {print $$1}')
 
-# Tests spend much of their time waiting, so one package more than there are cores runs at once.
-GO_TEST = go test -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 20m
+# Slow tests whose subject is not the broker. `make test-real EMBEDDED_ONLY=` runs them on Apache Kafka too.
+EMBEDDED_ONLY = $(wildcard \
+	$(patsubst %,internal/engine/%_test.go,changes* definition dimension event_time load_publish metadata rejects tables) \
+	$(patsubst %,internal/command/replay/%_test.go,lookups losses overtaken record_time))
+SKIP = $(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(EMBEDDED_ONLY) </dev/null | paste -sd '|' -)
+
+# Tests spend much of their time waiting, so one package more than there are cores runs at once. `make lint` vets them.
+GO_TEST = go test -vet=off -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 20m
 
 .PHONY: build install release demo test test-real bench chaos lint
 
@@ -27,11 +33,13 @@ demo: build
 test:
 	$(GO_TEST) ./...
 
+# The brokers have little to do here, and Java's second compiler would take more time than it saves.
+test-real: export JAVA_TOOL_OPTIONS = -XX:TieredStopAtLevel=1
 test-real:
 	@dir=$$(mktemp -d) && trap 'compose/real.sh stop "$$dir"; compose/secure.sh stop "$$dir/secure"; rm -rf "$$dir"' EXIT && trap 'exit 130' INT TERM && \
 	compose/real.sh start "$$dir" && compose/real.sh databases "$$dir" && compose/real.sh jaeger "$$dir" && \
 	compose/real.sh engine "$$dir" && compose/secure.sh start "$$dir/secure" && \
-	env $$(cat "$$dir/env" "$$dir/secure/env") $(GO_TEST) -count=1 $(SERVICE_TESTS)
+	env $$(cat "$$dir/env" "$$dir/secure/env") $(GO_TEST) -count=1 -skip '^($(SKIP))$$' $(SERVICE_TESTS)
 
 bench: build
 	go run ./test/bench $(BENCH)
