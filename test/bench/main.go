@@ -44,6 +44,7 @@ type options struct {
 	workloads []workload
 	peers     []string
 	binary    string
+	baseline  string
 	dir       string
 	serve     bool
 	save      string
@@ -87,6 +88,7 @@ func parseFlags(args []string) (opts options, err error) {
 		"compare: the workloads to run, as names or patterns with *; * leaves out nexmark, which is all its queries")
 	peerNames := flags.String("peers", flinkName+","+kafkaEngineName, "compare: the peers to run, or none")
 	flags.StringVar(&opts.binary, "streamer", "bin/streamer", "the binary to time, or none")
+	flags.StringVar(&opts.baseline, "baseline", "", "compare: another `binary` of streamer, to time in turns with this one")
 	flags.StringVar(&opts.dir, "keep", "", "keep the topics and logs in this `folder`, and use them again")
 	flags.BoolVar(&opts.serve, "serve", false, "time nothing: fill the workloads' topics and leave the services up for runs with the same -keep")
 	flags.StringVar(&opts.save, "save", "", "add the figures to this `file`, in place of earlier ones of the same name")
@@ -118,6 +120,8 @@ func parseFlags(args []string) (opts options, err error) {
 		return opts, errors.New("-serve and -profile need -keep FOLDER")
 	case opts.binary == "none" && opts.suite != "compare":
 		return opts, errors.New("only compare can do without streamer")
+	case opts.baseline != "" && (opts.binary == "none" || opts.suite != "compare"):
+		return opts, errors.New("-baseline needs the suite compare, and a binary to time beside it")
 	case opts.binary != "none":
 		opts.binary, err = filepath.Abs(opts.binary)
 	}

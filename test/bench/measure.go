@@ -72,7 +72,9 @@ func compare(ctx context.Context, s *stack, w workload, opts options, b *book) (
 	if slices.Contains(opts.peers, kafkaEngineName) && kafkaEngineDoes(w) {
 		record(t.repeat(ctx, kafkaEngineName, runs, t.runKafkaEngine))
 	}
-	if opts.binary != "none" {
+	if opts.baseline != "" {
+		record(t.besideBaseline(ctx, opts))
+	} else if opts.binary != "none" {
 		record(t.repeat(ctx, streamerName, runs, streamer{s, w, opts.binary}.run))
 	}
 	return failures
@@ -105,18 +107,25 @@ func (t *trial) timeFlink(ctx context.Context, runs int) (comparison, error) {
 func (t *trial) repeat(ctx context.Context, name string, runs int, run engine) (comparison, error) {
 	var samples []sample
 	for range runs {
-		err := t.stack.inNewDatabase(ctx, func(db clickHouse) error {
-			s, err := t.measure(ctx, db, run)
-			samples = append(samples, s)
-			return err
-		})
+		s, err := t.once(ctx, name, run)
 		if err != nil {
-			return comparison{}, fmt.Errorf("%s: %w", name, err)
+			return comparison{}, err
 		}
-		s := samples[len(samples)-1]
-		log.Printf("%s, %s: %.2f s, %.2f s of CPU, %d MB", t.workload.name, name, s.elapsed.Seconds(), s.cpu.Seconds(), s.peakBytes/1e6)
+		samples = append(samples, s)
 	}
 	return comparison{t.workload.name, name, costOf(t.records, samples)}, nil
+}
+
+func (t *trial) once(ctx context.Context, name string, run engine) (s sample, err error) {
+	err = t.stack.inNewDatabase(ctx, func(db clickHouse) (err error) {
+		s, err = t.measure(ctx, db, run)
+		return err
+	})
+	if err != nil {
+		return s, fmt.Errorf("%s: %w", name, err)
+	}
+	log.Printf("%s, %s: %.2f s, %.2f s of CPU, %d MB", t.workload.name, name, s.elapsed.Seconds(), s.cpu.Seconds(), s.peakBytes/1e6)
+	return s, nil
 }
 
 func (t *trial) measure(ctx context.Context, db clickHouse, run engine) (s sample, err error) {
