@@ -26,7 +26,7 @@ type Config struct {
 	OrderBy []spec.Text                      `yaml:"order_by" doc:"Which of several matching rows is returned: columns, each optionally followed by desc."`
 	AsOf    spec.Text                        `yaml:"as_of" meaning:"expression" doc:"Returns the version whose valid_from and valid_to enclose this date or timestamp."`
 	Default spec.Map[spec.Text]              `yaml:"default" meaning:"expression,unordered" doc:"An expression for each port that should not be NULL after a miss."`
-	OnMiss  spec.Text                        `yaml:"on_miss" enum:"pass,error" default:"pass" doc:"Whether a row with no match passes on or takes the red link."`
+	OnMiss  spec.Text                        `yaml:"on_miss" enum:"pass,error,infer" default:"pass" doc:"Whether a row with no match passes on, takes the red link, or gets a new member of a dimension."`
 	Wait    spec.Value[time.Duration]        `yaml:"wait" doc:"Tries a miss again until its record is this old."`
 	TTL     spec.Value[time.Duration]        `yaml:"ttl" meaning:"none" default:"1m" doc:"How long a found row is cached."`
 }
@@ -55,8 +55,11 @@ func (p *Ports) Entries() spec.Map[spec.Text] {
 	return entries
 }
 
-// FailsOnMiss reports whether a row with no match takes the red link.
-func (c *Config) FailsOnMiss() bool { return c.OnMiss.Value == "error" }
+// FailsOnMiss reports whether a row with no match takes the red link, unless it can be given a member.
+func (c *Config) FailsOnMiss() bool { return c.OnMiss.Value == "error" || c.Infers() && len(c.Default) == 0 }
+
+// Infers reports whether a row with no match gets a new member of a dimension.
+func (c *Config) Infers() bool { return c.OnMiss.Value == "infer" }
 
 // Check finds the mistakes that need no types.
 func (c *Config) Check() error {

@@ -13,6 +13,11 @@ type keyConverter struct {
 	ignored     batch.Failures
 }
 
+// KeyConverter returns a function that gives values a key's type, as a lookup does.
+func KeyConverter(from, to batch.Type, zone *time.Location, nanos batch.Nanos) func(*batch.Column) *batch.Column {
+	return newKeyConverter(from, to, zone, nanos).convert
+}
+
 func newKeyConverter(from, to batch.Type, zone *time.Location, nanos batch.Nanos) *keyConverter {
 	k := &keyConverter{forth: batch.NewConverter(from, to, zone).With(nanos)}
 	rounds := from.Scale > to.Scale && to.Kind != batch.Double ||

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"streamer/internal/batch"
@@ -43,6 +44,8 @@ type DimensionTable interface {
 	Load(ctx context.Context, begin func(), visit func(*batch.Batch) error) (greatest int64, err error)
 	// Rebuilds reports whether the loaded rows only lend their surrogates, to a table that starts empty.
 	Rebuilds() bool
+	// Infers reports whether a lookup adds the members that it misses.
+	Infers() bool
 	// NewCheck returns a function that fails the rows which the table cannot take.
 	NewCheck() func(*batch.Batch, *batch.Failures)
 }
@@ -57,6 +60,10 @@ type DimensionPlan struct {
 	Surrogate, Version int
 	// Lent holds the ports of Rows that a rebuild reads from the live table: those that name and bound a version.
 	Lent []int
+	// ReadOnly may be set before the plan runs, if another process is the table's writer. No member is inferred then.
+	ReadOnly bool
+
+	step *dimensioning
 }
 
 // A rule says what a change of a port does.
@@ -91,6 +98,9 @@ var historyPorts = batch.Schema{
 // effectivePort holds the time of the row that made a version. Version 1's valid_from does not tell it.
 var effectivePort = batch.Port{Name: "_effective", Type: batch.Of(batch.Timestamp).Required(), Hidden: true}
 
+// inferredPort marks a member that only a fact has named so far.
+var inferredPort = batch.Port{Name: "is_inferred", Type: batch.Of(batch.Boolean).Required()}
+
 // dimensioning is a checked Dimension.
 type dimensioning struct {
 	name    string // of the table
@@ -99,7 +109,7 @@ type dimensioning struct {
 	inputs  [rules][]int // ports of in
 	columns [rules][]int // the same, among ports
 	// Where these start among ports, or -1.
-	surrogate, history, since int
+	surrogate, history, inferred, since int
 
 	effective *expr.Program
 	zone      *time.Location
@@ -109,6 +119,8 @@ type dimensioning struct {
 	forgetAfter int64 // in µs, or 0
 	updates     bool
 	layout      Layout
+
+	running sync.Map // see operatorOn
 }
 
 // Traits implements Config.
@@ -147,7 +159,7 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 	if d.in, err = KeyedBy(p, in, d.inputs[ruleKey]); err != nil {
 		return nil, err
 	}
-	if err := c.planColumns(d); err != nil {
+	if err := c.planColumns(d, table.Infers()); err != nil {
 		return nil, err
 	}
 	d.dated, d.forgetAfter = d.since >= 0 && (d.timed || !in.Bounded), c.ForgetAfter.Value.Microseconds()
@@ -162,14 +174,14 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 
 	plan := &DimensionPlan{
 		Rows:      Stream{From: node, Route: 1, Ports: d.ports, Changes: true, Key: slices.Clone(d.columns[ruleKey]), Bounded: in.Bounded},
-		Surrogate: d.surrogate, Version: -1,
+		Surrogate: d.surrogate, Version: -1, step: d,
 	}
 	if d.history >= 0 {
 		plan.Version = d.history + versionNumber
 		plan.Rows.Key = append(plan.Rows.Key, plan.Version)
 	}
 	for port := range d.ports {
-		if port == d.surrogate || d.history >= 0 && port >= d.history || slices.Contains(plan.Rows.Key, port) {
+		if port == d.surrogate || d.history >= 0 && port >= d.history && port != d.inferred || slices.Contains(plan.Rows.Key, port) {
 			plan.Lent = append(plan.Lent, port)
 		}
 	}
@@ -249,7 +261,7 @@ func (d *dimensioning) planUnlisted(in batch.Schema, drop []spec.Text) {
 }
 
 // planColumns lays out the table: the surrogate, the stored ports in their order, and what history and time need.
-func (c *Dimension) planColumns(d *dimensioning) error {
+func (c *Dimension) planColumns(d *dimensioning, infers bool) error {
 	var problems []error
 	add := func(wanted bool, at spec.Pos, ports ...batch.Port) int {
 		if !wanted {
@@ -281,6 +293,7 @@ func (c *Dimension) planColumns(d *dimensioning) error {
 		}
 	}
 	d.history = add(len(c.History) > 0, c.Pos, historyPorts...)
+	d.inferred = add(infers, c.Pos, inferredPort)
 	d.since = add(d.history >= 0 || d.timed, c.Pos, effectivePort)
 	return errors.Join(problems...)
 }

@@ -34,7 +34,7 @@ func (o *dimensionOp) chronicle(r state.Ref, c *change, out Output) (surrogate i
 		}
 	}
 	if o.count(changed, !c.deletes && was != memberCurrent &&
-		(head.status == memberCurrent || was == memberAbsent), c.deletes); len(l.versions) == 0 {
+		(head.status == memberCurrent || was != memberClosed), c.deletes); len(l.versions) == 0 {
 		return head.surrogate, nil
 	}
 	return l.versions[max(l.indexAt(c.at), 0)].surrogate, nil
@@ -174,8 +174,9 @@ func (o *dimensionOp) storeVersions(r state.Ref, overwrites, keeps bool, cause *
 	}
 	if overwrites {
 		earlier := l.versions[0].member
-		for earlier.values[ruleOverwrite] = head.values[ruleOverwrite]; o.stepBack(&earlier); {
-			if err := o.write(&earlier, cause, out); err != nil {
+		earlier.values[ruleOverwrite] = head.values[ruleOverwrite]
+		for until := earlier.from; o.stepBack(&earlier); until = earlier.from {
+			if err := o.publish(&earlier, until, cause, out); err != nil {
 				return false, err
 			}
 		}
@@ -191,7 +192,11 @@ func (o *dimensionOp) storeVersions(r state.Ref, overwrites, keeps bool, cause *
 		}
 		moved := v.revised || v.bounds() != v.was
 		if moved || overwrites {
-			if err := o.write(&v.member, cause, out); err != nil {
+			until := lastValid
+			if i < last {
+				until = l.versions[i+1].from
+			}
+			if err := o.publish(&v.member, until, cause, out); err != nil {
 				return false, err
 			}
 			changed = true
@@ -208,6 +213,16 @@ func (o *dimensionOp) storeVersions(r state.Ref, overwrites, keeps bool, cause *
 	v.order, v.keyTimes, head.status = head.order, head.keyTimes, v.status
 	o.save(&v.member, r)
 	return changed, nil
+}
+
+// publish writes a version, and tells the lookups that restate facts. The key's next version starts at until.
+func (o *dimensionOp) publish(m *member, until int64, cause *batch.Meta, out Output) error {
+	for _, follower := range o.followers {
+		if err := follower.add(m, until); err != nil {
+			return err
+		}
+	}
+	return o.write(m, cause, out)
 }
 
 // renumber gives the versions their numbers and starts, and the new ones their surrogates.
@@ -233,7 +248,7 @@ func (o *dimensionOp) renumber() error {
 			v.from = v.since
 		}
 		if !v.numbered {
-			if err := o.number(&v.member, v.since); err != nil {
+			if err := o.number(&v.member, v.since, l.head.status); err != nil {
 				return err
 			}
 		}

@@ -20,6 +20,7 @@ const (
 	memberAbsent memberStatus = iota // the key has had no row, though perhaps a delete
 	memberCurrent
 	memberClosed // by a later version or a delete; with no history, the table has no such row
+	memberInferred // the table has a row for the key, which its first upsert will fill in
 )
 
 // place orders a key's rows: by the time at which they take effect, and then in source order.
@@ -149,8 +150,8 @@ func (m *member) readPlaces(src []byte) {
 	}
 }
 
-// listed reports whether the key has had a row in the table.
-func (m *member) listed() bool { return m.status != memberAbsent }
+// listed reports whether the key has had an upsert.
+func (m *member) listed() bool { return m.status == memberCurrent || m.status == memberClosed }
 
 // members is a dimension's state: a copy of its table.
 type members struct {

@@ -3,6 +3,7 @@ package operators
 import (
 	"bytes"
 	"fmt"
+	"weak"
 
 	"streamer/internal/batch"
 	"streamer/state"
@@ -21,6 +22,12 @@ type dimensionOp struct {
 	table   DimensionTable
 	check   func(*batch.Batch, *batch.Failures)
 	formula *Formula // of effective
+
+	// For the lookups that work with the step: its own output as of the last Flush, an inferred member's values, and
+	// those that follow its versions.
+	out       Output
+	blank     *[rules][]byte
+	followers []*versionFeed
 
 	greatest int64 // surrogate
 	loaded   bool
@@ -50,7 +57,16 @@ func newDimensionOp(d *dimensioning, table DimensionTable, node string, rt *Runt
 	if d.effective != nil {
 		o.formula = NewFormula(d.effective, d.in, rt)
 	}
+	d.running.Store(weak.Make(rt), weak.Make(o))
 	return o
+}
+
+// operatorOn returns the step's operator on a shard, or nil if it does not run there.
+func (d *dimensioning) operatorOn(rt *Runtime) *dimensionOp {
+	if o, made := d.running.Load(weak.Make(rt)); made {
+		return o.(weak.Pointer[dimensionOp]).Value()
+	}
+	return nil
 }
 
 func (o *dimensionOp) Process(in *batch.Batch, out Output) error {
@@ -248,7 +264,7 @@ func (o *dimensionOp) replace(m *member, r state.Ref, c *change, out Output) err
 		if r == 0 {
 			m.to = firstValid
 		}
-		if err := o.number(m, c.at); err != nil {
+		if err := o.number(m, c.at, was); err != nil {
 			return err
 		}
 	case late:

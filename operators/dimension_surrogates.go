@@ -51,9 +51,13 @@ func (o *dimensionOp) usedSurrogates() (used []int64) {
 	return used
 }
 
-// number gives a version its surrogate, for its row of some time.
-func (o *dimensionOp) number(m *member, at int64) error {
-	if m.anchor = at; o.surrogate < 0 || o.lent.ItemBytes() > 0 && o.borrow(m, at) {
+// number gives a version its surrogate, for its row of some time. The first of a key that was inferred takes that member's.
+func (o *dimensionOp) number(m *member, at int64, was memberStatus) error {
+	if m.anchor = at; was == memberInferred {
+		m.surrogate = o.line.head.surrogate
+		return nil
+	}
+	if o.surrogate < 0 || o.lent.ItemBytes() > 0 && o.borrow(m, at) {
 		return nil
 	}
 	if o.greatest == math.MaxInt64 {

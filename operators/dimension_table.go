@@ -89,15 +89,19 @@ func (o *dimensionOp) loadRow(rows *batch.Batch, row int, used []int64) (fault s
 	if o.surrogate >= 0 && !numbered {
 		return "has no surrogate"
 	}
-	m.values = o.source.encode(o.keys.At(row), row)
+	if m.values = o.source.encode(o.keys.At(row), row); number(o.inferred, 0) != 0 && m.status == memberCurrent {
+		m.status = memberInferred
+	}
 	r := o.latest.FindAt(&o.keys, row)
 	if r != 0 {
 		var before member
 		if before.read(o.keys.At(row), o.latest.Value(r)); before.number == m.number {
 			return "has several rows, and no version tells them apart"
 		}
+		if m.previous = before.number; m.status == memberInferred { // only a key's only row can be filled in
+			m.status = memberCurrent
+		}
 		o.retire(&before)
-		m.previous = before.number
 	}
 	o.save(&m, r)
 	return ""
@@ -138,16 +142,22 @@ func (d *dimensioning) appendNumbers(columns []*batch.Column, m *member) {
 	if d.since >= 0 {
 		add(d.since, m.since)
 	}
+	if d.inferred >= 0 {
+		add(d.inferred, oneIf(m.status == memberInferred))
+	}
 	if d.history >= 0 {
-		current := int64(0)
-		if m.status == memberCurrent {
-			current = 1
-		}
 		add(d.history+validFrom, m.from)
 		add(d.history+validTo, m.to)
-		add(d.history+isCurrent, current)
+		add(d.history+isCurrent, oneIf(m.status != memberClosed))
 		add(d.history+versionNumber, m.number)
 	}
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // screen fails the upserts that the table could not take, before they change any state.
@@ -170,16 +180,25 @@ func (o *dimensionOp) screen(in *batch.Batch) {
 // fits is screen for a delete, whose row is known only from the state.
 func (o *dimensionOp) fits(closed member, at int64, row int) (bool, error) {
 	closed.status, closed.to = memberClosed, at
+	problem, err := o.try(&closed)
+	if problem != nil {
+		o.failures.Add(row, problem.Code, problem.Message)
+	}
+	return problem == nil && err == nil, err
+}
+
+// try returns why the table could not take a version, or nil.
+func (o *dimensionOp) try(m *member) (*batch.RowError, error) {
 	o.trial.Reset()
 	o.unfit.Reset()
-	if err := o.appendRow(o.trial, &closed, batch.Meta{}); err != nil {
-		return false, err
+	if err := o.appendRow(o.trial, m, batch.Meta{}); err != nil {
+		return nil, err
 	}
-	o.check(o.trial.Batch, &o.unfit)
-	for _, failure := range o.unfit.List() {
-		o.failures.Add(row, failure.Code, failure.Message)
+	if o.check(o.trial.Batch, &o.unfit); o.unfit.Len() == 0 {
+		return nil, nil
 	}
-	return o.unfit.Len() == 0, nil
+	problem := o.unfit.List()[0].RowError
+	return &problem, nil
 }
 
 // write sends a version to the table, as caused by a row.
@@ -192,9 +211,9 @@ func (o *dimensionOp) write(m *member, cause *batch.Meta, out Output) error {
 }
 
 // send stops the run, and so drops the state that goes with the rows, if the table cannot take what the step itself
-// has put in them: a surrogate too large for its column, say.
+// has put in them: a surrogate too large for its column, say. With no output yet, the rows wait for Flush.
 func (o *dimensionOp) send(out Output) error {
-	if o.written.Len() == 0 {
+	if o.written.Len() == 0 || out == nil {
 		return nil
 	}
 	o.unfit.Reset()

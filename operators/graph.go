@@ -70,6 +70,12 @@ type Node struct {
 	// Withholds is true if it passes rows on only when the watermark has reached them.
 	Withholds bool
 
+	// Follows is a node of another step whose operator this one calls on its shard, with no link between them.
+	Follows *Node
+	// Restated is set if the node's rows are those of a growing stream, of which some come again with other values
+	// in the ports that it names. Their versions still tell their source order.
+	Restated []string
+
 	// Groups is set on the node that evaluates an aggregator's arguments.
 	Groups *Grouping
 }

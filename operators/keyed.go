@@ -1,10 +1,17 @@
 package operators
 
+import "slices"
+
 // KeyedBy returns the input of a target that has this key. That is the stream itself if it only grows or has the
 // same key, as the versions of one key can always be compared. Otherwise several of the stream's rows may share a key
 // of the target, or one row may move between two, so each key shows the newest of its live rows, or is deleted.
 func KeyedBy(p *Planner, in Stream, key []int) (Stream, error) {
-	if !in.Changes || containsAll(in.Key, key) && containsAll(key, in.Key) {
+	if slices.ContainsFunc(in.Ports.Pick(key), numbersFacts) {
+		return in, p.Step.Errorf("a lookup upstream has `restate`, and a table with no key cannot tell which row to rewrite; " +
+			"add key: [PORT, …], or give the facts' source a key")
+	}
+	restated := func(port int) bool { return slices.Contains(in.From.Restated, in.Ports[port].Name) }
+	if !in.Changes || containsAll(in.Key, key) && containsAll(key, in.Key) || in.From.Restated != nil && !slices.ContainsFunc(key, restated) {
 		return in, nil
 	}
 	return p.rekey("newest", in, key), nil

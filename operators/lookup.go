@@ -28,10 +28,11 @@ const (
 // Lookup adds to each row the columns of the row that it matches in a table, a file or Redis.
 type Lookup struct {
 	lookup.Config `yaml:",inline"`
+	Restate spec.Value[time.Duration] `yaml:"restate" doc:"Keeps each row this long, and passes it on again if its version in a dimension changes. It needs as_of, and keyed targets."`
 }
 
 // Traits implements Config.
-func (c *Lookup) Traits() Traits { return Traits{} }
+func (c *Lookup) Traits() Traits { return Traits{ByArrival: c.Infers()} }
 
 // Origins implements Config.
 func (c *Lookup) Origins(l *Lineage) Origins {
@@ -62,6 +63,10 @@ func (c *Lookup) LooksUp() *lookup.Config { return &c.Config }
 
 // Plan types the lookup against its input and whatever it looks in.
 func (c *Lookup) Plan(ctx context.Context, p *Planner, in Stream, services lookup.Services) (Stream, error) {
+	keeper, err := c.findKeeper(p, in)
+	if err != nil {
+		return Stream{}, err
+	}
 	plan, err := planLookup(ctx, p, &c.Config, in, services)
 	if err != nil {
 		return Stream{}, err
@@ -70,6 +75,9 @@ func (c *Lookup) Plan(ctx context.Context, p *Planner, in Stream, services looku
 	if wait > 0 && c.Table.Set() && services.Upcoming != nil && services.Upcoming(c.Table.Value) != nil {
 		in, wait = planQueue(p, plan, in, wait), 0
 	}
+	if keeper != nil {
+		return c.planMembers(p, plan, keeper, in)
+	}
 	out, layout := Reshape(in, nil, plan.ports)
 	out.Route, out.From = 0, p.Add("", Node{Inputs: []Link{{Stream: in}}, New: func(rt *Runtime) (Operator, error) {
 		finder, err := plan.newFinder(rt)
@@ -77,6 +85,7 @@ func (c *Lookup) Plan(ctx context.Context, p *Planner, in Stream, services looku
 			lookupFinder: finder, layout: layout, wait: wait, added: make([]*batch.Column, len(plan.ports)), sieve: Sieve{changes: in.Changes},
 		}, err
 	}})
+	out.From.Restated = plan.restated(false)
 	return out, nil
 }
 
@@ -101,6 +110,15 @@ func (s *lookupStep) Process(in *batch.Batch, out Output) error {
 	if result, err = s.waitForMisses(in, result); err != nil {
 		return err
 	}
+	reportLookup(in, result, out)
+	if err := s.settleMisses(in, result, &s.failures, s.added); err != nil {
+		return err
+	}
+	s.layout.Fill(&s.view, in, s.added)
+	return s.sieve.Finish(in, &s.view, &s.failures, out)
+}
+
+func reportLookup(in *batch.Batch, result *lookup.Result, out Output) {
 	out.Count(Hits, result.Hits)
 	out.Count(Misses, len(result.Missed))
 	if w := witnessOf(out); w != nil {
@@ -111,11 +129,6 @@ func (s *lookupStep) Process(in *batch.Batch, out Output) error {
 			return lineage.Hit
 		})
 	}
-	if err := s.settleMisses(in, result, &s.failures, s.added); err != nil {
-		return err
-	}
-	s.layout.Fill(&s.view, in, s.added)
-	return s.sieve.Finish(in, &s.view, &s.failures, out)
 }
 
 // waitForMisses tries again until every row has matched or is old enough. The whole batch waits, so that rows keep their order.

@@ -35,6 +35,9 @@ func (c *UnconnectedLookup) Plan(ctx context.Context, env *expr.Env, services lo
 	if c.Wait.Set() {
 		return nil, c.Wait.Errorf("an unconnected lookup cannot wait; use a lookup step")
 	}
+	if c.Infers() {
+		return nil, c.OnMiss.Errorf("an unconnected lookup cannot infer members; use a lookup step")
+	}
 	var args batch.Schema
 	for _, arg := range c.Args {
 		args = append(args, batch.Port{Name: arg.Key.Value, Type: arg.Value.Value})

@@ -22,6 +22,9 @@ type Planner struct {
 	Files map[string][]byte
 	// Upstream names the steps that an expression may put before a port.
 	Upstream []string
+	// Keeper, in a lookup step, returns the dimension step that keeps a table, and whether the topology has one.
+	// The plan is nil if that step is wrong, or reads this one.
+	Keeper func(table string) (plan *DimensionPlan, declared bool)
 	Nodes    []*Node
 	// Formulas holds the fingerprint of each expression that has been compiled, by its text.
 	Formulas map[string]string

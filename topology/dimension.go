@@ -17,6 +17,7 @@ type DimensionTable struct {
 	// with no rows; a key and version that the other table has keep their surrogate, and new ones follow its greatest.
 	SurrogatesFrom string
 
+	infers bool
 	plan  *operators.DimensionPlan
 	table sinks.Table
 }
@@ -25,6 +26,10 @@ type DimensionTable struct {
 func (p *planning) dimension(planner *operators.Planner, keeper operators.TableKeeper,
 	in operators.Stream, drop []spec.Text) (operators.Stream, error) {
 	config, table := keeper.Keeps(), &DimensionTable{}
+	table.infers = slices.ContainsFunc(p.steps, func(d *declared) bool {
+		lookup, is := d.operator.config.(operators.Enricher)
+		return is && lookup.LooksUp().Table.Value == config.Table.Value && lookup.LooksUp().Infers()
+	})
 	if p.catalog.Rebuild > 0 {
 		table.SurrogatesFrom = config.Table.Value
 	}
@@ -32,6 +37,7 @@ func (p *planning) dimension(planner *operators.Planner, keeper operators.TableK
 	if err != nil {
 		return operators.Stream{}, err
 	}
+	plan.ReadOnly = p.catalog.Replay > 0
 	kind := kinds.Dimension(config.Pos, config.Table)
 	bySurrogate, err := kind.SortedBy(p.ctx, p.sinkEnv(), config.Surrogate.Value)
 	if err != nil {
@@ -59,6 +65,24 @@ func (p *planning) dimension(planner *operators.Planner, keeper operators.TableK
 	table.plan, table.table = plan, target.Sink.(sinks.Table)
 	return plan.Out, nil
 }
+
+// keeperOf returns the dimension step that keeps a table, and whether the topology has one.
+// The plan is nil if that step is wrong, or depends on the one being planned.
+func (p *planning) keeperOf(table string) (plan *operators.DimensionPlan, declared bool) {
+	p.upcomingPorts(table)
+	if target := p.writerOf(sinks.Place{Table: table}); target != nil && target.Dimension != nil {
+		return target.Dimension.plan, true
+	}
+	for _, d := range p.steps {
+		if _, keeps := d.operator.config.(operators.TableKeeper); keeps && d.table() == table {
+			return nil, true
+		}
+	}
+	return nil, false
+}
+
+// Infers implements operators.DimensionTable.
+func (t *DimensionTable) Infers() bool { return t.infers }
 
 // Rebuilds implements operators.DimensionTable.
 func (t *DimensionTable) Rebuilds() bool { return t.SurrogatesFrom != "" }

@@ -81,7 +81,7 @@ func (w *warehouse) run(path, step string) (string, error) {
 	var writers []sinks.Writer
 	started, version := time.Now(), int64(0)
 	running, err := flow.New(flow.Config{
-		Plan: plan, Shards: 1,
+		Plan: plan, Shards: 1, Loading: true,
 		Runtime: &operators.Runtime{
 			Context: w.Context(), State: state.NewStore(), Expr: &expr.Runtime{Start: started}, Commit: func() int64 { return 1 },
 			NextVersion: func() batch.Int128 { version++; return batch.DerivedVersion(started.UnixMilli(), 1, version) },
@@ -97,6 +97,7 @@ func (w *warehouse) run(path, step string) (string, error) {
 	if err := w.feed(running, plan.Sources[0]); err != nil {
 		return "", err
 	}
+	w.must(running.Settle(func(*topology.Source) flow.Mark { return flow.Mark{Time: batch.EndOfTime} }))
 	for _, writer := range writers {
 		cut, err := writer.Cut()
 		w.must(err)
@@ -222,5 +223,23 @@ func TestLateVersionsInEveryKindOfTable(t *testing.T) {
 			w.must(err)
 			w.shows(fmt.Sprintf(query, shadow), want)
 		}
+	}
+}
+
+func TestInferredMemberInAUsersTable(t *testing.T) {
+	w := newWarehouse(t)
+	services.Query(t, w.url, `CREATE TABLE d (sk Int64, k Int32, city String, size Nullable(Int32), at Date, is_inferred UInt8, _version UInt128,
+		_deleted UInt8) ENGINE = ReplacingMergeTree(_version, _deleted) ORDER BY sk SETTINGS non_replicated_deduplication_window = 100`)
+	w.write("rows.csv", "1,a,1,2020-01-01\n2,b,2,2020-01-01\n")
+	const load = `name: load
+steps:
+  - {name: in, source: {file: rows.csv, header: false, ports: {k: integer, city: string, size: integer, at: date}}}
+  - {name: members, filter: k < %d}
+  - {name: it, dimension: {table: d, key: [k], surrogate: sk, keep: [city]}}
+  - {name: find, from: in, lookup: {table: d, match: {k: k}, ports: [sk], on_miss: infer}}`
+	for known, want := range []string{`1 1 a 1 0, 2 2  \N 1`, "1 1 a 1 0, 2 2 b 2 0"} {
+		_, err := w.run(w.write("load.yaml", fmt.Sprintf(load, 2+known)), "it")
+		w.must(err)
+		w.shows("SELECT sk, k, city, size, is_inferred FROM d FINAL ORDER BY sk", want)
 	}
 }

@@ -96,6 +96,7 @@ func (p *planning) planLookups(names []string) {
 func (p *planning) lookup(planner *operators.Planner, config operators.Enricher, in operators.Stream) (operators.Stream, error) {
 	services := p.lookupServices(planner.Step.Value)
 	services.Upcoming = p.upcomingPorts
+	planner.Keeper = p.keeperOf
 	return config.Plan(p.ctx, planner, in, services)
 }
 

@@ -83,7 +83,7 @@ func shuffled(n *operators.Node) bool {
 func Depth(plan *topology.Plan) (deepest int) {
 	byNode, byStep, bounded := map[*operators.Node]int{}, map[string]int{}, boundedSteps(plan)
 	for _, n := range plan.Nodes {
-		depth := 0
+		depth := byNode[n.Follows]
 		if len(n.Inputs) == 0 {
 			depth = byStep[n.Step] // a red link follows every node of its step
 		}
