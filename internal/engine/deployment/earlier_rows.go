@@ -207,7 +207,7 @@ func (h *history) harm(ctx context.Context, source *topology.Source, starts []in
 	case err != nil:
 		return "", err
 	case h.target.Dimension != nil && again:
-		return "the changes that it has had would be late, and not reach the steps after it", nil
+		return "changes that it has had, of keys that have since been deleted, would be late, and not reach the steps after it", nil
 	case h.target.Dimension != nil:
 		return "", nil
 	case !appends && (len(lost) > 0 || w.read == nil && cmp.Or(w.topics[source.Topic], now.ID) != now.ID):
