@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/expr"
@@ -14,11 +15,12 @@ import (
 
 // Aggregator gives one row for each group and window.
 type Aggregator struct {
-	Pos     spec.Pos
-	GroupBy []spec.Text        `yaml:"group_by" doc:"The ports that make a group. Default: all rows are one group."`
-	Ports   spec.Map[Computed] `yaml:"ports" doc:"Expressions over aggregates, the group's ports and the window's. Other ports are dropped."`
-	Window  *Window            `yaml:"window" doc:"Cuts each group by event time, and adds window_start and window_end. Default: running totals."`
-	Emit    spec.Text          `yaml:"emit" enum:"updates,final" default:"updates" doc:"Whether results show at every commit and are corrected, or once, when their window closes."`
+	Pos         spec.Pos
+	GroupBy     []spec.Text               `yaml:"group_by" doc:"The ports that make a group. Default: all rows are one group."`
+	Ports       spec.Map[Computed]        `yaml:"ports" doc:"Expressions over aggregates, the group's ports and the window's. Other ports are dropped."`
+	Window      *Window                   `yaml:"window" doc:"Cuts each group by event time, and adds window_start and window_end. Default: running totals."`
+	Emit        spec.Text                 `yaml:"emit" enum:"updates,final" default:"updates" doc:"Whether results show at every commit and are corrected, or once, when their window closes."`
+	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"Forgets a group, and a key of a changing input, that has had no row for this long. Default: never."`
 }
 
 // aggregation is a checked Aggregator. Its nodes evaluate the arguments, turn changes into retractions,
@@ -29,6 +31,9 @@ type aggregation struct {
 	final    bool
 	retracts bool
 	frees    bool // windows close, and are forgotten
+	keyLife  keyLife
+	// groupLife is after how long a group is forgotten, or 0.
+	groupLife time.Duration
 
 	arguments *projection
 	group     []int // among the arguments
@@ -58,7 +63,7 @@ func (c *Aggregator) Origins(l *Lineage) Origins {
 func (c *Aggregator) Plan(p *Planner, in Stream) (Stream, error) {
 	a := &aggregation{step: p.Step.Value, final: c.Emit.Value == "final", retracts: in.Changes, arguments: &projection{in: in}}
 	group, groupErr := p.Ports(c.GroupBy, in.Ports)
-	if err := errors.Join(groupErr, p.refuseFlagged(in), c.planWindow(p, in, a)); err != nil {
+	if err := errors.Join(groupErr, p.refuseFlagged(in), c.planWindow(p, in, a), c.planForgetting(in, a)); err != nil {
 		return Stream{}, err
 	}
 	var keys batch.Schema
@@ -104,6 +109,23 @@ func (c *Aggregator) planWindow(p *Planner, in Stream, a *aggregation) (err erro
 	// A key may change at any time, and its old row must then leave its window. A shrinking session may end at any time.
 	a.frees = a.final || !in.Changes || in.origin().Settles && a.window.gap == 0
 	return nil
+}
+
+func (c *Aggregator) planForgetting(in Stream, a *aggregation) error {
+	after, err := CheckForgetAfter(c.ForgetAfter)
+	a.keyLife = keyLife{shorter(after, in.ForgetAfter), in.Timed}
+	switch {
+	case after == 0:
+	case a.final || c.Window == nil && len(c.GroupBy) == 0:
+		if !in.Changes {
+			return c.ForgetAfter.Errorf("this step keeps only one total, or windows that it has yet to emit; remove `forget_after`")
+		}
+	case in.Changes && c.Window == nil:
+		a.groupLife = 2 * after // so that every row which could be taken out of a group is forgotten well before it
+	default:
+		a.groupLife = after
+	}
+	return err
 }
 
 // planPorts plans the calls in the output's expressions, and then the expressions over their results.
@@ -167,7 +189,7 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 	rows := Link{Stream: a.arguments.plan(p, "arguments")}
 	arguments := rows.From
 	if a.retracts {
-		rows = p.lastRow("last row", rows.Stream, metaSize, nil)
+		rows = p.lastRow("last row", rows.Stream, metaSize, nil, a.keyLife)
 	}
 	partial := p.Add("partial", Node{Inputs: []Link{rows}})
 	arguments.Groups = &Grouping{Ports: a.group, Partial: partial}
@@ -181,7 +203,7 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 		scope = OwnWindow
 	}
 	node := p.keep("", Stream{From: partial, Ports: partialPorts, Bounded: rows.Bounded}, Node{
-		Placement: placement, Scope: scope,
+		Placement: placement, Scope: scope, ForgetAfter: a.groupLife,
 		Fingerprint: definition, OwnsKeys: true, Windows: a.window.span(), Settles: a.frees, HoldsTime: a.window != nil && !a.frees,
 		MarksSole: a.frees && a.window.gap == 0,
 		New: func(rt *Runtime) (Operator, error) {

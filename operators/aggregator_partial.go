@@ -45,6 +45,8 @@ type partialOp struct {
 	header int
 	// mustShow is true until the one group of an aggregator that has no others has been sent, rows or no rows.
 	mustShow bool
+	// sendsVoid tells of groups whose changes cancel out too, as they must outlive their rows.
+	sendsVoid bool
 
 	keys     state.Keys
 	columns  []*batch.Column
@@ -53,6 +55,7 @@ type partialOp struct {
 
 func newPartialOp(a *aggregation, node string, rt *Runtime) *partialOp {
 	o := &partialOp{step: a.step, plan: a.plan, group: a.group, mustShow: a.window == nil && len(a.group) == 0, partials: batch.New(partialPorts)}
+	o.sendsVoid = a.groupLife > 0 && a.retracts && a.window == nil
 	if a.window != nil {
 		// Rows that are closer than the gap share a session, unless one of them may be retracted.
 		sessionPane := a.window.gap
@@ -119,7 +122,7 @@ func (o *partialOp) Flush(out Output) error {
 	group, exported := o.partials.Columns[0], o.partials.Columns[1]
 	traced := witnessOf(out) != nil
 	for r := range o.groups.Table.All() {
-		if o.groups.Void(r) && !o.mustShow {
+		if o.groups.Void(r) && !o.mustShow && !o.sendsVoid {
 			continue
 		}
 		key, pane, start := o.groups.Table.Key(r), batch.NoTime, len(exported.Data)

@@ -86,12 +86,23 @@ func (w *groupWriter) begin(row resultRow, change batch.Change, out Output) bool
 // refuse sends a partial group whose window has closed down the red link. That takes a retraction, or rows
 // that were on their way while the window closed; others fail one by one, before they are summed up.
 func (w *groupWriter) refuse(group, exported []byte, eventTime int64) {
-	if w.err == nil {
-		_, w.err = batch.ReadValues(group, w.late.Columns)
-	}
 	w.lateFailures.Add(w.late.Len(), batch.CodeLate,
 		fmt.Sprintf("changes near event time %s, which come to %+d rows, are for a window that has closed",
 			timeText(eventTime), aggregate.ExportedRows(exported)))
+	w.addLate(group, eventTime)
+}
+
+// refuseForgotten does the same for a group that forget_after may have taken.
+func (w *groupWriter) refuseForgotten(group, exported []byte, eventTime int64) {
+	failForgotten(&w.lateFailures, w.late.Len(),
+		fmt.Sprintf("changes that come to %+d rows are for a group that may have been forgotten", aggregate.ExportedRows(exported)))
+	w.addLate(group, eventTime)
+}
+
+func (w *groupWriter) addLate(group []byte, eventTime int64) {
+	if w.err == nil {
+		_, w.err = batch.ReadValues(group, w.late.Columns)
+	}
 	w.late.Meta = append(w.late.Meta, batch.Meta{Version: w.rt.NextVersion(), Time: eventTime})
 }
 

@@ -28,6 +28,7 @@ type aggregatorOp struct {
 	clock   *windowClock // nil for running totals
 	groups  *aggregate.Groups
 	closed  closedMark
+	old     *forgetter
 	changed changedGroups
 	writer  *groupWriter
 
@@ -42,6 +43,7 @@ func newAggregatorOp(a *aggregation, node string, rt *Runtime) *aggregatorOp {
 	if a.window != nil {
 		o.clock = a.window.clock(0)
 	}
+	o.old = newForgetter(rt, node, "groups", a.groupLife, keysOf(o.groups.Table, func(r state.Ref) int64 { return o.rowOf(r).time }))
 	if a.frees {
 		for r := range o.groups.Table.All() {
 			if o.groups.Table.Value(r)[0]&groupListed != 0 {
@@ -85,7 +87,11 @@ func (o *aggregatorOp) queue(row int, group []byte) {
 }
 
 func (o *aggregatorOp) merge(in *batch.Batch) {
+	o.old.tick()
 	for i, row := range o.partials {
+		if o.old != nil && !o.hear(o.keys.At(i), in, int(row)) {
+			continue
+		}
 		known, partial := o.groups.Table.Len(), in.Columns[1].Bytes(int(row))
 		r := o.groups.EnsureAt(&o.keys, i)
 		if len(partial) > 0 {
@@ -99,6 +105,39 @@ func (o *aggregatorOp) merge(in *batch.Batch) {
 	}
 	o.keys.Reset()
 	o.partials = o.partials[:0]
+}
+
+// hear reports whether a partial may be merged into its group. A window that may have been forgotten is never begun
+// anew, as part of its total would take the place of the whole.
+func (o *aggregatorOp) hear(key []byte, in *batch.Batch, row int) bool {
+	at, partial := batch.NoTime, in.Columns[1].Bytes(row)
+	if o.clock != nil {
+		at = o.clock.end(batch.ReadSortInt(key)) - 1
+	}
+	switch {
+	case o.groups.Table.Find(key) != 0:
+	case len(partial) == 0:
+		return false
+	case o.clock != nil && at <= o.old.forgotten() || aggregate.ExportedRows(partial) <= 0:
+		o.writer.refuseForgotten(in.Columns[0].Bytes(row), partial, in.Meta[row].Time)
+		return false
+	}
+	o.old.hear(key, at)
+	return true
+}
+
+// Forget emits nothing: a group's last result stays.
+func (o *aggregatorOp) Forget(readUpTo int64, _ Output) error {
+	o.old.forget(readUpTo, func(key []byte) bool {
+		r := o.groups.Table.Find(key)
+		if r != 0 && o.groups.Table.Value(r)[0]&groupListed != 0 {
+			return false
+		} else if r != 0 {
+			o.groups.Delete(r)
+		}
+		return true
+	})
+	return nil
 }
 
 func (o *aggregatorOp) rowOf(r state.Ref) resultRow {

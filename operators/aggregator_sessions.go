@@ -19,6 +19,7 @@ type sessionOp struct {
 	// timeline orders each group's sessions and instants by time. A payload is the Ref of either.
 	timeline *state.Sorted
 	closed   closedMark
+	old      *forgetter
 	changed  changedGroups
 	writer   *groupWriter
 
@@ -43,6 +44,7 @@ func newSessionOp(a *aggregation, node string, rt *Runtime) *sessionOp {
 		timeline: rt.State.ScratchSorted(node, state.Layout{Lanes: 2}),
 	}
 	o.writer = newGroupWriter(a, o.sessions, rt)
+	o.old = newForgetter(rt, node, "groups", a.groupLife, keysOf(o.sessions.Table, func(s state.Ref) int64 { return o.rowOf(s, o.span(s)).time }))
 	for s := range o.sessions.Table.All() {
 		o.list(o.groupOf(s), sessionLane, o.span(s).first, s)
 	}
@@ -92,7 +94,7 @@ func (o *sessionOp) listing(item state.Ref) listing {
 }
 
 func (o *sessionOp) Process(in *batch.Batch, out Output) error {
-	closed := o.closed.get()
+	closed, forgotten := o.closed.get(), o.old.forgotten()
 	for row := range in.Meta {
 		group, partial := in.Columns[0].Bytes(row), in.Columns[1].Bytes(row)
 		span, exported := readSpan(partial), partial[spanSize:]
@@ -104,6 +106,9 @@ func (o *sessionOp) Process(in *batch.Batch, out Output) error {
 		// An instant that is still kept takes its changes, however old: its session is open.
 		if instant == 0 && span.first < closed {
 			o.writer.refuse(group, exported, span.first)
+			continue
+		} else if instant == 0 && span.first <= forgotten {
+			o.writer.refuseForgotten(group, exported, span.first)
 			continue
 		}
 		if o.retracts && instant == 0 {
@@ -254,6 +259,7 @@ func (o *sessionOp) rowOf(s state.Ref, span timeSpan) resultRow {
 
 // Flush withdraws before it shows, as a session may now start where another did.
 func (o *sessionOp) Flush(out Output) error {
+	o.old.tick()
 	for _, s := range o.changed {
 		header := o.sessions.Table.Value(s)
 		if shown := readSpan(header[shownSpanAt:]); header[shownAt] != 0 && shown.first != o.span(s).first {
@@ -268,7 +274,10 @@ func (o *sessionOp) Flush(out Output) error {
 		}
 		header[0], header[shownAt] = 0, 1
 		span.put(header[shownSpanAt:])
-		o.writer.show(s, o.rowOf(s, span), out)
+		row := o.rowOf(s, span)
+		if o.writer.show(s, row, out); o.old != nil {
+			o.old.hear(o.sessions.Table.Key(s), row.time)
+		}
 	}
 	o.changed = o.changed[:0]
 	return o.writer.finish(out)
@@ -287,12 +296,28 @@ func (o *sessionOp) Advance(watermark int64, out Output) (int64, error) {
 			row.time = max(row.time, promised) // a retraction may have ended the session before the last watermark
 			o.writer.show(s, row, out)
 		}
-		for _, item := range o.instantsIn(row.group, o.span(s)) {
-			o.instants.Delete(o.listing(item).ref)
-			o.timeline.Delete(item)
-		}
-		o.unlist(row.group, sessionLane, row.start)
-		o.sessions.Delete(s)
+		o.free(s)
 	}
 	return watermark, o.writer.finish(out)
+}
+
+func (o *sessionOp) free(s state.Ref) {
+	group, span := o.groupOf(s), o.span(s)
+	for _, item := range o.instantsIn(group, span) {
+		o.instants.Delete(o.listing(item).ref)
+		o.timeline.Delete(item)
+	}
+	o.unlist(group, sessionLane, span.first)
+	o.sessions.Delete(s)
+}
+
+// Forget emits nothing: a session's last result stays.
+func (o *sessionOp) Forget(readUpTo int64, _ Output) error {
+	o.old.forget(readUpTo, func(key []byte) bool {
+		if s := o.sessions.Table.Find(key); s != 0 {
+			o.free(s)
+		}
+		return true
+	})
+	return nil
 }

@@ -31,7 +31,7 @@ func OrderChanges(p *Planner, in Stream, stamp int, placeholder string) Stream {
 	out, layout := Reshape(in, []int{stamp}, nil)
 	node := p.Add("order", Node{
 		Inputs:    []Link{{Stream: in}, {Stream: stamps, Shuffle: &Shuffle{Broadcast: true}, Second: true}},
-		Placement: withInput, Scope: AllRecords,
+		Placement: withInput, Scope: AllRecords, ForgetAfter: in.ForgetAfter,
 		Fingerprint: stateFingerprint("change order", in.Ports.Pick(in.Key).String()),
 	})
 	node.New = func(rt *Runtime) (Operator, error) {
@@ -40,6 +40,9 @@ func OrderChanges(p *Planner, in Stream, stamp int, placeholder string) Stream {
 			entries: rt.State.Table(node.Name, "keys"), truncate: rt.State.Table(node.Name, "truncate"),
 			owners: changeOwners{key: in.Key, stamp: stamp, rows: rt.State.Table(node.Name, "owners"), resolved: batch.New(in.Ports)},
 		}
+		o.old = newForgetter(rt, node.Name, "keys", in.ForgetAfter,
+			keysOf(o.entries, func(r state.Ref) int64 { return changeEntry(o.entries.Value(r)).heardAt() }))
+		o.owners.old = newForgetter(rt, node.Name, "owners", in.ForgetAfter, keysOf(o.owners.rows, nil))
 		for i, port := range in.Ports {
 			if forms := debezium.Placeholders(placeholder, port.Type); placeholder != "" &&
 				len(forms) > 0 && !port.Hidden && !slices.Contains(in.Key, i) {
@@ -98,6 +101,14 @@ func (e changeEntry) stamp() debezium.Stamp {
 	return debezium.Stamp(e[changeStampAt : changeStampAt+int(e[changeStampAt-1])])
 }
 
+// heardAt stands for the entry's event time, so that a forgetter can tell whether it has taken a live row.
+func (e changeEntry) heardAt() int64 {
+	if e.live() {
+		return 0
+	}
+	return batch.NoTime
+}
+
 func (e changeEntry) values() []byte { return e[changeStampAt+len(e.stamp()):] }
 
 // succeed returns the version of the key's next change. The log's order decides, even where the database's clock says otherwise.
@@ -146,6 +157,7 @@ type changeOrder struct {
 	entries  *state.Table
 	truncate *state.Table // has the entry of the last truncate, under the empty key
 	owners   changeOwners
+	old      *forgetter
 
 	keys         state.Keys
 	columns      []*batch.Column
@@ -165,6 +177,8 @@ func (o *changeOrder) lastTruncate() changeEntry {
 }
 
 func (o *changeOrder) Process(in *batch.Batch, out Output) error {
+	o.old.tick()
+	o.owners.old.tick()
 	in, repeated, err := o.owners.resolve(in)
 	if err != nil {
 		return err
@@ -230,7 +244,9 @@ func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp, trun
 	if m.Version = version; r == 0 {
 		r, _ = o.entries.EnsureAt(&o.keys, row, len(o.entry))
 	}
-	o.entries.Set(r, o.entry)
+	if o.entries.Set(r, o.entry); o.old != nil {
+		o.old.hear(o.keys.At(row), changeEntry(o.entry).heardAt())
+	}
 	return true
 }
 
@@ -282,6 +298,8 @@ func (l *largePort) catchUp(in *batch.Batch, end int) {
 
 // ProcessSecond deletes the rows that are older than a truncate. Those that are still to come are deleted as they do.
 func (o *changeOrder) ProcessSecond(in *batch.Batch, out Output) error {
+	var failures batch.Failures
+	o.old.tick()
 	for row, m := range in.Meta {
 		truncate := appendChangeEntry(nil, false, m.Version, in.Columns[0].Bytes(row), nil)
 		if last := o.lastTruncate(); last == nil || !last.removes(truncate.stamp(), m.Version) {
@@ -290,7 +308,16 @@ func (o *changeOrder) ProcessSecond(in *batch.Batch, out Output) error {
 		if err := o.deleteOlder(truncate, m, out); err != nil {
 			return err
 		}
+		if o.old.forgotten() != batch.NoTime {
+			failForgotten(&failures, row, "the truncate has not deleted the rows of keys that have been forgotten")
+		}
 	}
+	return out.Reject(in, &failures)
+}
+
+func (o *changeOrder) Forget(readUpTo int64, _ Output) error {
+	o.old.forget(readUpTo, dropFrom(o.entries))
+	o.owners.old.forget(readUpTo, dropFrom(o.owners.rows))
 	return nil
 }
 
@@ -308,7 +335,9 @@ func (o *changeOrder) deleteOlder(truncate changeEntry, m batch.Meta, out Output
 		}
 		m.Version = last.succeed(truncate.version())
 		o.entry = appendChangeEntry(o.entry[:0], false, m.Version, last.stamp(), nil)
-		o.entries.Set(r, o.entry)
+		if o.entries.Set(r, o.entry); o.old != nil {
+			o.old.hear(o.entries.Key(r), batch.NoTime)
+		}
 		if _, err := batch.ReadValues(o.entries.Key(r), key); err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ type changeOwners struct {
 	stamp int
 	// rows has, by debezium.Stamp.Owner, a changeEntry with the key in place of large values.
 	rows *state.Table
+	old  *forgetter
 
 	resolved      *batch.Batch
 	columns       []*batch.Column
@@ -79,7 +80,9 @@ func (o *changeOwners) take(in *batch.Batch, row int) (err error) {
 		}
 	}
 	o.entry = append(appendChangeEntry(o.entry[:0], m.Change == batch.Upsert, m.Version, stamp, last), o.keyNow...)
-	o.rows.Put(stamp.Owner(), o.entry)
+	if o.rows.Put(stamp.Owner(), o.entry); o.old != nil {
+		o.old.hear(stamp.Owner(), batch.NoTime)
+	}
 	return err
 }
 

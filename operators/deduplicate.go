@@ -11,8 +11,9 @@ import (
 
 // Deduplicate keeps each key's first row.
 type Deduplicate struct {
-	Key    []spec.Text               `yaml:"key" doc:"Rows that agree in these ports are duplicates; NULL agrees with NULL. Default: all ports."`
-	Within spec.Value[time.Duration] `yaml:"within" doc:"Only rows at most this far from a kept row, in event time, are duplicates. Default: keys are remembered for ever."`
+	Key         []spec.Text               `yaml:"key" doc:"Rows that agree in these ports are duplicates; NULL agrees with NULL. Default: all ports."`
+	Within      spec.Value[time.Duration] `yaml:"within" doc:"Only rows at most this far from a kept row, in event time, are duplicates. Default: any two rows of a key are."`
+	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"Forgets a key that has had no row for this long. It needs no event time. Default: never."`
 }
 
 // Traits implements Config.
@@ -34,11 +35,15 @@ func (c *Deduplicate) Plan(p *Planner, in Stream) (Stream, error) {
 	if c.Within.Set() {
 		span, err = c.Within.Value.String(), errors.Join(err, needTime(c.Within.Pos, "within", in))
 	}
-	if err != nil {
+	after, forgetErr := CheckForgetAfter(c.ForgetAfter)
+	if after > 0 && c.Within.Set() {
+		forgetErr = c.ForgetAfter.Errorf("`within` forgets keys already; remove one of the two")
+	}
+	if err = errors.Join(err, forgetErr); err != nil {
 		return Stream{}, err
 	}
 	node := p.keep("", in, Node{
-		Placement: placedBy(key), Scope: AllRecords,
+		Placement: placedBy(key), Scope: AllRecords, ForgetAfter: after,
 		Fingerprint: stateFingerprint("deduplicate", describeValues(in.Ports.Pick(key)), span),
 	})
 	if c.Within.Set() {
@@ -46,6 +51,7 @@ func (c *Deduplicate) Plan(p *Planner, in Stream) (Stream, error) {
 	}
 	node.New = func(rt *Runtime) (Operator, error) {
 		o := &deduplicateOp{key: key, seen: rt.State.Table(node.Name, "seen")}
+		o.old = newForgetter(rt, node.Name, "keys", after, keysOf(o.seen, nil))
 		if c.Within.Set() {
 			o.within, o.gate = c.Within.Value.Microseconds(), &timeGate{closed: closedMarkOf(rt, node.Name)}
 		}
@@ -71,6 +77,7 @@ type deduplicateOp struct {
 	within int64
 	gate   *timeGate // nil without `within`
 	seen   *state.Table
+	old    *forgetter
 
 	keys     state.Keys
 	columns  []*batch.Column
@@ -99,6 +106,7 @@ func (o *deduplicateOp) Process(in *batch.Batch, out Output) error {
 
 func (o *deduplicateOp) keepNew(in *batch.Batch) {
 	encodeKeys(&o.keys, o.columns, in.Len())
+	o.old.hearAll(&o.keys)
 	for row := range in.Meta {
 		if _, made := o.seen.EnsureAt(&o.keys, row, 0); made {
 			o.kept = append(o.kept, int32(row))
@@ -147,4 +155,9 @@ func (o *deduplicateOp) Advance(watermark int64, _ Output) (int64, error) {
 		o.seen.Delete(r)
 	}
 	return watermark, nil
+}
+
+func (o *deduplicateOp) Forget(readUpTo int64, _ Output) error {
+	o.old.forget(readUpTo, dropFrom(o.seen))
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/expr"
@@ -12,9 +13,10 @@ import (
 
 // Expression computes ports.
 type Expression struct {
-	Vars    spec.Map[Var]      `yaml:"vars" doc:"Values that are computed in order and not passed on. One that reads itself or a later one sees the previous row's value."`
-	Ports   spec.Map[Computed] `yaml:"ports" required:"true" doc:"Ports to add or replace. They see the input and the vars, but not each other."`
-	GroupBy []spec.Text        `yaml:"group_by" doc:"Vars and running functions remember the previous row of the same group."`
+	Vars        spec.Map[Var]             `yaml:"vars" doc:"Values that are computed in order and not passed on. One that reads itself or a later one sees the previous row's value."`
+	Ports       spec.Map[Computed]        `yaml:"ports" required:"true" doc:"Ports to add or replace. They see the input and the vars, but not each other."`
+	GroupBy     []spec.Text               `yaml:"group_by" doc:"Vars and running functions remember the previous row of the same group."`
+	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"Forgets what a group remembers once it has had no row for this long. Default: never."`
 }
 
 // Var is a variable port.
@@ -43,6 +45,8 @@ func (c *Expression) Plan(p *Planner, in Stream) (Stream, error) {
 	}
 	if at := c.remembers(); at.Set() {
 		return c.planRemembering(p, in, group, at)
+	} else if c.ForgetAfter.Set() {
+		return Stream{}, c.ForgetAfter.Errorf("this step remembers nothing; remove `forget_after`")
 	}
 	scope := slices.Clone(in.Ports)
 	var programs []*expr.Program

@@ -1,6 +1,10 @@
 package operators
 
-import "streamer/internal/batch"
+import (
+	"time"
+
+	"streamer/internal/batch"
+)
 
 // Stream is one route of a node, as the steps that read it see it while they are planned.
 type Stream struct {
@@ -20,6 +24,8 @@ type Stream struct {
 	Timed bool
 	// NoLateness names the topic sources upstream that do not state their lateness.
 	NoLateness []string
+	// ForgetAfter, unless it is 0, is the sources' promise that a key which has had no change for so long gets no more.
+	ForgetAfter time.Duration
 }
 
 // Shuffle moves rows between shards, so that rows which agree in Ports meet.
@@ -69,6 +75,8 @@ type Node struct {
 	OpenFrom func(watermark int64) int64
 	// Withholds is true if it passes rows on only when the watermark has reached them.
 	Withholds bool
+	// ForgetAfter is set on a node that is to be told how far the topics have been read; see Forgetter.
+	ForgetAfter time.Duration
 
 	// Follows is a node of another step whose operator this one calls on its shard, with no link between them.
 	Follows *Node

@@ -14,13 +14,14 @@ import (
 
 // Joiner pairs the rows of two streams.
 type Joiner struct {
-	Pos    spec.Pos
-	Master spec.Text                 `yaml:"master" required:"true" doc:"The step that gives the master rows."`
-	Detail spec.Text                 `yaml:"detail" required:"true" doc:"The step that gives the detail rows."`
-	Match  spec.Map[spec.Text]       `yaml:"match" required:"true" doc:"Master ports, each with the detail port that it must equal. NULL equals nothing."`
-	Where  spec.Text                 `yaml:"where" meaning:"expression" doc:"A further condition that a pair must meet to be a match."`
-	Type   spec.Text                 `yaml:"type" enum:"normal,master_outer,detail_outer,full_outer" default:"normal" doc:"master_outer keeps every detail row, detail_outer every master row, and full_outer both."`
-	Within spec.Value[time.Duration] `yaml:"within" doc:"The most that a pair's event times may differ, which lets old rows be forgotten."`
+	Pos         spec.Pos
+	Master      spec.Text                 `yaml:"master" required:"true" doc:"The step that gives the master rows."`
+	Detail      spec.Text                 `yaml:"detail" required:"true" doc:"The step that gives the detail rows."`
+	Match       spec.Map[spec.Text]       `yaml:"match" required:"true" doc:"Master ports, each with the detail port that it must equal. NULL equals nothing."`
+	Where       spec.Text                 `yaml:"where" meaning:"expression" doc:"A further condition that a pair must meet to be a match."`
+	Type        spec.Text                 `yaml:"type" enum:"normal,master_outer,detail_outer,full_outer" default:"normal" doc:"master_outer keeps every detail row, detail_outer every master row, and full_outer both."`
+	Within      spec.Value[time.Duration] `yaml:"within" doc:"The most that a pair's event times may differ, which lets old rows be forgotten."`
+	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"Forgets a row that came this long ago, and has not changed since. It needs no event time. Default: never."`
 }
 
 // Inputs names the steps that the joiner reads.
@@ -34,6 +35,7 @@ type joining struct {
 	timed          bool
 	within         int64 // µs, if timed
 	frees          bool  // rows are forgotten once nothing can match or retract them
+	forgetAfter    time.Duration
 	// sidePort says which sides a row has, where that is all that tells two unmatched rows apart. It is 0 if there is none.
 	sidePort int
 }
@@ -89,7 +91,7 @@ func (c *Joiner) Plan(p *Planner, master, detail Stream) (Stream, error) {
 		j.frees = j.master.settles() && j.detail.settles()
 	}
 	j.layPorts()
-	if err := errors.Join(append(problems, c.planWhere(p, j))...); err != nil {
+	if err := errors.Join(append(problems, c.planWhere(p, j), c.planForgetting(j))...); err != nil {
 		return Stream{}, err
 	}
 	if out.Changes {
@@ -102,8 +104,16 @@ func (c *Joiner) Plan(p *Planner, master, detail Stream) (Stream, error) {
 	}
 	// A row whose match ports change may change its shard, so its old and new place are two keys until they meet again.
 	key := out.Key
+	out.ForgetAfter = 2 * j.forgetAfter // by when a pair's rows are long forgotten
 	out.From, out.Key = j.addNodes(p, "joined"), withPorts(key, slices.Concat(j.master.output(j.master.named), j.detail.output(j.detail.named))...)
 	return p.rekey("", out, key), nil
+}
+
+func (c *Joiner) planForgetting(j *joining) (err error) {
+	if j.forgetAfter, err = CheckForgetAfter(c.ForgetAfter); j.forgetAfter > 0 && j.frees {
+		return c.ForgetAfter.Errorf("`within` forgets this step's rows already; remove one of the two")
+	}
+	return err
 }
 
 func newJoinInput(name string, in Stream, preserved bool) joinInput {
@@ -277,7 +287,7 @@ func (j *joining) addNodes(p *Planner, part string) *Node {
 		}
 		link := placedBy(side.match).bring(side.arguments.plan(p, side.name))
 		if side.in.Changes {
-			link = p.lastRow("last "+side.name, link.Stream, metaWhole, link.Shuffle)
+			link = p.lastRow("last "+side.name, link.Stream, metaWhole, link.Shuffle, keyLife{after: j.forgetAfter})
 		}
 		link.Second = side == &j.detail
 		links = append(links, link)
@@ -288,7 +298,7 @@ func (j *joining) addNodes(p *Planner, part string) *Node {
 		definition = append(definition, j.where.Fingerprint())
 	}
 	node = p.Add(part, Node{
-		Inputs: links, Placement: placedBy(j.master.match), Scope: AllRecords,
+		Inputs: links, Placement: placedBy(j.master.match), Scope: AllRecords, ForgetAfter: j.forgetAfter,
 		Fingerprint: stateFingerprint("joiner", definition...), OwnsKeys: true, Settles: j.frees, HoldsTime: !j.frees,
 		New: func(rt *Runtime) (Operator, error) { return newJoinerOp(j, node.Name, rt), nil },
 	})

@@ -19,6 +19,7 @@ type joinerOp struct {
 	masters, details joinSide
 	rows             *state.Sorted
 	closed           closedMark
+	old              *forgetter
 
 	pairs      pairing
 	keys       state.Keys
@@ -69,6 +70,13 @@ func newJoinerOp(j *joining, node string, rt *Runtime) *joinerOp {
 		rows: rt.State.Sorted(node, "rows", state.Layout{Lanes: 2}),
 	}
 	o.masters, o.details = newJoinSide(&j.master, 0, &o.details), newJoinSide(&j.detail, 1, &o.masters)
+	o.old = newForgetter(rt, node, "rows", j.forgetAfter, func(yield func([]byte, int64) bool) {
+		for r := range o.rows.All() {
+			if !yield(o.rows.Key(r), batch.NoTime) {
+				return
+			}
+		}
+	})
 	o.pairs.output = batch.New(j.ports)
 	if j.where != nil {
 		o.pairs.where = j.where.Evaluator(rt.Expr)
@@ -102,6 +110,7 @@ func (o *joinerOp) process(side *joinSide, in *batch.Batch, out Output) error {
 	encodeKeys(&o.keys, o.columns, in.Len())
 	o.failures.Reset()
 	o.items.Resize(in.Len())
+	o.old.tick()
 	closed, dropped := o.closed.get(), 0
 	for row := range in.Meta {
 		m, null := &in.Meta[row], anyNull(o.columns, row)
@@ -115,11 +124,16 @@ func (o *joinerOp) process(side *joinSide, in *batch.Batch, out Output) error {
 			}
 			continue
 		}
+		if o.old != nil && side.in.Changes && !o.reconcile(side, in, row) {
+			continue
+		}
 		// The row is in its set while it is paired, which keeps the group alive.
 		set := o.rows.OpenAt(&o.keys, row).Lane(side.lane)
 		o.encodeItem(side, in, row, set)
 		if m.Change == batch.Upsert {
-			set.Insert(o.item, o.encodePayload(side, in, row))
+			if r := set.Insert(o.item, o.encodePayload(side, in, row)); o.old != nil {
+				o.old.hear(o.rows.Key(r), batch.NoTime)
+			}
 		}
 		if others := set.Lane(side.other.lane); !null && !others.Empty() {
 			if err := o.pairWith(others, side, in, row, out); err != nil {
@@ -140,6 +154,32 @@ func (o *joinerOp) process(side *joinSide, in *batch.Batch, out Output) error {
 		return err
 	}
 	return out.Reject(in, &o.failures)
+}
+
+// reconcile allows for a row and its key being forgotten at different moments. It reports false for the delete
+// of a row that is gone, and forgets a row that comes again with no delete before it.
+func (o *joinerOp) reconcile(side *joinSide, in *batch.Batch, row int) bool {
+	set := o.rows.Find(o.keys.At(row)).Lane(side.lane)
+	o.encodeItem(side, in, row, set)
+	r := set.Find(o.item)
+	if r == 0 {
+		return in.Meta[row].Change == batch.Upsert
+	}
+	if o.old.release(o.rows.Key(r)); in.Meta[row].Change == batch.Upsert {
+		o.rows.Delete(r)
+	}
+	return true
+}
+
+// Forget emits nothing: a row's pairs stay.
+func (o *joinerOp) Forget(readUpTo int64, _ Output) error {
+	o.old.forget(readUpTo, func(key []byte) bool {
+		if r := o.rows.FindKey(key); r != 0 {
+			o.rows.Delete(r)
+		}
+		return true
+	})
+	return nil
 }
 
 func anyNull(columns []*batch.Column, row int) bool {

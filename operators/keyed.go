@@ -19,8 +19,9 @@ func KeyedBy(p *Planner, in Stream, key []int) (Stream, error) {
 
 // rekey plans the nodes that give a changing stream another key. The last of them gets the given part.
 func (p *Planner) rekey(part string, in Stream, key []int) Stream {
-	newest := ranking{in: in, group: key, limit: 1, newest: true}
+	newest := ranking{in: in, group: key, limit: 1, newest: true, forgetAfter: in.ForgetAfter}
 	out := in
+	out.ForgetAfter = 0
 	out.From, out.Route, out.Key = newest.plan(p, "before rekey", part), 0, withPorts(nil, key...)
 	return out
 }

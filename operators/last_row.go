@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/state"
@@ -18,10 +19,17 @@ func (p *Planner) refuseFlagged(in Stream) error {
 	return nil
 }
 
+// keyLife says when a lastRow forgets a key, which is never if after is 0.
+type keyLife struct {
+	after time.Duration
+	// guarded rejects the change of an unknown key whose event time is as old as a forgotten one's, as it may count twice.
+	guarded bool
+}
+
 // lastRow plans the node that turns a changing stream into retractions: each change becomes a Delete of the
 // whole row that it replaces, with that row's version, and then an Upsert. metaSize says how much of Meta the rows keep.
 // The link that it returns brings rows that agree in the ports of meet to one shard; nil leaves them where they are.
-func (p *Planner) lastRow(part string, in Stream, metaSize int, meet *Shuffle) Link {
+func (p *Planner) lastRow(part string, in Stream, metaSize int, meet *Shuffle, life keyLife) Link {
 	origin := in.origin()
 	shuffle := &Shuffle{Ports: in.Key}
 	switch {
@@ -35,19 +43,27 @@ func (p *Planner) lastRow(part string, in Stream, metaSize int, meet *Shuffle) L
 		placement = "by " + describeIndexes(shuffle.Ports)
 	}
 	if origin.Settles {
-		metaSize = max(metaSize, metaTime)
+		metaSize, life.after = max(metaSize, metaTime), 0
 	}
 	node := p.keep(part, in, Node{
-		Placement: placedAfter(shuffle), Scope: AllRecords,
+		Placement: placedAfter(shuffle), Scope: AllRecords, ForgetAfter: life.after,
 		Fingerprint: stateFingerprint("last row", in.Ports.String(), "key "+describeIndexes(in.Key), placement, fmt.Sprintf("meta %d", metaSize)),
 	})
 	node.New = func(rt *Runtime) (Operator, error) {
 		o := &lastRowOp{
-			key: in.Key, metaSize: metaSize, settles: origin.Settles,
+			key: in.Key, metaSize: metaSize, settles: origin.Settles, guarded: life.guarded,
 			rows: rt.State.Table(node.Name, "rows"), closed: closedMarkOf(rt, node.Name), changes: batch.New(in.Ports),
 			others: slices.DeleteFunc(portRange(len(in.Ports)), func(port int) bool { return slices.Contains(in.Key, port) }),
 		}
 		o.changedKey, o.changedOthers = o.changes.Pick(nil, o.key), o.changes.Pick(nil, o.others)
+		o.old = newForgetter(rt, node.Name, "rows", life.after, keysOf(o.rows, func(r state.Ref) int64 {
+			if !life.guarded || o.rows.Value(r)[0]&lastRowLive == 0 {
+				return batch.NoTime
+			} else if metaSize < metaTime {
+				return rt.Now().UnixMicro() // its own is not stored
+			}
+			return storedTime(o.rows.Value(r)[lastRowMetaAt:])
+		}))
 		return o, nil
 	}
 	out := in
@@ -60,6 +76,7 @@ func (p *Planner) lastRow(part string, in Stream, metaSize int, meet *Shuffle) L
 const (
 	lastRowLive    = 1 << 0
 	lastRowPending = 1 << 1
+	lastRowRenewed = 1 << 2 // while pending: later nodes must hear of the key, even if nothing has changed
 	lastRowMetaAt  = 1 + versionSize
 
 	// lastRowSlack lets a row grow a little without a second cell.
@@ -74,6 +91,8 @@ type lastRowOp struct {
 	settles     bool
 	rows        *state.Table
 	closed      closedMark
+	old         *forgetter
+	guarded     bool
 
 	pending []pendingKey
 	before  []byte // the pending keys' entries as they were last emitted, end to end
@@ -97,10 +116,13 @@ func (o *lastRowOp) Process(in *batch.Batch, out Output) error {
 	encodeKeys(&o.keys, o.columns, in.Len())
 	o.columns = in.Pick(o.columns, o.others)
 	o.failures.Reset()
-	closed := o.closed.get()
+	o.old.tick()
+	closed, forgotten := o.closed.get(), o.old.forgotten()
 	for row := range in.Meta {
 		if m := &in.Meta[row]; m.Time < closed {
 			failClosed(&o.failures, row, m.Time)
+		} else if o.guarded && forgotten != batch.NoTime && o.mayBeForgotten(row, m, forgotten) {
+			failForgotten(&o.failures, row, "this may change a key that has been forgotten, whose earlier row cannot be taken back")
 		} else {
 			o.store(row, m)
 		}
@@ -109,6 +131,11 @@ func (o *lastRowOp) Process(in *batch.Batch, out Output) error {
 		return err
 	}
 	return o.Flush(out)
+}
+
+// mayBeForgotten is true of an unknown key's tombstone too, as that has no event time.
+func (o *lastRowOp) mayBeForgotten(row int, m *batch.Meta, forgotten int64) bool {
+	return m.Time <= forgotten && (m.Time != batch.NoTime || m.Change == batch.Delete) && o.rows.Find(o.keys.At(row)) == 0
 }
 
 func (o *lastRowOp) store(row int, m *batch.Meta) {
@@ -132,6 +159,15 @@ func (o *lastRowOp) store(row int, m *batch.Meta) {
 		}
 		o.pending = append(o.pending, pendingKey{r, len(o.before)})
 	}
+	if o.old != nil {
+		at := batch.NoTime
+		if o.guarded && m.Change == batch.Upsert {
+			at = m.Time
+		}
+		if entry[0] |= old[0] & lastRowRenewed; o.old.hear(o.keys.At(row), at) {
+			entry[0] |= lastRowRenewed
+		}
+	}
 	o.rows.Set(r, entry)
 }
 
@@ -141,10 +177,10 @@ func (o *lastRowOp) Flush(out Output) error {
 	for _, p := range o.pending {
 		before, after := o.before[start:p.end], o.rows.Edit(p.ref)
 		start = p.end
-		after[0] &^= lastRowPending
-		live := after[0]&lastRowLive != 0
+		live, renewed := after[0]&lastRowLive != 0, after[0]&lastRowRenewed != 0
+		after[0] &^= lastRowPending | lastRowRenewed
 		// Readers of whole rows may order them by version, so to them a new version is a change.
-		if live && len(before) > 0 && o.metaSize < metaWhole && bytes.Equal(before[lastRowMetaAt:], after[lastRowMetaAt:]) {
+		if live && !renewed && len(before) > 0 && o.metaSize < metaWhole && bytes.Equal(before[lastRowMetaAt:], after[lastRowMetaAt:]) {
 			continue
 		}
 		var err error
@@ -187,4 +223,9 @@ func (o *lastRowOp) Advance(watermark int64, _ Output) (int64, error) {
 		o.rows.Delete(r)
 	}
 	return watermark, nil
+}
+
+func (o *lastRowOp) Forget(readUpTo int64, _ Output) error {
+	o.old.forget(readUpTo, dropFrom(o.rows))
+	return nil
 }

@@ -38,6 +38,7 @@ func (l *memberLookup) planRestating(p *Planner, in Stream, links []Link, span t
 		links[i] = placement.bring(links[i].Stream)
 	}
 	out := in
+	out.ForgetAfter = 0 // a fact may be restated long after its last record
 	if out.Ports = slices.Clip(l.wide[:l.keysAt()]); !in.Changes {
 		out.Ports = append(out.Ports, hiddenKey(factNumber, batch.Of(batch.Binary).Required(), l.wide))
 		out.Changes, out.Key = true, []int{l.keysAt()}

@@ -4,6 +4,7 @@ package operators
 
 import (
 	"context"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/expr"
@@ -49,6 +50,12 @@ type Timed interface {
 	Advance(watermark int64, out Output) (int64, error)
 }
 
+// Forgetter is an Operator that may have a forget_after. Forget follows Advance, with a time, in µs, such that the node
+// has had the rows of all records that were produced before it. It is not called while no such time is known.
+type Forgetter interface {
+	Forget(readUpTo int64, out Output) error
+}
+
 // Waiter is an Operator that holds rows until something outside changes. A run does not end while one is waiting.
 type Waiter interface {
 	Waiting() bool
@@ -66,6 +73,8 @@ type Runtime struct {
 	NextVersion func() batch.Int128
 	// Commit returns the number of the commit that is being filled.
 	Commit func() int64
+	// Now is the clock by which a Forgetter hears of keys.
+	Now func() time.Time
 	// CatchingUp, if set, reports whether the shard has a long backlog, so that fresh results are worth less than speed.
 	CatchingUp func() bool
 }

@@ -3,6 +3,7 @@ package operators
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/expr"
@@ -11,14 +12,15 @@ import (
 
 // Pivot turns rows into ports. It is an aggregator with one filtered aggregate for each name.
 type Pivot struct {
-	Pos       spec.Pos
-	GroupBy   []spec.Text `yaml:"group_by" doc:"The ports that make one output row. Default: all rows make one."`
-	NamePort  spec.Text   `yaml:"name_port" required:"true" doc:"The port that says which of the names a row is for."`
-	ValuePort spec.Text   `yaml:"value_port" required:"true" doc:"The port that holds the value."`
-	Names     []spec.Text `yaml:"names" required:"true" doc:"The values of name_port that become ports, each of that name."`
-	Aggregate spec.Text   `yaml:"aggregate" enum:"last,first,sum,min,max,avg,count" default:"last" doc:"What a port holds when several rows of a group have its name."`
-	Window    *Window     `yaml:"window" doc:"Cuts each group by event time, and adds window_start and window_end."`
-	Emit      spec.Text   `yaml:"emit" enum:"updates,final" default:"updates" doc:"Whether rows show at every commit and are corrected, or once, when their window closes."`
+	Pos         spec.Pos
+	GroupBy     []spec.Text               `yaml:"group_by" doc:"The ports that make one output row. Default: all rows make one."`
+	NamePort    spec.Text                 `yaml:"name_port" required:"true" doc:"The port that says which of the names a row is for."`
+	ValuePort   spec.Text                 `yaml:"value_port" required:"true" doc:"The port that holds the value."`
+	Names       []spec.Text               `yaml:"names" required:"true" doc:"The values of name_port that become ports, each of that name."`
+	Aggregate   spec.Text                 `yaml:"aggregate" enum:"last,first,sum,min,max,avg,count" default:"last" doc:"What a port holds when several rows of a group have its name."`
+	Window      *Window                   `yaml:"window" doc:"Cuts each group by event time, and adds window_start and window_end."`
+	Emit        spec.Text                 `yaml:"emit" enum:"updates,final" default:"updates" doc:"Whether rows show at every commit and are corrected, or once, when their window closes."`
+	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"Forgets a group, and a key of a changing input, that has had no row for this long. Default: never."`
 }
 
 // Traits implements Config.
@@ -45,7 +47,7 @@ func (c *Pivot) Plan(p *Planner, in Stream) (Stream, error) {
 	if len(c.Names) == 0 {
 		return Stream{}, c.Pos.Errorf("a pivot needs `names`: the values of %s that become ports", c.NamePort.Value)
 	}
-	aggregator := Aggregator{Pos: c.Pos, GroupBy: c.GroupBy, Window: c.Window, Emit: c.Emit}
+	aggregator := Aggregator{Pos: c.Pos, GroupBy: c.GroupBy, Window: c.Window, Emit: c.Emit, ForgetAfter: c.ForgetAfter}
 	for _, text := range c.Names {
 		literal, err := literalOf(text, in.Ports[name], p.Env)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/spec"
@@ -13,14 +14,15 @@ import (
 
 // Rank keeps the first rows of each group, in some order.
 type Rank struct {
-	Pos     spec.Pos
-	Top     spec.Value[int] `yaml:"top" doc:"Keeps this many rows with the greatest values."`
-	Bottom  spec.Value[int] `yaml:"bottom" doc:"Keeps this many rows with the least values."`
-	By      spec.Text       `yaml:"by" required:"true" doc:"The port to rank by. NULL ranks last."`
-	ThenBy  []spec.Text     `yaml:"then_by" doc:"Ports that break ties, each ascending unless followed by desc."`
-	GroupBy []spec.Text     `yaml:"group_by" doc:"Ranks each group of these ports by itself."`
-	Window  *Window         `yaml:"window" doc:"Ranks each tumbling or hopping window by itself, and adds window_start and window_end."`
-	Ties    spec.Text       `yaml:"ties" enum:"cut,keep" default:"cut" doc:"Whether rows that tie for the last place are cut to fit, or all kept."`
+	Pos         spec.Pos
+	Top         spec.Value[int]           `yaml:"top" doc:"Keeps this many rows with the greatest values."`
+	Bottom      spec.Value[int]           `yaml:"bottom" doc:"Keeps this many rows with the least values."`
+	By          spec.Text                 `yaml:"by" required:"true" doc:"The port to rank by. NULL ranks last."`
+	ThenBy      []spec.Text               `yaml:"then_by" doc:"Ports that break ties, each ascending unless followed by desc."`
+	GroupBy     []spec.Text               `yaml:"group_by" doc:"Ranks each group of these ports by itself."`
+	Window      *Window                   `yaml:"window" doc:"Ranks each tumbling or hopping window by itself, and adds window_start and window_end."`
+	Ties        spec.Text                 `yaml:"ties" enum:"cut,keep" default:"cut" doc:"Whether rows that tie for the last place are cut to fit, or all kept."`
+	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"Forgets a group, and a key of a changing input, that has had no row for this long. Default: never."`
 }
 
 const rankIndexPort = "RANKINDEX"
@@ -43,17 +45,22 @@ func (c *Rank) Plan(p *Planner, in Stream) (Stream, error) {
 	limit, limitErr := c.limit()
 	order, orderErr := c.order(p, in.Ports)
 	group, groupErr := p.Ports(c.GroupBy, in.Ports)
-	if err := errors.Join(limitErr, orderErr, groupErr, p.refuseFlagged(in)); err != nil {
+	after, forgetErr := CheckForgetAfter(c.ForgetAfter)
+	if err := errors.Join(limitErr, orderErr, groupErr, forgetErr, p.refuseFlagged(in)); err != nil {
 		return Stream{}, err
 	}
-	r := ranking{in: in, group: withPorts(nil, group...), order: order, limit: limit, keepsTies: c.Ties.Value == "keep"}
+	r := ranking{in: in, group: withPorts(nil, group...), order: order, limit: limit, keepsTies: c.Ties.Value == "keep", forgetAfter: after}
 	if c.Window != nil {
 		if err := c.planWindow(p, &r); err != nil {
 			return Stream{}, err
 		}
 	}
+	if after > 0 && r.scope() != AllRecords {
+		return Stream{}, c.ForgetAfter.Errorf("this step forgets each window when it closes; remove `forget_after`")
+	}
 	r.planShortlist(p)
 	out := in
+	out.ForgetAfter = 0 // a row's place may change long after the row
 	out.Ports, out.Route, out.Changes = r.ports(), 0, true
 	if !in.Changes {
 		out.Key = withPorts(r.group, len(out.Ports)-1)
@@ -63,6 +70,7 @@ func (c *Rank) Plan(p *Planner, in Stream) (Stream, error) {
 		return out, nil
 	}
 	// A row that changes its group may change its shard, so its old and new place are two keys until they meet again.
+	r.rekeyed, out.ForgetAfter = true, 2*after
 	out.From, out.Key = r.plan(p, "last row", "ranked"), withPorts(in.Key, group...)
 	return p.rekey("", out, in.Key), nil
 }
@@ -126,7 +134,10 @@ type ranking struct {
 	keepsTies bool
 	window    *windowing // nil unless the rank cuts windows itself
 	// newest orders rows by version, adds no ports, and makes the group the output's key.
-	newest bool
+	newest      bool
+	forgetAfter time.Duration
+	// rekeyed is true if the step goes on to give the rows their own key back.
+	rekeyed bool
 }
 
 // ports returns the input's ports, then RANKINDEX, then, for rows that have no key, their place in their group.
@@ -145,20 +156,24 @@ func (r *ranking) ports() batch.Schema {
 	return ports
 }
 
+func (r *ranking) scope() Scope {
+	if r.window != nil {
+		return OwnWindow
+	} else if r.in.origin().Settles && slices.ContainsFunc(r.group, func(port int) bool { return r.in.Ports[port].OfWindow }) {
+		return InputWindow
+	}
+	return AllRecords
+}
+
 func (r *ranking) plan(p *Planner, lastRowPart, part string) *Node {
 	placement := placedBy(r.group)
 	link := placement.bring(r.in)
 	if r.in.Changes {
-		link = p.lastRow(lastRowPart, r.in, metaWhole, link.Shuffle)
+		link = p.lastRow(lastRowPart, r.in, metaWhole, link.Shuffle, keyLife{r.forgetAfter, r.in.Timed && !r.newest})
 	}
-	scope := AllRecords
-	if r.window != nil {
-		scope = OwnWindow
-	} else if r.in.origin().Settles && slices.ContainsFunc(r.group, func(port int) bool { return r.in.Ports[port].OfWindow }) {
-		scope = InputWindow
-	}
+	scope := r.scope()
 	node := p.Add(part, Node{
-		Inputs: []Link{link}, Placement: placement, Scope: scope,
+		Inputs: []Link{link}, Placement: placement, Scope: scope, ForgetAfter: r.forgetAfter,
 		OwnsKeys: true, Windows: r.window.span(), Settles: scope != AllRecords, HoldsTime: scope == AllRecords,
 		Fingerprint: stateFingerprint("rank", r.in.Ports.String(), fmt.Sprintf("changes %t key %s", r.in.Changes, describeIndexes(r.in.Key)),
 			"group "+describeIndexes(r.group), "order "+describeOrder(r.order), fmt.Sprintf("limit %d ties %t", r.limit, r.keepsTies),

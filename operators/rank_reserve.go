@@ -38,8 +38,9 @@ func (v *rankReserve) keyOf(group, item []byte) []byte {
 	return v.key
 }
 
-func (v *rankReserve) split(r state.Ref) (group, item []byte) {
-	key := v.rows.Key(r)
+func (v *rankReserve) split(r state.Ref) (group, item []byte) { return splitReserveKey(v.rows.Key(r)) }
+
+func splitReserveKey(key []byte) (group, item []byte) {
 	size, n := binary.Uvarint(key)
 	return key[n : n+int(size)], key[n+int(size):]
 }

@@ -15,11 +15,12 @@ import (
 // Its payload is the length of the order, Meta, and its ports.
 type rankOp struct {
 	*ranking
-	rt       *Runtime
-	windowed bool
-	rows     *state.Sorted
-	reserve  *rankReserve
-	closed   closedMark
+	rt                 *Runtime
+	windowed           bool
+	rows               *state.Sorted
+	reserve            *rankReserve
+	closed             closedMark
+	oldGroups, oldRows *forgetter
 
 	touched *state.Table // the groups that have changed since the last Flush
 	shown   *state.Table // what those groups showed then: group and identity → a ranked row
@@ -44,17 +45,21 @@ const (
 )
 
 func newRankOp(r *ranking, node *Node, rt *Runtime) *rankOp {
-	return &rankOp{
+	o := &rankOp{
 		ranking: r, rt: rt, windowed: node.Settles, results: batch.New(r.ports()),
 		rows: rt.State.Sorted(node.Name, "rows", state.Layout{Lanes: 1, Counted: true}), reserve: newRankReserve(rt.State, node.Name),
 		closed: closedMarkOf(rt, node.Name), touched: rt.State.Scratch(node.Name), shown: rt.State.Scratch(node.Name),
 	}
+	o.startForgetting(node.Name)
+	return o
 }
 
 func (o *rankOp) Process(in *batch.Batch, out Output) error {
 	o.columns = in.Pick(o.columns, o.group)
 	encodeKeys(&o.keys, o.columns, in.Len())
 	o.failures.Reset()
+	o.oldGroups.hearAll(&o.keys)
+	o.oldRows.tick()
 	closed, dropped := o.closed.get(), 0
 	for row := range in.Meta {
 		switch m := &in.Meta[row]; {
@@ -97,7 +102,10 @@ func (r *ranking) appendItem(item []byte, in *batch.Batch, row int) ([]byte, int
 }
 
 func (o *rankOp) retract(in *batch.Batch, row int) {
-	if o.encodeItem(in, row); o.reserve.remove(o.keys.At(row), o.item) {
+	if o.encodeItem(in, row); o.oldRows != nil {
+		o.oldRows.release(o.reserve.keyOf(o.keys.At(row), o.item))
+	}
+	if o.reserve.remove(o.keys.At(row), o.item) {
 		return
 	}
 	set := o.rows.FindAt(&o.keys, row)
@@ -115,6 +123,10 @@ func (o *rankOp) encodePayload(in *batch.Batch, row, orderSize int) []byte {
 
 // insert adds a row that may be retracted.
 func (o *rankOp) insert(in *batch.Batch, row int) {
+	if o.oldRows != nil {
+		o.retract(in, row) // the row may still be here, though its key has been forgotten
+		o.oldRows.hear(o.reserve.keyOf(o.keys.At(row), o.item), batch.NoTime)
+	}
 	group, payload := o.keys.At(row), o.encodePayload(in, row, o.encodeItem(in, row))
 	if list := o.reserve.listFor(group, o.item); list != 0 {
 		o.reserve.add(list, o.item, payload)

@@ -51,6 +51,10 @@ func (c *Expression) planRemembering(p *Planner, in Stream, group []int, at spec
 		"use an aggregator, or a source with no `key`"); err != nil {
 		return Stream{}, err
 	}
+	after, err := CheckForgetAfter(c.ForgetAfter)
+	if err != nil {
+		return Stream{}, err
+	}
 	r, err := c.compileVars(p, in.Ports)
 	if err != nil {
 		return Stream{}, err
@@ -71,10 +75,10 @@ func (c *Expression) planRemembering(p *Planner, in Stream, group []int, at spec
 	}
 	out, layout := Reshape(in, nil, added)
 	node := p.keep("", in, Node{
-		Placement: placedBy(group), Scope: AllRecords,
+		Placement: placedBy(group), Scope: AllRecords, ForgetAfter: after,
 		Fingerprint: stateFingerprint("remember", append(r.describe(), "group "+describeValues(in.Ports.Pick(group)))...),
 	})
-	node.New = func(rt *Runtime) (Operator, error) { return newRememberOp(r, group, layout, node.Name, rt) }
+	node.New = func(rt *Runtime) (Operator, error) { return newRememberOp(r, group, layout, node, rt) }
 	out.From, out.Route = node, 0
 	return out, nil
 }

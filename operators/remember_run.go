@@ -20,6 +20,7 @@ type rememberOp struct {
 	sums       []*runningSumOp   // by calculation
 	previous   *state.Table      // group → the memories' values
 	initial    []byte
+	old        *forgetter
 
 	whole, wave batch.Batch     // by slot
 	gathered    []*batch.Column // by slot: a wave's rows of whole; nil where no wave needs them
@@ -39,14 +40,15 @@ type rememberOp struct {
 	sieve                  Sieve
 }
 
-func newRememberOp(r *remembering, group []int, layout Layout, node string, rt *Runtime) (o *rememberOp, err error) {
+func newRememberOp(r *remembering, group []int, layout Layout, node *Node, rt *Runtime) (o *rememberOp, err error) {
 	perSlot := func() []*batch.Column { return make([]*batch.Column, len(r.slots)) }
 	o = &rememberOp{
-		remembering: r, group: group, layout: layout, previous: rt.State.Table(node, "previous"),
+		remembering: r, group: group, layout: layout, previous: rt.State.Table(node.Name, "previous"),
 		evaluators: make([]*expr.Evaluator, len(r.calculations)), sums: make([]*runningSumOp, len(r.calculations)),
 		whole: batch.Batch{Ports: r.slots, Columns: perSlot()}, wave: batch.Batch{Ports: r.slots, Columns: perSlot()},
 		gathered: perSlot(), collected: perSlot(),
 	}
+	o.old = newForgetter(rt, node.Name, "groups", node.ForgetAfter, keysOf(o.previous, nil))
 	var needed []int
 	for _, m := range r.memories {
 		needed, o.recalled = append(needed, m.slot), append(o.recalled, batch.NewColumn(r.slots[m.slot].Type))
@@ -59,7 +61,7 @@ func newRememberOp(r *remembering, group []int, layout Layout, node string, rt *
 		t := r.slots[c.slot].Type
 		if c.running != nil {
 			sums++
-			o.sums[i] = &runningSumOp{runningSum: c.running, groups: rt.State.Table(node, fmt.Sprint("sum ", sums)), result: batch.NewColumn(t)}
+			o.sums[i] = &runningSumOp{runningSum: c.running, groups: rt.State.Table(node.Name, fmt.Sprint("sum ", sums)), result: batch.NewColumn(t)}
 		} else {
 			o.evaluators[i] = c.program.Evaluator(rt.Expr)
 		}
@@ -116,6 +118,7 @@ func (o *rememberOp) Process(in *batch.Batch, out Output) (err error) {
 func (o *rememberOp) findGroups(in *batch.Batch) {
 	o.columns = in.Pick(o.columns, o.group)
 	encodeKeys(&o.keys, o.columns, in.Len())
+	o.old.hearAll(&o.keys)
 	o.groups = batch.Sized(o.groups, in.Len())
 	for row := range o.groups {
 		if o.failures.Has(row) {
@@ -202,4 +205,15 @@ func (o *rememberOp) store(rows []int32) {
 			}
 		}
 	}
+}
+
+func (o *rememberOp) Forget(readUpTo int64, _ Output) error {
+	tables := []*state.Table{o.previous}
+	for _, sum := range o.sums {
+		if sum != nil {
+			tables = append(tables, sum.groups)
+		}
+	}
+	o.old.forget(readUpTo, dropFrom(tables...))
+	return nil
 }

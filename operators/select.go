@@ -49,13 +49,18 @@ func Union(p *Planner, branches []Branch) (Stream, error) {
 		return Stream{}, err
 	}
 	first := branches[0]
-	out := Stream{Ports: ports, Changes: first.Changes, Bounded: true, Timed: true}
+	out := Stream{Ports: ports, Changes: first.Changes, Bounded: true, Timed: true, ForgetAfter: first.ForgetAfter}
 	for _, b := range branches {
 		if b.describeKey() != first.describeKey() {
 			return Stream{}, b.Name.Errorf("%s %s, but %s %s; the inputs of a union must all grow, or all change by the same ports",
 				b.Name.Value, b.describeKey(), first.Name.Value, first.describeKey())
 		}
 		out.Flagged, out.Bounded, out.Timed = out.Flagged || b.Flagged, out.Bounded && b.Bounded, out.Timed && b.Timed
+		if out.ForgetAfter > 0 && b.ForgetAfter > 0 {
+			out.ForgetAfter = max(out.ForgetAfter, b.ForgetAfter)
+		} else {
+			out.ForgetAfter = 0
+		}
 		out.NoLateness = append(out.NoLateness, b.NoLateness...)
 	}
 	slices.Sort(out.NoLateness)

@@ -50,7 +50,7 @@ func (c *Sorter) Plan(p *Planner, in Stream) (Stream, error) {
 	s.planPorts(in.Ports)
 	link := onFirstShard.bring(in)
 	if in.Changes {
-		link = p.lastRow("last row", s.planGate(p, in), metaWhole, link.Shuffle)
+		link = p.lastRow("last row", s.planGate(p, in), metaWhole, link.Shuffle, keyLife{after: in.ForgetAfter})
 	}
 	node := p.Add("", Node{
 		Inputs: []Link{link}, Placement: onFirstShard, Scope: AllRecords,

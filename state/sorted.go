@@ -95,6 +95,18 @@ func (s *Sorted) Item(r Ref) []byte {
 	return item
 }
 
+// All visits the items of all sets, in no useful order.
+func (s *Sorted) All() iter.Seq[Ref] { return s.items.All() }
+
+// Key returns the bytes that name an item among those of all sets.
+func (s *Sorted) Key(r Ref) []byte { return s.items.Key(r) }
+
+// FindKey returns the item that has a Key, or 0.
+func (s *Sorted) FindKey(key []byte) Ref {
+	group, item, _ := cutBytes(key[1:])
+	return s.Find(group).Lane(int(key[0])).Find(item)
+}
+
 // Payload returns an item's payload, for reading.
 func (s *Sorted) Payload(r Ref) []byte { return s.items.Value(r)[s.linksSize():] }
 

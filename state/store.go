@@ -30,6 +30,11 @@ func (s *Store) Table(node, suffix string) *Table {
 	return t
 }
 
+// Has reports whether a node has a table of this name.
+func (s *Store) Has(node, suffix string) bool {
+	return slices.ContainsFunc(s.tables, func(t *Table) bool { return t.durable && t.node == node && t.suffix == suffix })
+}
+
 // Scratch returns a new table that counts as the node's memory, but is never logged.
 func (s *Store) Scratch(node string) *Table {
 	t := &Table{node: node, slots: make([]slot, leastSlots)}

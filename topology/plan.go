@@ -281,6 +281,11 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config, dr
 		From: planner.Add("", operators.Node{}), Ports: source.Ports,
 		Changes: source.Keyed, Key: source.Key, Bounded: source.Bounded, Timed: source.Timed,
 	}
+	if out.ForgetAfter, err = operators.CheckForgetAfter(config.ForgetAfter); err != nil {
+		return out, nil, err
+	} else if out.ForgetAfter > 0 && (!source.Keyed || source.Bounded) {
+		return out, nil, config.ForgetAfter.Errorf("only a topic with a `key` has keys to forget; remove `forget_after`, or give it to a later step")
+	}
 	if !source.Bounded && !source.LatenessStated {
 		out.NoLateness = []string{name}
 	}

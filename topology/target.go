@@ -1,9 +1,11 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/sources"
@@ -18,6 +20,8 @@ type targetConfig struct {
 	Format spec.Text    `yaml:"format" enum:"json,avro,csv" doc:"How a topic (json, the default, or avro) or a file (by default, as its extension says) is written."`
 	Key    []spec.Text  `yaml:"key" doc:"The ports that name a row: the table shows the last change of each. Default: the stream's key, if it has one."`
 	Ports  []spec.Text  `yaml:"ports" doc:"The ports to write, in order. Default: all."`
+
+	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"With another key than the stream's: forgets where a row is once it has had no change for this long. Default: as the source says."`
 }
 
 // Target is a target step. Its node has nil New and one input.
@@ -40,7 +44,8 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 	key, keyErr := planner.Ports(config.Key, in.Ports)
 	write, writeErr := config.written(planner, in.Ports, drop)
 	kind, kindErr := config.Kinds.Choose()
-	if err := errors.Join(kindErr, keyErr, writeErr); err != nil {
+	forgetAfter, forgetErr := operators.CheckForgetAfter(config.ForgetAfter)
+	if err := errors.Join(kindErr, keyErr, writeErr, forgetErr); err != nil {
 		return err
 	}
 	if len(key) == 0 {
@@ -58,11 +63,16 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 		return planner.Step.Errorf("an update_strategy upstream may give DD_DELETE, and a table with no key cannot tell which row to delete; " +
 			"add key: [PORT, …]")
 	}
+	in.ForgetAfter = cmp.Or(forgetAfter, in.ForgetAfter)
+	from := in.From
 	if keyed {
 		var err error
 		if in, err = operators.KeyedBy(planner, in, key); err != nil {
 			return err
 		}
+	}
+	if forgetAfter > 0 && in.From == from {
+		return config.ForgetAfter.Errorf("a target keeps rows only if it has another `key` than its stream; remove `forget_after`")
 	}
 	target := &Target{
 		Node:  planner.Add("", operators.Node{Inputs: []operators.Link{{Stream: in}}}),

@@ -88,7 +88,7 @@ func (s *shard) checkStateSize() error {
 		}
 	}
 	return fmt.Errorf("state takes %d MB, which is past state_limit, and step %s holds the most; "+
-		"raise state_limit, start more processes, or bound the step with lateness, a window or within",
+		"raise state_limit, start more processes, or bound the step with lateness, a window, within or forget_after",
 		total>>20, largest)
 }
 

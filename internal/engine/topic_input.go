@@ -30,6 +30,7 @@ type topicInput struct {
 	stopTail context.CancelFunc
 	progress sources.Progress
 	records  []kafka.Record
+	caughtUp int64 // when it last had nothing to read, in ms
 }
 
 // openTopic starts on the partitions of a source that the shard owns and is not reading yet.

@@ -30,8 +30,16 @@ func (in *inputs) clockOf(source *topology.Source) *sourceClock {
 	return in.clocks[source]
 }
 
-// mark returns the watermark that a source gives to the shard's steps.
+// mark returns what a source tells the shard's steps.
 func (in *inputs) mark(source *topology.Source) flow.Mark {
+	mark := in.watermark(source)
+	if !source.Bounded || mark.Time == batch.EndOfTime {
+		mark.Read = in.readUpTo(source)
+	}
+	return mark
+}
+
+func (in *inputs) watermark(source *topology.Source) flow.Mark {
 	if source.Bounded && !in.shard.loads() {
 		if in.shard.number == 0 && !in.shard.run.duties.readsTopics && !in.shard.previous.Load.Done {
 			return flow.Mark{Time: batch.NoTime}

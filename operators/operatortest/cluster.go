@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/operators"
@@ -19,6 +20,7 @@ type Cluster struct {
 	Rejected []string
 
 	t          testing.TB
+	now        time.Time
 	random     *rand.Rand
 	nodes      []*operators.Node
 	shards     []*shard
@@ -35,11 +37,13 @@ type shard struct {
 
 // NewCluster starts nodes that are in order, upstream first.
 func NewCluster(t testing.TB, random *rand.Rand, shards int, nodes []*operators.Node) *Cluster {
-	c := &Cluster{t: t, random: random, nodes: nodes, watermarks: map[*operators.Node]int64{}, watched: map[*operators.Node]func(*batch.Batch){}}
+	c := &Cluster{t: t, now: time.Unix(1e9, 0), random: random, nodes: nodes,
+		watermarks: map[*operators.Node]int64{}, watched: map[*operators.Node]func(*batch.Batch){}}
 	for i := range shards {
 		version := batch.DerivedVersion(int64(i), 0, 0)
 		c.shards = append(c.shards, &shard{runtime: operators.Runtime{
-			Context: t.Context(), NextVersion: func() batch.Int128 { version.Lo++; return version },
+			Context: t.Context(), Now: func() time.Time { return c.now },
+			NextVersion: func() batch.Int128 { version.Lo++; return version },
 		}})
 	}
 	c.Restart()
@@ -103,7 +107,8 @@ func (c *Cluster) Commit(watermark int64) {
 	}
 	for _, s := range c.shards {
 		began := len(s.log)
-		if compaction := s.runtime.State.Log(func(chunk []byte) { s.log = append(s.log, slices.Clone(chunk)) }); compaction.Began && compaction.Ended {
+		if compaction := s.runtime.State.Log(func(chunk []byte) { s.log = append(s.log, slices.Clone(chunk)) }); compaction.Began &&
+			compaction.Ended {
 			s.log = slices.Delete(s.log, 0, began)
 		}
 	}
@@ -121,9 +126,30 @@ func (c *Cluster) settle(node *operators.Node, in int64) int64 {
 			mark, err = timed.Advance(in, out)
 			c.must(err)
 		}
+		if forgetter, ok := s.operators[node].(operators.Forgetter); ok {
+			c.must(forgetter.Forget(c.now.UnixMicro(), out))
+		}
 		least = min(least, mark)
 	}
 	return least
+}
+
+// Wait commits, lets time pass with no rows, and commits again.
+func (c *Cluster) Wait(d time.Duration) {
+	c.Commit(batch.NoTime)
+	c.now = c.now.Add(d)
+	c.Commit(batch.NoTime)
+}
+
+// Edit restarts with the nodes of an edited plan. Call it just after Commit.
+func (c *Cluster) Edit(nodes []*operators.Node) {
+	for i, node := range nodes {
+		if node.Fingerprint != c.nodes[i].Fingerprint {
+			c.t.Fatalf("the edit needs a rebuild of %s", node.Name)
+		}
+		c.nodes[i].New = node.New
+	}
+	c.Restart()
 }
 
 // StateBytes returns the memory that all shards' state takes.

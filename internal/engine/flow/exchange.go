@@ -18,7 +18,7 @@ const (
 	messageHeader = 6
 
 	rowsMessage  = 0 // the body is a compressed batch
-	markMessage  = 1 // the body is a time and an idle flag
+	markMessage  = 1 // the body is a time, an idle flag, and Mark.Read unless that is 0
 	visitMessage = 2 // the body is the open span of a row in the next rowsMessage, as JSON
 )
 
@@ -199,6 +199,9 @@ func (x *exchange) settle(mark Mark) []Mark {
 			if mark.Idle {
 				x.message[len(x.message)-1] = 1
 			}
+			if mark.Read != 0 {
+				x.message = binary.BigEndian.AppendUint64(x.message, uint64(mark.Read))
+			}
 			x.flow.config.Send(shard, x.message)
 		}
 	}
@@ -234,8 +237,11 @@ func (f *Flow) Receive(message []byte) error {
 		return x.receiveRows(body)
 	case message[1] == visitMessage:
 		return x.receiveVisit(sender, body)
-	case message[1] == markMessage && len(body) == 9:
+	case message[1] == markMessage && (len(body) == 9 || len(body) == 17):
 		x.marks[sender] = Mark{Time: int64(binary.BigEndian.Uint64(body)), Idle: body[8] == 1}
+		if len(body) > 9 {
+			x.marks[sender].Read = int64(binary.BigEndian.Uint64(body[9:]))
+		}
 		return nil
 	}
 	return errBadMessage

@@ -30,7 +30,7 @@ func (v *Versions) next() batch.Int128 {
 
 // NewRuntime returns what one shard's operators share.
 func NewRuntime(ctx context.Context, plan *topology.Plan, store *state.Store, v *Versions, scope *expr.Runtime) *operators.Runtime {
-	rt := &operators.Runtime{Context: ctx, State: store, Expr: scope, NextVersion: v.next, Commit: func() int64 { return v.Commit }}
+	rt := &operators.Runtime{Context: ctx, State: store, Expr: scope, NextVersion: v.next, Now: time.Now, Commit: func() int64 { return v.Commit }}
 	rt.Expr.Lookup = plan.Lookups(rt)
 	return rt
 }

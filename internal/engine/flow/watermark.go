@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"slices"
 
 	"streamer/internal/batch"
@@ -13,6 +14,8 @@ type Mark struct {
 	Time int64 `json:"time"`
 	// Idle is true when nothing is known to be on its way, so that others need not wait for Time.
 	Idle bool `json:"idle,omitempty"`
+	// Read is a time, in µs, before which no record is still to come. It is 0 if that is unknown, or no step forgets.
+	Read int64 `json:"read,omitempty"`
 }
 
 var unknownMark = Mark{Time: batch.NoTime}
@@ -49,10 +52,14 @@ func (f *Flow) Settle(sourceMark func(*topology.Source) Mark) error {
 			n.mark = sourceMark(n.source)
 			continue
 		}
-		n.mark = n.shareMarks(Least(n.inputMarks()))
+		marks := n.inputMarks()
+		n.mark = n.shareMarks(Least(marks))
 		n.seen = max(n.seen, n.mark.Time)
 		n.mark.Time = n.seen
 		if err := n.settle(); err != nil {
+			return n.step.blame(err)
+		}
+		if err := n.forget(marks); err != nil {
 			return n.step.blame(err)
 		}
 	}
@@ -113,6 +120,21 @@ func (n *node) settle() (err error) {
 		n.mark.Time, err = timed.Advance(n.seen, n)
 	}
 	return err
+}
+
+// forget tells the operator how far its inputs have been read, and passes that on unless it holds rows back.
+func (n *node) forget(inputs []Mark) error {
+	if len(inputs) == 0 {
+		return nil
+	}
+	read := slices.MinFunc(inputs, func(a, b Mark) int { return cmp.Compare(a.Read, b.Read) }).Read
+	if waiter, ok := n.operator.(operators.Waiter); !ok || !waiter.Waiting() {
+		n.mark.Read = read
+	}
+	if forgetter, ok := n.operator.(operators.Forgetter); ok && read != 0 && !n.dormant {
+		return forgetter.Forget(read, n)
+	}
+	return nil
 }
 
 // Waiting reports whether an operator holds rows that it will pass on with no further input.
