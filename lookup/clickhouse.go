@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +26,8 @@ type clickHouseTable struct {
 	exact  []int32 // the ports whose times must not be cut
 	// The condition on the keys goes between these.
 	before, after string
+	afterByKey    string // keeps each key's rows together
+	keys          string
 }
 
 // relation is what a FROM clause reads.
@@ -35,14 +36,25 @@ type relation struct {
 	columns batch.Schema
 	params  clickhouse.Params
 	tables  []string // whose changes matter
+	query   bool
 	// indirect is true of a view, a query or a table such as Merge or Distributed, under which any engine may lie.
 	indirect bool
 	sign     string // as SQL: the column that marks cancelling rows, where FINAL leaves some
 	uuid     string // tells a table from an earlier one of its name
 }
 
+// spelling returns one of the tables as sql has it.
+func (r relation) spelling(table string) string {
+	if r.query {
+		return table
+	}
+	return clickhouse.QuoteTable(table)
+}
+
 func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services Services) error {
 	switch {
+	case services.ClickHouse == nil && services.upcoming(cfg.Table.Value) != nil:
+		return d.planInMemory(cfg, services.upcoming(cfg.Table.Value))
 	case services.ClickHouse == nil && cfg.Table.Set():
 		return needsStandIn(cfg.Table)
 	case services.ClickHouse == nil:
@@ -55,7 +67,9 @@ func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services S
 	}
 	var from relation
 	err := retry.Do(ctx, d.service, func() (err error) {
-		from, err = describe(ctx, what, services)
+		if from, err = describe(ctx, what, services); err == nil {
+			d.tables, err = locate(ctx, services.ClickHouse, from.tables)
+		}
 		return err
 	})
 	if retry.IsPermanent(err) && !clickhouse.Denied(err) {
@@ -70,6 +84,8 @@ func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services S
 	if d.table = t; d.nanos == batch.RejectNanos {
 		t.exact = batch.Sequence(nil, len(t.ports))
 	}
+	d.mirror = &mirror{client: t.client, from: from, tables: d.tables, layout: &d.layout, exact: t.exact, ttl: d.ttl,
+		substitutes: map[string]Substitute{}}
 	if services.Redis == nil || services.Uncached || d.ttl < time.Millisecond {
 		return nil
 	}
@@ -103,9 +119,12 @@ func describeTable(ctx context.Context, name spec.Text, services Services) (rela
 			from.sign = args[len(args)-2]
 		}
 	}
+	anew := services.Rebuilding && existing != nil && strings.HasPrefix(existing.Comment, clickhouse.CommentPrefix)
 	for _, port := range services.upcoming(name.Value) {
-		if from.columns.Index(port.Name) < 0 {
+		if i := from.columns.Index(port.Name); i < 0 {
 			from.columns = append(from.columns, port)
+		} else if anew {
+			from.columns[i].Type = clickhouse.ParseType(clickhouse.TypeOf(port.Type)).Port()
 		}
 	}
 	if len(from.columns) == 0 {
@@ -114,17 +133,13 @@ func describeTable(ctx context.Context, name spec.Text, services Services) (rela
 	return from, nil
 }
 
-var queryTable = regexp.MustCompile("(?i)\\b(?:FROM|JOIN)\\s+((?:[\\w.]|`[^`]+`)+)")
-
 func describeQuery(ctx context.Context, query spec.Text, services Services) (from relation, err error) {
 	var text string
 	text, from.params, err = sqldb.BindClickHouse(query.Value, services.Param)
 	if err != nil {
 		return from, err
 	}
-	for _, m := range queryTable.FindAllStringSubmatch(strings.ReplaceAll(text, `"`, "`"), -1) {
-		from.tables = append(from.tables, m[1])
-	}
+	from.tables, from.query = tablesIn(text), true
 	from.sql, from.indirect = "("+text+"\n) AS t", true
 	from.columns, err = services.ClickHouse.Describe(ctx, text, from.params)
 	return from, err
@@ -154,18 +169,23 @@ func newClickHouseTable(client *clickhouse.Client, from relation, l *layout) *cl
 	if from.sign != "" {
 		t.before += from.sign + " > 0 AND "
 	}
-	t.after = " ORDER BY " + strings.Join(order, ", ")
+	t.keys, t.after = strings.Join(selected[:l.keys], ", "), strings.Join(order, ", ")
 	if !l.dated {
-		t.after += " LIMIT 1 BY " + strings.Join(selected[:l.keys], ", ")
+		t.after += " LIMIT 1 BY " + t.keys
 	}
 	if from.indirect {
 		t.after += " SETTINGS final = 1" // which, unlike FINAL, reaches into views, and passes over engines that have no use for it
 	}
+	t.after, t.afterByKey = " ORDER BY "+t.after, " ORDER BY "+t.keys+", "+t.after
 	return t
 }
 
 func (t *clickHouseTable) fetch(ctx context.Context, keys []*batch.Column, visit func(*batch.Batch) error) error {
-	return t.client.SelectTimes(ctx, t.query(keys), t.ports, t.params, t.exact, func(rows *batch.Batch, finer *batch.Failures) error {
+	return t.run(ctx, t.query(keys), visit)
+}
+
+func (t *clickHouseTable) run(ctx context.Context, query string, visit func(*batch.Batch) error) error {
+	return t.client.SelectTimes(ctx, query, t.ports, t.params, t.exact, func(rows *batch.Batch, finer *batch.Failures) error {
 		if finer.Len() > 0 {
 			return retry.Permanent(errors.New(finer.List()[0].Message))
 		}

@@ -122,13 +122,7 @@ func (f *file) load(ctx context.Context, epoch int64) (*index, error) {
 		}
 	}
 	l := f.layout
-	ports := slices.Clone(l.columns)
-	for _, column := range l.order {
-		ports = append(ports, column.Port)
-	}
-	if l.current != nil {
-		ports = append(ports, *l.current)
-	}
+	ports := l.read()
 	all := batch.New(ports).Columns
 	err := f.each(ctx, func(rows *batch.Batch, failures *batch.Failures) {
 		size := 0
@@ -189,7 +183,19 @@ func appendMissing(c *batch.Column) *batch.RowError {
 	return nil
 }
 
-// indexOf indexes all of a file: the layout's columns, then those that it sorts by, then the current mark.
+// read returns the layout's columns, then those that it sorts by, then the current mark.
+func (l *layout) read() batch.Schema {
+	ports := slices.Clone(l.columns)
+	for _, column := range l.order {
+		ports = append(ports, column.Port)
+	}
+	if l.current != nil {
+		ports = append(ports, *l.current)
+	}
+	return ports
+}
+
+// indexOf indexes all of a file, which comes in the columns that read returns.
 func (l *layout) indexOf(all []*batch.Column) *index {
 	keys, stored, rest := all[:l.keys], all[l.keys:len(l.columns)], all[len(l.columns):]
 	rows := batch.Sequence(nil, all[0].Len())

@@ -40,6 +40,8 @@ type Finder struct {
 	lastCommit int64
 	generation uint64
 	lastEpoch  int64
+	heard      int64 // the mirror's news that asked knows of
+	rowsOf     func(table string) *batch.Batch
 
 	converters []*keyConverter
 	given      []*batch.Column
@@ -82,10 +84,17 @@ func (d *Definition) NewFinder(ctx context.Context, commit func() int64) (*Finde
 // The error is that of a service which cannot be waited for.
 func (f *Finder) Find(ctx context.Context, given []*batch.Column, rows int, skip *batch.Failures) (*Result, error) {
 	f.readKeys(given, rows, skip)
+	if f.Followed() {
+		return f.findInMirror(ctx, skip)
+	}
 	fromTable, err := f.resolve(ctx)
 	if err != nil {
 		return nil, err
 	}
+	return f.gather(fromTable, skip), nil
+}
+
+func (f *Finder) gather(fromTable int, skip *batch.Failures) *Result {
 	r := &f.result
 	r.Missed, r.Hits = r.Missed[:0], 0
 	for row, found := range f.found {
@@ -101,7 +110,7 @@ func (f *Finder) Find(ctx context.Context, given []*batch.Column, rows int, skip
 			c.Nulls = c.Nulls[:0] // later steps have quicker loops for that
 		}
 	}
-	return r, nil
+	return r
 }
 
 // readKeys makes every row pending that has a key.
@@ -131,6 +140,12 @@ func (f *Finder) resolve(ctx context.Context) (fromTable int, err error) {
 	if len(f.pending) == 0 {
 		return 0, nil
 	}
+	if f.inMemory {
+		if err = f.readMemory(); err == nil {
+			f.search(0)
+		}
+		return 0, err
+	}
 	if err := f.followEpoch(ctx); err != nil {
 		return 0, err
 	}
@@ -142,8 +157,14 @@ func (f *Finder) resolve(ctx context.Context) (fromTable int, err error) {
 		return 0, err
 	}
 	now := f.now().UnixMilli()
-	if f.search(now); len(f.pending) > 0 && f.cache != nil {
-		if err := f.cache.read(ctx, f.index, f.distinctKeys(), f.generation, now); err != nil {
+	f.search(now)
+	return f.ask(ctx, f.table, f.cache, now)
+}
+
+// ask answers for the pending rows from Redis, if there is a cache, and then from the table.
+func (f *Finder) ask(ctx context.Context, table table, cache *sharedCache, now int64) (fromTable int, err error) {
+	if len(f.pending) > 0 && cache != nil {
+		if err := cache.read(ctx, f.index, f.distinctKeys(), f.generation, now); err != nil {
 			return 0, err
 		}
 		f.search(now)
@@ -151,7 +172,7 @@ func (f *Finder) resolve(ctx context.Context) (fromTable int, err error) {
 	if len(f.pending) == 0 {
 		return 0, nil
 	}
-	if err := f.askTable(ctx, now); err != nil {
+	if err := f.askTable(ctx, table, cache, now); err != nil {
 		return 0, err
 	}
 	return f.search(now), nil
@@ -182,9 +203,7 @@ func (f *Finder) prepare(ctx context.Context) error {
 		f.fresh, f.lastCommit = true, commit
 		f.forgetAsked()
 	}
-	const fewRows = 4096
-	x := f.index
-	if generation != f.generation || x.bytes+f.askedBytes > f.limit || x.dropped > max(len(x.next)/2, fewRows) {
+	if x := f.index; generation != f.generation || x.bytes+f.askedBytes > f.limit || x.wasteful() {
 		f.generation, f.index = generation, newIndex(&f.layout)
 		f.forgetAsked()
 	}
@@ -199,9 +218,15 @@ func (f *Finder) forgetAsked() {
 
 // ForgetMisses makes the next Find ask again for keys that were not found, and reports whether that can help.
 func (f *Finder) ForgetMisses() bool {
+	if f.Fixed() {
+		return false
+	}
 	f.fresh = false
-	return f.file == nil
+	return true
 }
+
+// Fixed reports whether what the lookup reads cannot change while it runs.
+func (d *Definition) Fixed() bool { return d.file != nil || d.inMemory }
 
 // search answers for the pending rows that it can from memory, and returns how many of them matched.
 func (f *Finder) search(now int64) (hits int) {
@@ -243,12 +268,12 @@ func (f *Finder) distinctKeys() []string {
 	return keys
 }
 
-func (f *Finder) askTable(ctx context.Context, now int64) error {
+func (f *Finder) askTable(ctx context.Context, table table, cache *sharedCache, now int64) error {
 	keys := f.distinctKeys()
 	var all []int32
 	err := retry.Do(ctx, f.service, func() error {
 		f.fetched.Reset()
-		return f.table.fetch(ctx, f.wanted.Columns, func(rows *batch.Batch) error {
+		return table.fetch(ctx, f.wanted.Columns, func(rows *batch.Batch) error {
 			all = batch.Sequence(all, rows.Len())
 			f.fetched.AppendRows(rows, all)
 			return nil
@@ -276,10 +301,10 @@ func (f *Finder) askTable(ctx context.Context, now int64) error {
 			f.askedBytes += entryBytes + len(key)
 		}
 	}
-	if f.cache == nil {
+	if cache == nil {
 		return nil
 	}
-	return f.cache.write(ctx, f.index, keys, f.generation)
+	return cache.write(ctx, f.index, keys, f.generation)
 }
 
 // CanMatch reports whether a row of the last Find has a key that some row could ever match.

@@ -77,6 +77,12 @@ func (x *index) drop(key []byte) {
 	delete(x.entries, string(key))
 }
 
+// wasteful reports whether most of its rows have been dropped.
+func (x *index) wasteful() bool {
+	const fewRows = 4096
+	return x.dropped > max(len(x.next)/2, fewRows)
+}
+
 // validAt returns the first of a key's versions whose half-open interval holds a time. NULL is an open end.
 func (x *index) validAt(e entry, micros int64, zone *batch.Zone) int32 {
 	n := len(x.rows.Columns)

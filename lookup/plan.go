@@ -37,6 +37,10 @@ type Services struct {
 	StandIn string
 	// Upcoming returns the ports of a table that this topology writes, and so may yet create; or nil.
 	Upcoming func(table string) batch.Schema
+	// Rebuilding is true if the tables that Upcoming knows are being laid out anew.
+	Rebuilding bool
+	// Await hears of a planned lookup step, and reports whether its rows must wait in state for its tables. It may be nil.
+	Await func(*Definition) (hold bool)
 	// Param returns the value of a $$param as a column of one row, or nil.
 	Param func(name string) *batch.Column
 }
@@ -71,6 +75,10 @@ type Definition struct {
 	table   table
 	service string       // what the table waits for
 	cache   *sharedCache // nil where Redis is not in front of the table
+
+	tables   []Table
+	mirror   *mirror // nil unless the table is in ClickHouse
+	inMemory bool
 }
 
 // The columns of a dimension.

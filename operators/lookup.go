@@ -28,7 +28,7 @@ const (
 // Lookup adds to each row the columns of the row that it matches in a table, a file or Redis.
 type Lookup struct {
 	lookup.Config `yaml:",inline"`
-	Restate spec.Value[time.Duration] `yaml:"restate" doc:"Keeps each row this long, and passes it on again if its version in a dimension changes. It needs as_of, and keyed targets."`
+	Restate       spec.Value[time.Duration] `yaml:"restate" doc:"Keeps each row this long, and passes it on again if its version in a dimension changes. It needs as_of, and keyed targets."`
 }
 
 // Traits implements Config.
@@ -70,6 +70,9 @@ func (c *Lookup) Plan(ctx context.Context, p *Planner, in Stream, services looku
 	plan, err := planLookup(ctx, p, &c.Config, in, services)
 	if err != nil {
 		return Stream{}, err
+	}
+	if services.Await != nil && services.Await(plan.definition) {
+		in = planHold(p, in)
 	}
 	wait := c.Wait.Value
 	if wait > 0 && c.Table.Set() && services.Upcoming != nil && services.Upcoming(c.Table.Value) != nil {

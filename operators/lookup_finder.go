@@ -95,6 +95,7 @@ func (l *lookupPlan) newFinder(rt *Runtime) (*lookupFinder, error) {
 	if err != nil {
 		return nil, err
 	}
+	finder.Supply(rt.TableRows)
 	f := &lookupFinder{
 		lookupPlan: l, ctx: rt.Context, finder: finder, defaults: make([]*Formula, len(l.defaults)),
 		keyValues: make([]*batch.Column, len(l.keys)), missed: batch.New(l.input.Ports), merged: batch.New(l.ports).Columns,

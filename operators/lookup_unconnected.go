@@ -49,6 +49,9 @@ func (c *UnconnectedLookup) Plan(ctx context.Context, env *expr.Env, services lo
 	return &CallableLookup{Signature: expr.LookupSignature{Args: args, Result: plan.ports[0].Type}, plan: plan}, nil
 }
 
+// Definition returns what the lookup reads, and how.
+func (c *CallableLookup) Definition() *lookup.Definition { return c.plan.definition }
+
 // New makes the lookup for one call in an expression, on one shard.
 func (c *CallableLookup) New(rt *Runtime) (expr.Lookup, error) {
 	finder, err := c.plan.newFinder(rt)

@@ -58,7 +58,22 @@ type Forgetter interface {
 
 // Waiter is an Operator that holds rows until something outside changes. A run does not end while one is waiting.
 type Waiter interface {
-	Waiting() bool
+	// WaitingSince returns the commit in which the oldest of them came, or 0 if that was before the shard was restored.
+	WaitingSince() (commit int64, waiting bool)
+}
+
+// Releaser is a Waiter whose rows may be many, and so go on a batch at a time, between commits.
+type Releaser interface {
+	// Release passes one batch on, if one may go.
+	Release(out Output) (rows int, err error)
+}
+
+// Gate tells when the tables that a lookup reads have caught up with its rows.
+type Gate interface {
+	// Ticket stands for all changes that have been produced so far.
+	Ticket() int64
+	// Cleared reports whether the tables of a lookup step have those. If not, the shard is woken when they may have.
+	Cleared(step string, ticket int64) bool
 }
 
 // Runtime is what one shard gives to its operators.
@@ -77,4 +92,8 @@ type Runtime struct {
 	Now func() time.Time
 	// CatchingUp, if set, reports whether the shard has a long backlog, so that fresh results are worth less than speed.
 	CatchingUp func() bool
+	// Gate is nil where lookups wait for nothing.
+	Gate Gate
+	// TableRows, in a run without services, returns the rows of a table that the run has filled.
+	TableRows func(table string) *batch.Batch
 }

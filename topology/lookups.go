@@ -95,8 +95,9 @@ func (p *planning) planLookups(names []string) {
 
 func (p *planning) lookup(planner *operators.Planner, config operators.Enricher, in operators.Stream) (operators.Stream, error) {
 	services := p.lookupServices(planner.Step.Value)
-	services.Upcoming = p.upcomingPorts
 	planner.Keeper = p.keeperOf
+	services.Upcoming, services.Rebuilding = p.upcomingPorts, p.catalog.Rebuild > 0
+	services.Await = func(d *lookup.Definition) bool { return p.await(p.declaredAs(planner.Step.Value), d, true) }
 	return config.Plan(p.ctx, planner, in, services)
 }
 

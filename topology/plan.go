@@ -24,6 +24,8 @@ type Plan struct {
 	Steps   []*Step           // in the file's order
 	Sources []*Source
 	Targets []*Target
+	// Waits has an entry for each lookup in ClickHouse, and each step that calls it.
+	Waits []*Wait
 	// Notes are what a user should know, though the topology can run.
 	Notes []string
 	// LeftOut says which new fields the steps of a plan from Holding do not read.
@@ -89,6 +91,10 @@ type planning struct {
 	outage   error // a failed service, which ends the planning
 	// unanswered has a note on each service that a lenient plan has given up on.
 	unanswered map[string]string
+	// awaited holds the steps that each one waits for, and unawaited those that fill a lookup's tables and are not waited for.
+	awaited   map[*declared][]*declared
+	unawaited map[*Wait][]*declared
+	calls     []call
 }
 
 // Plan types every step against its inputs. It changes nothing, in the topology or outside.
@@ -108,6 +114,9 @@ func (t *Topology) plan(ctx context.Context, catalog Catalog, carried []string) 
 	for _, step := range t.steps {
 		p.Steps = append(p.Steps, p.step(step))
 	}
+	if p.outage == nil && len(p.problems) == 0 {
+		p.finishWaits()
+	}
 	if p.outage != nil {
 		return nil, p.outage
 	}
@@ -126,6 +135,7 @@ func (t *Topology) beginPlan(ctx context.Context, catalog Catalog, lookups []str
 	p := &planning{
 		Plan: &Plan{Topology: t, Env: &env, catalog: catalog, openFields: map[string]bool{}, lookupEpoch: &lookup.Epoch{}}, ctx: ctx,
 		planned: map[*declared]*Step{}, upstream: map[*declared][]string{}, unanswered: map[string]string{},
+		awaited: map[*declared][]*declared{}, unawaited: map[*Wait][]*declared{},
 	}
 	if err := p.checkInputs(); err != nil {
 		return nil, spec.Sorted(err)
@@ -163,6 +173,7 @@ func (p *planning) step(d *declared) *Step {
 		step.From = append(step.From, input.Name.Value)
 	}
 	planner := &operators.Planner{Step: d.name, Env: p.Env, Dir: p.Dir(), Files: p.parts, Upstream: p.upstream[d]}
+	defer p.noteCalls(d)()
 	if err := p.operate(planner, d, step, inputs); err != nil {
 		p.fail(d.operator.name, d.name, err)
 		return nil

@@ -115,7 +115,7 @@ func (c *committer) run(ctx context.Context) error {
 			}
 			return err
 		case <-c.signals.progressed:
-			if !c.signals.draining.Load() && !c.standsStill() {
+			if !c.signals.awaited.Swap(false) && !c.signals.draining.Load() && !c.standsStill() {
 				continue
 			}
 			err = c.commitNews(ctx)

@@ -38,6 +38,7 @@ type delivery struct {
 	signals *signals
 	monitor *monitor
 	changes *changes
+	awaited func(table string) bool
 	// watch and rejects belong to the goroutine, once it runs.
 	watch   *tableWatch
 	rejects *rejects
@@ -56,7 +57,7 @@ type delivery struct {
 func (s *shard) newDelivery(store sinks.Store, stored deployment.Delivery) *delivery {
 	r := s.run
 	d := &delivery{
-		store: store.Name(), signals: s.signals, monitor: r.monitor, changes: r.changes,
+		store: store.Name(), signals: s.signals, monitor: r.monitor, changes: r.changes, awaited: r.awaited,
 		arrived: make(chan struct{}, 1), checks: make(chan chan struct{}), rejects: &rejects{run: r, shard: s.number, committer: s.committer},
 	}
 	d.done.Store(&delivered{commit: stored.Delivered, offset: stored.Offset})
@@ -204,6 +205,7 @@ func (d *delivery) publish() {
 func (d *delivery) deliver(ctx context.Context, entry outboxEntry) error {
 	began := time.Now()
 	d.rejects.commit = entry.commit
+	awaited := slices.ContainsFunc(entry.blocks, func(block sinks.Block) bool { return d.awaited(block.Table()) })
 	for _, block := range entry.blocks {
 		done := d.monitor.waits.expect(d.store, "an insert into table "+block.Table())
 		err := d.courier.Deliver(ctx, block, entry.inherited)
@@ -232,7 +234,10 @@ func (d *delivery) deliver(ctx context.Context, entry outboxEntry) error {
 	d.mu.Lock()
 	d.queue[0], d.queue = outboxEntry{}, d.queue[1:]
 	d.mu.Unlock()
-	d.publish()
+	if d.publish(); awaited {
+		d.signals.awaited.Store(true)
+		signal(d.signals.progressed)
+	}
 	signal(d.signals.wake)
 	return nil
 }

@@ -103,12 +103,14 @@ func (in *inputs) feed(ctx context.Context, limit int, behind int64) (read taken
 		if next.ended() {
 			continue
 		}
-		if loading && !next.source.Bounded || next.aheadOf(behind) > in.shard.run.rowsAhead {
+		if loading && in.waitsForLoad(next.source) || next.aheadOf(in.slowestFor(next.source, behind)) > in.shard.run.rowsAhead {
 			read.paused = true
 			continue
 		}
 		in.feeding = next.input
-		rows, err := next.feed(ctx, limit)
+		rows, held, err := in.feedCleared(ctx, next, limit)
+		// A run that is to end has no reason to keep the changes that its facts wait for until a commit is due.
+		read.paused = read.paused || held && in.shard.run.ends != nil
 		if in.feeding = nil; rows > 0 || err != nil {
 			if next.rows += int64(rows); in.paced(next) {
 				next.note()
@@ -143,11 +145,17 @@ func (p *pacedInput) aheadOf(watermark int64) int64 {
 func (in *inputs) behind() int64 {
 	least := batch.EndOfTime
 	for _, p := range in.all {
-		if in.paced(p) && p.backlog() >= largeBacklog {
-			least = min(least, p.pace())
-		}
+		least = min(least, in.behindAt(p))
 	}
 	return least
+}
+
+// behindAt returns the watermark of an input that others must not get far ahead of, or else batch.EndOfTime.
+func (in *inputs) behindAt(p *pacedInput) int64 {
+	if in.paced(p) && p.backlog() >= largeBacklog {
+		return p.pace()
+	}
+	return batch.EndOfTime
 }
 
 func (in *inputs) current(at batch.Position) (kafka.Record, bool) {

@@ -117,10 +117,10 @@ func (s *shard) noteLoad(next *commit) {
 
 // finishLoad puts whole tables and files in place, once the load's last rows have been delivered.
 func (s *shard) finishLoad(ctx context.Context) error {
-	if !s.loads() || s.previous.Load.Done || !s.inputs.loaded() || s.flow.Waiting() {
+	if !s.loads() || s.previous.Load.Done || !s.inputs.loaded() || s.flow.LoadWaiting() {
 		return nil
 	}
-	if err := s.commit(ctx, true); err != nil || s.previous.Queued {
+	if err := s.commit(ctx, true); err != nil || s.flow.LoadWaiting() {
 		return err
 	}
 	if err := s.awaitDelivery(ctx); err != nil {
@@ -134,6 +134,7 @@ func (s *shard) finishLoad(ctx context.Context) error {
 	s.run.monitor.reach("published")
 	s.previous = s.previous.Next()
 	s.previous.Load.Done, s.previous.Load.Yields, s.previous.Run.Ended = true, yields, s.run.plan.IsBatch()
+	s.followLoad()
 	if err := s.commit(ctx, true); err != nil {
 		return err
 	}

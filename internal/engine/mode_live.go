@@ -103,6 +103,9 @@ func (*liveMode) reading(r *run, source *topology.Source, partition int) reading
 	if r.ends == nil {
 		return reading{end: kafka.NoEnd}
 	}
+	if ends, fills := r.fillerEnds[source.Step]; fills {
+		return reading{end: endIn(ends, partition)}
+	}
 	return reading{end: endIn(r.ends[source.Topic], partition)}
 }
 

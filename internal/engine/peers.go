@@ -24,6 +24,7 @@ type peers struct {
 	checkpoints []*deployment.Checkpoint
 	local       []bool
 	changed     chan struct{} // closed and replaced at every post
+	listener    chan<- struct{}
 }
 
 func newPeers(shards int) *peers {
@@ -46,7 +47,15 @@ func (p *peers) post(shard int, checkpoint *deployment.Checkpoint, local bool) {
 		p.checkpoints[shard] = checkpoint
 		close(p.changed)
 		p.changed = make(chan struct{})
+		signal(p.listener)
 	}
+}
+
+// notify has a channel of capacity 1 signalled at every post.
+func (p *peers) notify(listener chan<- struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.listener = listener
 }
 
 // view returns the checkpoints, nil where none is known, and a channel that is closed when they change.

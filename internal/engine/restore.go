@@ -74,7 +74,7 @@ func (s *shard) restore(ctx context.Context) error {
 func (s *shard) goOnFrom(stored *deployment.Checkpoint) {
 	r, c := s.run, stored.Next()
 	c.Deploy(r.plan)
-	c.Stages = r.stages
+	c.Stages, c.Fills = r.stages, r.fills
 	for _, found := range r.identities {
 		mark := c.Outbox[found.Store.Name()]
 		mark.Identity = found.Identity
@@ -225,6 +225,11 @@ func (s *shard) restoreFlow(ctx context.Context, stored *deployment.Checkpoint) 
 	s.letters = &deadLetters{shard: s, ctx: ctx}
 	runtime := flow.NewRuntime(ctx, s.run.plan, s.store, &s.versions, &expr.Runtime{Start: s.run.monitor.started, Variables: s.variables})
 	runtime.CatchingUp = func() bool { return s.catchingUp }
+	if s.run.gate != nil {
+		runtime.Gate = shardGate{s.run.gate, s.signals.wake}
+	}
+	s.stamps = newStamps(s, stored)
+	s.followLoad()
 	s.flow, err = flow.New(flow.Config{
 		Plan: s.run.plan, Shard: s.number, Shards: s.run.deployment.Shards, Links: stored.Links,
 		Runtime:     runtime,
@@ -235,7 +240,7 @@ func (s *shard) restoreFlow(ctx context.Context, stored *deployment.Checkpoint) 
 		Tracing:     s.tracing(),
 		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openTarget(ctx, target) },
 		Send: func(shard int, message []byte) {
-			s.out.Add(s.topics.ofShard(deployment.ExchangeTopic, shard), kafka.Record{Value: message})
+			s.out.Add(s.topics.ofShard(deployment.ExchangeTopic, shard), s.stamps.record(shard, message, s.versions.Commit))
 		},
 	})
 	return err

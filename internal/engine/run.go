@@ -116,6 +116,8 @@ type process struct {
 	sampler  *lineage.Sampler
 	// ends holds the offsets to stop at, by topic. It is nil for a run with no end.
 	ends map[string][]int64
+	// fillerEnds takes their place, by step, for the sources that facts wait for.
+	fillerEnds map[string][]int64
 	// record is the run that this process is part of, in the generation of that number.
 	record     deployment.RunRecord
 	generation int
@@ -179,6 +181,9 @@ type run struct {
 	identities   []deployment.StoreIdentity
 	letterTopic  kafka.Output
 	ends         map[string][]int64
+	fillerEnds   map[string][]int64
+	fills        deployment.Fills
+	tables       ledger.Tables
 	record       deployment.RunRecord
 	// admitted holds the checkpoints that the plan was judged by.
 	admitted []*deployment.Checkpoint
@@ -194,6 +199,7 @@ type run struct {
 	sampler     *lineage.Sampler
 	changes     *changes
 	peers       *peers
+	gate        *gate // nil if the plan has no lookup in ClickHouse
 	stopper     *stopper
 	registrar   *registrar
 	partitions  map[string]*atomic.Int64 // by source topic

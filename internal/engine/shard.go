@@ -35,7 +35,9 @@ type signals struct {
 	wake, progressed chan struct{}
 	// draining is set once the sources have no more to give, so that results are committed without the usual wait.
 	draining atomic.Bool
-	sent     []atomic.Int64 // by receiver: the exchange offset after this shard's last committed message
+	// awaited is set when rows that facts wait for have been delivered, which a checkpoint should say at once.
+	awaited atomic.Bool
+	sent    []atomic.Int64 // by receiver: the exchange offset after this shard's last committed message
 }
 
 // shard is one ownership of a shard, from fencing it until it stops or is lost. It is the goroutine that processes rows,
@@ -58,6 +60,7 @@ type shard struct {
 	redriver  *redriver
 	exchange  *kafka.Tail // nil if no rows cross shards
 	messages  []kafka.Record
+	stamps    *stamps
 	writers   writers
 	letters   *deadLetters
 
@@ -173,6 +176,9 @@ func (s *shard) work(ctx context.Context) (worked, paused bool, err error) {
 	if lagging {
 		return false, true, nil
 	}
+	if rows, err := s.flow.Release(); rows > 0 || err != nil {
+		return true, false, err
+	}
 	took, err := s.intake.take(ctx, s.batchLimit(), behind)
 	if s.rows += took.rows; took.urgent {
 		s.due = time.Time{}
@@ -194,6 +200,7 @@ func (s *shard) receive() (bool, error) {
 	} else if err != nil || len(s.messages) == 0 {
 		return false, err
 	}
+	s.stamps.read(s.messages[0].Key)
 	return true, s.flow.Receive(s.messages[0].Value)
 }
 

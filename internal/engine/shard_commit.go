@@ -54,6 +54,8 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	c.Commit, c.Millis, c.Links = s.versions.Commit, s.versions.Millis, s.flow.Links()
 	c.Counts.Add(next.counts)
 	c.StateBytes, c.StepBytes, c.Queued = s.stateSize, s.store.BytesBy(flow.StepOf), s.flow.Waiting()
+	c.Queues = s.flow.Queues()
+	s.stamps.save(c)
 	logged := int64(0)
 	next.compaction = s.store.Log(func(chunk []byte) {
 		c.Logged, logged = c.Commit, logged+int64(len(chunk))
@@ -87,9 +89,11 @@ func (s *shard) checkStateSize() error {
 			largest = step.Name
 		}
 	}
-	return fmt.Errorf("state takes %d MB, which is past state_limit, and step %s holds the most; "+
-		"raise state_limit, start more processes, or bound the step with lateness, a window, within or forget_after",
-		total>>20, largest)
+	advice := "raise state_limit, start more processes, or bound the step with lateness, a window, within or forget_after"
+	if s.previous.Holds(largest) {
+		advice = "its rows wait for a table that their own source fills, so raise state_limit until that has caught up"
+	}
+	return fmt.Errorf("state takes %d MB, which is past state_limit, and step %s holds the most; %s", total>>20, largest, advice)
 }
 
 // mostStale bounds how long results wait for a backlog to be read.
@@ -98,7 +102,7 @@ const mostStale = 15 * time.Second
 // judgeBacklog decides whether the commit that is due may leave out results that a backlog will soon change.
 func (s *shard) judgeBacklog() {
 	behind, _ := s.others()
-	reading := !s.stopping && !s.intake.standsStill()
+	reading := !s.stopping && !s.intake.standsStill() && !s.run.gate.holding()
 	s.catchingUp = reading && min(behind, s.inputs.behind()) != batch.EndOfTime && time.Since(s.freshAt) < mostStale
 	if !s.catchingUp {
 		s.freshAt = time.Now()

@@ -47,10 +47,16 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 	if err := p.findSources(ctx, r); err != nil {
 		return nil, err
 	}
+	if err := p.extendEnds(ctx, r); err != nil {
+		return nil, err
+	}
 	if err := p.joinRun(ctx, r); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{r.createTopics, d.Store().Create, r.prepareTargets} {
+	if r.fills, r.tables, err = deployment.TablesOf(ctx, r.plan, p.services); err != nil {
+		return nil, err
+	}
+	for _, step := range []func(context.Context) error{r.createTopics, d.Store().Create, r.announce, r.prepareTargets} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -59,6 +65,9 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 		p.options.Log.Warn(note)
 	}
 	r.peers = newPeers(d.Shards)
+	if r.gate, err = r.openGate(ctx); err != nil {
+		return nil, err
+	}
 	r.registrar = &registrar{deployment: d, topology: t, peers: r.peers, known: d.Ledger}
 	p.options.RollBack = false // it does not hold against a definition that comes later
 	return r, nil
@@ -133,8 +142,12 @@ func (r *run) createTopics(ctx context.Context) error {
 	if d.Shards = checkpoints.Partitions; d.Shards > 1 {
 		r.stages = flow.Depth(r.plan)
 	}
-	// A row waits for one commit a stage.
-	r.interval = max(r.plan.CommitEvery/time.Duration(r.stages+1), min(r.plan.CommitEvery, leastInterval))
+	// A row waits for one commit a stage, and a fact for one more.
+	commits := r.stages + 1
+	if r.waitsForItself() {
+		commits++
+	}
+	r.interval = max(r.plan.CommitEvery/time.Duration(commits), min(r.plan.CommitEvery, leastInterval))
 
 	// A dead letter holds its record, and the row again as text.
 	roomy := min(3*max(largestRecord, 1<<20)+1<<20, 1<<30)
@@ -152,6 +165,14 @@ func (r *run) createTopics(ctx context.Context) error {
 	}
 	r.letterTopic, err = r.kafka.DescribeOutput(ctx, r.plan.DeadLetters)
 	return err
+}
+
+// announce lets other feeds find this one, before it makes a table that they could look rows up in.
+func (r *run) announce(ctx context.Context) error {
+	if r.duties.isJob {
+		return nil
+	}
+	return r.deployment.Announce(ctx, r.tables)
 }
 
 func (r *run) prepareTargets(ctx context.Context) error {

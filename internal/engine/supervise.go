@@ -54,12 +54,15 @@ func (r *run) supervise(request context.Context) error {
 	helpers.Go(s.housekeeping)
 	helpers.Go(func() { stopper.stop(r.deployment.Store().Follow(ctx, r.observe)) })
 	helpers.Go(func() { r.changes.announce(ctx) })
+	if r.gate != nil {
+		helpers.Go(func() { r.gate.serve(ctx) })
+	}
 	if !r.duties.isJob {
 		helpers.Go(func() { stopper.stop(r.registrar.run(ctx)) })
 	}
 	// The checkpoints of peers say nothing of use until this process knows which shards are its own.
 	joined := sync.OnceFunc(func() {
-		if r.ends != nil || r.stages > 0 || r.hasLoad() {
+		if r.ends != nil || r.stages > 0 || r.hasLoad() || r.waitsForItself() {
 			helpers.Go(func() { stopper.stop(r.peers.follow(ctx, r.kafka, r.deployment)) })
 		}
 		if r.ends != nil {

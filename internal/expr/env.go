@@ -17,6 +17,8 @@ type Env struct {
 	Variables map[string]batch.Type
 	Routines  map[string]Routine
 	Lookups   map[string]LookupSignature
+	// Calls, if set, hears of each lookup that an expression is compiled to call.
+	Calls func(lookup string)
 }
 
 // NewZone returns the zone that times are read in, for one goroutine.

@@ -18,6 +18,9 @@ func (c *compiler) compileLookup(n *Node) *term {
 	if !ok {
 		return c.fail(n.Offset, "no lookup %q%s", n.Name, hint(n.Name, namesOf(c.Env.Lookups), "lookups"))
 	}
+	if c.Env.Calls != nil {
+		c.Env.Calls(name)
+	}
 	signature := c.Env.Lookups[name]
 	return &term{name: name, typ: signature.Result.Nullable(), args: c.declaredArgs(n, name, signature.Args),
 		run: callLookup, varies: true, volatile: true}

@@ -35,11 +35,15 @@ type Tail struct {
 
 	current       *Fetched
 	position, end int64
+
+	allowed int64
+	held    []Record // have been read from current, and not been returned
+	heldEnd int64    // the position after them
 }
 
 // Tail starts fetching at from.Offset and stops at end, or with ctx. It signals wake whenever Read has news.
 func (c *Client) Tail(ctx context.Context, from FetchRequest, end int64, wake chan<- struct{}) *Tail {
-	t := &Tail{ready: make(chan *Fetched, 2), free: make(chan *Fetched, 2), position: from.Offset, end: end}
+	t := &Tail{ready: make(chan *Fetched, 2), free: make(chan *Fetched, 2), position: from.Offset, end: end, allowed: NoEnd}
 	t.high.Store(-1)
 	t.free <- new(Fetched)
 	t.free <- new(Fetched)
@@ -81,6 +85,28 @@ func (t *Tail) fetch(ctx context.Context, c *Client, req FetchRequest, wake chan
 // Read returns up to limit records in the memory of dst, or none if none have arrived.
 // They are valid until the next Read.
 func (t *Tail) Read(dst []Record, limit int) ([]Record, error) {
+	if len(t.held) == 0 {
+		records, err := t.read(dst, limit)
+		if len(records) == 0 || records[len(records)-1].Offset < t.allowed {
+			return records, err
+		}
+		dst, t.held, t.heldEnd = records, slices.Clone(records), t.position
+	}
+	count := min(searchOffset(t.held, t.allowed), limit)
+	dst, t.held, t.position = append(dst[:0], t.held[:count]...), t.held[count:], t.heldEnd
+	if len(t.held) > 0 {
+		t.position = t.held[0].Offset
+	}
+	return dst, nil
+}
+
+// Allow keeps Read from returning the records from an offset on, until it is called with a greater one.
+func (t *Tail) Allow(before int64) { t.allowed = before }
+
+// Held reports whether the next record has arrived, and is not allowed.
+func (t *Tail) Held() bool { return len(t.held) > 0 && t.held[0].Offset >= t.allowed }
+
+func (t *Tail) read(dst []Record, limit int) ([]Record, error) {
 	for !t.Ended() {
 		if t.current == nil {
 			failure := t.failure.Load() // before ready is looked at, so that no fetch is left unread

@@ -1,6 +1,7 @@
 package replay_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -87,4 +88,32 @@ steps:
 	f.Expect(versions, "a\t0\nb\t2\nc\t3")
 	f.do("rebuild")
 	f.Expect(versions, "a\t0\nb\t2\nc\t3")
+}
+
+func TestRebuildsLookupsReadTheRebuiltTables(t *testing.T) {
+	t.Parallel()
+	const steps = `
+lookups:
+  name_of: {args: {k: bigint}, query: "SELECT names.k AS k, name FROM names", match: {k: k}, ports: [name]}
+steps:
+  - {name: sales, source: {topic: "${NAME}-sales", ports: {k: bigint}}}
+  - {name: named, lookup: {table: names, match: {k: k}, ports: [name], on_miss: error}}
+  - {name: again, expression: {ports: {called: ":LKP.name_of(k)"}}}
+  - {name: facts, target: {table: facts}}
+  - {name: changes, source: {topic: "${NAME}-changes", ports: {k: bigint not null, name: string}}}
+  - {name: spelt, expression: {ports: {name: %s(name)}}}
+  - {name: names, target: {table: names, key: [k]}}`
+	f := newFeed(t, `steps:
+  - {name: changes, source: {topic: "${NAME}-changes", ports: {k: bigint not null, name: string}}}
+  - {name: names, target: {table: names, key: [k]}}`)
+	f.Topic("changes", 2).Send(`{"k":1,"name":"One"}`, `{"k":2,"name":"Two"}`)
+	f.Topic("sales", 2).Send(`{"k":2}`, `{"k":1}`)
+	f.Run()
+	const all = "SELECT name, called FROM facts ORDER BY k"
+	f.Edit(fmt.Sprintf(steps, "LOWER"))
+	f.do("rebuild")
+	f.Expect(all, "one\tone\ntwo\ttwo")
+	f.Edit(fmt.Sprintf(steps, "UPPER"))
+	f.do("rebuild")
+	f.Expect(all, "ONE\tONE\nTWO\tTWO")
 }

@@ -159,8 +159,9 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 			note("%s is not written", target.Name())
 			continue
 		}
-		if r.t.LooksUp(target.Name()) {
-			note("lookups read the old rows of %s until the swap; if those change, rebuild a second time", target.Name())
+		if r.plan.ReadsOldRows(target) {
+			note("a lookup that does not wait for %s, or names a view of it, reads its old rows until the swap; "+
+				"if those change, rebuild a second time", target.Name())
 		}
 		existing, err := table.Contents(ctx)
 		line := Table{Name: target.Name()}
@@ -228,7 +229,7 @@ func (r *rebuilding) nextPass(ctx context.Context, last bool) (engine.Replay, er
 			}
 		}
 	}
-	return next, nil
+	return next, r.coverFacts(ctx, &next, follows, r.running && !last)
 }
 
 func (s *session) advanceRebuild(ctx context.Context) error {
@@ -254,7 +255,7 @@ func (s *session) advanceRebuild(ctx context.Context) error {
 	}
 	return s.moveTo(ctx, ledger.Cleaning, func(l *ledger.Ledger) {
 		settled := l.Settled
-		*l = ledger.Ledger{Numbers: l.Numbers, Generation: s.job.Number, Logic: s.job.Logic, Feed: feed, Job: l.Job}
+		*l = ledger.Ledger{Numbers: l.Numbers, Generation: s.job.Number, Logic: s.job.Logic, Feed: feed, Job: l.Job, Tables: l.Tables}
 		if len(s.job.Carried) > 0 {
 			l.Carried, l.Settled = s.job.Carried, settled
 		}

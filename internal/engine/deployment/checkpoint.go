@@ -45,6 +45,11 @@ type Checkpoint struct {
 	Links    flow.Links       `json:"links"`
 	// Queued is true while rows wait for a lookup table.
 	Queued bool `json:"queued,omitempty"`
+	// Queues is what Flow.Queues returned. Sent and Received count, by shard, the exchange messages that had rows.
+	Queues   map[string]int64 `json:"queues,omitempty"`
+	Sent     []int64          `json:"sent,omitempty"`
+	Received []int64          `json:"received,omitempty"`
+	Fills    Fills            `json:"fills,omitempty"`
 	// Stale is true if the results of open windows were left in state, as a backlog would soon change them.
 	Stale bool `json:"stale,omitempty"`
 	// Behind is the least watermark of the partitions that have a backlog.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"streamer/internal/engine/flow"
+	"streamer/operators"
 	"streamer/topology"
 )
 
@@ -32,6 +33,9 @@ func CompareState(plan *topology.Plan, deployed *Checkpoint) []StateEdit {
 	var edits []StateEdit
 	for _, step := range plan.Steps {
 		now, was := planned[step.Name], before[step.Name]
+		if hold := operators.HoldOf(step.Name); was != nil && was[hold] == "" {
+			delete(now, hold) // it starts empty, and the step's other state does not depend on it
+		}
 		switch delete(before, step.Name); {
 		case now == nil && was == nil:
 		case now == nil:

@@ -52,7 +52,7 @@ func holdFields(ctx context.Context, plan *topology.Plan, checkpoints []*Checkpo
 	held := map[string]topology.Fields{}
 	for _, c := range checkpoints {
 		for _, edit := range CompareState(plan, c) {
-			if fields := c.Fields[edit.Step]; edit.Effect == Invalid && fields != nil {
+			if fields := c.Fields[edit.Step]; (edit.Effect == Invalid || c.Holds(edit.Step)) && fields != nil {
 				held[edit.Step] = fields
 			}
 		}

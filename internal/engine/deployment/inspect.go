@@ -78,5 +78,7 @@ func (found *Inspection) inspect(ctx context.Context, plan *topology.Plan, servi
 		return err
 	}
 	found.Notes = append(found.Notes, d.Advise(ctx, plan, services, checkpoints)...)
+	notes, err = describeFillers(ctx, plan, services)
+	found.Notes = append(found.Notes, notes...)
 	return err
 }

@@ -99,7 +99,7 @@ func (d *Deployment) Await(ctx context.Context, met func(shard int, c *Checkpoin
 
 // Drain is Await, and then waits until what those checkpoints cover has had all its effects.
 func (d *Deployment) Drain(ctx context.Context, met func(shard int, c *Checkpoint) bool) error {
-	checkpoints, err := d.Await(ctx, func(shard int, c *Checkpoint) bool { return met(shard, c) && !c.Queued })
+	checkpoints, err := d.Await(ctx, met)
 	if err != nil || len(checkpoints) == 0 {
 		return err
 	}
@@ -168,6 +168,7 @@ type Awaiter func(context.Context, func(shard int, c *Checkpoint) bool) ([]*Chec
 // A shard settles before it commits, so a checkpoint past a row also covers what that row sent on.
 // Two rounds of the exchange therefore finish one more stage: the second brings idle shards' answers to a watermark.
 func (d *Deployment) DrainFrom(ctx context.Context, await Awaiter, stages int, checkpoints []*Checkpoint) (err error) {
+	checkpoints, err = pastQueues(ctx, await, checkpoints)
 	for round := 0; round < 2*stages && err == nil; round++ {
 		var ends []int64
 		err = kafka.Wait(ctx, func() (err error) {
@@ -175,7 +176,10 @@ func (d *Deployment) DrainFrom(ctx context.Context, await Awaiter, stages int, c
 			return err
 		})
 		if err == nil {
-			checkpoints, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] && !c.Queued && !c.Stale })
+			checkpoints, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] && !c.Stale })
+		}
+		if err == nil {
+			checkpoints, err = pastQueues(ctx, await, checkpoints)
 		}
 	}
 	if err == nil {

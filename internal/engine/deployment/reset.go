@@ -191,6 +191,7 @@ func (r *Reset) remember(ctx context.Context, checkpoints []*Checkpoint) error {
 		}
 		former.LettersBefore, former.Time = letters, time.Now()
 		l.Feed, l.Former, l.Reused, l.Backfilled = nil, former, lost, nil
+		l.Tables = ledger.Tables{}
 		return nil
 	})
 	return err

@@ -40,6 +40,7 @@ type Config struct {
 type Flow struct {
 	config    Config
 	nodes     []*node // upstream first
+	waiters   []*node
 	byPlan    map[*operators.Node]*node
 	steps     map[string]*step
 	exchanges map[string]*exchange
@@ -59,6 +60,7 @@ type node struct {
 	routed   map[int]string // the outcome of each of those, in a router
 	seen     int64          // the greatest watermark of the inputs so far
 	mark     Mark
+	reads    []readAt // while rows wait in it
 	dormant  bool
 }
 
@@ -124,6 +126,9 @@ func (f *Flow) add(plan *operators.Node) (err error) {
 		n.inputs = append(n.inputs, e)
 	}
 	f.nodes, f.byPlan[plan] = append(f.nodes, n), n
+	if _, waits := n.operator.(operators.Waiter); waits {
+		f.waiters = append(f.waiters, n)
+	}
 	n.step.nodes = append(n.step.nodes, n)
 	n.step.holds, n.step.groups = n.step.holds || plan.Fingerprint != "", cmp.Or(n.step.groups, plan.Groups)
 	return nil

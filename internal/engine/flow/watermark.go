@@ -122,27 +122,17 @@ func (n *node) settle() (err error) {
 	return err
 }
 
-// forget tells the operator how far its inputs have been read, and passes that on unless it holds rows back.
+// forget tells the operator how far its inputs have been read, and passes that on.
 func (n *node) forget(inputs []Mark) error {
 	if len(inputs) == 0 {
 		return nil
 	}
 	read := slices.MinFunc(inputs, func(a, b Mark) int { return cmp.Compare(a.Read, b.Read) }).Read
-	if waiter, ok := n.operator.(operators.Waiter); !ok || !waiter.Waiting() {
-		n.mark.Read = read
-	}
+	n.mark.Read = n.passOnRead(read)
 	if forgetter, ok := n.operator.(operators.Forgetter); ok && read != 0 && !n.dormant {
 		return forgetter.Forget(read, n)
 	}
 	return nil
-}
-
-// Waiting reports whether an operator holds rows that it will pass on with no further input.
-func (f *Flow) Waiting() bool {
-	return slices.ContainsFunc(f.nodes, func(n *node) bool {
-		waiter, ok := n.operator.(operators.Waiter)
-		return ok && waiter.Waiting()
-	})
 }
 
 // OldestTaken returns the least event time that any step may still take from a source.

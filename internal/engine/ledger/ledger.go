@@ -20,6 +20,7 @@ import (
 
 const (
 	format = 2
+	suffix = ".ledger"
 	// A reader waits for an open transaction, so a writer that is killed must not leave one for long.
 	transactionTimeout = 10 * time.Second
 )
@@ -45,6 +46,8 @@ type Ledger struct {
 	// Feed is nil until a deployment has its first checkpoints, and Former until one is reset.
 	Feed   *Feed   `json:"feed,omitempty"`
 	Former *Former `json:"former,omitempty"`
+	// Tables are those of the last definition that has started, unless the feed has been reset since.
+	Tables Tables `json:"tables,omitzero"`
 	// Recovered is true of a ledger that was lost, and has been made up from the names of the topics.
 	Recovered bool `json:"-"`
 
@@ -132,7 +135,7 @@ type Store struct {
 	Name  string // of the topology
 }
 
-func (s Store) topic() string { return s.Name + ".ledger" }
+func (s Store) topic() string { return s.Name + suffix }
 
 // Create makes the topic if it is missing.
 func (s Store) Create(ctx context.Context) error {

@@ -63,6 +63,9 @@ type driver struct {
 	shards  []*shard
 	shown   []*shownRows
 	results *Results
+	// waits holds the lookups whose tables are not whole yet, and tables the rows of those.
+	waits  []*topology.Wait
+	tables map[string]*shownRows
 }
 
 // shard has what Kafka would hold of a shard, and what a crash would take from it.
@@ -103,6 +106,7 @@ func Run(ctx context.Context, plan *topology.Plan, options Options) (*Results, e
 		}
 		p.shown = append(p.shown, shown)
 	}
+	p.watchTables()
 	for number := range options.Shards {
 		p.shards = append(p.shards, &shard{driver: p, number: number})
 	}
@@ -128,7 +132,7 @@ func (p *driver) drive() error {
 	crashes := 0
 	for p.ctx.Err() == nil {
 		busy := slices.DeleteFunc(slices.Clone(p.shards), func(s *shard) bool { return !s.dirty && !s.hasInput() })
-		if len(busy) == 0 && p.releaseStraggler() {
+		if len(busy) == 0 && (p.releaseStraggler() || p.endWait()) {
 			continue
 		} else if len(busy) == 0 {
 			return nil
@@ -176,7 +180,8 @@ func (p *driver) choose(n int) int {
 func (p *driver) oneIn(n int) bool { return p.options.Chance != nil && p.choose(n) == 0 }
 
 func (s *shard) unread() []*partition {
-	return slices.DeleteFunc(slices.Clone(s.partitions), func(p *partition) bool { return p.progress.Offset == p.stop() })
+	return slices.DeleteFunc(slices.Clone(s.partitions),
+		func(p *partition) bool { return p.progress.Offset == p.stop() || s.driver.holdsBack(p.source) })
 }
 
 func (s *shard) hasInput() bool { return s.received < len(s.inbox) || len(s.unread()) > 0 }
@@ -209,6 +214,7 @@ func (s *shard) restore() (err error) {
 	}
 	runtime := flow.NewRuntime(s.driver.ctx, s.driver.plan, s.store, &s.versions, &expr.Runtime{Start: s.driver.started, Variables: s.variables})
 	runtime.CatchingUp = func() bool { return len(s.unread()) > 0 && s.driver.oneIn(2) }
+	runtime.Gate, runtime.TableRows = s.driver, s.driver.tableRows
 	if !s.driver.options.Now.IsZero() {
 		runtime.Expr.Now = func() time.Time { return s.driver.options.Now }
 	}
@@ -233,8 +239,14 @@ func (s *shard) restore() (err error) {
 }
 
 func (s *shard) commit() error {
-	if err := s.flow.Settle(s.mark); err != nil {
-		return err
+	// What an operator gives up as it settles may come to a lookup that waits no more.
+	for again := true; again; again = s.mayRelease() {
+		if err := s.releaseAll(); err != nil {
+			return err
+		}
+		if err := s.flow.Settle(s.mark); err != nil {
+			return err
+		}
 	}
 	start := len(s.log)
 	compaction := s.store.Log(func(chunk []byte) { s.log = append(s.log, bytes.Clone(chunk)) })
