@@ -25,9 +25,16 @@ const (
 	freshLinger = 5 * time.Millisecond
 )
 
-var freshSettings = []struct{ name, line string }{
-	{"Defaults", ""},
-	{"`commit_every: 200ms`", "commit_every: 200ms"},
+type freshSetting struct {
+	name, line string
+	// star makes the orders wait for a dimension that changes all the while.
+	star bool
+}
+
+var freshSettings = []freshSetting{
+	{name: "Defaults"},
+	{name: "`commit_every: 200ms`", line: "commit_every: 200ms"},
+	{name: "`star`, with defaults", star: true},
 }
 
 func runFreshness(ctx context.Context, s *stack, opts options, b *book) error {
@@ -38,7 +45,7 @@ func runFreshness(ctx context.Context, s *stack, opts options, b *book) error {
 	}
 	for _, setting := range freshSettings {
 		err := s.inNewDatabase(ctx, func(db clickHouse) error {
-			f, err := s.measureFreshness(ctx, opts.binary, setting.line, db, input, records)
+			f, err := s.measureFreshness(ctx, opts.binary, setting, db, input, records)
 			if err != nil {
 				return err
 			}
@@ -53,20 +60,26 @@ func runFreshness(ctx context.Context, s *stack, opts options, b *book) error {
 	return nil
 }
 
-func (s *stack) measureFreshness(ctx context.Context, binary, setting string, db, input clickHouse, records int) (f freshness, err error) {
-	live := orders
-	live.name, live.view = "fresh-"+db.Database+".orders", input.Database+".orders"
-	if err := s.recreate(ctx, live, usualLayout); err != nil {
-		return f, err
-	}
-	if _, err := s.register(ctx, live); err != nil {
-		return f, err
-	}
-	topology, err := readTemplate("topologies/fresh.yaml", map[string]string{"RUN": db.Database})
+func (s *stack) measureFreshness(ctx context.Context, binary string, setting freshSetting,
+	db, input clickHouse, records int) (f freshness, err error) {
+	live, err := s.liveTopic(ctx, orders, db, input)
 	if err != nil {
 		return f, err
 	}
-	if err := os.WriteFile(s.path("fresh.yaml"), []byte(topology+setting), 0o644); err != nil {
+	file, columns, start := "fresh.yaml", "order_id, toInt64(total * 100), country, email", time.Second
+	answer := "SELECT * REPLACE (upper(trimBoth(country)) AS country), unit_price * quantity AS total FROM " + live.view
+	var changing topic
+	if setting.star {
+		file, columns, start, answer = "fresh-star.yaml", "order_id, toInt64(total * 100), segment", 3*changeLead, salesAnswer(input.Database)
+		if changing, err = s.liveTopic(ctx, customers, db, input); err != nil {
+			return f, err
+		}
+	}
+	topology, err := readTemplate("topologies/"+file, map[string]string{"RUN": db.Database})
+	if err != nil {
+		return f, err
+	}
+	if err := os.WriteFile(s.path("fresh.yaml"), []byte(topology+setting.line), 0o644); err != nil {
 		return f, err
 	}
 	jobs, running := errgroup.WithContext(ctx)
@@ -76,7 +89,10 @@ func (s *stack) measureFreshness(ctx context.Context, binary, setting string, db
 	}
 	var used usage
 	var delays []time.Duration
-	due := schedule{time.Now().Add(time.Second)}
+	due := schedule{time.Now().Add(start)}
+	if setting.star {
+		jobs.Go(func() error { return s.fill(running, changing, due.changesLayout()) })
+	}
 	jobs.Go(func() (err error) {
 		used, err = feed.wait()
 		return err
@@ -97,10 +113,7 @@ func (s *stack) measureFreshness(ctx context.Context, binary, setting string, db
 	if err := jobs.Wait(); err != nil {
 		return f, err
 	}
-	const columns = "order_id, toInt64(total * 100), country, email"
-	if err := db.agree(ctx, "SELECT "+columns+" FROM feed",
-		"SELECT "+columns+" FROM (SELECT * REPLACE (upper(trimBoth(country)) AS country), unit_price * quantity AS total FROM "+
-			live.view+")"); err != nil {
+	if err := db.agree(ctx, "SELECT "+columns+" FROM feed", "SELECT "+columns+" FROM ("+answer+")"); err != nil {
 		return f, err
 	}
 	slices.Sort(delays)
@@ -108,6 +121,16 @@ func (s *stack) measureFreshness(ctx context.Context, binary, setting string, db
 		Records: len(delays), P50: seconds(delays[len(delays)/2]), P99: seconds(delays[len(delays)*99/100]), Max: seconds(delays[len(delays)-1]),
 		Cores: thousandths(used.cpu.Seconds() / used.elapsed.Seconds()), PeakMB: megabytes(used.peakBytes),
 	}, nil
+}
+
+// liveTopic creates an empty topic of the run's own, for a view of its input.
+func (s *stack) liveTopic(ctx context.Context, t topic, db, input clickHouse) (topic, error) {
+	t.name, t.view = "fresh-"+db.Database+"."+t.name, input.Database+"."+t.view
+	if err := s.recreate(ctx, t, usualLayout); err != nil {
+		return t, err
+	}
+	_, err := s.register(ctx, t)
+	return t, err
 }
 
 // A schedule says when each order is due. Delays count from then, so a producer that is held up hides none.
@@ -122,6 +145,20 @@ func (s schedule) layout() layout {
 	l.producer = []kgo.Opt{kgo.ProducerLinger(freshLinger)}
 	l.afterEach = func(ctx context.Context, _ *kgo.Client, given int) error {
 		time.Sleep(time.Until(s.of(given)))
+		return context.Cause(ctx)
+	}
+	return l
+}
+
+// changeLead is how long before the orders of its time a change of a customer is produced, so that it surely precedes them.
+const changeLead = time.Second
+
+func (s schedule) changesLayout() layout {
+	l := s.layout()
+	l.afterEach = func(ctx context.Context, _ *kgo.Client, given int) error {
+		if given >= members {
+			time.Sleep(time.Until(s.of((given - members) * ordersPerChange).Add(-changeLead)))
+		}
 		return context.Cause(ctx)
 	}
 	return l

@@ -32,3 +32,11 @@ SELECT * REPLACE (toInt64(order_id % least(1000000, intDiv(${ORDERS}, 4))) AS or
 CREATE OR REPLACE VIEW products AS
 SELECT toInt32(number) AS product_id, concat('Category ', toString(number % 40)) AS category
 FROM numbers(5000);
+
+-- Each customer before the first order, and then a change of one of them for every tenth order.
+CREATE OR REPLACE VIEW customers AS
+SELECT
+  toInt64(if(number < 100000, number, cityHash64(number, 12) % 100000)) AS customer_id,
+  concat('Segment ', toString(cityHash64(number, 13) % 50)) AS segment,
+  fromUnixTimestamp64Milli(1767225600000 + (toInt64(number) - 100000) * 10, 'UTC') AS changed_at
+FROM numbers(100000 + intDiv(${ORDERS}, 10));

@@ -81,7 +81,10 @@ func compare(ctx context.Context, s *stack, w workload, opts options, b *book) (
 }
 
 func newTrial(ctx context.Context, s *stack, w workload, orders int) (*trial, error) {
-	t := &trial{stack: s, workload: w, records: orders * len(w.topics)}
+	t := &trial{stack: s, workload: w}
+	for _, input := range w.topics {
+		t.records += input.size(orders)
+	}
 	for _, table := range w.tables {
 		sum, err := s.ClickHouse.checksum(ctx, table.columns, "("+table.answer+")")
 		if err != nil {

@@ -43,8 +43,20 @@ var (
 	orders     = topic{"orders", "orders", "order_id", "schemas/order.avsc", orderFields}
 	changes    = topic{"changes", "changes", "order_id", "schemas/order.avsc", orderFields}
 	payments   = topic{"payments", "payments", "cityHash64(order_id)", "schemas/payment.avsc", []field{long, text, long}}
+	customers  = topic{"customers", "customers", "customer_id", "schemas/customer.avsc", []field{long, text, long}}
 	ordersJSON = topic{name: "orders_json", view: "orders", partition: "order_id"}
 )
+
+// The view customers has so many members, and then one change for every so many orders.
+const members, ordersPerChange = 100_000, 10
+
+// size returns how many records a topic has in a run with this many orders.
+func (t topic) size(orders int) int {
+	if t.view == customers.view {
+		return members + orders/ordersPerChange
+	}
+	return orders
+}
 
 // loadInput defines the input and fills the workloads' topics, unless they are full already.
 func (s *stack) loadInput(ctx context.Context, records int, chosen []workload) error {
@@ -53,7 +65,7 @@ func (s *stack) loadInput(ctx context.Context, records int, chosen []workload) e
 	}
 	for _, w := range chosen {
 		for _, t := range w.topics {
-			if err := s.ensureFull(ctx, t, usualLayout, records); err != nil {
+			if err := s.ensureFull(ctx, t, usualLayout, t.size(records)); err != nil {
 				return err
 			}
 		}

@@ -1,5 +1,7 @@
 package main
 
+import "fmt"
+
 // A workload is one job, stated in topologies/NAME.yaml and in Flink SQL.
 type workload struct {
 	name   string
@@ -65,4 +67,14 @@ var workloads = append([]workload{
 				"SELECT city, sum(total) AS revenue, count() AS n FROM (" + openOrdersAnswer + ") GROUP BY city"},
 		},
 	},
+	{
+		name: "star", topics: []topic{orders, customers}, flink: []string{"star.sql"},
+		tables: []table{{"sales", "order_id, customer_id, segment, total, toUnixTimestamp64Milli(ordered_at)", salesAnswer("default")}},
+	},
 }, nexmarkQueries...)
+
+// salesAnswer gives each order the segment that its customer had at its time.
+func salesAnswer(database string) string {
+	return fmt.Sprintf(`SELECT order_id, o.customer_id AS customer_id, segment, unit_price * quantity AS total, ordered_at
+		FROM %[1]s.orders AS o ASOF JOIN %[1]s.customers AS c ON o.customer_id = c.customer_id AND ordered_at >= changed_at`, database)
+}
