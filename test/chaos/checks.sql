@@ -55,6 +55,12 @@ SELECT customer_sk FROM dim_customer
 -- must equal
 SELECT row_number() OVER () FROM customer_versions;
 
+-- each fact's surrogate
+SELECT f.customer, f.happened_at, d.customer, d.version FROM fact_visits AS f LEFT JOIN dim_customer AS d ON f.customer_sk = d.customer_sk
+-- must equal
+SELECT v.customer, v.happened_at, c.customer, c.version
+FROM in_visits AS v ASOF JOIN customer_versions AS c ON v.customer = c.customer AND v.happened_at >= c.happened_at;
+
 -- depots
 SELECT depot, units, cityHash64(note) FROM depots
 -- must equal

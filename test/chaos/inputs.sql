@@ -35,3 +35,8 @@ FROM (
         argMax(JSONExtractString(value, 'name'), offset) OVER (PARTITION BY customer) AS last_name
     FROM records WHERE topic = 'customers'
 ) WHERE city != city_before;
+
+CREATE VIEW in_visits AS
+SELECT DISTINCT JSONExtractInt(value, 'customer') AS customer,
+    parseDateTime64BestEffortOrZero(JSONExtractString(value, 'happened_at'), 6, 'UTC') AS happened_at
+FROM records WHERE topic = 'visits';

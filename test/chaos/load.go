@@ -11,12 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Each tick brings ten orders, five payments and three changes of stock; every fifth also a change of a customer.
+// Each tick brings ten orders, five payments and three changes of stock; every fifth also a change of a customer, and that one's visit.
 const tick = 100 * time.Millisecond
 
 var (
-	inputTopics       = []string{"orders", "payments", "customers", "stock"}
-	partitionsAtFirst = map[string]int32{"orders": shards, "payments": 2, "customers": 1, "stock": 2}
+	inputTopics       = []string{"orders", "payments", "customers", "visits", "stock"}
+	partitionsAtFirst = map[string]int32{"orders": shards, "payments": 2, "customers": 1, "visits": shards, "stock": 2}
 )
 
 // load makes a feed's input.
@@ -37,7 +37,12 @@ func (f *feed) startLoad(ctx context.Context) (stop func() error, err error) {
 	l := &load{Rand: rand.New(rand.NewPCG(f.seed, 0)), bytes: rand.NewChaCha8([32]byte{byte(f.seed)})}
 	l.send = func(topic string, key int, value []byte) {
 		// The checker reads the input back from Kafka, so a record that fails here is simply no input.
-		client.Produce(ctx, &kgo.Record{Topic: f.topic(topic), Key: []byte(strconv.Itoa(key)), Value: value}, nil)
+		client.Produce(ctx, &kgo.Record{Topic: f.topic(topic), Key: []byte(strconv.Itoa(key)), Value: value}, func(_ *kgo.Record, err error) {
+			if topic == "customers" && err == nil {
+				// Only now is the change sure to be before its fact. The visit has the same customer and time.
+				client.TryProduce(ctx, &kgo.Record{Topic: f.topic("visits"), Key: value, Value: value}, nil)
+			}
+		})
 	}
 	producing, halt := context.WithCancel(ctx)
 	done := make(chan struct{})

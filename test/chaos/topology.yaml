@@ -64,6 +64,18 @@ steps:
   - name: dim_customer
     dimension: {table: dim_customer, key: [customer], surrogate: customer_sk, effective: happened_at, history: [city], overwrite: [name]}
 
+  - name: SQ_visits
+    description: Each is produced just after a change of its customer, and is looked up on another shard than read it.
+    source:
+      topic: ${CHAOS_NAME}.visits
+      ports: {customer: integer not null, happened_at: timestamp not null}
+  - name: DUP_visits
+    deduplicate: {key: [customer, happened_at]}
+  - name: LKP_customer
+    lookup: {table: dim_customer, match: {customer: customer}, as_of: happened_at, ports: [customer_sk]}
+  - name: fact_visits
+    target: {table: fact_visits}
+
   - name: SQ_stock
     description: Long notes that keep changing fill the state log, so that it is compacted and trimmed.
     source:
