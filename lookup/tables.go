@@ -16,6 +16,8 @@ type Table struct {
 	ID string
 	// InView is true if the lookup names only a user's view of it.
 	InView bool
+	// Created is true if streamer has created it.
+	Created bool
 }
 
 var queryTable = regexp.MustCompile("(?i)\\b(FROM|JOIN)\\s+((?:[\\w.]|`[^`]+`|\"[^\"]+\")+)")
@@ -42,7 +44,7 @@ func locate(ctx context.Context, client *clickhouse.Client, names []string) (tab
 		if at.ID == "" || slices.ContainsFunc(tables, func(t Table) bool { return t.ID == at.ID && t.InView == (i >= named) }) {
 			continue
 		}
-		if tables = append(tables, Table{Name: names[i], ID: at.ID, InView: i >= named}); !at.Own {
+		if tables = append(tables, Table{Name: names[i], ID: at.ID, InView: i >= named, Created: at.Own}); !at.Own {
 			names = append(names, tablesIn(at.Query)...)
 		}
 	}

@@ -110,7 +110,7 @@ func (p *Plan) FactsFirst(visit func(source *Source, fills bool) error) error {
 	var descend func(path []string) error
 	descend = func(path []string) error {
 		step := path[len(path)-1]
-		if source := p.SourceOf(sources.IDOf(step)); !source.Bounded {
+		if source := p.SourceNamed(step); !source.Bounded {
 			if err := visit(source, len(path) > 1); err != nil {
 				return err
 			}
@@ -144,6 +144,11 @@ func (p *Plan) FactsFirst(visit func(source *Source, fills bool) error) error {
 		}
 	}
 	return nil
+}
+
+// SourceNamed returns the source of a step that is one.
+func (p *Plan) SourceNamed(step string) *Source {
+	return p.Sources[slices.IndexFunc(p.Sources, func(s *Source) bool { return s.Step == step })]
 }
 
 func (t *Topology) declaredAs(step string) *declared {

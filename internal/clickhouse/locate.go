@@ -17,7 +17,7 @@ type Location struct {
 // Locate makes one attempt.
 func (c *Client) Locate(ctx context.Context, table string) (Location, error) {
 	name := ParseName(table)
-	found, err := records[Location](ctx, c, fmt.Sprintf(`SELECT
+	found, err := Records[Location](ctx, c, fmt.Sprintf(`SELECT
 		concat(if(empty(uuid), concat(toString(serverUUID()), '/', name), toString(uuid)), '/', %[2]s) AS id,
 		(SELECT any(as_select) FROM system.tables WHERE database = %[1]s AND name = %[2]s AND engine = 'View') AS query,
 		(SELECT toBool(count()) FROM system.tables WHERE database = %[1]s AND name = %[2]s AND startsWith(comment, %[3]s)) AS own
@@ -40,7 +40,7 @@ func (c *Client) Parts(ctx context.Context, table Name) (parts []PartRows, uuid 
 		Parts []PartRows
 		UUID  string `json:"id"`
 	}
-	found, err := records[listing](ctx, c, fmt.Sprintf(`SELECT groupArray(CAST((part, n), 'Tuple(Name String, Rows Int64)')) AS parts,
+	found, err := Records[listing](ctx, c, fmt.Sprintf(`SELECT groupArray(CAST((part, n), 'Tuple(Name String, Rows Int64)')) AS parts,
 		(SELECT any(if(empty(uuid), extract(toString(data_paths), '/store/[0-9a-f]{3}/([0-9a-f-]{36})/'), toString(uuid)))
 			FROM system.tables WHERE database = %s AND name = %s) AS id
 		FROM (SELECT _part AS part, count() AS n FROM %s GROUP BY part ORDER BY part) SETTINGS final = 0`,

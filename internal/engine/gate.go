@@ -112,8 +112,14 @@ func (r *run) openGate(ctx context.Context) (g *gate, err error) {
 	}
 	g.findLoadsNeeds()
 	directory, err := ledger.ReadDirectory(ctx, r.kafka, r.plan.Name)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range deployment.UnknownFillers(r.plan, r.tables.Fills, directory) {
+		g.note(note)
+	}
 	g.adopt(directory)
-	return g, err
+	return g, nil
 }
 
 func (g *gate) findLoadsNeeds() {

@@ -14,7 +14,6 @@ import (
 	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
 	"streamer/internal/retry"
-	"streamer/internal/sources"
 	"streamer/topology"
 )
 
@@ -126,7 +125,7 @@ func (f *filler) aim(ctx context.Context, changes topicEnds) (g goal, err error)
 		}
 		g.ends[step] = slices.Clone(changes[topic])
 		for partition := 0; f.feed == nil && partition < len(g.ends[step]); partition++ {
-			g.ends[step][partition] = min(g.ends[step][partition], r.mode.reading(r, r.plan.SourceOf(sources.IDOf(step)), partition).end)
+			g.ends[step][partition] = min(g.ends[step][partition], r.mode.reading(r, r.plan.SourceNamed(step), partition).end)
 		}
 	}
 	return g, nil

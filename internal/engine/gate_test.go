@@ -10,6 +10,7 @@ import (
 	"streamer/internal/engine"
 	"streamer/internal/engine/deployment"
 	"streamer/test/enginetest"
+	"streamer/topology"
 )
 
 const (
@@ -205,5 +206,26 @@ func TestLoadedFactsWaitForTheirDimensions(t *testing.T) {
 		places.SendRecords(&kgo.Record{Partition: 1, Value: []byte(`{"k":1,"place":"` + value + `"}`)})
 		f.Run()
 		f.Expect("SELECT name, place FROM facts", value+"\t"+value)
+	}
+}
+
+func TestCheckSaysWhichLookupsDoNotWait(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps:
+  - {name: in, source: {topic: "${NAME}-in", ports: {k: bigint not null, at: timestamp}, event_time: at, lateness: 1m}}
+  - {name: known, lookup: {table: seen, match: {k: k}, ports: {known: k}}}
+  - {name: seen, target: {table: seen, key: [k], ports: [k]}}
+  - {name: sorted, from: in, sorter: {by: [at], window: {tumbling: 1m}}}
+  - {name: ordered, target: {table: ordered}}
+  - {name: early, from: in, lookup: {table: ordered, match: {k: k}, ports: {first: at}}}
+  - {name: out, target: {table: out}}`)
+	f.Query("CREATE TABLE seen (k Int64) ENGINE = ReplacingMergeTree ORDER BY k SETTINGS non_replicated_deduplication_window = 10000")
+	loaded, connected := f.Open()
+	plan, err := loaded.Plan(t.Context(), topology.Catalog{Services: connected})
+	f.Must(err)
+	want := "step known does not wait for table seen, as step seen fills it from this step's rows\n" +
+		"step early does not wait for table ordered, as step sorted keeps its rows back until the watermark has passed them"
+	if got := strings.Join(plan.Notes, "\n"); got != want {
+		t.Errorf("the notes are:\n%s\nwant:\n%s", got, want)
 	}
 }

@@ -14,7 +14,7 @@ import (
 // follows is true if the pass must not get ahead of the live feed, and moving if that is still reading.
 func (r *rebuilding) coverFacts(ctx context.Context, next *engine.Replay, follows, moving bool) error {
 	followed := func(step string) bool {
-		source := r.plan.Sources[slices.IndexFunc(r.plan.Sources, func(s *topology.Source) bool { return s.Step == step })]
+		source := r.plan.SourceNamed(step)
 		return follows && !source.Bounded && len(deployment.ProgressOf(r.checkpoints, step, source.Topic).Partitions) > 0
 	}
 	// Facts that the live feed does not read may be newer than all changes that it has.

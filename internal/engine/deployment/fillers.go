@@ -78,6 +78,19 @@ func OtherFillers(plan *topology.Plan, fills []string, feeds ledger.Directory) (
 	return found
 }
 
+// UnknownFillers has a note for each table that streamer has created, and that no feed is seen to fill.
+func UnknownFillers(plan *topology.Plan, fills []string, feeds ledger.Directory) (notes []string) {
+	for _, w := range plan.Waits {
+		for _, table := range w.Lookup.Tables() {
+			if table.Created && !slices.Contains(fills, table.ID) && len(feeds.Fillers(table.ID)) == 0 {
+				notes = append(notes, fmt.Sprintf("step %s does not wait for table %s, as no feed is seen to fill it; if one does, "+
+					"start it with this release, and let this Kafka user read its topics NAME.ledger and NAME.checkpoints", w.Step, table.Name))
+			}
+		}
+	}
+	return notes
+}
+
 // Note says whether the step waits. c is one of the feed's checkpoints, or nil.
 func (f OtherFiller) Note(c *Checkpoint) string {
 	not := fmt.Sprintf("step %s does not wait for table %s, as ", f.Wait.Step, f.Table.Name)
@@ -103,6 +116,7 @@ func describeFillers(ctx context.Context, plan *topology.Plan, services *connect
 	if err != nil {
 		return nil, err
 	}
+	notes = UnknownFillers(plan, tables.Fills, feeds)
 	for _, filler := range OtherFillers(plan, tables.Fills, feeds) {
 		var first *Checkpoint
 		d, err := Find(ctx, services.Kafka, filler.Feed)
