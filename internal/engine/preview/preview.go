@@ -159,7 +159,7 @@ func (p *driver) releaseStraggler() bool {
 	var first *partition
 	for _, s := range p.shards {
 		for _, part := range s.partitions {
-			if !part.ended() && (first == nil || part.watermark() < first.watermark()) {
+			if !part.ended() && !p.holdsBack(part.source) && (first == nil || part.watermark() < first.watermark()) {
 				first = part
 			}
 		}
