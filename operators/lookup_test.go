@@ -38,7 +38,7 @@ func newLookupRig(t *testing.T) *lookupRig {
 	return &lookupRig{
 		T: t, server: server, services: lookup.Services{Redis: client}, counts: map[string]int{},
 		runtime: &Runtime{Context: t.Context(), Expr: &expr.Runtime{}, Commit: func() int64 { return 1 }},
-		in:      Stream{Ports: batchtest.Ports(t, "id string, n integer")},
+		in:      Stream{From: &Node{}, Ports: batchtest.Ports(t, "id string, n integer")},
 	}
 }
 

@@ -33,7 +33,7 @@ func (f *Flow) FailedInput(step string, rows *batch.Batch) int {
 		return 0
 	}
 	found, first := -1, s.rejecter.plan
-	for len(first.Inputs) == 1 && first.Inputs[0].From.Scope == operators.OwnRecord && first.Inputs[0].From.Step == step {
+	if len(first.Inputs) == 1 && first.Inputs[0].From.Scope == operators.OwnRecord && first.Inputs[0].From.Step == step {
 		first = first.Inputs[0].From
 	}
 	for i, stream := range s.plan.Inputs {
