@@ -49,15 +49,28 @@ func (s *Source) eventClock(p *Progress) eventClock {
 	return c
 }
 
+// seeUsual takes rows while they are neither behind nor ahead, as nearly all are, and returns the rest.
+func (c *eventClock) seeUsual(rows []batch.Meta, trail, now int64) []batch.Meta {
+	if len(c.unsure) > 0 {
+		return rows
+	}
+	row, sure, leap := 0, c.sure, c.leap
+	for ; row < len(rows); row++ {
+		at := rows[row].Time
+		if at == batch.NoTime || at+trail < sure || at-leap > sure || at > now || at > (rows[row].RecordMillis()+1)*1000 {
+			break
+		}
+		sure = max(sure, at)
+	}
+	c.sure = sure
+	return rows[row:]
+}
+
 func (c *eventClock) see(at int64) {
 	if len(c.unsure) == 0 && at-c.leap <= c.sure {
 		c.sure = max(c.sure, at)
-	} else {
-		c.decide(at)
+		return
 	}
-}
-
-func (c *eventClock) decide(at int64) {
 	for c.unsure = append(c.unsure, at); len(c.unsure) > 0; c.unsure = c.unsure[1:] {
 		leaps := c.unsure[0]-c.leap > c.sure
 		if leaps && len(c.unsure) <= Jury {
@@ -99,22 +112,14 @@ func (c *eventClock) farOut(i int) bool {
 // time gives rows their event time, and moves the partition's on. It notes the rows behind the watermark
 // that a step may still take, which are those from oldestTaken on.
 func (s *Source) time(rows *batch.Batch, failures *batch.Failures, p *Progress, oldestTaken int64) {
-	var zone *batch.Zone
-	times := rows.Columns[s.eventTime]
-	if times.Type.Kind == batch.Date {
-		zone = batch.NewZone(s.zone)
-	}
+	s.setTimes(rows, failures)
 	var straggler Straggler
 	var ahead, rowsAhead int64
 	clock, now, trail := s.eventClock(p), time.Now().UnixMicro(), s.trail(p)
-	for row := range rows.Meta {
-		meta := &rows.Meta[row]
-		if times.IsNull(row) || failures.Has(row) {
-			meta.Time = batch.NoTime
+	for rest := clock.seeUsual(rows.Meta, trail, now); len(rest) > 0; rest = clock.seeUsual(rest[1:], trail, now) {
+		meta := &rest[0]
+		if meta.Time == batch.NoTime {
 			continue
-		}
-		if meta.Time = times.Ints[row]; zone != nil {
-			meta.Time = zone.FromLocal(meta.Time * microsPerDay)
 		}
 		if meta.Time+trail < clock.sure {
 			if p.Again {
@@ -145,6 +150,26 @@ func (s *Source) time(rows *batch.Batch, failures *batch.Failures, p *Progress, 
 	}
 	if p.Ahead = 0; 2*rowsAhead > int64(rows.Len()) {
 		p.Ahead = ahead
+	}
+}
+
+func (s *Source) setTimes(rows *batch.Batch, failures *batch.Failures) {
+	var zone *batch.Zone
+	times, metas := rows.Columns[s.eventTime], rows.Meta
+	if times.Type.Kind == batch.Date {
+		zone = batch.NewZone(s.zone)
+	} else if !times.MayHaveNulls() && failures.Len() == 0 {
+		for row, at := range times.Ints[:len(metas)] {
+			metas[row].Time = at
+		}
+		return
+	}
+	for row := range metas {
+		if meta := &metas[row]; times.IsNull(row) || failures.Has(row) {
+			meta.Time = batch.NoTime
+		} else if meta.Time = times.Ints[row]; zone != nil {
+			meta.Time = zone.FromLocal(meta.Time * microsPerDay)
+		}
 	}
 }
 
