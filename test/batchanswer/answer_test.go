@@ -64,7 +64,11 @@ func TestLive(t *testing.T) {
 			for half := range 2 {
 				for i, in := range c.inputs {
 					var records []*kgo.Record
-					for _, r := range in.records[half*len(in.records)/2 : (half+1)*len(in.records)/2] {
+					cuts := []int{0, len(in.records) / 2, len(in.records)}
+					if in.early {
+						cuts[1] = len(in.records)
+					}
+					for _, r := range in.records[cuts[half]:cuts[half+1]] {
 						key, value := in.message(r)
 						records = append(records, &kgo.Record{Partition: int32(r.partition), Key: key, Value: value, Timestamp: produced})
 					}
@@ -73,7 +77,8 @@ func TestLive(t *testing.T) {
 				f.Run()
 			}
 			for _, target := range c.targets {
-				got := f.Query(prefixed("SELECT", each(target.columns, tableColumn)...) + " FROM " + target.step + " FORMAT CSV")
+				got := f.Query(prefixed("SELECT", each(target.columns, tableColumn)...) +
+					" FROM " + strings.TrimSuffix(target.step, ".table") + " FORMAT CSV")
 				if problem := difference(target, readRows(got), expected(t, f.Database, c, target)); problem != "" {
 					t.Fatalf("%s\n%s\n%s", problem, yaml, c.sql(target))
 				}
@@ -89,9 +94,13 @@ func tableColumn(c column) string {
 	return "`" + c.port + "`"
 }
 
-// drawPlanned draws until it has a case whose windows can close. Any other refusal is a failure.
+// drawPlanned draws until it has a case whose windows can close, and whose restated facts have keys. Any other refusal is a failure.
 func drawPlanned(t *testing.T, seed uint64, live bool) (*testCase, *topology.Plan) {
 	random, path := rand.New(rand.NewPCG(seed, 0)), filepath.Join(t.TempDir(), "drawn.yaml")
+	empty := filepath.Join(filepath.Dir(path), "empty.csv")
+	if err := os.WriteFile(empty, []byte("g,s,v,d,valid_from,valid_to,version\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for {
 		c := drawCase(random, live)
 		if err := os.WriteFile(path, []byte("name: drawn\n"+c.yaml()), 0o600); err != nil {
@@ -100,11 +109,15 @@ func drawPlanned(t *testing.T, seed uint64, live bool) (*testCase, *topology.Pla
 		loaded, err := topology.Load(path, topology.Options{Getenv: func(name string) string { return map[string]string{"NAME": "drawn"}[name] }})
 		var plan *topology.Plan
 		if err == nil {
-			plan, err = loaded.Plan(t.Context(), topology.Catalog{})
+			catalog := topology.Catalog{Inputs: map[string]string{}}
+			for _, lookup := range c.blind {
+				catalog.Inputs[lookup] = empty
+			}
+			plan, err = loaded.Plan(t.Context(), catalog)
 		}
 		if err == nil {
 			return c, plan
-		} else if !strings.Contains(err.Error(), "no window would ever close") {
+		} else if !strings.Contains(err.Error(), "no window would ever close") && !strings.Contains(err.Error(), "which row to rewrite") {
 			t.Fatalf("%v\n%s", err, c.yaml())
 		}
 	}

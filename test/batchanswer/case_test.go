@@ -74,6 +74,10 @@ type testCase struct {
 	targets []relation
 	read    map[string]bool
 	names   int
+
+	// restates is true once a lookup does, so that targets need keys. blind names the lookups that see an empty table.
+	restates bool
+	blind    []string
 }
 
 const mostRows, mostClauses = 20_000, 24
@@ -92,11 +96,12 @@ func drawCase(random *rand.Rand, live bool) *testCase {
 		c.origin, c.tick = time.Date(2024, time.May, 1, 0, 0, 0, 0, time.UTC), time.Second
 	}
 	for range 1 + c.IntN(2) {
-		c.source()
+		c.source(c.IntN(5) < 2, nil)
 	}
 	steps := []func(relation) (relation, bool){
 		c.rowByRow, c.rowByRow, c.redLink, c.redLink, c.diamond, c.unionWithAny, c.unpivot, c.deduplicate, c.sorter, c.pivot,
 		c.aggregator, c.aggregator, c.aggregator, c.aggregator, c.rank, c.rank, c.rank, c.joiner, c.joiner, c.joiner, c.joiner,
+		c.asOf, c.asOf,
 	}
 	last := c.drawn[0]
 	// Equal rows are rare until most ports are dropped, so some cases start with that, and a step that looks for them.

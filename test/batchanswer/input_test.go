@@ -15,6 +15,8 @@ type input struct {
 	partitions         int
 	columns            []column
 	records            []record
+	// early records are all produced before the first run.
+	early bool
 }
 
 // record holds a value for each column, or nil. A tombstone has only the first.
@@ -26,19 +28,23 @@ type record struct {
 
 const sourcePorts = `{id: bigint not null, g: integer, s: string, v: bigint, d: "decimal(9,2)", x: double, at: timestamp}`
 
-func (c *testCase) source() {
+// source draws a topic. If disturb is set, it may move the records' times, which then need no watermark.
+func (c *testCase) source(keyed bool, disturb func([]record)) relation {
 	in := &input{topic: c.name("topic"), table: c.name("records"), partitions: pick(c, 1, 1, 2, 3, 5)}
 	for i, k := range []kind{whole, whole, text, whole, decimal, double, instant} {
 		in.columns = append(in.columns, column{[]string{"id", "g", "s", "v", "d", "x", "at"}[i], c.name("c"), k})
 	}
-	r := relation{columns: in.columns, changes: c.IntN(5) < 2, time: in.columns[6].sql,
+	r := relation{columns: in.columns, changes: keyed, time: in.columns[6].sql,
 		arrival: c.name("c"), cutsTies: true, serial: in.partitions == 1}
 	r.keyedRecords, r.rows = r.changes, pick(c, 0, 3, 20, 40, 40, 60, 60, 100, 100, 150)
 	disorder, lateness, key := pick(c, 0, 2, 5, 40), "none", ""
 	if c.IntN(4) > 0 {
 		lateness, r.revises = c.ticks(disorder).String(), r.changes
 	}
-	c.drawRecords(in, r, disorder)
+	if c.drawRecords(in, r, disorder); disturb != nil {
+		lateness = "none"
+		disturb(in.records)
+	}
 
 	numbered := fmt.Sprintf("SELECT %s, place AS %s FROM %s", sqlList(in.columns), r.arrival, in.table)
 	r.identity = []string{r.arrival}
@@ -51,6 +57,7 @@ func (c *testCase) source() {
 		in.topic, key, lateness, sourcePorts))
 	in.step, c.inputs = r.step, append(c.inputs, in)
 	c.offer(r)
+	return r
 }
 
 // drawRecords keeps each row at most disorder ticks behind its partition's newest, and often exactly that far.

@@ -116,7 +116,7 @@ func (c *testCase) target(in relation) {
 	out, config := in, ""
 	unique, known := in.showing(in.identity...)
 	switch key := c.some(in.of(whole, text, instant), 1, 2); {
-	case len(key) == 0 || c.oneIn(2):
+	case len(key) == 0 || c.oneIn(2) && !c.restates:
 	case in.arrival != "":
 		config = ", key: " + portList(key)
 		out.table = c.with("SELECT * FROM %s QUALIFY row_number() OVER (%s) = 1", in.table, over(key, []string{in.arrival + " DESC"}))
