@@ -33,7 +33,8 @@ func (f *Flow) FailedInput(step string, rows *batch.Batch) int {
 		return 0
 	}
 	found, first := -1, s.rejecter.plan
-	if len(first.Inputs) == 1 && first.Inputs[0].From.Scope == operators.OwnRecord && first.Inputs[0].From.Step == step {
+	// Neither a queue nor the node that hands a lookup's misses to a dimension has taken a row in.
+	for len(first.Inputs) == 1 && first.Inputs[0].From.Step == step && (first.Inputs[0].From.Scope == operators.OwnRecord || first.Follows != nil) {
 		first = first.Inputs[0].From
 	}
 	for i, stream := range s.plan.Inputs {
