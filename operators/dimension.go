@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"streamer/internal/batch"
@@ -119,8 +118,6 @@ type dimensioning struct {
 	forgetAfter int64 // in µs, or 0
 	updates     bool
 	layout      Layout
-
-	running sync.Map // see operatorOn
 }
 
 // Traits implements Config.
@@ -162,12 +159,13 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 	if err := c.planColumns(d, table.Infers()); err != nil {
 		return nil, err
 	}
-	d.dated, d.forgetAfter = d.since >= 0 && (d.timed || !in.Bounded), c.ForgetAfter.Value.Microseconds()
-	switch {
-	case c.ForgetAfter.Set() && (d.history < 0 || !d.dated):
+	forgetAfter, err := CheckForgetAfter(c.ForgetAfter)
+	if err != nil {
+		return nil, err
+	}
+	d.dated, d.forgetAfter = d.since >= 0 && (d.timed || !in.Bounded), forgetAfter.Microseconds()
+	if c.ForgetAfter.Set() && (d.history < 0 || !d.dated) {
 		return nil, c.ForgetAfter.Errorf("only a dimension with `history`, whose rows have times, remembers more than its table; remove forget_after")
-	case c.ForgetAfter.Set() && d.forgetAfter <= 0:
-		return nil, c.ForgetAfter.Errorf("forget_after must be more than 0; to remember for ever, remove it")
 	}
 	node := p.keep("", d.in, Node{Placement: onFirstShard, Scope: AllRecords, OwnsKeys: true, Fingerprint: d.fingerprint()})
 	node.New = func(rt *Runtime) (Operator, error) { return newDimensionOp(d, table, node.Name, rt), nil }

@@ -3,7 +3,6 @@ package operators
 import (
 	"bytes"
 	"fmt"
-	"weak"
 
 	"streamer/internal/batch"
 	"streamer/state"
@@ -57,16 +56,11 @@ func newDimensionOp(d *dimensioning, table DimensionTable, node string, rt *Runt
 	if d.effective != nil {
 		o.formula = NewFormula(d.effective, d.in, rt)
 	}
-	d.running.Store(weak.Make(rt), weak.Make(o))
-	return o
-}
-
-// operatorOn returns the step's operator on a shard, or nil if it does not run there.
-func (d *dimensioning) operatorOn(rt *Runtime) *dimensionOp {
-	if o, made := d.running.Load(weak.Make(rt)); made {
-		return o.(weak.Pointer[dimensionOp]).Value()
+	if rt.dimensions == nil {
+		rt.dimensions = map[*dimensioning]*dimensionOp{}
 	}
-	return nil
+	rt.dimensions[d] = o
+	return o
 }
 
 func (o *dimensionOp) Process(in *batch.Batch, out Output) error {

@@ -31,7 +31,7 @@ func (l *memberLookup) newInferring(rt *Runtime) (Operator, error) {
 		found: batch.NewColumn(batch.Of(batch.Boolean)), view: batch.Batch{Ports: l.wide}, sieve: Sieve{changes: l.input.Changes},
 	}
 	if !l.keeper.ReadOnly {
-		o.step = l.dimension.operatorOn(rt)
+		o.step = rt.dimensions[l.dimension]
 	}
 	return o, nil
 }

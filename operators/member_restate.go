@@ -73,7 +73,7 @@ type versionFeed struct {
 
 func (l *memberLookup) newVersionFeed(rt *Runtime, ports batch.Schema) *versionFeed {
 	f := &versionFeed{memberLookup: l, changed: l.dimension.newTableRows(), spans: batch.New(ports)}
-	if step := l.dimension.operatorOn(rt); step != nil {
+	if step := rt.dimensions[l.dimension]; step != nil {
 		step.followers = append(step.followers, f)
 	}
 	return f

@@ -96,4 +96,7 @@ type Runtime struct {
 	Gate Gate
 	// TableRows, in a run without services, returns the rows of a table that the run has filled.
 	TableRows func(table string) *batch.Batch
+
+	// dimensions holds the operators that have been made so far, for the nodes that follow them.
+	dimensions map[*dimensioning]*dimensionOp
 }
