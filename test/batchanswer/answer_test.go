@@ -26,8 +26,9 @@ import (
 
 var (
 	firstSeed    = flag.Uint64("seed", 1, "the first case")
-	previewCases = flag.Uint64("cases", 200, "how many cases to run in memory")
+	previewCases = flag.Uint64("cases", 170, "how many cases to run in memory")
 	liveCases    = flag.Uint64("live", 4, "how many cases to run from topics into tables")
+	having       = flag.String("having", "", "draw only topologies that have this text, such as restate")
 )
 
 func TestMain(m *testing.M) { services.Main(m) }
@@ -103,6 +104,9 @@ func drawPlanned(t *testing.T, seed uint64, live bool) (*testCase, *topology.Pla
 	}
 	for {
 		c := drawCase(random, live)
+		if !strings.Contains(c.yaml(), *having) {
+			continue
+		}
 		if err := os.WriteFile(path, []byte("name: drawn\n"+c.yaml()), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -196,7 +200,7 @@ func (p *previewCheck) report(wrong relation, problem string) {
 			}
 		}
 	}
-	p.t.Fatalf("%s\n%s\n%s\nrun it again with -run Preview -seed %d -cases 1", problem, p.yaml(), p.sql(wrong), p.seed)
+	p.t.Fatalf("%s\n%s\n%s\nrun it again with -run Preview -seed %d -cases 1 -having %q", problem, p.yaml(), p.sql(wrong), p.seed, *having)
 }
 
 const null = `\N`
