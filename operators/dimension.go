@@ -55,8 +55,8 @@ type DimensionPlan struct {
 	Out Stream
 	// Rows is what the table must take. Its key is the business key and the version; its last port may be hidden.
 	Rows Stream
-	// Surrogate and Version are ports of Rows, or -1.
-	Surrogate, Version int
+	// Surrogate, Version and Inferred are ports of Rows, or -1.
+	Surrogate, Version, Inferred int
 	// Lent holds the ports of Rows that a rebuild reads from the live table: those that name and bound a version.
 	Lent []int
 	// ReadOnly may be set before the plan runs, if another process is the table's writer. No member is inferred then.
@@ -172,7 +172,7 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 
 	plan := &DimensionPlan{
 		Rows:      Stream{From: node, Route: 1, Ports: d.ports, Changes: true, Key: slices.Clone(d.columns[ruleKey]), Bounded: in.Bounded},
-		Surrogate: d.surrogate, Version: -1, step: d,
+		Surrogate: d.surrogate, Version: -1, Inferred: d.inferred, step: d,
 	}
 	if d.history >= 0 {
 		plan.Version = d.history + versionNumber

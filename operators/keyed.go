@@ -5,6 +5,7 @@ import "slices"
 // KeyedBy returns the input of a target that has this key. That is the stream itself if it only grows or has the
 // same key, as the versions of one key can always be compared. Otherwise several of the stream's rows may share a key
 // of the target, or one row may move between two, so each key shows the newest of its live rows, or is deleted.
+// Restated rows of a growing stream need none of that, if restating cannot change their key.
 func KeyedBy(p *Planner, in Stream, key []int) (Stream, error) {
 	if slices.ContainsFunc(in.Ports.Pick(key), numbersFacts) {
 		return in, p.Step.Errorf("a lookup upstream has `restate`, and a table with no key cannot tell which row to rewrite; " +

@@ -42,6 +42,7 @@ type Input struct {
 	Ports   batch.Schema
 	Write   []int // the ports that become columns
 	Private []int // ports for columns that SELECT * leaves out; a user's table need not have them
+	Flags   []int // boolean ports that are false, and not unknown, in rows from before their columns
 	Key     []int
 	Keyed   bool // with no Key, the target has one row
 	Bounded bool

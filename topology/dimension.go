@@ -18,8 +18,8 @@ type DimensionTable struct {
 	SurrogatesFrom string
 
 	infers bool
-	plan  *operators.DimensionPlan
-	table sinks.Table
+	plan   *operators.DimensionPlan
+	table  sinks.Table
 }
 
 // dimension plans the step's operator, and a keyed target for the rows that it writes.
@@ -58,6 +58,9 @@ func (p *planning) dimension(planner *operators.Planner, keeper operators.TableK
 		} else {
 			target.Input.Write = append(target.Input.Write, i)
 		}
+	}
+	if plan.Inferred >= 0 {
+		target.Input.Flags = []int{plan.Inferred}
 	}
 	if err := p.addTarget(kind, target); err != nil {
 		return operators.Stream{}, err

@@ -30,8 +30,7 @@ func (p *tablePlanner) evolve(old *clickhouse.Table, layout tableLayout, behindV
 			changes = append(changes, p.widen(&table, column, *port)...)
 			continue
 		}
-		// The rows that are there have no value for it.
-		added := newColumn(port.Name, port.Type.Nullable(), port.visible)
+		added := newColumn(port.Name, p.addedType(port), port.visible)
 		table.Columns = append(table.Columns, added)
 		changes = append(changes, "ADD COLUMN IF NOT EXISTS "+definition(added))
 	}
@@ -192,4 +191,12 @@ func wider(column, port batch.Type) (batch.Type, bool) {
 	}
 	want.NotNull = column.NotNull && port.NotNull
 	return want, ok
+}
+
+// addedType returns the type of a column for a table that may have rows, which have no value for it.
+func (p *tablePlanner) addedType(port *portColumn) batch.Type {
+	if slices.Contains(p.in.Flags, port.index) {
+		return port.Type
+	}
+	return port.Type.Nullable()
 }

@@ -72,7 +72,7 @@ func (p *tablePlanner) matchColumn(table *clickhouse.Table, port *portColumn) {
 	case column == nil:
 		p.refuse("there is no column for port %q%s; else drop the port, or run: ALTER TABLE %s ADD COLUMN %s",
 			port.Name, strings.TrimSuffix(suggest.Hint(port.Name, table.Ports().Names()), "?"),
-			table.Name.SQL(), definition(newColumn(port.Name, port.Type.Nullable(), true)))
+			table.Name.SQL(), definition(newColumn(port.Name, p.addedType(port), true)))
 	case column.DefaultKind == "MATERIALIZED" || column.DefaultKind == "ALIAS":
 		p.refuse("column %q is %s, so the table computes it; drop the port", column.Name, column.DefaultKind)
 	default:
