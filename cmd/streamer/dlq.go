@@ -24,15 +24,15 @@ import (
 func (a *app) dlq() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dlq",
-		Short: "Count, show and redrive dead letters",
+		Short: "Count, show, redrive and drop dead letters",
 		Example: "  streamer dlq list sales.yaml\n  streamer dlq show sales.yaml --step LKP_product\n" +
 			"  streamer dlq redrive sales.yaml --code lookup_miss",
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return wrongCall{errors.New("dlq needs one of list, show and redrive")}
+			return wrongCall{errors.New("dlq needs one of list, show, redrive and drop")}
 		},
 	}
-	cmd.AddCommand(a.dlqList(), a.dlqShow(), a.dlqRedrive())
+	cmd.AddCommand(a.dlqList(), a.dlqShow(), a.dlqRedrive(), a.dlqDrop())
 	return cmd
 }
 
@@ -105,7 +105,7 @@ func (a *app) dlqList() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list TOPOLOGY",
 		Short:   "Count dead letters by step and cause",
-		Long:    "Count dead letters by step and cause. Those that have been redriven or replayed are left out.",
+		Long:    "Count dead letters by step and cause. Those that have been redriven, replayed or dropped are left out.",
 		Example: "  streamer dlq list sales.yaml\n  streamer dlq list sales.yaml --from 2026-01-31 --json",
 	}
 	return onLetters(cmd, func(c letterCall) error {
@@ -161,7 +161,7 @@ func (a *app) dlqShow() *cobra.Command {
 		Use:   "show TOPOLOGY",
 		Short: "Show dead letters, each with its row",
 		Long: `Show dead letters: the step, the cause, the source record's place, and the step's input row.
-A record that could not be decoded is shown as it is. Those that have been redriven or replayed are left out.`,
+A record that could not be decoded is shown as it is. Those that have been redriven, replayed or dropped are left out.`,
 		Example: "  streamer dlq show sales.yaml --step LKP_product\n  streamer dlq show sales.yaml --json",
 	}
 	cmd.Flags().UintVar(&limit, "limit", 20, "show at most `N`; 0 shows all, as --json does unless this is given")
@@ -188,50 +188,5 @@ A record that could not be decoded is shown as it is. Those that have been redri
 		default:
 			return errors.Join(err, flushErr)
 		}
-	})
-}
-
-func (a *app) dlqRedrive() *cobra.Command {
-	var options replay.Options
-	cmd := &cobra.Command{
-		Use:   "redrive TOPOLOGY",
-		Short: "Run dead letters again, from the step that failed",
-		Long: `Put each dead letter's row back at the step that failed, and wait until the results are delivered.
-Branches that had taken the row do not get it again, and a row that fails again stays a dead letter.
-It works beside the live feed or without it, and may be repeated or interrupted.`,
-		Example: "  streamer dlq redrive sales.yaml\n  streamer dlq redrive sales.yaml --step LKP_product --code lookup_miss",
-	}
-	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "count the rows that fit today's steps, and change nothing")
-	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on although a table may get some rows a second time")
-	return onLetters(cmd, func(c letterCall) error {
-		options.Engine.Log = a.log
-		done, err := replay.Redrive(c.Context(), c.t, c.services, c.filter, options)
-		if err == nil && done.Overtaken > 0 && !a.json {
-			a.say("Settled without a redrive, as their records have been loaded since: " + deadLetters(done.Overtaken))
-		}
-		switch out := c.OutOrStdout(); {
-		case err != nil:
-			return err
-		case a.json:
-			err = writeJSON(out, done)
-		case done.Rows+done.Overtaken == 0 && len(done.Unfit) == 0:
-			return a.sayNone(c)
-		case options.DryRun:
-			_, err = fmt.Fprintln(out, counted(done.Rows, "row"), "would be redriven")
-		default:
-			_, err = english.Fprintf(out, "%s redriven: %d passed, %d failed again\n",
-				counted(done.Rows, "row"), done.Rows-done.FailedAgain, done.FailedAgain)
-			if done.FailedAgain > 0 {
-				a.say("They may have failed at a later step; to see where, run: streamer dlq list " + c.t.Path)
-			}
-		}
-		for _, unfit := range done.Unfit {
-			err = errors.Join(err,
-				fmt.Errorf("%s of step %s cannot be redriven: %s", deadLetters(unfit.Count), printable(unfit.Step), printable(unfit.Reason)))
-		}
-		if len(done.Unfit) > 0 {
-			return fmt.Errorf("%w\nThey stay dead letters. Where a topic still has their records, a range or a rebuild reads those again", err)
-		}
-		return err
 	})
 }

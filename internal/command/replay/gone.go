@@ -146,7 +146,9 @@ func (r *rebuilding) startsOf(ctx context.Context, source *topology.Source, held
 		if r.reused[source.Topic][int32(p)] > progress.Reused {
 			progress.Findings = sources.Findings{} // they are about the records that the topic had before
 		}
-		starts = append(starts, ledger.Start{Offset: min(max(start, held.starts[p]), end), Findings: progress.ForRebuild()})
+		found := progress.ForRebuild()
+		found.Stragglers = r.live.Ledger.Stragglers[source.Topic][int32(p)]
+		starts = append(starts, ledger.Start{Offset: min(max(start, held.starts[p]), end), Findings: found})
 	}
 	return starts, nil
 }

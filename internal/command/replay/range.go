@@ -26,12 +26,17 @@ func Range(ctx context.Context, t *topology.Topology, services *connect.Services
 	if err != nil {
 		return engine.Report{}, err
 	}
+	return s.replayRange(ctx, from, to, nil)
+}
+
+// replayRange replaces rows in the tables of some steps, or with nil in all.
+func (s *session) replayRange(ctx context.Context, from, to string, steps map[string]bool) (engine.Report, error) {
 	flags := "--from " + shellWord(from)
 	if to != "" {
 		flags += " --to " + shellWord(to)
 	}
 	return s.carryOut(ctx, flags, func(ctx context.Context) error {
-		r := &ranging{session: s, job: s.newJob(flags), held: map[string]extent{}, delivered: map[string][]int64{}}
+		r := &ranging{session: s, job: s.newJob(flags), steps: steps, held: map[string]extent{}, delivered: map[string][]int64{}}
 		r.job.Range = &ledger.Range{Topics: map[string][]ledger.Bound{}, Steps: map[string]ledger.Scope{}}
 		return r.begin(ctx, from, to)
 	})
@@ -50,6 +55,7 @@ type ranging struct {
 	job         *ledger.Job
 	plan        *topology.Plan
 	checkpoints []*deployment.Checkpoint // the live feed's, with all their rows delivered
+	steps       map[string]bool          // whose tables are replaced; nil is all
 	shapes      []*shape
 	// held is what each replayed topic has, and delivered how far the live feed has come in it.
 	held      map[string]extent
@@ -67,7 +73,7 @@ func (r *ranging) note(format string, args ...any) {
 }
 
 func (r *ranging) needsRebuild(format string, args ...any) error {
-	return refuse("%s; run: %s", fmt.Sprintf(format, args...), r.command(rebuildFlag))
+	return refuse("%s; run: %s", fmt.Sprintf(format, args...), r.rebuildCommand())
 }
 
 func (r *ranging) begin(ctx context.Context, from, to string) (err error) {
@@ -101,7 +107,7 @@ func (r *ranging) begin(ctx context.Context, from, to string) (err error) {
 func (r *ranging) findShapes(ctx context.Context) error {
 	for _, target := range r.plan.Targets {
 		table, replaced := target.Sink.(sinks.RangeReplacer)
-		if !replaced || target.Input.Bounded {
+		if !replaced || target.Input.Bounded || r.steps != nil && !r.steps[target.Node.Step] {
 			r.note("%s is not written", target.Name())
 			continue
 		}
@@ -127,7 +133,7 @@ func (r *ranging) findShapes(ctx context.Context) error {
 func (r *ranging) findLive(ctx context.Context) (err error) {
 	switch {
 	case r.live.Ledger.Redrive != nil:
-		return refuse("a redrive of %s has not ended; see it through with: streamer dlq redrive %s", r.t.Name, r.t.Args())
+		return r.unfinishedRedrive()
 	case r.job.Stamp() > batch.MostReplays:
 		return r.needsRebuild("%s has had %d replays and redrives, which is all that versions can tell apart", r.t.Name, batch.MostReplays)
 	}
@@ -253,7 +259,7 @@ func (r *ranging) findStarts(ctx context.Context, source *topology.Source) (err 
 		case !versioned || bound.From >= bound.To:
 		case corrections != nil && bound.ReadFrom < corrections.Forgotten:
 			return refuse("partition %d of %s has had so many timestamps that were ahead that the versions below offset %d are no longer known; "+
-				"replay a later range, or run: %s", p, source.Topic, corrections.Forgotten, r.command(rebuildFlag))
+				"replay a later range, or run: %s", p, source.Topic, corrections.Forgotten, r.rebuildCommand())
 		case corrections.Reach(bound.ReadFrom):
 			start.RecordTime, err = corrections.TimeAt(ctx, r.services.Kafka, source.Topic, int32(p), floor, bound.ReadFrom)
 		case r.byOffset && bound.ReadFrom > floor: // a range that starts at a time starts with a record that is later than all before it
@@ -268,7 +274,9 @@ func (r *ranging) findStarts(ctx context.Context, source *topology.Source) (err 
 }
 
 func (r *ranging) findings(source *topology.Source, partition int) sources.Findings {
-	return deployment.ProgressOf(r.checkpoints, source.Step, source.Topic).Partitions[int32(partition)].Findings
+	found := deployment.ProgressOf(r.checkpoints, source.Step, source.Topic).Partitions[int32(partition)].Findings
+	found.Stragglers = found.Stragglers.With(r.live.Ledger.Stragglers[source.Topic][int32(partition)])
+	return found
 }
 
 func endsOf(plan *topology.Plan, replayed *ledger.Range) map[string][]int64 {
@@ -313,7 +321,7 @@ func (r *ranging) findParts(ctx context.Context) error {
 		r.parts, r.found.Tables = append(r.parts, part), append(r.found.Tables, line)
 	}
 	if len(r.parts) == 0 {
-		return refuse("the live feed has closed no window that the range bears on; wait for that, or run: %s", r.command(rebuildFlag))
+		return refuse("the live feed has closed no window that the range bears on; wait for that, or run: %s", r.rebuildCommand())
 	}
 	r.found.Shards = r.job.Shards
 	return nil

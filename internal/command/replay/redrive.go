@@ -24,6 +24,10 @@ type Redriven struct {
 	FailedAgain int64 `json:"failed_again"`
 	// Overtaken counts the letters that were only settled, as their records have been loaded since.
 	Overtaken int64 `json:"overtaken,omitempty"`
+	// Recomputed counts the late rows that have been taken in by computing their windows or joins again,
+	// and StillLate says why others have not.
+	Recomputed int64   `json:"recomputed,omitempty"`
+	StillLate  []Unfit `json:"still_late,omitempty"`
 	// Unfit are the letters that stay as they are.
 	Unfit []Unfit `json:"unfit,omitempty"`
 }
@@ -52,20 +56,33 @@ func (r *Redriven) note(decoder *engine.LetterDecoder, l *sinks.Letter) (fits bo
 // Redrive puts the dead letters that meet a filter back at their steps, and returns once their results are delivered.
 //
 // It only asks for that, in the ledger. The shards take the rows in, in whichever process runs them: the live feed's,
-// or else this one, which then reads no source.
+// or else this one, which then reads no source. Rows that are still late are then computed in from the topics; see late.go.
 func Redrive(ctx context.Context, t *topology.Topology, services *connect.Services,
 	filter ledger.Filter, options Options) (done Redriven, err error) {
 	s, err := open(ctx, t, services, options)
 	if err != nil {
 		return done, err
 	}
-	if job := s.live.Ledger.Job; job != nil {
+	if job := s.live.Ledger.Job; job != nil && job.ForRedrive && !s.DryRun {
+		s.Engine.Log.Info("finishing the replay that a redrive had begun for its late rows")
+		if _, err := s.carryOut(ctx, job.Flags, func(context.Context) error { return nil }); err != nil {
+			return done, err
+		}
+		return Redrive(ctx, t, services, filter, options)
+	} else if job != nil {
 		return done, s.unfinished(job)
 	}
 	plan, err := s.live.Plan(ctx, t, topology.Catalog{Services: services})
-	if err != nil {
-		return done, err
+	if err == nil {
+		done, err = s.redrive(ctx, plan, filter)
 	}
+	if err == nil && (done.FailedAgain > 0 || len(done.Unfit) > 0 || s.DryRun) {
+		err = s.takeInLate(ctx, plan, filter, &done)
+	}
+	return done, err
+}
+
+func (s *session) redrive(ctx context.Context, plan *topology.Plan, filter ledger.Filter) (done Redriven, err error) {
 	if earlier := s.live.Ledger.Redrive; earlier != nil && !s.DryRun {
 		s.Engine.Log.Info("finishing a redrive that had begun")
 		if done, err = s.seeThrough(ctx, plan, s.live.Ledger); err != nil || sameFilter(earlier.Filter, filter) && !s.live.Ledger.GivenUp {
@@ -116,7 +133,7 @@ func (s *session) record(ctx context.Context, view *ledger.Ledger, request *ledg
 		if l.Numbers != view.Numbers {
 			return s.overtaken()
 		}
-		l.Numbers, l.Redrive, l.Settled = view.Numbers+1, request, view.Settled
+		l.Numbers, l.Redrive, l.Settled, l.Dropped = view.Numbers+1, request, view.Settled, view.Dropped
 		return nil
 	})
 }
@@ -154,7 +171,7 @@ func (s *session) checkLogic(ctx context.Context, plan *topology.Plan) error {
 // seeThrough waits for the redrive in a ledger, settles its letters, and counts them.
 func (s *session) seeThrough(ctx context.Context, plan *topology.Plan, asked *ledger.Ledger) (done Redriven, err error) {
 	request := asked.Redrive
-	if !asked.GivenUp {
+	if s.redriven = request.Number; !asked.GivenUp {
 		err = s.serve(ctx, func(shard int, c *deployment.Checkpoint) bool { return len(request.Left(shard, c.Redriven)) == 0 })
 	}
 	if ctx.Err() != nil {

@@ -38,6 +38,8 @@ type Options struct {
 	Rate float64
 	// AcceptLoss goes on although rows or dead letters would be lost.
 	AcceptLoss bool
+	// Rebuild lets a redrive take its late rows in by a rebuild, and not by ranges.
+	Rebuild bool
 	// Outlined, if set, is called before anything is changed, and Progress about once a second.
 	Outlined func(Outline)
 	Progress func(Progress)
@@ -91,6 +93,9 @@ type session struct {
 	job      *ledger.Job
 	began    time.Time
 	report   engine.Report
+	// redriven is the number of the redrive that it has seen through, and forRedrive true if its job is for one's late rows.
+	redriven   int
+	forRedrive bool
 }
 
 func open(ctx context.Context, t *topology.Topology, services *connect.Services, options Options) (*session, error) {
@@ -106,6 +111,18 @@ func (s *session) refresh(ctx context.Context) (err error) {
 }
 
 func (s *session) command(flags string) string { return "streamer replay " + s.t.Args() + " " + flags }
+
+// rebuildCommand returns the rebuild that does what the session's range cannot.
+func (s *session) rebuildCommand() string {
+	if s.forRedrive {
+		return "streamer dlq redrive " + s.t.Args() + " " + rebuildFlag
+	}
+	return s.command(rebuildFlag)
+}
+
+func (s *session) unfinishedRedrive() error {
+	return refuse("a redrive of %s has not ended; see it through with: streamer dlq redrive %s", s.t.Name, s.t.Args())
+}
 
 func (s *session) unfinished(job *ledger.Job) error {
 	return refuse("a replay of %s has not ended; let it end, or if it was interrupted, resume it with: %s, or give it up with: %s",
@@ -204,7 +221,7 @@ func (s *session) takeOver(ctx context.Context, cancel bool) error {
 		return nil
 	})
 	if err == nil {
-		s.job = l.Job
+		s.job, s.forRedrive = l.Job, s.forRedrive || l.Job.ForRedrive && !cancel
 	}
 	return err
 }
@@ -214,6 +231,7 @@ func (s *session) newJob(flags string) *ledger.Job {
 	return &ledger.Job{
 		Number: s.live.Ledger.Numbers + 1, Phase: ledger.Running, Owner: rand.Text(), Flags: flags, Logic: s.t.Digest,
 		Shards: s.live.Shards, Generation: s.live.Generation, Starts: map[string][]ledger.Start{}, LossAccepted: s.AcceptLoss,
+		ForRedrive: s.forRedrive,
 	}
 }
 
@@ -226,7 +244,7 @@ func (s *session) enter(ctx context.Context, job *ledger.Job) error {
 		if l.Adopt(s.live.Ledger); l.Numbers+1 != job.Number {
 			return s.overtaken()
 		}
-		l.Numbers, l.Job = job.Number, job
+		l.Numbers, l.Job, l.Stragglers = job.Number, job, s.live.Ledger.Stragglers
 		return nil
 	})
 	if err == nil {

@@ -26,6 +26,8 @@ type letterReview struct {
 	unaccounted map[string]int
 	// redrivable is false if a redrive is known not to take some of those in.
 	redrivable bool
+	// open is true if some wait only for their windows to close.
+	open bool
 
 	reused  ledger.Offsets
 	letters *engine.LetterDecoder
@@ -102,6 +104,7 @@ func (r *letterReview) see(ctx context.Context, l *sinks.Letter) error {
 		if open, err := r.inOpenWindow(ctx, l, source, target); err != nil {
 			return err
 		} else if open {
+			r.open = true
 			r.miss("although their rows belong in windows of table "+target.Name()+" that are still open, which a range leaves alone", fits)
 			return nil
 		}
@@ -155,7 +158,9 @@ func (r *letterReview) inOpenWindow(ctx context.Context, l *sinks.Letter, source
 
 func (r *letterReview) losses(ctx context.Context) (losses []deployment.Loss) {
 	instead := "a redrive may not take them in, so keep what you need of them with streamer dlq show " + r.t.Args() + " --json"
-	if len(r.unaccounted) > 0 && r.redrivable && r.live.Shards > 0 && r.admitsRedrive(ctx) {
+	if r.forRedrive && r.open {
+		instead = "repeat the redrive once those have closed, or run: " + r.rebuildCommand()
+	} else if len(r.unaccounted) > 0 && !r.forRedrive && r.redrivable && r.live.Shards > 0 && r.admitsRedrive(ctx) {
 		instead = "first run: streamer dlq redrive " + r.t.Args()
 	}
 	for _, why := range slices.Sorted(maps.Keys(r.unaccounted)) {

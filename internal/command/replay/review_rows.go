@@ -11,6 +11,7 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
+	"streamer/internal/engine/ledger"
 	"streamer/operators"
 	"streamer/sinks"
 	"streamer/topology"
@@ -46,11 +47,12 @@ func (r *review) turnedBad(ctx context.Context, target *topology.Target, existin
 		groupsFailed := slices.Contains(earlier[batch.Position{}], step.Name)
 		doubted := !exact && !r.failsAsBefore(step, earlier)
 		read := r.readByFeed()
+		dropped := r.droppedAmong(step.Name, fresh)
 		for at, rows := range fresh {
 			if at.Source == 0 {
 				rows = 1 // a group's result fails again at each of its changes
 			}
-			if held[at] || doubted && (at.Source == 0 && !groupsFailed || at.Source != 0 && read(at)) {
+			if held[at] || doubted && !dropped(at) && (at.Source == 0 && !groupsFailed || at.Source != 0 && read(at)) {
 				lost[cause{step.Name, failed[at].code}] += rows
 				total += rows
 			}
@@ -83,8 +85,9 @@ func (r *review) letteredAgain(ctx context.Context, target *topology.Target, ear
 		if err != nil {
 			return nil, err
 		}
+		dropped := r.droppedAmong(step.Name, fresh)
 		for at, rows := range fresh {
-			if at.Source != 0 && read(at) {
+			if at.Source != 0 && read(at) && !dropped(at) {
 				again[cause{step.Name, r.failed[step.Name][at].code}] += rows
 				total += rows
 			}
@@ -125,6 +128,24 @@ func (r *review) newFailures(ctx context.Context, step *topology.Step, target *t
 		}
 	}
 	return fresh, nil
+}
+
+// droppedAmong returns whether a failure may be that of a dropped letter: it lies among them, and no more fail there than were dropped.
+func (r *review) droppedAmong(step string, fresh map[batch.Position]int) func(batch.Position) bool {
+	explaining := slices.DeleteFunc(slices.Clone(r.live.Ledger.Dropped), func(d ledger.Dropped) bool {
+		if d.Step != step {
+			return true
+		}
+		for at, rows := range fresh {
+			if d.Holds(at) && at.Source != 0 {
+				d.Rows -= rows
+			}
+		}
+		return d.Rows < 0
+	})
+	return func(at batch.Position) bool {
+		return slices.ContainsFunc(explaining, func(d ledger.Dropped) bool { return d.Holds(at) })
+	}
 }
 
 func (r *review) hasStep(name string) bool {

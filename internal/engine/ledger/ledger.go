@@ -55,6 +55,10 @@ type Ledger struct {
 	// Redrive names the dead letters that the shards are to take in, and Settled those that count no more.
 	Redrive *Selection  `json:"redrive,omitempty"`
 	Settled []Selection `json:"settled,omitempty"`
+	// Dropped sums up those that were dismissed in this generation.
+	Dropped []Dropped `json:"dropped,omitempty"`
+	// Stragglers covers the late rows that a redrive has had computed in. Every later job has to wait for them too.
+	Stragglers Stragglers `json:"stragglers,omitempty"`
 	// Carried names those that still count, though they are of an earlier generation.
 	Carried Carried `json:"carried,omitempty"`
 	// GivenUp is true if shards that are fenced from now on must not go on with the redrive.
@@ -98,6 +102,8 @@ type Job struct {
 	LeastMillis  int64                    `json:"least_millis,omitempty"`
 	// Carried is what a rebuild leaves in Ledger.Carried.
 	Carried Carried `json:"carried,omitempty"`
+	// ForRedrive is true if a redrive has begun the job, for its late rows.
+	ForRedrive bool `json:"for_redrive,omitempty"`
 	// LossAccepted is true if the job may take away rows that it does not make again.
 	LossAccepted bool `json:"loss_accepted,omitempty"`
 }
