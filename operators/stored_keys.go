@@ -13,6 +13,8 @@ func StoredKeys(config Config, l *Lineage) (keys Origin) {
 		return l.In.ofAll(c.GroupBy)
 	case *Deduplicate:
 		return l.In.ofAll(c.Key)
+	case *Dimension:
+		return l.In.ofAll(c.Key)
 	case *Joiner:
 		for _, pair := range c.Match {
 			keys = keys.With(l.Master.Of(pair.Key.Value), l.In.Of(pair.Value.Value))

@@ -250,6 +250,8 @@ steps:
   - {name: dated, from: a, expression: {ports: {day: TRUNC(t), parity: "MOD(x, 2)", more: y + 1}}}
   - {name: daily, aggregator: {group_by: [day, parity], ports: {total: SUM(more)}}}
   - {name: days, target: {table: days}}
+  - {name: coded, from: a, expression: {ports: {code: id + 100}}}
+  - {name: members, dimension: {table: members, key: [code], surrogate: sk, overwrite: [x]}}
 `
 	f := enginetest.New(t, steps)
 	for _, name := range []string{"a", "b"} {
@@ -260,6 +262,7 @@ steps:
 		"no unpivot gives rows for y":   {"[x, y]", "[x]"},
 		"is no longer read by its key":  {"bigint, t: timestamp}, key: [id]}}\n  - {name: newest", "bigint, t: timestamp}}}\n  - {name: newest"},
 		"computed in the time zone UTC": {"UTC", "Asia/Tokyo"},
+		"members would have both kinds": {"id + 100", "id + 200"},
 		"computed by other expressions": {"MOD(x, 2)", "MOD(x, 3)"},
 	} {
 		f.Edit(strings.NewReplacer(edit...).Replace(steps))

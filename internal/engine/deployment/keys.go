@@ -48,7 +48,7 @@ func (a *Admission) rekeyed(step string, was *Keys) (losses []Loss) {
 		return nil
 	}
 	for _, place := range a.wiring.places() {
-		if a.wiring.above(a.wiring.writerOf(place))[step] {
+		if writer := a.wiring.writerOf(place); writer == step || a.wiring.above(writer)[step] {
 			losses = append(losses, Loss{
 				What: fmt.Sprintf("the keys in the state of step %s were computed %s, so later records may miss them, and %s would have both kinds",
 					step, how, place),

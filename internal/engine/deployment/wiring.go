@@ -195,7 +195,10 @@ func (a *Admission) rewired() (losses []Loss) {
 			})
 		}
 		for _, step := range a.Plan.Steps {
-			if stateOf(step.Name, a.Checkpoints) == 0 || !remembers(a.Plan, step.Name) {
+			if stateOf(step.Name, a.Checkpoints) == 0 {
+				continue
+			}
+			if losses = append(losses, a.rekeyed(step.Name, c.Wiring[step.Name].Keys)...); !remembers(a.Plan, step.Name) {
 				continue
 			}
 			what := a.misfit(step.Name, c.Wiring.topicsAbove(step.Name))
@@ -204,8 +207,6 @@ func (a *Admission) rewired() (losses []Loss) {
 			}
 			if what != "" {
 				losses = append(losses, Loss{What: what, Instead: "undo the edit, or " + a.rebuild()})
-			} else {
-				losses = append(losses, a.rekeyed(step.Name, c.Wiring[step.Name].Keys)...)
 			}
 		}
 		for _, place := range now.places() {
