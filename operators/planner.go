@@ -23,6 +23,8 @@ type Planner struct {
 	// Upstream names the steps that an expression may put before a port.
 	Upstream []string
 	Nodes    []*Node
+	// Variables holds those that the step uses.
+	Variables expr.VariableUses
 	// Formulas holds the fingerprint of each expression that has been compiled, by its text.
 	Formulas map[string]string
 }
@@ -73,7 +75,7 @@ func (p *Planner) Ports(names []spec.Text, ports batch.Schema) ([]int, error) {
 
 // Scope is what an expression over these ports can see.
 func (p *Planner) Scope(ports batch.Schema) expr.Scope {
-	return expr.Scope{Ports: ports, Steps: p.Upstream, Env: p.Env}
+	return expr.Scope{Ports: ports, Steps: p.Upstream, Env: p.Env, Uses: &p.Variables}
 }
 
 // Compile types an expression over the given ports.

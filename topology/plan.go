@@ -52,6 +52,7 @@ type Step struct {
 	Errors      operators.Stream
 	ErrorsRead  bool
 	FailOnError bool
+	Variables   expr.VariableUses
 
 	formulas map[string]string // see operators.Planner
 }
@@ -163,7 +164,7 @@ func (p *planning) step(d *declared) *Step {
 		return nil
 	}
 	p.Nodes = append(p.Nodes, planner.Nodes...)
-	p.planned[d], step.formulas = step, planner.Formulas
+	p.planned[d], step.formulas, step.Variables = step, planner.Formulas, planner.Variables
 	return step
 }
 
@@ -288,6 +289,7 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config, dr
 	if changes := source.Changes; changes != nil {
 		out = operators.OrderChanges(planner, out, changes.Stamp, changes.Placeholder)
 	}
+	planner.Variables.Reads = source.Variables()
 	return out, slices.DeleteFunc(slices.Clone(drop), func(port spec.Text) bool { return source.Undecoded.Index(port.Value) >= 0 }), nil
 }
 

@@ -98,34 +98,32 @@ func (f *field) readNumber(raw []byte) bool {
 		return true
 	}
 	v := batch.Int128{Lo: binary.LittleEndian.Uint64(raw), Hi: integer(raw[8:16], true)}
-	c.Wides = append(c.Wides, v)
+	fits := (signed || v.Hi >= 0) && batch.FitsPrecision(v, batch.MaxPrecision)
 	for _, b := range raw[16:] {
-		if b != byte(v.Hi>>63) {
-			return false
-		}
+		fits = fits && b == byte(v.Hi>>63)
 	}
-	return (signed || v.Hi >= 0) && batch.FitsPrecision(v, batch.MaxPrecision)
+	if !fits {
+		v = batch.Int128{}
+	}
+	c.Wides = append(c.Wides, v)
+	return fits
 }
 
 func (f *field) readItems(in *rowReader) bool {
 	c := f.column
-	start := c.Items.Len()
+	start, fits := c.Items.Len(), true
 	for n := in.length(); n > 0 && !in.short; n-- {
 		if f.key != nil {
 			f.key.column.Reset()
-			if !f.key.read(in) {
-				return false
-			}
+			fits = f.key.read(in) && fits
 			keyStart := len(c.Keys.Data)
 			c.Keys.Data = f.key.column.AppendText(c.Keys.Data, 0)
 			c.Keys.EndBytes(keyStart)
 		}
-		if !f.items.read(in) {
-			return false
-		}
+		fits = f.items.read(in) && fits
 	}
 	c.EndItems(start)
-	return true
+	return fits
 }
 
 // integer reads 1, 2, 4 or 8 little-endian bytes.

@@ -44,10 +44,16 @@ func unreadable(column string, t Type) error {
 // The ports take the result's first columns in order, converted to their types. A value that does not fit is a
 // permanent error. Times are cut to the microsecond. Meta is zero but for Time, which is batch.NoTime.
 func (c *Client) Select(ctx context.Context, query string, ports batch.Schema, params Params, visit func(*batch.Batch) error) error {
-	return c.SelectTimes(ctx, query, ports, params, nil, func(rows *batch.Batch, _ *batch.Failures) error { return visit(rows) })
+	return c.SelectTimes(ctx, query, ports, params, nil, func(rows *batch.Batch, unfit *batch.Failures) error {
+		if unfit.Len() > 0 {
+			return retry.Permanent(errors.New(unfit.List()[0].Message))
+		}
+		return visit(rows)
+	})
 }
 
-// SelectTimes is Select for users' data. It fails the rows in which one of the exact ports has a finer time than a timestamp holds.
+// SelectTimes is Select for users' data. It fails the rows with a value that is too large for any port,
+// and those in which one of the exact ports has a finer time than a timestamp holds.
 func (c *Client) SelectTimes(ctx context.Context, query string, ports batch.Schema, params Params, exact []int32,
 	visit func(*batch.Batch, *batch.Failures) error) error {
 	return c.query(ctx, Users, request{format: rowBinary, query: query, params: params}, func(reply io.Reader) error {
@@ -63,7 +69,7 @@ func (c *Client) SelectTimes(ctx context.Context, query string, ports batch.Sche
 			if err := result.convert(); err != nil {
 				return callersError{err}
 			}
-			if err := visit(&result.rows, &result.finer); err != nil {
+			if err := visit(&result.rows, &result.unfit); err != nil {
 				return callersError{err}
 			}
 		}
@@ -77,7 +83,7 @@ type result struct {
 	fields     []*field
 	converters []*batch.Converter
 	rows       batch.Batch
-	finer      batch.Failures
+	unfit      batch.Failures
 }
 
 func readHeader(in *rowReader, ports batch.Schema, exact []int32) (*result, error) {
@@ -103,7 +109,7 @@ func readHeader(in *rowReader, ports batch.Schema, exact []int32) (*result, erro
 		zone := batch.NewZone(nil).With(batch.Nanos(!slices.Contains(exact, int32(i))))
 		r.fields = append(r.fields, newField(t, batch.NewColumn(from), func(ticks, perSecond int64) {
 			if err := zone.FinerCount(ticks, perSecond); err != nil {
-				r.finer.Add(r.rows.Len(), err.Code, fmt.Sprintf("column %q: %s", name, err.Message))
+				r.unfit.Add(r.rows.Len(), err.Code, fmt.Sprintf("column %q: %s", name, err.Message))
 			}
 		}))
 	}
@@ -119,11 +125,15 @@ func (r *result) read(in *rowReader) error {
 		f.column.Reset()
 	}
 	r.rows.Meta = r.rows.Meta[:0]
-	r.finer.Reset()
+	r.unfit.Reset()
 	for end := in.offset() + batchBytes; r.rows.Len() < batch.Size && in.offset() < end && !in.done(); {
 		for i, f := range r.fields {
 			if !f.read(in) {
-				return retry.Permanent(fmt.Errorf("column %q holds a value that is too large for %s", r.names[i], f.column.Type))
+				if !f.column.Type.NotNull {
+					f.column.SetNull(r.rows.Len())
+				}
+				r.unfit.Add(r.rows.Len(), batch.CodeOverflow,
+					fmt.Sprintf("column %q holds a value that is too large for %s; select it with toString", r.names[i], f.column.Type))
 			}
 		}
 		r.rows.Meta = append(r.rows.Meta, batch.Meta{Time: batch.NoTime})

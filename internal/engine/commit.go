@@ -76,20 +76,22 @@ type committer struct {
 	seen        map[*delivery]*delivered // in last
 	backlog     backlog
 	// rejected corrects the shard's counts for the rows in setAside, and for all that were there before.
-	rejected        flow.Counts
-	setAside        map[string]deployment.SetAside
-	empty           kafka.Outgoing
-	lastLogged      int64            // where the last commit that changed state began in the state log
-	compactionStart int64            // where the state log's running compaction began
-	trims           map[string]int64 // by topic: offsets that are needless and not trimmed yet
-	trimmedAt       time.Time
-	outboxNeeded    int64 // the offset that the last checkpoint needs the outbox from
+	// rejectedOfLoad is the part of that which came before the end of the load.
+	rejected, rejectedOfLoad flow.Counts
+	setAside                 map[string]deployment.SetAside
+	empty                    kafka.Outgoing
+	lastLogged               int64            // where the last commit that changed state began in the state log
+	compactionStart          int64            // where the state log's running compaction began
+	trims                    map[string]int64 // by topic: offsets that are needless and not trimmed yet
+	trimmedAt                time.Time
+	outboxNeeded             int64 // the offset that the last checkpoint needs the outbox from
 }
 
 // inherit takes over what a checkpoint says of the outbox.
 func (c *committer) inherit(stored *deployment.Checkpoint, deliveries []*delivery) {
 	c.deliveries, c.taken, c.backlog, c.rejections = deliveries, stored, inheritBacklog(stored), make(chan *rejection)
 	c.seen, c.rejected, c.setAside = map[*delivery]*delivered{}, flow.Counts{}, map[string]deployment.SetAside{}
+	c.rejectedOfLoad = flow.Counts{}
 	maps.Copy(c.setAside, stored.SetAside)
 }
 
@@ -201,6 +203,10 @@ func (c *committer) commitEmpty(ctx context.Context) error {
 func (c *committer) commitRejection(ctx context.Context, request *rejection) error {
 	c.rejected.Add(request.counts)
 	c.rejected.Add(request.unwritten)
+	if load := c.taken.Load; load.Millis != 0 && !load.Done {
+		c.rejectedOfLoad.Add(request.counts)
+		c.rejectedOfLoad.Add(request.unwritten)
+	}
 	c.backlog.reject(request.rows.Commit, request.unwritten)
 	request.rows.Rows = slices.Concat(c.setAside[request.block].Rows, request.rows.Rows)
 	c.setAside[request.block] = request.rows
@@ -228,6 +234,7 @@ func (c *committer) complete() (checkpoint deployment.Checkpoint, arrived flow.C
 		checkpoint.Counts = flow.Counts{}
 		checkpoint.Counts.Add(c.taken.Counts)
 		checkpoint.Counts.Add(c.rejected)
+		checkpoint.Load = checkpoint.Load.Corrected(c.rejectedOfLoad)
 	}
 	maps.DeleteFunc(c.setAside, func(_ string, rows deployment.SetAside) bool { return checkpoint.Outbox.DeliveredThrough(rows.Commit) })
 	checkpoint.SetAside = maps.Clone(c.setAside)

@@ -72,7 +72,7 @@ func (e *entry) open(plan *topology.Plan) error {
 	}
 	switch whole := flow.NeedsWholeLoad(plan, step); {
 	case e.source != nil && e.source.Bounded:
-		return errors.New("a file or query is read again by the next run")
+		return errors.New(deployment.Reread(plan, e.step))
 	case whole != "":
 		return fmt.Errorf("step %s takes all the rows of a run together", whole)
 	case e.input < 0 || e.input >= max(len(step.Inputs), 1):

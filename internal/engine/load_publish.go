@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"streamer/internal/engine/deployment"
 	"streamer/sinks"
@@ -13,13 +15,19 @@ import (
 // publishLoad puts whole tables and files in place, and returns what the next load is to be compared with.
 // If too many rows have failed, they all keep what they had.
 func (s *shard) publishLoad(ctx context.Context) (yields map[string]float64, err error) {
-	plan, load := s.run.plan, s.previous.Load
-	if plan.MaxErrors > 0 && load.Rows.DeadLetters >= plan.MaxErrors {
-		s.run.stopper.stop(fmt.Errorf("the load made %d dead letters, and max_errors is %d; they are in %s",
-			load.Rows.DeadLetters, plan.MaxErrors, plan.DeadLetters))
+	// Unlike the shard's own, the checkpoint as it was written knows of the rows that tables have refused.
+	written, _ := s.run.peers.view()
+	load := written[s.number].Load
+	if tooMany := s.tooManyLetters(load); tooMany != "" && !s.loadMustResume() {
+		s.run.stopper.stop(fmt.Errorf("%s; they are in %s", tooMany, s.run.plan.DeadLetters))
 		return load.Yields, s.discardLoad(ctx)
+	} else if tooMany != "" {
+		// The committer has counted all letters once it answers. A process that they stop leaves the load to the next.
+		if err := cmp.Or(s.committer.renew(ctx), s.run.stopper.failure()); err != nil {
+			return nil, err
+		}
 	}
-	losses, yields, err := s.loadLosses(ctx)
+	losses, yields, err := s.loadLosses(ctx, load)
 	if err != nil {
 		return nil, err
 	}
@@ -40,12 +48,24 @@ func (s *shard) publishLoad(ctx context.Context) (yields map[string]float64, err
 	return yields, s.publish(ctx, true)
 }
 
-// loadMustResume reports whether a refused load has to stay unfinished: reading it again would double rows that it has
-// appended, and beside topics the next start would not read it again at all.
-func (s *shard) loadMustResume() bool { return s.previous.Load.Appended || !s.run.plan.IsBatch() }
+func (s *shard) tooManyLetters(load deployment.Load) string {
+	if most := s.run.plan.MaxErrors; most > 0 && load.Rows.DeadLetters >= most {
+		return fmt.Sprintf("the load made %d dead letters, and max_errors is %d", load.Rows.DeadLetters, most)
+	}
+	return ""
+}
 
-func (s *shard) loadLosses(ctx context.Context) (losses []deployment.Loss, yields map[string]float64, err error) {
-	plan, load := s.run.plan, s.previous.Load
+// loadMustResume reports whether a refused load has to stay unfinished: reading it again would double rows that it has
+// appended, its variables would pass over its rows, and beside topics the next start would not read it again at all.
+func (s *shard) loadMustResume() bool {
+	plan := s.run.plan
+	return s.previous.Load.Appended || !plan.IsBatch() || slices.ContainsFunc(plan.Targets, func(t *topology.Target) bool {
+		return t.Whole() && len(deployment.Watermarks(plan, t)) > 0
+	})
+}
+
+func (s *shard) loadLosses(ctx context.Context, load deployment.Load) (losses []deployment.Loss, yields map[string]float64, err error) {
+	plan := s.run.plan
 	if (deployment.Tally{}).Plus(plan, load.Counts) != load.Rows {
 		return nil, load.Yields, nil // a release that kept no counts by step has begun it
 	}
@@ -58,6 +78,9 @@ func (s *shard) loadLosses(ctx context.Context) (losses []deployment.Loss, yield
 	default:
 		instead += "and run it again"
 	}
+	if losses, err = deployment.StaleTotals(ctx, plan, load); err != nil {
+		return nil, nil, err
+	}
 	yields = map[string]float64{}
 	err = s.writers.eachPublisher(true, func(target *topology.Target, _ sinks.Publisher) error {
 		// A rebuild publishes out of sight, and judges its tables before their swap.
@@ -65,6 +88,9 @@ func (s *shard) loadLosses(ctx context.Context) (losses []deployment.Loss, yield
 			return nil
 		}
 		what, err := deployment.LoadLoss(ctx, plan, target, load.Counts, load.Yields)
+		if tooMany := s.tooManyLetters(load); tooMany != "" {
+			what = cmp.Or(what, fmt.Sprintf("%s, so %s keeps what it had", tooMany, target.Name()))
+		}
 		if step := target.Node.Step; what == "" {
 			// Or else a share that falls a little each night would never be refused.
 			yields[step] = max(yields[step], load.Yields[step])

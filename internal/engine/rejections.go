@@ -46,12 +46,14 @@ func rejections(step string, rows *batch.Batch, failures []batch.Failure, within
 
 // noteRejections puts a replay's failed rows into the next commit.
 func (s *shard) noteRejections(step *topology.Step, rows *batch.Batch, failures []batch.Failure) {
-	pass := s.run.options.Replay
-	if pass == nil {
-		return
+	if s.run.options.Replay != nil {
+		s.run.addRejections(s.out, s.number, rejections(step.Name, rows, failures, s.run.mode.scope(s.run.plan, step.Name)))
 	}
-	for _, rejection := range rejections(step.Name, rows, failures, s.run.mode.scope(s.run.plan, step.Name)) {
+}
+
+func (r *run) addRejections(out *kafka.Outgoing, shard int, found []Rejection) {
+	for _, rejection := range found {
 		value, _ := json.Marshal(rejection) // it holds nothing that can fail
-		s.out.Add(pass.Rejections.Destination(s.number), kafka.Record{Value: value})
+		out.Add(r.options.Replay.Rejections.Destination(shard), kafka.Record{Value: value})
 	}
 }

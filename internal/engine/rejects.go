@@ -93,6 +93,10 @@ func (r *rejects) Reject(ctx context.Context, block sinks.Block, refused sinks.R
 		}
 		request.out.Add(r.run.letterTopic.Destination(r.shard), writer.Encode(&letter, r.run.letterTopic.MaxRecord()))
 	}
+	if r.run.options.Replay != nil && !refused.Landed {
+		// Only rows within the replay's scope have reached a block.
+		r.run.addRejections(&request.out, r.shard, rejections(step.Name, refused.Rows, refused.Failures, nil))
+	}
 	r.partial = true
 	r.run.monitor.log.Warn("a table has refused committed rows, so they become dead letters", "table", block.Table(), "rows", rows, "cause", first)
 	if err := r.committer.reject(ctx, request); err != nil {

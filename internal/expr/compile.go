@@ -70,6 +70,7 @@ type compiler struct {
 	bound    []*term  // what the innermost routine's arguments stand for
 	terms    int
 	reads    []int
+	uses     VariableUses
 	usesZone bool
 	err      *Error
 }
@@ -192,6 +193,7 @@ func (c *compiler) compileParam(n *Node) *term {
 		return constantTerm(c.Env.Params[name].Column())
 	}
 	if name, ok := declared(c.Env.Variables, n.Name); ok {
+		c.uses.Reads = append(c.uses.Reads, name)
 		return variableTerm(name, c.Env.Variables[name])
 	}
 	valid := append(namesOf(c.Env.Params), namesOf(c.Env.Variables)...)

@@ -36,6 +36,8 @@ type LookupSignature struct {
 
 // Scope is what one expression can see.
 type Scope struct {
+	// Uses, if set, gets the mapping variables of each expression that compiles.
+	Uses  *VariableUses
 	Ports batch.Schema
 	Steps []string // the steps whose name may stand before a port's
 	Env   *Env

@@ -33,6 +33,9 @@ func CompileNode(node *Node, scope Scope) (*Program, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
+	if scope.Uses != nil {
+		scope.Uses.Reads, scope.Uses.Sets = append(scope.Uses.Reads, c.uses.Reads...), append(scope.Uses.Sets, c.uses.Sets...)
+	}
 	slices.Sort(c.reads)
 	return &Program{root, c.Env, slices.Compact(c.reads), resolved(node, c.Scope).String(), c.usesZone}, nil
 }

@@ -3,6 +3,7 @@ package expr
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"streamer/internal/batch"
@@ -18,6 +19,9 @@ const (
 	KeepMin Update = "min"
 	Add     Update = "add"
 )
+
+// VariableUses names the mapping variables that are read, and those that are set. A name may be there several times.
+type VariableUses struct{ Reads, Sets []string }
 
 // VariableStore holds one shard's mapping variables, named as Env.Variables spells them. It is for one goroutine.
 //
@@ -119,6 +123,19 @@ func (s *VariableStore) Changes() string {
 	return string(text)
 }
 
+// ValuesSet returns the values that Changes has given variables, whether or not they are still declared. It leaves counts out.
+func ValuesSet(changes string) map[string]string {
+	var saved savedChanges
+	_ = json.Unmarshal([]byte(changes), &saved) // Merge reports what is damaged
+	values := map[string]string{}
+	for name, change := range saved.Changes {
+		if change.How != Add {
+			values[name] = change.Value
+		}
+	}
+	return values
+}
+
 // Merge applies another store's Changes: counts add up, the extremes win, and of plain sets the last merged.
 // It skips variables that are no longer declared.
 func (s *VariableStore) Merge(changes string) error {
@@ -165,6 +182,14 @@ func variableTerm(name string, t batch.Type) *term {
 func setVariable(how Update) binder {
 	return func(c *call) *term {
 		name, t := c.args[0].variable, c.args[0].typ
+		if read := slices.Index(c.uses.Reads, name); read >= 0 {
+			c.uses.Reads = slices.Delete(c.uses.Reads, read, read+1) // to name it here is not to read it
+		}
+		c.uses.Sets = append(c.uses.Sets, name)
+		if given := c.args[1]; cuts(given, t) {
+			return c.fail(given.offset, "$$%s is a %s, and would cut a %s, so that the next run repeats or skips rows; "+
+				"declare it as %[3]s, or cut the value yourself with TRUNC", name, t.Nullable(), given.typ.Nullable())
+		}
 		value, removal := c.convert(c.args[1], t), intColumn(batch.Bigint, -1)
 		nothing := nullTerm(t).constant
 		return &term{typ: t, args: []*term{value}, varies: true, volatile: true, run: func(s *site) *batch.Column {
@@ -183,6 +208,14 @@ func setVariable(how Update) binder {
 			return s.out
 		}}
 	}
+}
+
+// cuts reports whether a type lacks room for a value's time of day or decimal places, and the value was not cut on purpose.
+func cuts(value *term, to batch.Type) bool {
+	from := value.typ
+	loses := from.Kind == batch.Timestamp && to.Kind == batch.Date ||
+		from.Kind == batch.Decimal && to.Kind.Numeric() && to.Kind != batch.Double && from.Scale > to.Scale
+	return loses && value.name != "TRUNC" && value.name != "ROUND"
 }
 
 func countVariable(c *call) *term {

@@ -29,6 +29,16 @@ type sqlRows struct {
 	options   schemas.TextOptions
 	params    sqldb.Values
 	variables map[string]batch.Type
+	// bound names the variables that the query has.
+	bound []string
+}
+
+// Variables names the mapping variables that the source's query reads.
+func (s *Source) Variables() []string {
+	if s.sql == nil {
+		return nil
+	}
+	return s.sql.bound
 }
 
 func (s *Source) planSQL(ctx context.Context, cfg *Config, env Env) error {
@@ -57,7 +67,11 @@ func (s *Source) planSQL(ctx context.Context, cfg *Config, env Env) error {
 		return err
 	}
 	rows := &sqlRows{options: cfg.textOptions(env.Zone), params: env.Param, variables: env.Variables}
-	if rows.relation, err = db.Describe(ctx, cfg.SQL.Table, cfg.SQL.Query, rows.values(rows.unset), env.Zone); err != nil {
+	values := rows.values(func(name string) *batch.Column {
+		rows.bound = append(rows.bound, name)
+		return rows.unset(name)
+	})
+	if rows.relation, err = db.Describe(ctx, cfg.SQL.Table, cfg.SQL.Query, values, env.Zone); err != nil {
 		return err
 	}
 	columns := rows.relation.Ports

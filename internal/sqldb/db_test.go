@@ -146,6 +146,7 @@ func TestPostgresTypes(t *testing.T) {
 		{"date", "'0001-01-01'", "date", `"0001-01-01"`},
 		{"date", "'0001-01-01 BC'", "date", `column "v": 0000-01-01`},
 		{"timestamp", "'2020-07-17 18:00:22.123456'", "timestamp", `"2020-07-17T16:00:22.123456Z"`},
+		{"timestamp", "'2026-03-29 02:30:00'", "timestamp", `column "v": the clocks of Europe/Berlin skip`},
 		{"timestamp", "'infinity'", "timestamp", `column "v": "infinity" is not`},
 		{"timestamptz", "'2020-10-25 02:30:00+01'", "timestamp", `"2020-10-25T01:30:00Z"`},
 		{"time", "'18:00:22.5'", "string", `"18:00:22.5"`},
@@ -166,6 +167,8 @@ func TestMySQLTypes(t *testing.T) {
 		{"DECIMAL(38,10)", "-1234567890123456789012345678.0123456789", "decimal(38,10)", "-1234567890123456789012345678.0123456789"},
 		{"DECIMAL(6,2) UNSIGNED", "9999.99", "decimal(6,2)", "9999.99"},
 		{"DECIMAL(6,0)", "-999999", "decimal(6,0)", "-999999"},
+		{"FLOAT", "1234567", "double", "1234567"},
+		{"DATETIME", "'2026-03-29 02:30:00'", "timestamp", `column "v": the clocks of Europe/Berlin skip`},
 		{"DOUBLE", "0.1", "double", "0.1"},
 		{"BIT(9)", "b'100000001'", "decimal(20,0)", "257"},
 		{"YEAR", "2021", "integer", "2021"},
@@ -208,6 +211,25 @@ func TestValuesAreBound(t *testing.T) {
 		services.Query(t, address, rows)
 		check(t, opened(t, address))
 	})
+}
+
+func TestTimestampMeetsAColumnOfInstantsAsOne(t *testing.T) {
+	s := onMySQL(t)
+	s.Exec("SET time_zone = '+00:00'; CREATE TABLE t (at TIMESTAMP); INSERT INTO t VALUES ('2026-01-01 10:00:00')")
+	last := batchtest.Column(t, batch.Of(batch.Timestamp), `"2026-01-01T10:00:00Z"`)
+	for _, condition := range []string{"t.`at`>=$$last", "$$last = t.at", "at BETWEEN $$last AND $$last", "at + INTERVAL 1 HOUR = $$last"} {
+		if _, lines := readAll(t, s.db, "SELECT * FROM t WHERE "+condition, func(string) *batch.Column { return last }); len(lines) != 1 {
+			t.Errorf("%s gives %s", condition, lines)
+		}
+	}
+}
+
+func TestNumberTooLargeForAPortFailsItsRow(t *testing.T) {
+	_, lines := readAll(t, opened(t, services.ClickHouse(t)),
+		"SELECT bitShiftLeft(toUInt256(1), 200 * (number % 2)) AS n, [n, n] AS both FROM numbers(3)", nil)
+	if len(lines) != 3 || !strings.Contains(lines[1], "too large") || lines[2] != `{"n":1,"both":[1,1]}` {
+		t.Errorf("got %q", lines)
+	}
 }
 
 func TestNamesAreQuoted(t *testing.T) {

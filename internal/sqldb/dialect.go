@@ -34,6 +34,8 @@ type dialect struct {
 	// primaryKey adds the query that lists the columns of a table's primary key, in order.
 	primaryKey func(s *statement, table []string)
 	mostParams int
+	// prepares is true if only a prepared statement gives every value exactly.
+	prepares bool
 }
 
 // syntax is how a database quotes and comments.

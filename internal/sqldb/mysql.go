@@ -63,6 +63,7 @@ var mySQL = &dialect{
 			` AND table_name = `, s.bindText(table[len(table)-1]), ` ORDER BY ordinal_position`)
 	},
 	mostParams: 30_000,
+	prepares:   true, // as text, a FLOAT has 6 digits
 }
 
 func isMySQLError(err error, numbers []uint16) bool {

@@ -20,6 +20,11 @@ var (
 
 // replaceParams swaps each $$name that is outside quotes and comments for what bind returns. It drops a final semicolon.
 func (s *syntax) replaceParams(query string, values Values, bind func(*batch.Column) string) (string, error) {
+	return s.replaceParamsAt(query, values, func(value *batch.Column, _, _ string) string { return bind(value) })
+}
+
+// replaceParamsAt also gives bind the query's text before the name and after it.
+func (s *syntax) replaceParamsAt(query string, values Values, bind func(value *batch.Column, before, after string) string) (string, error) {
 	var out strings.Builder
 	end := 0 // of the last token that is no comment, space or semicolon
 	for at := 0; at < len(query); {
@@ -33,7 +38,7 @@ func (s *syntax) replaceParams(query string, values Values, bind func(*batch.Col
 			if value == nil {
 				return "", retry.Permanent(fmt.Errorf("%s has no value; give it one under params", token))
 			}
-			token = bind(value)
+			token = bind(value, query[:at], query[at+size:])
 		}
 		if out.WriteString(token); !comment && strings.Trim(token, "; \t\r\n") != "" {
 			end = out.Len()

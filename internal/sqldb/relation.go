@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -133,12 +134,30 @@ func (r *Relation) bound(s *statement, values Values) (string, error) {
 	if r.table != "" {
 		return r.query, nil
 	}
-	return r.DB.dialect.replaceParams(r.query, values, func(value *batch.Column) string {
+	return r.DB.dialect.replaceParamsAt(r.query, values, func(value *batch.Column, before, after string) string {
+		if value.Type.Kind == batch.Timestamp && r.DB.dialect != postgres { // which reads it as what it meets
+			return s.bind(value, 0, r.comparedWith(before, after), r.zone)
+		}
 		if r.castText && value.Type.Kind == batch.String {
 			return s.bind(value, 0, 0, r.zone) + "::text"
 		}
 		return s.bind(value, 0, 0, r.zone)
 	})
+}
+
+var (
+	columnBefore = regexp.MustCompile(`(?i)([\pL\pN_]+)[\x60"\]]?\s*(?:[<>=!]+|\sBETWEEN|\sBETWEEN\s+\S+\s+AND)\s*$`)
+	columnAfter  = regexp.MustCompile(`^\s*[<>=!]+\s*(?:[^\s.]+\.)*[\x60"\[]?([\pL\pN_]+)`)
+)
+
+// comparedWith returns the traits of the result's column that a param between two texts is compared with, if that shows.
+func (r *Relation) comparedWith(before, after string) trait {
+	for _, match := range [][]string{columnBefore.FindStringSubmatch(before), columnAfter.FindStringSubmatch(after)} {
+		if i := slices.IndexFunc(r.columns, func(c column) bool { return match != nil && strings.EqualFold(c.name, match[1]) }); i >= 0 {
+			return r.columns[i].traits
+		}
+	}
+	return 0
 }
 
 // Fingerprint describes which rows the relation has, given these values.

@@ -32,7 +32,18 @@ func (r *Relation) scan(ctx context.Context, s *statement, fields []field, visit
 	// Without the cancel, closing the rows early would read the rest of them.
 	running, cancel := context.WithCancel(ctx)
 	defer cancel()
-	rows, err := r.DB.pool.QueryContext(running, s.String(), s.args...)
+	query := func(ctx context.Context, args ...any) (*sql.Rows, error) {
+		return r.DB.pool.QueryContext(ctx, s.String(), args...)
+	}
+	if r.DB.dialect.prepares {
+		prepared, err := r.DB.pool.PrepareContext(running, s.String())
+		if err != nil {
+			return r.DB.explain(ctx, err)
+		}
+		defer prepared.Close()
+		query = prepared.QueryContext
+	}
+	rows, err := query(running, s.args...)
 	if err != nil {
 		return r.DB.explain(ctx, err)
 	}
@@ -171,6 +182,14 @@ func (c *cell) appendBytes(value []byte) *batch.RowError {
 		binary.BigEndian.PutUint32(word[0:], binary.LittleEndian.Uint32(value[0:]))
 		word[4], word[5], word[6], word[7] = word[5], word[4], word[7], word[6]
 		c.into.Wides = append(c.into.Wides, batch.FromBigEndian(word[:]))
+	case c.Kind == batch.Timestamp:
+		if err := c.into.AppendParsed(value, nil); err != nil {
+			return err
+		}
+		last := len(c.into.Ints) - 1
+		wall := time.UnixMicro(c.into.Ints[last]).UTC()
+		c.into.Ints = c.into.Ints[:last]
+		return c.appendTime(wall)
 	default:
 		return c.into.AppendParsed(value, c.local)
 	}
@@ -181,7 +200,10 @@ func (c *cell) appendBytes(value []byte) *batch.RowError {
 func (c *cell) appendTime(t time.Time) *batch.RowError {
 	value := t.UnixMicro()
 	if year := t.Year(); 1 <= year && year <= 9999 && c.Kind == batch.Timestamp {
-		value = c.local.FromLocal(value)
+		if value = c.local.FromLocal(value); c.local.ToLocal(value) != t.UnixMicro() {
+			return &batch.RowError{Code: batch.CodeConversion, Message: fmt.Sprintf("the clocks of %s skip %s; "+
+				"set the topology's timezone to the column's, or convert the column in a query", c.zone, t.Format(time.DateTime))}
+		}
 	}
 	if year := t.Year(); year < 1 || year > 9999 || value < batch.MinTimestamp || value > batch.MaxTimestamp {
 		return &batch.RowError{Code: batch.CodeOverflow, Message: fmt.Sprintf("%s is outside the years 1 to 9999", t.Format(time.DateTime))}

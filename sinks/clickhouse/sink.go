@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"streamer/internal/batch"
 	"streamer/internal/clickhouse"
@@ -79,6 +80,7 @@ type sink struct {
 
 var (
 	_ sinks.Table         = (*sink)(nil)
+	_ sinks.Upserter      = (*sink)(nil)
 	_ sinks.Rebuilder     = (*sink)(nil)
 	_ sinks.RangeReplacer = (*sink)(nil)
 )
@@ -117,7 +119,7 @@ func (s *sink) NewCheck() (sinks.Check, error) {
 
 func (s *sink) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error) {
 	if !s.table.replaces() {
-		return &writer{rows: s.table.NewWriter()}, nil
+		return &writer{rows: s.table.NewWriter(), confirm: s.confirmer(ctx)}, nil
 	}
 	load := s.table.loading(shard.Load)
 	w := &loadWriter{writer: writer{rows: load.NewWriter(), bookmark: shard.Bookmark}, load: load, client: s.client}
@@ -130,14 +132,43 @@ func (s *sink) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error
 	})
 }
 
+// confirmEvery is how often a writer whose rows do not fit looks at its table, and how long it waits for that.
+const confirmEvery = 2 * time.Second
+
+// confirmer keeps a live feed from failing rows by the old type of a column that has been widened.
+func (s *sink) confirmer(ctx context.Context) func() error {
+	if s.table.in.Replay > 0 || s.table.in.Rebuild > 0 {
+		return nil
+	}
+	var looked time.Time
+	return func() error {
+		if time.Since(looked) < confirmEvery {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, confirmEvery)
+		defer cancel()
+		plan := s.table.feed.insert
+		table, _ := s.client.Table(ctx, plan.Table) // an outage is for the next insert to tell
+		if looked = time.Now(); table != nil && !plan.fits(table) {
+			return fmt.Errorf("%w: table %s has been altered", sinks.ErrChanged, s.table.Name())
+		}
+		return nil
+	}
+}
+
 // writer buffers a table's rows until the next commit.
 type writer struct {
 	rows     *TableWriter
 	bookmark string
+	// confirm, if set, fails once the table is no longer as the rows are checked for.
+	confirm func() error
 }
 
 func (w *writer) Write(in *batch.Batch, failures *batch.Failures) error {
-	w.rows.Write(in, failures)
+	before := failures.Len()
+	if w.rows.Write(in, failures); failures.Len() > before && w.confirm != nil {
+		return w.confirm()
+	}
 	return nil
 }
 

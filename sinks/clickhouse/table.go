@@ -26,7 +26,7 @@ type Config struct {
 	PartitionBy spec.Text   `yaml:"partition_by" doc:"A ClickHouse expression that partitions a created table, such as toYYYYMM(ordered_at)."`
 	TTL         spec.Text   `yaml:"ttl" doc:"When the rows of a created table expire, in ClickHouse's SQL, such as ordered_at + INTERVAL 90 DAY."`
 	Version     spec.Text   `yaml:"version" doc:"The port whose greatest value wins among a key's changes. The default is source order."`
-	Mode        spec.Text   `yaml:"mode" doc:"What each run of bounded sources does: append adds its rows to a table without a key, and replace swaps them in for all that the table had." enum:"append,replace"`
+	Mode        spec.Text   `yaml:"mode" doc:"What each run of bounded sources does: append adds its rows to a table without a key, upsert writes its keys and keeps the others, and replace swaps them in for all that the table had." enum:"append,upsert,replace"`
 }
 
 // Table is a planned table target.
@@ -211,9 +211,11 @@ func (p *tablePlanner) checkConfig() {
 	case mode.Value == "replace" && !p.in.Bounded:
 		p.fail(mode.Pos, "mode: replace needs sources that end, and a topic does not; "+
 			"remove mode, and use streamer replay --rebuild to fill the table anew")
-	case mode.Value == "replace":
+	case mode.Value == "replace", mode.Value == "upsert" && p.in.Keyed:
+	case mode.Value == "upsert":
+		p.fail(mode.Pos, "mode: upsert is for a table with a key; give the target a key, or say mode: append")
 	case mode.Value != "" && mode.Value != "append":
-		p.fail(mode.Pos, "there is no mode %q; use append or replace", mode.Value)
+		p.fail(mode.Pos, "there is no mode %q; use append, upsert or replace", mode.Value)
 	case mode.Value != "" && p.in.Keyed:
 		p.fail(mode.Pos, "mode: append is for a table without a key, and this one has a key; remove mode")
 	case mode.Value == "" && p.in.Bounded && !p.in.Keyed:

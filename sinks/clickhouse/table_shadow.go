@@ -26,6 +26,8 @@ type shadow struct {
 	// UUID is that of the table with the new rows. After a crash it tells whether that has been moved. Ready sets both.
 	UUID  string `json:"uuid,omitempty"`
 	Keyed bool   `json:"keyed,omitempty"`
+	// Storeless is true for a table that keeps no rows, and so stays in its place.
+	Storeless bool `json:"storeless,omitempty"`
 }
 
 func (s *shadow) Table() string { return s.Name }
@@ -57,6 +59,9 @@ func (s *shadow) Ready(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if s.Storeless = rows.Engine == "Null"; s.Storeless {
+		return nil
+	}
 	if inner := rows.Inner; inner != nil {
 		if err := cloneLayout(ctx, c, "CREATE OR REPLACE TABLE", s.name(copySuffix), inner); err != nil {
 			return err
@@ -79,6 +84,9 @@ func (s *shadow) Ready(ctx context.Context) error {
 func (s *shadow) Swap(ctx context.Context) error {
 	c := s.client
 	live, inner := withSuffix(s.Name, ""), withSuffix(s.Name, clickhouse.InnerSuffix)
+	if s.Storeless {
+		return nil
+	}
 	if !s.Keyed {
 		old, err := swapIn(ctx, c, s.UUID, s.name(""), live)
 		if err == nil && old != nil && old.Comment == viewComment {

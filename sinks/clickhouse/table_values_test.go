@@ -67,6 +67,7 @@ func TestValuesInUsersColumns(t *testing.T) {
 		{"DateTime64(6, 'UTC')", "string", `"2026-01-01T00:00:00.1234567Z"`, "!nanoseconds: cut", `"2026-01-01"`, "2026-01-01 00:00:00.000000"},
 		{"Float64", "bigint", "9007199254740992", "9007199254740992", "9007199254740993", "!too few digits"},
 		{"Float64", "string", `"0.1"`, "0.1", `"9007199254740993"`, "!more digits"},
+		{"Float32", "decimal(12,2)", "0.10", "0.1", "16777217.50", "!more digits"},
 		{"Float32", "integer", "16777216", "16777216", "16777217", "!more digits"},
 		{"DateTime64(0, 'UTC')", "date", `"2026-01-31"`, "2026-01-31 00:00:00"},
 		{"UUID", "string", `"f1fbfbd3-b5d1-4201-aff9-ff02beedd7bc"`, "f1fbfbd3-b5d1-4201-aff9-ff02beedd7bc", `"f1"`, "!f1"},

@@ -46,6 +46,8 @@ type review struct {
 	messages map[cause]string
 	// settled is what the review found to be settled, before the job.
 	settled []ledger.Selection
+	// unplaced counts, by step, the pending dead letters that name no record.
+	unplaced map[string]int
 	// reach caches stepsBelow.
 	reach map[string]map[string]bool
 }
@@ -63,7 +65,8 @@ type cause struct {
 
 func (s *session) newReview(plan *topology.Plan, job *ledger.Job, checkpoints []*deployment.Checkpoint) *review {
 	return &review{session: s, plan: plan, job: job, checkpoints: checkpoints, counts: flow.Counts{},
-		failed: map[string]map[batch.Position]failure{}, messages: map[cause]string{}, reach: map[string]map[string]bool{}}
+		failed: map[string]map[batch.Position]failure{}, messages: map[cause]string{}, reach: map[string]map[string]bool{},
+		unplaced: map[string]int{}}
 }
 
 func (r *review) add(rejection engine.Rejection) {

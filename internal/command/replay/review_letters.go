@@ -58,7 +58,8 @@ func (r *review) readLetters(ctx context.Context) (*letterReview, error) {
 
 func (r *letterReview) see(ctx context.Context, l *sinks.Letter) error {
 	if l.Source == "" {
-		// It is a result of some state, which the job makes anew.
+		// It is a result of some state, which the job makes anew, or was refused by a table that names no records.
+		r.unplaced[l.Step]++
 		if !slices.Contains(r.earlier[batch.Position{}], l.Step) {
 			r.earlier[batch.Position{}] = append(r.earlier[batch.Position{}], l.Step)
 		}

@@ -47,8 +47,12 @@ func (r *review) turnedBad(ctx context.Context, target *topology.Target, existin
 		doubted := !exact && !r.failsAsBefore(step, earlier)
 		read := r.readByFeed()
 		for at, rows := range fresh {
-			if at.Source == 0 {
+			if at.Source == 0 && remembersAbove(r.plan, target) {
 				rows = 1 // a group's result fails again at each of its changes
+			} else if at.Source == 0 {
+				// The table has refused them, and does not tell their records.
+				rows -= r.unplaced[step.Name]
+				groupsFailed = rows <= 0
 			}
 			if held[at] || doubted && (at.Source == 0 && !groupsFailed || at.Source != 0 && read(at)) {
 				lost[cause{step.Name, failed[at].code}] += rows

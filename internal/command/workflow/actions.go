@@ -28,6 +28,15 @@ type action struct {
 	attempt func(ctx context.Context, options Options, result *Result) error
 	// topology is the name of the one that it runs, if any. Two tasks with one topology take turns.
 	topology string
+	// values are those of the params that it gets.
+	values []string
+}
+
+func valuesOf(params topology.Params) (values []string) {
+	for _, param := range params {
+		values = append(values, param.Value.Value)
+	}
+	return values
 }
 
 func (w *Workflow) actionOf(c *taskConfig) (action, error) {
@@ -99,8 +108,8 @@ func (w *Workflow) loadTopology(file spec.Text, params topology.Params) (*topolo
 }
 
 // engineAction returns the action of a task whose work is a run of the engine.
-func engineAction(t *topology.Topology, run func(context.Context, *connect.Services, Options) (engine.Report, error)) action {
-	return action{topology: t.Name, attempt: func(ctx context.Context, options Options, result *Result) error {
+func engineAction(t *topology.Topology, values []string, run func(context.Context, *connect.Services, Options) (engine.Report, error)) action {
+	return action{topology: t.Name, values: values, attempt: func(ctx context.Context, options Options, result *Result) error {
 		services, err := connect.Open(t.Connections)
 		if err != nil {
 			return err
@@ -121,7 +130,7 @@ func (w *Workflow) runAction(file spec.Text, params topology.Params) (action, er
 	if err != nil {
 		return action{}, err
 	}
-	return engineAction(t, func(ctx context.Context, services *connect.Services, options Options) (engine.Report, error) {
+	return engineAction(t, valuesOf(params), func(ctx context.Context, services *connect.Services, options Options) (engine.Report, error) {
 		return options.Run(ctx, t, services, engine.Options{UntilEnd: true, Log: options.Log})
 	}), nil
 }
@@ -139,13 +148,14 @@ func (w *Workflow) replayAction(c *replayConfig, params topology.Params) (action
 	if err := errors.Join(err, fromErr, toErr); err != nil {
 		return action{}, err
 	}
-	return engineAction(t, func(ctx context.Context, services *connect.Services, options Options) (engine.Report, error) {
-		how := replay.Options{Engine: engine.Options{Log: options.Log}}
-		if c.Rebuild {
-			return replay.Rebuild(ctx, t, services, how)
-		}
-		return replay.Range(ctx, t, services, from, to, how)
-	}), nil
+	return engineAction(t, append(valuesOf(params), from, to),
+		func(ctx context.Context, services *connect.Services, options Options) (engine.Report, error) {
+			how := replay.Options{Engine: engine.Options{Log: options.Log}}
+			if c.Rebuild {
+				return replay.Rebuild(ctx, t, services, how)
+			}
+			return replay.Range(ctx, t, services, from, to, how)
+		}), nil
 }
 
 func (w *Workflow) sqlAction(c *taskConfig, params topology.Params) (action, error) {
@@ -167,13 +177,20 @@ func (w *Workflow) sqlAction(c *taskConfig, params topology.Params) (action, err
 		}
 		return err
 	}
+	var bound []string
+	noting := func(name string) *batch.Column {
+		if param := params.Find(name); param != nil {
+			bound = append(bound, param.Value)
+		}
+		return values(name)
+	}
 	err := eachStatement(func(db *sqldb.DB, statement spec.Text) error {
-		if err := db.CheckParams(statement.Value, values); err != nil {
+		if err := db.CheckParams(statement.Value, noting); err != nil {
 			return statement.Errorf("%v", err)
 		}
 		return nil
 	})
-	return action{attempt: func(ctx context.Context, _ Options, _ *Result) error {
+	return action{values: bound, attempt: func(ctx context.Context, _ Options, _ *Result) error {
 		return eachStatement(func(db *sqldb.DB, statement spec.Text) error {
 			if err := db.Exec(ctx, statement.Value, values); err != nil {
 				return fmt.Errorf("the statement on line %d: %w", statement.Line, err)

@@ -58,7 +58,7 @@ func (w *Workflow) commandAction(words []spec.Text, params topology.Params) (act
 	for _, param := range slices.Backward(params) { // of two with one name, the later wins
 		p.env = append(p.env, paramPrefix+strings.ToUpper(param.Key.Value)+"="+param.Value.Value)
 	}
-	return action{attempt: p.run}, errors.Join(problems...)
+	return action{attempt: p.run, values: p.env}, errors.Join(problems...)
 }
 
 func (p program) run(ctx context.Context, options Options, _ *Result) error {

@@ -13,6 +13,7 @@ import (
 
 	"streamer/internal/connect"
 	"streamer/internal/engine"
+	"streamer/internal/engine/deployment"
 	"streamer/topology"
 )
 
@@ -76,6 +77,9 @@ func (w *Workflow) Run(ctx context.Context, options Options) ([]Result, error) {
 		if w, err = w.withEarlier(past.Params); err != nil {
 			return nil, err
 		}
+		if err := w.guardResume(past); err != nil {
+			return nil, err
+		}
 		past.Params = w.given
 	}
 	r := &run{Workflow: w, options: options, store: store, record: past, results: map[*task]Result{}, ended: make(chan Result)}
@@ -92,7 +96,7 @@ func (w *Workflow) Run(ctx context.Context, options Options) ([]Result, error) {
 	case err != nil:
 		return results, fmt.Errorf("the record of the run could not be written, so no more tasks were started: %w", err)
 	case len(failed) > 0:
-		return results, fmt.Errorf("%s failed; to go on from there, add --resume", strings.Join(failed, ", "))
+		return results, fmt.Errorf("%s failed; to go on from there, add --resume%s", strings.Join(failed, ", "), r.repeated())
 	case slices.ContainsFunc(results, func(r Result) bool { return r.State == Stopped }):
 		return results, errors.New("interrupted; to go on from there, add --resume")
 	}
@@ -110,6 +114,49 @@ func (w *Workflow) withEarlier(earlier map[string]string) (*Workflow, error) {
 		}
 	}
 	return Load(w.Path, params)
+}
+
+// guardResume refuses to take a task for done that has succeeded with other params than it would get now.
+func (w *Workflow) guardResume(past record) error {
+	earlier, err := (&Workflow{Path: w.Path, doc: w.doc}).withEarlier(past.Params)
+	if err != nil {
+		return err
+	}
+	var losses []deployment.Loss
+	for _, t := range w.tasks {
+		if was := earlier.task(t.Name.Value); past.Succeeded[t.Name.Value] && was != nil && !slices.Equal(was.values, t.values) {
+			losses = append(losses, deployment.Loss{
+				What: fmt.Sprintf("task %s has succeeded with other params, and would not run with these", t.Name.Value),
+				Instead: "resume without --param, and write any new value under the params of the tasks that are left; " +
+					"or else run every task with these, without --resume",
+			})
+		}
+	}
+	_, err = deployment.Consent{}.Guard(losses...)
+	return err
+}
+
+// repeated warns of the topologies that have succeeded behind a failed task, and so run again in a resumed run.
+func (r *run) repeated() string {
+	again := map[*task]bool{}
+	for size := -1; size < len(again); {
+		size = len(again)
+		for _, t := range r.tasks {
+			if r.results[t].State == Failed || slices.ContainsFunc(t.after, func(c constraint) bool { return again[c.task] }) {
+				again[t] = true
+			}
+		}
+	}
+	var names []string
+	for _, t := range r.tasks {
+		if again[t] && t.Run.Set() && r.results[t].State == Succeeded {
+			names = append(names, t.Name.Value)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; that may run %s again, so first remove any rows that a load of theirs has appended", strings.Join(names, ", "))
 }
 
 // run is one run of a workflow. Only the goroutine in schedule touches its record and results.

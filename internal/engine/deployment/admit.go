@@ -28,6 +28,8 @@ type Admission struct {
 	renamed map[string]string
 	// lacking says, by table, what it lacks of the rows that the first release has written.
 	lacking map[string]string
+	// blanked says, by table, which of its written columns it has lost.
+	blanked map[string]string
 }
 
 // NewAdmission reads a deployment's checkpoints, and fits a plan to them; see Fit.
@@ -56,8 +58,10 @@ func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string
 	if err := d.CheckSettings(ctx, a.Plan.DeadLetters); err != nil {
 		return nil, err
 	}
-	losses := slices.Concat(a.superseded(), a.switched(), a.rewired(), a.droppedState())
-	for _, find := range []func(context.Context) ([]Loss, error){a.queuedRows, a.emptyState, a.brokenSources, a.earlierRows, a.unwatchedTables} {
+	losses := slices.Concat(a.superseded(), a.switched(), a.rewired(), a.droppedState(), a.lostColumns())
+	for _, find := range []func(context.Context) ([]Loss, error){
+		a.queuedRows, a.emptyState, a.brokenSources, a.earlierRows, a.unwatchedTables, a.renamedVariables,
+	} {
 		found, err := find(ctx)
 		if err != nil {
 			return nil, err

@@ -58,7 +58,8 @@ func (a *Admission) earlierRows(ctx context.Context) (losses []Loss, err error) 
 			instead := a.rebuild()
 			if slices.ContainsFunc(past.writers, func(w writer) bool { return w.name != a.Plan.Name }) {
 				what += "; a feed that shares the table, and takes other rows than its other writers, does no harm"
-				instead = "if this is one of them under a new name, " + instead
+				instead = "if this is one of them under a new name, " + instead +
+					", and add " + AcceptLoss + " if that says that it makes all rows of the former name again"
 			}
 			losses = append(losses, Loss{What: what, Instead: instead, Flag: AcceptTable + " " + target.Name()})
 		}

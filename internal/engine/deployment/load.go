@@ -31,11 +31,17 @@ type Load struct {
 	Files map[string]string `json:"files,omitempty"`
 	// Repeated holds, by step, the Millis of the loads with dead letters whose very files the next load has read again.
 	Repeated map[string][]int64 `json:"repeated,omitempty"`
+	// Params is a digest of the params, and Since the Millis of the first load from which on all have had those.
+	Params string `json:"params,omitempty"`
+	Since  int64  `json:"since,omitempty"`
 }
 
 // Next returns the load that follows. Where variables make loads incremental, none repeats another.
 func (l Load) Next(plan *topology.Plan, millis int64, fingerprint string) Load {
 	next := Load{Millis: millis, Fingerprint: fingerprint, Yields: l.Yields, Files: map[string]string{}, Repeated: map[string][]int64{}}
+	if next.Params, next.Since = fmt.Sprintf("%.8x", sha256.Sum256([]byte(plan.ParamValues()))), millis; next.Params == l.Params {
+		next.Since = l.Since
+	}
 	for _, source := range plan.Sources {
 		if !source.Bounded || source.File == nil {
 			continue
@@ -47,6 +53,15 @@ func (l Load) Next(plan *topology.Plan, millis int64, fingerprint string) Load {
 		}
 	}
 	return next
+}
+
+// Corrected returns the load with the counts of rows that tables have refused after their commit.
+func (l Load) Corrected(refused flow.Counts) Load {
+	counts := flow.Counts{}
+	counts.Add(l.Counts)
+	counts.Add(refused)
+	l.Counts, l.Rows = counts, l.Rows.plusResults(refused)
+	return l
 }
 
 // AppendedBy finds the rows that a load has left in tables with no key, where those tell when a row was written.
@@ -115,6 +130,10 @@ func (t Tally) Plus(plan *topology.Plan, counts flow.Counts) Tally {
 	for _, source := range plan.Sources {
 		t.Read += counts[source.Step][flow.In]
 	}
+	return t.plusResults(counts)
+}
+
+func (t Tally) plusResults(counts flow.Counts) Tally {
 	t.DeadLetters += counts.Total(flow.DeadLetters)
 	t.Written += counts.Total(flow.Written) + counts.Total(flow.Deleted)
 	return t

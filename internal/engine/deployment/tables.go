@@ -26,10 +26,13 @@ type TableRecord struct {
 	// Settling is the mark that will be Settled next.
 	Settling sinks.Mark `json:"settling,omitzero"`
 
-	// Topics are those whose records reach the table. Reloaded is true if none do, and Copied if a step's state has all its rows.
+	// Topics are those whose records reach the table. Reloaded is true if each load gives it all its rows,
+	// and Copied if a step's state has all its rows.
 	Topics   []string `json:"topics,omitempty"`
 	Reloaded bool     `json:"reloaded,omitempty"`
 	Copied   bool     `json:"copied,omitempty"`
+	// Columns are the ports that were last written to it.
+	Columns []string `json:"columns,omitempty"`
 	// LeftAt is the sum of the shard's offsets in those topics when the table's target was taken out.
 	LeftAt *int64 `json:"left_at,omitempty"`
 	// Missed holds what the shard had read when the table was added.
@@ -70,7 +73,8 @@ func (c *Checkpoint) TablesFor(plan *topology.Plan) Tables {
 			record.Rows = counts[flow.Written] + counts[flow.Deleted]
 			record.Missed = c.missedBy(plan, target)
 		}
-		record.Store, record.Filled, record.Reloaded, record.Copied = traits.Store, traits.Filled, target.Input.Bounded, target.Dimension != nil
+		record.Store, record.Filled, record.Copied = traits.Store, traits.Filled, target.Dimension != nil
+		record.Reloaded, record.Columns = target.Input.Bounded && len(Watermarks(plan, target)) == 0, target.Input.Written().Names()
 		if record.LeftAt == nil {
 			record.Topics = topicsOf(plan, target)
 		}

@@ -37,6 +37,12 @@ func (a *Admission) Amend(c *Checkpoint) {
 			}
 		}
 	}
+	for name, what := range a.blanked {
+		if record, known := c.Tables[name]; known {
+			record.Short = what
+			c.Tables[name] = record
+		}
+	}
 	for _, target := range a.Plan.Targets {
 		if traits := target.Sink.Traits(); c.Format == 1 && a.lacking[traits.Table] != "" {
 			if c.Tables == nil {

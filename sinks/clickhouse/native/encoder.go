@@ -95,9 +95,12 @@ func NewEncoder(from batch.Type, wire clickhouse.Type, options Options) *Encoder
 	case wire.Size >= 4 && wire.Family != clickhouse.FixedString && wire.Family != clickhouse.Float:
 		e.values.codec = byte(wire.Size)
 	}
-	if e.fit = newFitter(stage, wire, options); wire.Family == clickhouse.Float && wire.Size == 4 && exact(from.Kind) && from.Scale == 0 {
-		e.fit = checking(func(src *batch.Column, row int) bool { return float64(float32(src.Floats[row])) == src.Floats[row] },
-			"has more digits than Float32 keeps; round it with TO_FLOAT if need be")
+	if e.fit = newFitter(stage, wire, options); wire.Family == clickhouse.Float && wire.Size == 4 && exact(from.Kind) {
+		// A fraction may be rounded, but not a whole part, which Float32 keeps up to 2^24.
+		e.fit = checking(func(src *batch.Column, row int) bool {
+			v := src.Floats[row]
+			return math.Abs(v) <= 1<<24 || float64(float32(v)) == v
+		}, "has more digits than Float32 keeps; round it with TO_FLOAT if need be")
 	}
 	return e
 }
