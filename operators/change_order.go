@@ -123,6 +123,9 @@ func (e changeEntry) value(tag uint32) []byte {
 
 // removes reports whether a truncate's entry removes the row of an event.
 func (e changeEntry) removes(stamp debezium.Stamp, version batch.Int128) bool {
+	if a, b := e.stamp().Table(), stamp.Table(); a != b && a != 0 && b != 0 {
+		return false
+	}
 	if stamp.Placed() && e.stamp().Placed() {
 		return stamp.Precedes(e.stamp())
 	}
@@ -144,7 +147,7 @@ type changeOrder struct {
 	large    []largePort
 	layout   Layout
 	entries  *state.Table
-	truncate *state.Table // has the entry of the last truncate, under the empty key
+	truncate *state.Table // has the entry of each table's last truncate, by truncateKey
 	owners   changeOwners
 
 	keys         state.Keys
@@ -157,9 +160,35 @@ type changeOrder struct {
 	deletes      *batch.Batch
 }
 
-func (o *changeOrder) lastTruncate() changeEntry {
-	if r := o.truncate.Find(nil); r != 0 {
+// truncateKey is empty for a table that is not known.
+func truncateKey(table uint32) []byte {
+	if table == 0 {
+		return nil
+	}
+	return binary.BigEndian.AppendUint32(nil, table)
+}
+
+func (o *changeOrder) lastTruncate(table uint32) changeEntry {
+	if r := o.truncate.Find(truncateKey(table)); r != 0 {
 		return o.truncate.Value(r)
+	}
+	return nil
+}
+
+// truncateOf returns the entry of a truncate that removes an event's row, or nil.
+func (o *changeOrder) truncateOf(stamp debezium.Stamp, version batch.Int128) changeEntry {
+	if table := stamp.Table(); table != 0 {
+		for _, last := range [...]changeEntry{o.lastTruncate(table), o.lastTruncate(0)} {
+			if last != nil && last.removes(stamp, version) {
+				return last
+			}
+		}
+		return nil
+	}
+	for r := range o.truncate.All() {
+		if last := changeEntry(o.truncate.Value(r)); last.removes(stamp, version) {
+			return last
+		}
 	}
 	return nil
 }
@@ -176,13 +205,12 @@ func (o *changeOrder) Process(in *batch.Batch, out Output) error {
 	for i := range o.large {
 		o.large[i].filled.Reset()
 	}
-	truncate := o.lastTruncate()
 	for row := range in.Meta {
 		stamp := debezium.Stamp(in.Columns[o.stamp].Bytes(row))
 		if stamp.Has(debezium.Truncate) {
 			continue
 		}
-		if !o.apply(in, row, stamp, truncate) {
+		if !o.apply(in, row, stamp) {
 			repeated++
 		} else if !o.failures.Has(row) {
 			o.kept = append(o.kept, int32(row))
@@ -204,7 +232,7 @@ func (o *changeOrder) Process(in *batch.Batch, out Output) error {
 }
 
 // apply makes an event its key's last, unless it fails. It returns false for one that changes nothing.
-func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp, truncate changeEntry) bool {
+func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp) bool {
 	m, r := &o.result.Meta[row], o.entries.FindAt(&o.keys, row)
 	var last changeEntry
 	if r != 0 {
@@ -216,8 +244,10 @@ func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp, trun
 	if last != nil && (stamp.Outdated(last.stamp()) || stamp.Has(debezium.Tombstone) && !last.live()) {
 		return false
 	}
-	if truncate != nil && m.Change == batch.Upsert && truncate.removes(stamp, m.Version) {
-		m.Change, m.Version = batch.Delete, truncate.version()
+	if o.truncate.Len() > 0 && m.Change == batch.Upsert {
+		if truncate := o.truncateOf(stamp, m.Version); truncate != nil {
+			m.Change, m.Version = batch.Delete, truncate.version()
+		}
 	}
 	version := m.Version
 	if last != nil {
@@ -225,6 +255,7 @@ func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp, trun
 	}
 	o.entry = appendChangeEntry(o.entry[:0], m.Change == batch.Upsert, version, stamp, last)
 	if m.Change == batch.Upsert && !stamp.Has(debezium.Complete) && !o.keepLarge(in, row, last) {
+		o.SeeFailed(in, row)
 		return true
 	}
 	if m.Version = version; r == 0 {
@@ -252,20 +283,57 @@ func (o *changeOrder) keepLarge(in *batch.Batch, row int, last changeEntry) bool
 		large := &o.large[i]
 		o.value = in.Columns[large.port].AppendValue(o.value[:0], row)
 		value := o.value
-		if slices.ContainsFunc(large.placeholders, func(form []byte) bool { return bytes.Equal(form, value) }) {
+		if large.isPlaceholder(value) {
 			if value = nil; last != nil {
 				value = last.value(large.tag)
 			}
 			if value == nil || !large.fill(in, row, value) {
 				o.failures.Add(row, batch.CodeNull, fmt.Sprintf("the event leaves out the unchanged large value of %s, "+
-					"and no earlier event of this key had it; take a new snapshot of the table, or set its REPLICA IDENTITY to FULL",
+					"and no earlier event of this key shows it; take a new snapshot of the table, or set its REPLICA IDENTITY to FULL",
 					in.Ports[large.port].Name))
 				return false
 			}
 		}
-		o.entry = append(binary.AppendUvarint(binary.LittleEndian.AppendUint32(o.entry, large.tag), uint64(len(value))), value...)
+		o.entry = large.append(o.entry, value)
 	}
 	return true
+}
+
+// SeeFailed implements FailureWatcher. The database has made a failed change all the same, so a later placeholder stands for
+// that change's large value, or for none that is known. The entry keeps its stamp, so that a redrive still applies.
+func (o *changeOrder) SeeFailed(in *batch.Batch, row int) {
+	key, stamp := in.Pick(nil, o.key), debezium.Stamp(in.Columns[o.stamp].Bytes(row))
+	if in.Meta[row].Change != batch.Upsert || slices.ContainsFunc(key, func(c *batch.Column) bool { return c.IsNull(row) }) {
+		return
+	}
+	r := o.entries.Find(batch.AppendValues(nil, key, row))
+	if r == 0 {
+		return
+	}
+	last := changeEntry(o.entries.Value(r))
+	if stamp.Has(debezium.Complete) || stamp.Outdated(last.stamp()) {
+		return
+	}
+	o.entry = append(o.entry[:0], last[:len(last)-len(last.values())]...)
+	for i := range o.large {
+		large := &o.large[i]
+		value := in.Columns[large.port].AppendValue(nil, row)
+		if large.isPlaceholder(value) {
+			value = last.value(large.tag)
+		}
+		if value != nil && !in.Columns[large.port].IsNull(row) {
+			o.entry = large.append(o.entry, value)
+		}
+	}
+	o.entries.Set(r, o.entry)
+}
+
+func (l *largePort) isPlaceholder(value []byte) bool {
+	return slices.ContainsFunc(l.placeholders, func(form []byte) bool { return bytes.Equal(form, value) })
+}
+
+func (l *largePort) append(entry, value []byte) []byte {
+	return append(binary.AppendUvarint(binary.LittleEndian.AppendUint32(entry, l.tag), uint64(len(value))), value...)
 }
 
 func (l *largePort) fill(in *batch.Batch, row int, value []byte) bool {
@@ -284,8 +352,9 @@ func (l *largePort) catchUp(in *batch.Batch, end int) {
 func (o *changeOrder) ProcessSecond(in *batch.Batch, out Output) error {
 	for row, m := range in.Meta {
 		truncate := appendChangeEntry(nil, false, m.Version, in.Columns[0].Bytes(row), nil)
-		if last := o.lastTruncate(); last == nil || !last.removes(truncate.stamp(), m.Version) {
-			o.truncate.Put(nil, truncate)
+		table := truncate.stamp().Table()
+		if last := o.lastTruncate(table); last == nil || !last.removes(truncate.stamp(), m.Version) {
+			o.truncate.Put(truncateKey(table), truncate)
 		}
 		if err := o.deleteOlder(truncate, m, out); err != nil {
 			return err

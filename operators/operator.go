@@ -36,6 +36,12 @@ type TwoInputs interface {
 	ProcessSecond(in *batch.Batch, out Output) error
 }
 
+// FailureWatcher is an Operator that reads a source, and is shown each row that has failed there, in its turn among the others.
+type FailureWatcher interface {
+	// SeeFailed takes a row that is NULL where it could not be read.
+	SeeFailed(rows *batch.Batch, row int)
+}
+
 // Flusher is an Operator that holds results back. Before every commit, upstream nodes first,
 // Flush must emit them or put them in state: nothing else survives a crash.
 type Flusher interface {

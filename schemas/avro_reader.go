@@ -34,6 +34,8 @@ type AvroReader struct {
 	// Zone is the zone of local timestamps; nil is UTC.
 	Zone  *time.Location
 	Nanos batch.Nanos
+	// Unit is as in TextOptions.
+	Unit func(port string) batch.TimeUnit
 
 	layout  *avro.Layout
 	subject string  // empty for a schema from a file
@@ -86,6 +88,9 @@ func (r *Registry) readerOf(ctx context.Context, subject string, registered []sr
 
 // Ports lists the ports, in the order of the fields.
 func (a *AvroReader) Ports() batch.Schema { return a.layout.Ports() }
+
+// FormerNames gives the names that ports have had, by their aliases.
+func (a *AvroReader) FormerNames() map[string][]string { return a.layout.FormerNames() }
 
 // NewDecoder returns a decoder of registry-framed records into some or all of Ports. Other fields are skipped.
 func (a *AvroReader) NewDecoder(r *Registry, ports batch.Schema) Decoder {
@@ -154,6 +159,7 @@ func (d *avroDecoder) switchTo(ctx context.Context, id int32) error {
 			return err
 		}
 		d.compiled[id] = layout.Compile(writer, d.ports, d.reader.Zone).With(d.reader.Nanos)
+		d.compiled[id].Unit = d.reader.Unit
 	}
 	d.lastID, d.last, d.watched = id, d.compiled[id], d.watched[:0]
 	// The drift hears of a new schema's fields even if it lacks nothing, so as to know which were there before.

@@ -70,3 +70,13 @@ func TestAvroEncoder(t *testing.T) {
 		}
 	}
 }
+
+func TestAFloatFieldChangesNoWholeNumber(t *testing.T) {
+	writer := must(schemas.AvroWriterFromFile([]byte(record(`v:"float"`))))
+	encoder := must(writer.NewEncoder(1, writer.Ports()))
+	for value, fits := range map[string]bool{"16777217": false, "16777216": true, "1.1": true, "1e12": true, "3.4e38": true} {
+		if _, err := encoder.Encode(nil, batchtest.Rows(t, writer.Ports(), `{"v":`+value+`}`), 0); (err == nil) != fits {
+			t.Errorf("%s: got %v", value, err)
+		}
+	}
+}

@@ -45,11 +45,17 @@ type ConnectDecoder struct {
 	// head is the start of the last record that had a schema, up to its payload. One comparison finds the same again.
 	head []byte
 	last connectReader
+
+	drift    *Drift
+	columnOf func(path string) (name string, isColumn bool)
+	used     connectReader // by the last record
 }
 
 // A connectReader appends a row to every column, even for a bad record.
 type connectReader interface {
 	Fill(payload []byte, into []*batch.Column) *batch.RowError
+	// gaps returns the ports that the last record lacked, in order, and the watched fields that it had.
+	gaps() (missing []int, spare []*watchedField)
 }
 
 // NewConnectDecoder returns a decoder into the given ports. Without a registry, it reads only JSON.
@@ -69,8 +75,38 @@ func (d *ConnectDecoder) Decode(ctx context.Context, record []byte, into []*batc
 	if err != nil {
 		return err
 	}
+	d.used = reader
 	if bad := reader.Fill(payload, into); bad != nil {
 		return bad
+	}
+	return nil
+}
+
+// Watch sets the drift that NoteRow tells, whose ports are the first of d's. columnOf picks the fields that it is to hear of.
+func (d *ConnectDecoder) Watch(drift *Drift, columnOf func(path string) (name string, isColumn bool)) {
+	d.drift, d.columnOf = drift, columnOf
+}
+
+// NoteRow tells the drift, if there is one, that the record which has just been decoded held a whole row.
+func (d *ConnectDecoder) NoteRow() {
+	if d.drift == nil {
+		return
+	}
+	missing, spare := d.used.gaps()
+	columns := 0
+	for columns < len(missing) && missing[columns] < len(d.drift.ports) {
+		columns++
+	}
+	if d.drift.records++; columns+len(spare) > 0 {
+		d.drift.see(missing[:columns], spare)
+	}
+}
+
+func (d *ConnectDecoder) watchField(path string) *watchedField {
+	if d.drift != nil {
+		if name, isColumn := d.columnOf(path); isColumn {
+			return d.drift.field(name)
+		}
 	}
 	return nil
 }

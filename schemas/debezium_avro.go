@@ -14,6 +14,7 @@ type connectAvro struct {
 	direct    []struct{ column, port int }
 	converted []convertedAvro
 	absent    []int
+	spare     []*watchedField
 	failures  batch.Failures
 }
 
@@ -65,8 +66,17 @@ func (d *ConnectDecoder) compileAvro(wire *avro.Wire) connectReader {
 		a.converted = append(a.converted, c)
 	}
 	a.decoder = wire.Compile(wire.Schema, ports, d.options.Zone)
+	for _, field := range wire.Fields {
+		if ports.Index(field.Name) < 0 && ports.Index(field.Name+".value") < 0 {
+			if f := d.watchField(field.Name); f != nil {
+				a.spare = append(a.spare, f)
+			}
+		}
+	}
 	return a
 }
+
+func (a *connectAvro) gaps() ([]int, []*watchedField) { return a.absent, a.spare }
 
 func (a *connectAvro) Fill(payload []byte, into []*batch.Column) (first *batch.RowError) {
 	row := nextRow(into)

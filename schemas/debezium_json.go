@@ -54,6 +54,7 @@ func (d *ConnectDecoder) compileJSON(fields []debezium.Field) connectReader {
 		ports[i] = port.Port
 	}
 	decoder := NewJSONDecoder(ports, d.options)
+	decoder.watch = d.watchField
 	for _, port := range d.ports {
 		conversion := debezium.Schemaless(port.Type, port.Encoding, d.options.Zone)
 		if field := findField(fields, port.Name); field != nil {
@@ -76,6 +77,8 @@ func (d *ConnectDecoder) compileJSON(fields []debezium.Field) connectReader {
 	}
 	return decoder
 }
+
+func (d *JSONDecoder) gaps() ([]int, []*watchedField) { return d.missing, d.watched }
 
 // convertedJSON reads the values of one field that has a meaning beyond JSON's.
 type convertedJSON struct {

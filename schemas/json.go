@@ -21,6 +21,8 @@ type JSONDecoder struct {
 	// readers, if set, has for each column nil or what reads its values in place of value.
 	readers []valueReader
 	drift   *Drift // or nil
+	// watch, if set, returns what watches a key that no port takes.
+	watch func(path string) *watchedField
 
 	// Of the record being read:
 	columns []*batch.Column
@@ -64,7 +66,9 @@ func (d *JSONDecoder) Fill(record []byte, into []*batch.Column) *batch.RowError 
 	}
 	for i, filled := range d.filled {
 		if filled == unmatched {
-			d.blame(d.ports[i].Name, appendNull(into[i], &d.ports[i].Type, "it is missing"))
+			if err := appendNull(into[i], &d.ports[i].Type, "it is missing"); err != nil {
+				d.blame(d.ports[i].Name, err)
+			}
 			d.missing = append(d.missing, i)
 		}
 	}
@@ -102,7 +106,7 @@ func (d *JSONDecoder) object(pos int, o *jsonObject, outer match) int {
 			var name []byte
 			var kept bool
 			name, pos = d.key(pos)
-			if key, kept = o.find(name, d.drift); kept {
+			if key, kept = o.find(name, d.watch); kept {
 				previous.next = key
 			}
 		}

@@ -21,7 +21,7 @@ type JSONRecords struct {
 
 // NewJSONRecords returns a reader of records that are otherwise as plain reads them.
 func NewJSONRecords(plain *JSONDecoder, options TextOptions, drift *Drift) *JSONRecords {
-	plain.drift = drift
+	plain.drift, plain.watch = drift, drift.field
 	opens := !plain.Verbatim && !plain.Closed && OpensEnvelopes(plain.ports)
 	return &JSONRecords{plain: plain, options: options, opens: opens, bySchema: map[string]*JSONDecoder{}}
 }
@@ -98,7 +98,7 @@ func checkPayload(payload []byte) *batch.RowError {
 
 func (r *JSONRecords) compile(fields []debezium.Field) *JSONDecoder {
 	decoder := NewJSONDecoder(r.plain.ports, r.options)
-	decoder.drift, decoder.readers = r.Drift(), make([]valueReader, len(decoder.ports))
+	decoder.drift, decoder.watch, decoder.readers = r.Drift(), r.plain.watch, make([]valueReader, len(decoder.ports))
 	for i, port := range decoder.ports {
 		field := findField(fields, port.Name)
 		if field == nil {

@@ -90,7 +90,7 @@ func (o *jsonObject) declaredKey(name string) *jsonKey {
 }
 
 // find returns the key with a name, and whether it is one that is kept.
-func (o *jsonObject) find(name []byte, drift *Drift) (key *jsonKey, kept bool) {
+func (o *jsonObject) find(name []byte, watch func(path string) *watchedField) (key *jsonKey, kept bool) {
 	if key = o.known[string(name)]; key != nil {
 		return key, true
 	}
@@ -99,8 +99,8 @@ func (o *jsonObject) find(name []byte, drift *Drift) (key *jsonKey, kept bool) {
 		key.column, key.inner, key.match = o.declared[i].column, o.declared[i].inner, otherCase
 	}
 	if kept = len(o.known) < maxKnownKeys && len(name) <= maxKnownKeyLen; kept {
-		if o.known[key.name] = key; key.match == unmatched {
-			key.watched = drift.field(o.path + key.name)
+		if o.known[key.name] = key; key.match == unmatched && watch != nil {
+			key.watched = watch(o.path + key.name)
 		}
 	}
 	return key, kept

@@ -35,6 +35,8 @@ type TextOptions struct {
 	DecimalComma bool
 	// Unit, if set, returns what the numbers of a date or a timestamp port count.
 	Unit func(port string) batch.TimeUnit
+	// PortOf, if set, returns the name by which the topology knows a value that is read by its path.
+	PortOf func(path string) string
 }
 
 // NewZone returns the zone that times are read in, for one goroutine.
@@ -42,6 +44,9 @@ func (o TextOptions) NewZone() *batch.Zone { return batch.NewZone(o.Zone).With(o
 
 // Reader returns the reader of a port's text under these options, for one goroutine.
 func (o TextOptions) Reader(port string) batch.TextReader {
+	if o.PortOf != nil {
+		port = o.PortOf(port)
+	}
 	field := &batch.Field{Name: port}
 	if o.Unit != nil {
 		field.Unit = o.Unit(port)

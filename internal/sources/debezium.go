@@ -11,7 +11,6 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/spec"
 	"streamer/internal/suggest"
-	"streamer/schemas"
 	"streamer/schemas/debezium"
 )
 
@@ -34,10 +33,12 @@ type Changes struct {
 	columns   int
 	encodings []debezium.Encoding // by column
 	mentioned []int               // indexes into eventPorts
-	inspect   func(context.Context, []debezium.Field) error
+	// These are set where the ports, or the key, come from the events.
+	inspect    func(context.Context, []debezium.Field) error
+	inspectKey func(context.Context, []string) error
 }
 
-// eventPorts are read from every event if they are among debezium.PlaceFields, and else if they are mentioned.
+// eventPorts are read from every event if they are among debezium.PlaceFields or TableFields, and else if they are mentioned.
 var eventPorts = func() (ports batch.Schema) {
 	for _, port := range debezium.SourcePorts {
 		ports = append(ports, batch.Port{Name: "source." + port.Name, Type: port.Type})
@@ -82,8 +83,8 @@ func (s *Source) planDebezium(ctx context.Context, cfg *Config, env Env) (key []
 		s.Changes.Placeholder = ""
 	}
 	s.format = recordFormat{registry: env.Registry, text: cfg.textOptions(env.Zone)}
-	s.format.text.Unit = func(path string) batch.TimeUnit {
-		return cfg.unitOf(strings.TrimPrefix(strings.TrimPrefix(path, afterPrefix), "before."))
+	s.format.text.PortOf = func(path string) string {
+		return strings.TrimPrefix(strings.TrimPrefix(path, afterPrefix), "before.")
 	}
 	if env.Input != "" {
 		if s.File, err = PlanLines(spec.Text{Pos: cfg.Topic.Pos, Value: env.Input}); err != nil {
@@ -110,6 +111,9 @@ func (s *Source) planDebezium(ctx context.Context, cfg *Config, env Env) (key []
 	}
 	if len(cfg.Ports) == 0 && !cfg.Schema.Set() && env.Input == "" {
 		s.Changes.inspect = table.watch(slices.Clone(s.Ports), found.key)
+	}
+	if len(cfg.Key) == 0 && env.Input == "" {
+		s.Changes.inspectKey = table.watchKey(found.key)
 	}
 	err = s.planEncodings(cfg.Encodings)
 	s.addEventPorts(env)
@@ -221,29 +225,4 @@ func (c capturedTable) checkDeclared(found tableSchema) error {
 		}
 	}
 	return errors.Join(problems...)
-}
-
-// watch returns the check of each new schema. It asks for a new plan only if that would differ, so it cannot loop.
-func (c capturedTable) watch(planned batch.Schema, key []string) func(context.Context, []debezium.Field) error {
-	fits := func(t tableSchema) bool {
-		needed, err := t.columns()
-		return err == nil && !slices.ContainsFunc(needed, func(port batch.Port) bool {
-			i := slices.IndexFunc(planned, func(p batch.Port) bool { return p.Name == port.Name })
-			if i < 0 {
-				return true
-			}
-			common, ok := batch.Common(planned[i].Type, port.Type)
-			return !ok || !common.Equal(planned[i].Type)
-		})
-	}
-	return func(ctx context.Context, fields []debezium.Field) error {
-		if fits(tableSchema{versions: [][]debezium.Field{fields}, key: key}) {
-			return nil
-		}
-		now, err := c.describe(ctx)
-		if err != nil || fits(now) {
-			return err
-		}
-		return fmt.Errorf("%s: %w", c.source.Topic, schemas.ErrSchemaChanged)
-	}
 }

@@ -30,10 +30,14 @@ func IsFlatAddition(field string) bool { return strings.HasPrefix(field, flatPre
 // eventReader reads a change event, whole or flattened, into the next row of the table's columns.
 type eventReader struct {
 	columns, key []*batch.Column
-	// These hold one row, and are indexed as the key and as eventPorts are. An event port that nothing needs is nil.
+	// These hold one row, but for the stamped ones, and are indexed as the key and as eventPorts are. An event port that nothing needs is nil.
 	before, event []*batch.Column
+	// stamped are the event ports that only a stamp reads. It takes their last row, so they are emptied only once a batch.
+	stamped []*batch.Column
 	// flattened says which form the last event had.
 	flattened bool
+	// drift is nil where the ports follow the events.
+	drift *schemas.Drift
 
 	names       []string // of the columns
 	whole, flat eventForm
@@ -44,11 +48,12 @@ type eventReader struct {
 	declared []struct{ from, to *batch.Column }
 }
 
-// eventForm reads events of one form into the table's columns, and then into others that hold one row.
+// eventForm reads events of one form into the table's columns, and then into others that are beside them.
 type eventForm struct {
 	ports   []schemas.ConnectPort
 	into    []*batch.Column
 	decoder *schemas.ConnectDecoder
+	single  []*batch.Column // those that are emptied for each event
 }
 
 func (f *eventForm) add(port schemas.ConnectPort, into *batch.Column) {
@@ -84,12 +89,19 @@ func (s *Source) newEventReader(columns []*batch.Column) *eventReader {
 	}
 	for i, port := range eventPorts {
 		needed := slices.Contains(debezium.PlaceFields, i) || i == opPort || i == snapshotPort
-		if !needed && (i == timestampPort || !slices.Contains(s.Changes.mentioned, i)) {
+		needed = needed || i != timestampPort && slices.Contains(s.Changes.mentioned, i)
+		if !needed && !slices.Contains(debezium.TableFields, i) {
 			continue
 		}
 		// Connectors give these fields different types, which matters only if the topology reads one.
 		e.event[i] = batch.NewColumn(port.Type)
-		e.whole.add(schemas.ConnectPort{Port: port, Lenient: !slices.Contains(s.Changes.mentioned, i)}, e.event[i])
+		if !slices.Contains([]int{opPort, snapshotPort, sourceTimePort, connectorPort}, i) && !slices.Contains(s.Changes.mentioned, i) {
+			e.stamped = append(e.stamped, e.event[i])
+		}
+		e.whole.add(schemas.ConnectPort{Port: port, Lenient: needed && !slices.Contains(s.Changes.mentioned, i)}, e.event[i])
+		if !needed {
+			continue
+		}
 		flatAside(flatPrefix+strings.ReplaceAll(port.Name, ".", "_"), e.event[i])
 		if name, ofSource := strings.CutPrefix(port.Name, "source."); ofSource && !strings.HasPrefix(name, "ts_") {
 			e.short[i] = flatAside(flatPrefix+name, batch.NewColumn(port.Type))
@@ -99,8 +111,23 @@ func (s *Source) newEventReader(columns []*batch.Column) *eventReader {
 	for _, form := range []*eventForm{&e.whole, &e.flat} {
 		form.decoder = schemas.NewConnectDecoder(form.ports, s.format.registry, s.format.text)
 		form.decoder.Inspect = s.Changes.inspect
+		form.single = slices.DeleteFunc(slices.Clone(form.into[len(columns):]), func(c *batch.Column) bool { return slices.Contains(e.stamped, c) })
+	}
+	if s.Changes.inspect == nil {
+		e.drift = schemas.NewDrift(s.Ports[:len(columns)])
+		e.whole.decoder.Watch(e.drift, func(path string) (string, bool) { return strings.CutPrefix(path, afterPrefix) })
+		e.flat.decoder.Watch(e.drift, func(path string) (string, bool) { return path, !IsFlatAddition(path) })
 	}
 	return e
+}
+
+// noteRow tells the drift of an event that has been read well, and has a row.
+func (e *eventReader) noteRow() {
+	if e.flattened {
+		e.flat.decoder.NoteRow()
+	} else {
+		e.whole.decoder.NoteRow()
+	}
 }
 
 // op is empty for a record that is no event.
@@ -137,8 +164,7 @@ func (e *eventReader) readAs(ctx context.Context, form *eventForm, r *kafka.Reco
 	for _, c := range e.columns {
 		c.Truncate(row)
 	}
-	beside := form.into[len(e.columns):]
-	resetColumns(beside)
+	resetColumns(form.single)
 	err := form.decoder.Decode(ctx, r.Value, form.into)
 	bad, isBad := errors.AsType[*batch.RowError](err)
 	switch {

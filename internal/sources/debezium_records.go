@@ -23,6 +23,7 @@ type changeDecoder struct {
 	required []int // the columns that are not null, and not in the key
 	events   *eventReader
 	keys     *schemas.ConnectDecoder
+	keyForms [][]string // the fields of the JSON record keys that have been inspected
 
 	// Of the record being read:
 	record    *kafka.Record
@@ -44,6 +45,9 @@ func (s *Source) newChangeDecoder() *changeDecoder {
 		keys, d.recordKey = append(keys, s.connectPort("", i)), append(d.recordKey, batch.NewColumn(s.Ports[i].Type))
 	}
 	d.keys = schemas.NewConnectDecoder(keys, s.format.registry, s.format.text)
+	if s.Changes.inspectKey != nil {
+		d.keys.Inspect = d.inspectKeySchema
+	}
 	return d
 }
 
@@ -51,6 +55,7 @@ func (d *changeDecoder) decode(ctx context.Context, partition int32, records []k
 	p *Progress) (*batch.Batch, *batch.Failures, error) {
 	d.rows.Reset()
 	d.failures.Reset()
+	resetColumns(d.events.stamped)
 	d.skipped = 0
 	for i := range records {
 		r, deleted := &records[i], p.Deleted
@@ -104,6 +109,9 @@ func (d *changeDecoder) readRecordKey(ctx context.Context) error {
 		key = schemas.Unframed(key) // its schema may get another id
 	case len(key) > 0 && key[0] == '{':
 		key = schemas.ConnectPayload(key)
+		if err := d.inspectJSONKey(ctx, key); err != nil {
+			return err
+		}
 	}
 	d.owner = xxh3.Hash128(key).Bytes()
 	d.at.Owner = d.owner[:]
@@ -136,6 +144,9 @@ func (d *changeDecoder) write(bad *batch.RowError) {
 	}
 	if bad != nil {
 		d.failures.Add(row, bad.Code, bad.Message)
+		d.takeRecordKey(row)
+	} else {
+		d.events.noteRow()
 	}
 	for _, i := range d.required {
 		if port := &d.source.Ports[i]; d.events.columns[i].IsNull(row) {
@@ -155,6 +166,16 @@ func (d *changeDecoder) write(bad *batch.RowError) {
 		d.at.Owner = nil
 		d.keyRow(d.events.before)
 		d.endRow(batch.Delete, 0)
+	}
+}
+
+// takeRecordKey gives a failed row the key that it could not show, so that it is known which row has changed.
+func (d *changeDecoder) takeRecordKey(row int) {
+	if anyNull(d.events.key, row) && !anyNull(d.recordKey, 0) {
+		for k, c := range d.events.key {
+			c.Truncate(row)
+			c.AppendRow(d.recordKey[k], 0)
+		}
 	}
 }
 
@@ -224,10 +245,7 @@ func (d *changeDecoder) endRow(change batch.Change, traits debezium.Trait) {
 	for m, port := range s.metadata {
 		port.append(rows.Columns[s.fields+m], d.at.Partition, d.record)
 	}
-	version := batch.SourceVersion(d.at.Produced, d.at.Partition, d.at.Offset)
-	if stamp := debezium.Stamp(stamps.Data[start:]); stamp.Placed() {
-		version = stamp.Version()
-	}
+	version := debezium.Stamp(stamps.Data[start:]).VersionOr(batch.SourceVersion(d.at.Produced, d.at.Partition, d.at.Offset))
 	rows.Meta = append(rows.Meta,
 		batch.Meta{Version: version, Position: batch.Position{Source: s.ID, Partition: d.at.Partition, Offset: d.at.Offset}, Change: change})
 }

@@ -84,6 +84,34 @@ func TestEventPortOfAnotherTypeIsNotNullInSilence(t *testing.T) {
 	}
 }
 
+func TestARenamedColumnOfChangeEventsIsNoticed(t *testing.T) {
+	for _, form := range []string{`{"after":{"id":1,"name":"a",%q:1},"op":"u"}`, `{"id":1,"name":"a",%q:1,"__op":"u"}`} {
+		var records []kafka.Record
+		for i := range 60 {
+			records = append(records, kafka.Record{Value: fmt.Appendf(nil, form, []string{"price", "cost"}[i/30])},
+				kafka.Record{Value: []byte(`{"before":{"id":1},"after":null,"op":"d"}`)})
+		}
+		decoder := productDecoder(t, "")
+		_, _, err := decoder.Decode(t.Context(), 0, records, new(StartAt(0)))
+		if got := fmt.Sprint(decoder.TakeDrift()); err != nil || got != "map[appeared.cost:30 missing.price:30]" {
+			t.Errorf("%s: got %s, %v", form, got, err)
+		}
+	}
+}
+
+func TestAdviceOnAUnitNamesThePort(t *testing.T) {
+	source, err := planSourceText(t, `topic: t, format: debezium, key: [id], ports: {id: bigint, at: timestamp}`, Env{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const event = `{"schema":{"fields":[{"field":"after","type":"struct","fields":[{"field":"at","type":"int64"}]}]},` +
+		`"payload":{"after":{"id":1,"at":1700000000},"op":"c"}}`
+	_, failures, err := source.NewRecordDecoder().Decode(t.Context(), 0, []kafka.Record{{Value: []byte(event)}}, new(StartAt(0)))
+	if err != nil || !strings.Contains(fmt.Sprint(failures.List()), "encodings: {at: seconds}") {
+		t.Errorf("got %v, %v", failures.List(), err)
+	}
+}
+
 func BenchmarkDebeziumJSON(b *testing.B) {
 	decoder, records := productDecoder(b, ""), make([]kafka.Record, 1000)
 	for i := range records {

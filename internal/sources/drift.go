@@ -18,9 +18,14 @@ type Drifting interface {
 func (r *FileReader) TakeDrift() map[string]int { return r.drift.TakeCounts() }
 
 // TakeDrift implements Drifting.
-func (d *RecordDecoder) TakeDrift() map[string]int {
-	if watched, ok := d.values.(schemas.Watched); ok {
-		return watched.Drift().TakeCounts()
+func (d *RecordDecoder) TakeDrift() map[string]int { return d.drift().TakeCounts() }
+
+// drift is nil for records that are not watched.
+func (d *RecordDecoder) drift() *schemas.Drift {
+	if d.changes != nil {
+		return d.changes.events.drift
+	} else if watched, ok := d.values.(schemas.Watched); ok {
+		return watched.Drift()
 	}
 	return nil
 }
@@ -29,12 +34,14 @@ func (d *RecordDecoder) TakeDrift() map[string]int {
 // while no run was reading. It serves only a warning, so a failure is no error.
 func (d *RecordDecoder) Recall(ctx context.Context, partition int32, p Progress) {
 	s := d.source
-	if watched, ok := d.values.(schemas.Watched); !ok || s.kafka == nil || watched.Drift().Begun() {
+	if drift := d.drift(); drift == nil || s.kafka == nil || drift.Begun() {
 		return
 	}
 	rows := batch.New(s.format.ports)
 	_ = s.kafka.Scan(ctx, s.Topic, partition, max(p.First, p.Offset-sampledRecords), p.Offset, func(r kafka.Record) error {
-		if r.Value != nil {
+		if d.changes != nil {
+			_, _, _ = d.changes.decode(ctx, partition, []kafka.Record{r}, []int64{r.Time}, &Progress{})
+		} else if r.Value != nil {
 			_ = d.values.Decode(ctx, r.Value, rows.Columns)
 		}
 		return nil

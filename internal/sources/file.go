@@ -32,6 +32,7 @@ type File struct {
 	options  schemas.TextOptions
 	dialect  schemas.Dialect
 	encoding encoding.Encoding
+	doubts   []string // see Source.DoubtfulPorts
 
 	layout *avro.Layout
 	fields batch.Schema // the ports as an Avro file has them, before they take their declared types

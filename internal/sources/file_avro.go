@@ -52,6 +52,7 @@ func (f *File) newAvroPart(path string, content io.Reader) (partReader, error) {
 		decoder: f.layout.Compile(container.Schema, f.fields, f.options.Zone).With(f.options.Nanos),
 		skipper: f.layout.Compile(container.Schema, nil, nil),
 	}
+	p.decoder.Unit = f.options.Unit
 	for i, field := range f.fields {
 		p.converters = append(p.converters, f.options.Converter(field.Type, f.ports[i]))
 	}

@@ -103,6 +103,9 @@ func (c *FileConfig) encoding() (encoding.Encoding, error) {
 	case found == unicode.UTF8:
 		return encoding.Nop, nil // its decoder would replace bad bytes, which are to fail their row
 	}
+	if _, err := found.NewEncoder().String("\ufffd"); err != nil {
+		return strictEncoding{found}, nil
+	}
 	return found, nil
 }
 

@@ -1,7 +1,6 @@
 package sources
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,12 +15,57 @@ import (
 // csvLines reads the rows under a header.
 type csvLines struct {
 	*schemas.CSVDecoder
-	header []byte // comes again where files were joined
+	// The header comes again where files were joined. names are its cells, and headerSize is its length.
+	names      []string
+	headerSize int
+	places     []int // the decoder's own list of each port's cell
+}
+
+const byteOrderMark = "\ufeff"
+
+// unmark splits a row again without the byte-order mark with which a joined file begins.
+func (c *csvLines) unmark(text []byte) []byte {
+	if _, err := c.Split(text[len(byteOrderMark):], true); err == nil {
+		return text[len(byteOrderMark):]
+	}
+	_, _ = c.Split(text, true)
+	return text
 }
 
 func (c *csvLines) holdsRow(text []byte) bool {
-	return (schemas.Width(c.Cells) > 0 || len(c.Cells) == 1 && len(text) > len(c.Cells[0])) && !bytes.Equal(text, c.header)
+	if len(text) >= len(byteOrderMark) && string(text[:len(byteOrderMark)]) == byteOrderMark {
+		text = c.unmark(text)
+	}
+	return (schemas.Width(c.Cells) > 0 || len(c.Cells) == 1 && len(text) > len(c.Cells[0])) && (len(text) != c.headerSize || !c.takeHeader())
 }
+
+// takeHeader reports whether the row that was last split has the header's names. The rows after it are read in its order.
+func (c *csvLines) takeHeader() bool {
+	if len(c.Cells) != len(c.names) || !slices.ContainsFunc(c.names, func(name string) bool { return name == string(c.Cells[0]) }) {
+		return false
+	}
+	names := texts(c.Cells)
+	if !slices.Equal(slices.Sorted(slices.Values(names)), slices.Sorted(slices.Values(c.names))) {
+		return false
+	}
+	for port, at := range c.places {
+		if names[at] != c.names[at] {
+			c.places[port] = slices.Index(names, c.names[at])
+		}
+	}
+	c.names = names
+	return true
+}
+
+func texts(cells [][]byte) []string {
+	all := make([]string, len(cells))
+	for i, cell := range cells {
+		all[i] = string(cell)
+	}
+	return all
+}
+
+func (*csvLines) checkEnd() error { return nil }
 
 func (c *csvLines) fillRow(_ []byte, into []*batch.Column) *batch.RowError { return c.Fill(into) }
 
@@ -34,7 +78,13 @@ func (f *File) planCSV(path string, w *textWindow) error {
 		}
 		names := make([]string, sample.width)
 		if f.cfg.hasHeader() {
-			names = sample.rows[sample.likelyHeader()].cells
+			header := sample.likelyHeader()
+			if names = sample.rows[header].cells; header == 1 && len(sample.rows[0].cells) == 1 &&
+				sample.rows[1].end.lines == sample.rows[0].end.lines+1 {
+				f.doubts = append(f.doubts, fmt.Sprintf("%s: %s is skipped as a title, and %s is taken for the header; "+
+					"if the file is one column, state a delimiter that it does not have", path,
+					batch.Quote(sample.rows[0].text), batch.Quote(sample.rows[1].text)))
+			}
 		}
 		for _, name := range columnNames(names, f.cfg.hasHeader()) {
 			if !utf8.ValidString(name) || strings.ContainsRune(name, 0) {
@@ -71,6 +121,7 @@ func (f *File) newCSVLines(path string, w *textWindow) (lineFormat, int64, error
 	if err != nil {
 		return nil, 0, err
 	}
+	sample.dialect.Padded = f.dialect.Delimiter == "" && sample.isPadded()
 	lines, columns, end := &csvLines{}, schemas.ByPosition(len(f.ports), sample.width), sample.start
 	if f.cfg.hasHeader() && len(sample.rows) > 0 {
 		header := sample.header(f.ports)
@@ -78,11 +129,12 @@ func (f *File) newCSVLines(path string, w *textWindow) (lineFormat, int64, error
 			return nil, 0, err
 		}
 		if end = header.end; columns.Least > 1 {
-			lines.header = bytes.Clone(header.text)
+			splitter := schemas.NewSplitter(sample.dialect)
+			_, _ = splitter.Split(header.text, true)
+			lines.names, lines.headerSize, lines.places = texts(splitter.Cells), len(header.text), columns.Cells
 		}
 	}
 	w.unread = w.unread[end.bytes:]
-	sample.dialect.Padded = f.dialect.Delimiter == "" && sample.isPadded()
 	lines.CSVDecoder = schemas.NewCSVDecoder(f.ports, columns, sample.dialect, f.options)
 	return lines, end.lines, nil
 }

@@ -2,6 +2,7 @@ package sources
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"regexp"
 
@@ -18,6 +19,8 @@ type jsonLines struct {
 	decoder *schemas.JSONRecords
 	// document says that the file is an array of objects, or has objects that span lines.
 	document bool
+	// array says that it is the first, and closed that a bracket has followed the last object so far.
+	array, closed bool
 }
 
 var documentStart = regexp.MustCompile(`^\s*(\[\s*(\{|\]\s*$)|\{[ \t\r]*\n)`)
@@ -26,22 +29,38 @@ func (f *File) newJSONLines(w *textWindow, drift *schemas.Drift) *jsonLines {
 	decoder := schemas.NewJSONDecoder(f.ports, f.options)
 	decoder.Verbatim, decoder.Closed = f.cfg.Verbatim, f.findsJSONPorts()
 	splitter := schemas.NewSplitter(schemas.Dialect{LineEnd: w.lineEnd(f.dialect.LineEnd)})
-	return &jsonLines{splitter, schemas.NewJSONRecords(decoder, f.options, drift), documentStart.Match(w.unread)}
+	start := documentStart.Find(w.unread)
+	return &jsonLines{
+		Splitter: splitter, decoder: schemas.NewJSONRecords(decoder, f.options, drift),
+		document: start != nil, array: bytes.Contains(start, []byte("[")),
+	}
 }
 
 func (f *File) findsJSONPorts() bool { return len(f.cfg.Ports) == 0 && !f.cfg.Verbatim }
 
-// planJSON finds ports among the keys of the first objects, if none are declared.
+// planJSON finds ports among the keys of the first objects, if none are declared. It checks the end of a short array.
 func (f *File) planJSON(path string, w *textWindow) error {
 	lines := f.newJSONLines(w, nil)
-	for text := w.unread; len(text) > 0 && f.findsJSONPorts(); {
+	for text := w.unread; len(text) > 0 && (f.findsJSONPorts() || lines.array && w.final); {
 		row, _ := lines.Split(text, true)
+		if text = text[row.Size:]; !f.findsJSONPorts() {
+			continue
+		}
 		for _, key := range schemas.JSONKeys(row.Text) {
 			if f.addStringPort(key); len(f.ports) > maxFoundPorts {
 				return fmt.Errorf("%s has more than %d different keys; declare the ones to read under ports", path, maxFoundPorts)
 			}
 		}
-		text = text[row.Size:]
+	}
+	if err := lines.checkEnd(); err != nil && w.final {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func (j *jsonLines) checkEnd() error {
+	if j.array && !j.closed {
+		return errors.New("the JSON array is cut short, as no ] closes it")
 	}
 	return nil
 }
@@ -52,11 +71,15 @@ func (j *jsonLines) Split(data []byte, final bool) (schemas.Row, *batch.RowError
 	}
 	size := len(data) - len(bytes.TrimLeft(data, "[], \t\r\n"))
 	if size > 0 { // between objects
+		j.closed = j.closed || bytes.Contains(data[:size], []byte("]"))
 		return schemas.Row{Size: size, Lines: bytes.Count(data[:size], []byte("\n"))}, nil
 	}
 	if data[0] != '{' {
-		return j.Line(data, final), nil
+		line := j.Line(data, final)
+		j.closed = j.closed || bytes.HasSuffix(bytes.TrimSpace(line.Text), []byte("]"))
+		return line, nil
 	}
+	j.closed = false
 	if size = objectSize(data); size == 0 && final {
 		size = len(data)
 	}

@@ -60,7 +60,7 @@ func (f *File) sampleCSV(path string, w *textWindow) (*csvSample, error) {
 	var best, tied *csvSample
 	var bestRank []int
 	for _, dialect.Delimiter = range delimiters {
-		sample := newCSVSample(dialect, start, w)
+		sample := newCSVSample(dialect, start, w, f.cfg.hasHeader())
 		named := 0
 		if f.cfg.hasHeader() {
 			if _, named = sample.mostNamed(f.ports); named > 1 && named == len(f.ports) {
@@ -87,7 +87,7 @@ func (f *File) sampleCSV(path string, w *textWindow) (*csvSample, error) {
 	return best, nil
 }
 
-func newCSVSample(dialect schemas.Dialect, start textOffset, w *textWindow) *csvSample {
+func newCSVSample(dialect schemas.Dialect, start textOffset, w *textWindow, hasHeader bool) *csvSample {
 	s := &csvSample{dialect: dialect, start: start}
 	splitter := schemas.NewSplitter(dialect)
 	for at := start; at.bytes < len(w.unread) && len(s.rows) < sampledRows; {
@@ -97,18 +97,17 @@ func newCSVSample(dialect schemas.Dialect, start textOffset, w *textWindow) *csv
 		}
 		at = textOffset{at.bytes + row.Size, at.lines + int64(row.Lines)}
 		if filled := schemas.Width(splitter.Cells); filled > 0 && err == nil {
-			cells := make([]string, len(splitter.Cells))
-			for i, cell := range splitter.Cells {
-				cells[i] = string(cell)
-			}
-			s.rows = append(s.rows, sampleRow{row.Text, cells, filled, at})
+			s.rows = append(s.rows, sampleRow{row.Text, texts(splitter.Cells), filled, at})
 		}
 	}
-	// Rows of one cell at the top are titles only if an even table follows. Else the file is one column.
+	// Rows of one cell at the top are titles only if an even table follows, whose header is no number such as 1,5.
+	// Else the file is one column.
 	titles := max(0, slices.IndexFunc(s.top(), func(r sampleRow) bool { return len(r.cells) > 1 }))
 	body := s.rows[titles:]
 	s.width, s.agreeing = commonest(body, func(r sampleRow) int { return len(r.cells) })
-	if s.width < 2 || titles > 0 && (s.agreeing < 2 || 2*s.agreeing <= len(body)) {
+	isName := func(cell string) bool { return !numberLike.MatchString(cell) }
+	if s.width < 2 || titles > 0 && (s.agreeing < 2 || 2*s.agreeing <= len(body)) ||
+		titles == 1 && hasHeader && len(body[0].cells) == 2 && !slices.ContainsFunc(body[0].cells, isName) {
 		s.width, s.agreeing = 1, 0
 	}
 	return s

@@ -3,6 +3,7 @@ package sources
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -82,6 +83,8 @@ type lineFormat interface {
 	// holdsRow reports whether the text that was last split is data, and not, say, an empty line.
 	holdsRow(text []byte) bool
 	fillRow(text []byte, into []*batch.Column) *batch.RowError
+	// checkEnd says, once all is split, whether the file was cut short.
+	checkEnd() error
 }
 
 // textPart reads the lines of one file.
@@ -142,7 +145,7 @@ func (p *textPart) fill(r *FileReader) error {
 	for r.rows.Len() < batch.Size {
 		if len(p.unread) == 0 && p.final {
 			if r.rows.Len() == 0 {
-				return io.EOF
+				return cmp.Or(p.format.checkEnd(), io.EOF)
 			}
 			break
 		}
@@ -155,12 +158,13 @@ func (p *textPart) fill(r *FileReader) error {
 		}
 		line := p.lines + 1
 		p.unread, p.lines = p.unread[row.Size:], p.lines+int64(row.Lines)
-		switch {
+		// A header that has been passed before still says where the columns are.
+		switch isRow := err == nil && len(row.Text) > 0 && p.format.holdsRow(row.Text); {
 		case r.seen(line):
 		case err != nil:
 			schemas.NullRow(r.rows.Columns, r.rows.Len())
 			r.endRow(line, row.Text, err)
-		case len(row.Text) > 0 && p.format.holdsRow(row.Text):
+		case isRow:
 			r.endRow(line, row.Text, p.format.fillRow(row.Text, r.rows.Columns))
 		}
 	}

@@ -3,6 +3,7 @@ package sources
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,22 +19,86 @@ import (
 
 const sampledRecords = 100
 
-// DoubtfulPorts tells of the ports of a JSON source that may be misspelt, which would leave them NULL with no error:
-// a sample of its records lacks them, and has fields that no port takes.
+// DoubtfulPorts tells of what a sample of the records shows may be misread with no error. Above all that is a port which may be
+// misspelt, and so NULL: the sample lacks it, and has fields that no port takes.
 func (s *Source) DoubtfulPorts(ctx context.Context, client *kafka.Client) []string {
 	switch {
 	case s.File != nil && s.Changes == nil && s.File.format == FormatJSON && len(s.File.cfg.Ports) > 0:
 		return s.doubts("the first records of "+s.File.Path(0), s.File.ports, s.File.firstRecords(ctx))
-	case s.format.isJSON && s.File == nil:
+	case s.File != nil:
+		return s.File.doubts
+	case s.Changes != nil && s.Changes.inspect == nil:
 		values, _ := client.Newest(ctx, s.Topic, sampledRecords)
-		return s.doubts("the newest records of "+s.Topic, s.format.ports, values)
+		return s.doubts("the newest events of "+s.Topic, s.Ports[:s.Changes.columns], s.rowsOf(ctx, values))
+	case s.format.isJSON:
+		values, _ := client.Newest(ctx, s.Topic, sampledRecords)
+		doubts := s.doubts("the newest records of "+s.Topic, s.format.ports, values)
+		if !s.Keyed && !slices.ContainsFunc(s.Ports, isMark) && slices.ContainsFunc(values, hasFlatMark) {
+			doubts = append(doubts, "the newest records of "+s.Topic+" are flattened Debezium events, whose deletes would be taken for rows; "+
+				"give the source format: debezium")
+		}
+		return doubts
 	}
 	return nil
 }
 
-// FillsNoPort reports whether a JSON file's first records have fields, and none that a port takes.
+func hasFlatMark(value []byte) bool {
+	return slices.ContainsFunc(schemas.JSONKeys(schemas.ConnectPayload(schemas.Unframed(value))), IsFlatMark)
+}
+
+// rowsOf returns, for each change event that has a row, a JSON object with the row's columns.
+func (s *Source) rowsOf(ctx context.Context, events [][]byte) (rows [][]byte) {
+	for _, event := range events {
+		switch payload := schemas.ConnectPayload(event); {
+		case schemas.IsFramed(event):
+			fields, _ := schemas.ConnectFields(ctx, event, s.format.registry)
+			columns := map[string]bool{}
+			for _, field := range ColumnsOf(fields) {
+				columns[field.Name] = true
+			}
+			row, _ := json.Marshal(columns)
+			rows = append(rows, row)
+		case schemas.IsChangeEvent(event):
+			rows = append(rows, []byte(gjson.GetBytes(payload, "after").Raw))
+		default:
+			rows = append(rows, payload)
+		}
+	}
+	return rows
+}
+
+// FillsNoPort reports whether one of the JSON files has good records, and none with a value for any port.
+// An export that failed leaves such a file, as in {"error": "rate limited"}.
 func (s *Source) FillsNoPort(ctx context.Context) bool {
-	return s.File != nil && len(s.File.ports) > 0 && len(s.DoubtfulPorts(ctx, nil)) == len(s.File.ports)
+	if s.File == nil || s.Changes != nil || s.File.format != FormatJSON {
+		return false
+	}
+	for part := range s.File.parts {
+		if s.File.holdsOnlyNulls(ctx, int32(part)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (f *File) holdsOnlyNulls(ctx context.Context, part int32) (found bool) {
+	reader, err := f.OpenAfter(ctx, batch.Position{Partition: part})
+	if err != nil {
+		return false
+	}
+	defer reader.Close()
+	for {
+		rows, failures, err := reader.Read()
+		if err != nil || rows.Meta[0].Partition != part {
+			return found
+		}
+		for _, row := range failures.Survivors(nil, rows.Len()) {
+			if slices.ContainsFunc(rows.Columns, func(c *batch.Column) bool { return !c.IsNull(int(row)) }) {
+				return false
+			}
+			found = true
+		}
+	}
 }
 
 func (f *File) firstRecords(ctx context.Context) (records [][]byte) {

@@ -61,6 +61,8 @@ type Source struct {
 	IdleAfter             time.Duration
 	// Undecoded holds the dropped ports that Ports lacks already.
 	Undecoded batch.Schema
+	// FormerNames has the aliases of the ports that come from an Avro schema.
+	FormerNames map[string][]string
 
 	zone      *time.Location
 	eventTime int
@@ -136,7 +138,9 @@ func (s *Source) planFile(cfg *Config, env Env) (err error) {
 	}
 	s.ID, s.Bounded, s.LatenessStated = IDOf(s.Step), true, true
 	s.Ports = slices.Clone(s.File.Ports())
-	s.fields = len(s.Ports)
+	if s.fields = len(s.Ports); s.File.layout != nil {
+		s.FormerNames = s.File.layout.FormerNames()
+	}
 	return nil
 }
 

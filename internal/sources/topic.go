@@ -92,7 +92,7 @@ func (s *Source) planAvro(ctx context.Context, cfg *Config, env Env) (err error)
 	default:
 		return nil // the stand-in has the ports
 	}
-	reader.Zone, reader.Nanos = env.Zone, env.Nanos
+	reader.Zone, reader.Nanos, reader.Unit, s.FormerNames = env.Zone, env.Nanos, cfg.unitOf, reader.FormerNames()
 	s.format.marked = slices.ContainsFunc(reader.Ports(), isMark)
 	if s.format.ports, s.Ports, err = cfg.pickFields(reader.Ports()); err != nil {
 		return err

@@ -2,11 +2,16 @@ package sources
 
 import (
 	"bytes"
+	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/linkedin/goavro/v2"
+
+	"streamer/internal/batch"
 )
 
 func avroWithFields(t *testing.T, fields string, records ...any) string {
@@ -65,5 +70,66 @@ func TestAMisspeltPortOfAFileIsDoubted(t *testing.T) {
 	doubts := (&Source{File: file}).DoubtfulPorts(t.Context(), nil)
 	if len(doubts) != 1 || !strings.HasSuffix(doubts[0], `have no field "to.cty"; did you mean "to.city"?`) {
 		t.Errorf("got %q", doubts)
+	}
+}
+
+func TestResumingBehindASecondHeaderKeepsItsOrder(t *testing.T) {
+	file, err := planFileText(folderOf(t, "a.csv", "a,b\n1,2\nb,a\n20,10\n40,30\n"), "file: a.csv")
+	var got []string
+	if err == nil {
+		err = eachFileRow(t, file, batch.Position{Offset: 4}, func(_ *FileReader, b *batch.Batch, row int, _ string) {
+			got = append(got, string(b.AppendJSON(nil, row)))
+		})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantFileLines(t, got, `{"a":"30","b":"40"}`)
+}
+
+func TestATitleThatMayBeTheHeaderIsDoubted(t *testing.T) {
+	dir := folderOf(t, "a.csv", "name\nSmith, John\nDoe, Jane\nRoe, Al\n")
+	file, err := planFileText(dir, "file: a.csv")
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantFileLines(t, (&Source{File: file}).DoubtfulPorts(t.Context(), nil), `"name" is skipped as a title`)
+	wantFileLines(t, fileLines(t, dir, "file: a.csv, delimiter: tab"), `{"name":"Smith, John"}`, "Doe", "Roe")
+}
+
+func TestAnyFileThatFillsNoPortIsFound(t *testing.T) {
+	for second, want := range map[string]bool{`{"error":"rate limited"}`: true, `{}`: true, "{}\n{\"id\":2}": false, "": false} {
+		file, err := planFileText(folderOf(t, "1.jsonl", `{"id":1}`, "2.jsonl", second, "3.jsonl", `{"id":3}`), `file: "*", ports: {id: bigint}`)
+		if err != nil || (&Source{File: file}).FillsNoPort(t.Context()) != want {
+			t.Errorf("%q: want %v, %v", second, want, err)
+		}
+	}
+}
+
+func TestAvroVersionsThatDisagreeOnALogicalType(t *testing.T) {
+	const millis, micros = `{"type":"long","logicalType":"timestamp-millis"}`, `{"type":"long","logicalType":"timestamp-micros"}`
+	const instant = `{"v":"2023-11-14T22:13:20Z"}`
+	at := time.Unix(1700000000, 0)
+	for _, c := range []struct {
+		fields   string
+		versions []any // a type and its value, for each
+		want     []string
+	}{
+		{"", []any{`"long"`, at.UnixMilli(), millis, at}, []string{instant, instant}},
+		{"", []any{`"long"`, at.UnixMicro(), micros, at}, []string{instant, instant}},
+		{"", []any{`"long"`, at.Unix(), millis, at}, []string{"encodings: {v: seconds}", instant}},
+		{", encodings: {v: seconds}", []any{`"long"`, at.Unix(), millis, at}, []string{instant, instant}},
+		{"", []any{millis, at, `"long"`, 1}, []string{`{"v":1700000000000}`, `{"v":1}`}},
+		{"", []any{micros, at, millis, at, `"long"`, 1}, []string{"not all mean the same", "not all mean the same", `{"v":1}`}},
+		{"", []any{`{"type":"int","logicalType":"date"}`, at, `"long"`, 1}, []string{"not all mean the same", `{"v":1}`}},
+		{"", []any{`"bytes"`, []byte("12.5"), `{"type":"bytes","logicalType":"decimal","precision":12,"scale":2}`, big.NewRat(5, 4)},
+			[]string{"written as bytes", `{"v":1.25}`}},
+	} {
+		var files []string
+		for v := range slices.Chunk(c.versions, 2) {
+			files = append(files, fmt.Sprint(len(files), ".avro"),
+				avroWithFields(t, fmt.Sprintf(`{"name":"v","type":%s}`, v[0]), map[string]any{"v": v[1]}))
+		}
+		wantFileLines(t, fileLines(t, folderOf(t, files...), `file: "*"`+c.fields), c.want...)
 	}
 }

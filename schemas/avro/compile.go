@@ -21,6 +21,7 @@ const (
 	opEnum
 	opUnion
 	opVarint // any other meaning of an int or long
+	opCount  // an int or long with no logical type, where the reader has a date or a timestamp
 	opBytes  // any other meaning of bytes or a string
 	opSkipVarint
 	opSkipBytes
@@ -139,7 +140,9 @@ func (c *compiler) value(program []instruction, writer *Schema, at place) []inst
 		in.programs = [][]instruction{c.value(nil, writer.items, place{shape: at.items, path: at.path, inItems: true})}
 	case at.form == asScalar && writer.isScalar() && readable(writer.seenAs(at.schema).scalarType(), at.scalar):
 		in.writer = writer.seenAs(at.schema)
-		in.scalar(at.scalar)
+		if in.scalar(at.scalar); in.writer != writer {
+			c.doubt(&in, writer, at)
+		}
 		if writer.kind == kindEnum && at.schema.kind == kindEnum && !c.open {
 			in.symbols = resolveSymbols(writer, at.schema)
 		}
@@ -147,6 +150,22 @@ func (c *compiler) value(program []instruction, writer *Schema, at place) []inst
 		in.fail(batch.CodeDecode, "it was written as %s, which cannot be read as %s", writer, at.schema)
 	}
 	return append(program, in)
+}
+
+// doubt changes the instruction of a value to which only one of the writer and the reader gives a logical type, where that may
+// misread it. A reader that the user has named is taken at its word, but for the unit of a time.
+func (c *compiler) doubt(in *instruction, writer *Schema, at place) {
+	switch {
+	case at.scalar.Kind.Temporal():
+		in.op = opCount
+	case !c.open:
+	case in.writer.logical == "decimal":
+		in.fail(batch.CodeDecode, "it was written as %s, and is a %s only in %s; if those bytes are such a decimal too, "+
+			"name that version's .avsc file in schema", writer, at.schema, at.version)
+	case writer.logical != "" && (at.mixed || writer.kind != at.schema.kind):
+		in.fail(batch.CodeDecode, "it was written as %s, and is a plain %s in %s, so the port's values would not all mean the same; "+
+			"name an .avsc file in schema that gives the field its logical type", writer, at.schema, at.version)
+	}
 }
 
 // takesRecord reports whether a writer's record has a name that the reader knows at a place where it has records.

@@ -40,6 +40,8 @@ type Decoder struct {
 	// Lacked has the columns that the writer has no field for, in order, and Unread the fields that no column takes.
 	Lacked []int
 	Unread []string
+	// Unit, if set, returns what a port's numbers count where the writer does not say.
+	Unit func(port string) batch.TimeUnit
 
 	program []instruction
 	zone    *batch.Zone
@@ -252,6 +254,8 @@ func (d *Decoder) step(in *instruction, n int64, data []byte, pos int, columns [
 		return d.run(in.programs[n], data, pos, columns)
 	case opVarint:
 		return pos, d.appendVarint(columns[in.column], in.writer, n)
+	case opCount:
+		return pos, d.appendCount(columns[in.column], in, n)
 	case opFixed:
 		n = in.limit
 		fallthrough

@@ -40,6 +40,9 @@ type shape struct {
 	slots    []*slot
 	names    []string // that a writer's record may have
 	version  string   // for messages
+	// mixed says that the field has no logical type now, and had different ones. had is the last of those.
+	mixed bool
+	had   meaning
 }
 
 // A slot is a field of a record that became ports.
@@ -154,6 +157,29 @@ func (s *shape) ports(into batch.Schema, path string, nullable, defaultsAreNulla
 		into = f.ports(into, join(path, f.name), nullable || s.nullable || defaultsAreNullable && f.fallback != nil, defaultsAreNullable)
 	}
 	return into
+}
+
+// FormerNames gives, for each port that has any, the names that it has by its field's aliases and those of the records around it.
+func (l *Layout) FormerNames() map[string][]string {
+	former := map[string][]string{}
+	l.root.addFormerNames(former, "", nil)
+	return former
+}
+
+func (s *shape) addFormerNames(former map[string][]string, path string, others []string) {
+	if s.form != asFields && len(others) > 0 {
+		former[path] = others
+	}
+	for _, f := range s.slots {
+		var inner []string
+		for _, alias := range f.aliases {
+			inner = append(inner, join(path, alias))
+		}
+		for _, other := range others {
+			inner = append(inner, join(other, f.name))
+		}
+		f.addFormerNames(former, join(path, f.name), inner)
+	}
 }
 
 func (s *shape) columnType() batch.Type {

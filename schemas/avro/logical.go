@@ -3,6 +3,7 @@ package avro
 import (
 	"encoding/binary"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"streamer/internal/batch"
@@ -53,6 +54,20 @@ func (d *Decoder) appendVarint(c *batch.Column, writer *Schema, n int64) *batch.
 		c.EndBytes(start)
 	}
 	return nil
+}
+
+// appendCount appends a plain number to a column of times. The reader's unit holds only where it gives a likely time.
+func (d *Decoder) appendCount(c *batch.Column, in *instruction, n int64) *batch.RowError {
+	unit := batch.NoUnit
+	if d.Unit != nil {
+		unit = d.Unit(in.port)
+	}
+	if unit == batch.NoUnit {
+		if millis := n / max(in.writer.perSecond/1000, 1); c.Type.Kind == batch.Date || n == 0 || millis != 0 && batch.PlainlyMillis(millis) {
+			return d.appendVarint(c, in.writer, n)
+		}
+	}
+	return batch.TextReader{Zone: d.zone, Field: &batch.Field{Name: in.port, Unit: unit}}.AppendCount(c, strconv.AppendInt(nil, n, 10))
 }
 
 // appendBytes appends a fixed, or bytes or a string with a logical type.

@@ -58,6 +58,8 @@ func scalarOf(s *Schema, c *batch.Column, row int, scratch []byte) (v scalar, er
 	case kindFloat, kindDouble:
 		if v.f = c.Floats[row]; s.kind == kindFloat && math.IsInf(float64(float32(v.f)), 0) && !math.IsInf(v.f, 0) {
 			err = overflow("%g does not fit a float", v.f)
+		} else if s.kind == kindFloat && !floatKeepsWhole(v.f) {
+			err = overflow("%.0f has more digits than a float holds; make the field a double or a long", v.f)
 		}
 	case kindEnum:
 		symbol := c.Bytes(row)
@@ -70,6 +72,15 @@ func scalarOf(s *Schema, c *batch.Column, row int, scratch []byte) (v scalar, er
 		}
 	}
 	return v, err
+}
+
+// floatKeepsWhole is false for a whole number that is no float, written in full or with the fewest digits.
+func floatKeepsWhole(f float64) bool {
+	if float64(float32(f)) == f || f != math.Trunc(f) || math.Abs(f) >= 1<<53 {
+		return true
+	}
+	back, _ := strconv.ParseFloat(strconv.FormatFloat(f, 'g', -1, 32), 64)
+	return back == f
 }
 
 func logicalOf(s *Schema, c *batch.Column, row int, scratch []byte) (v scalar, err *batch.RowError) {

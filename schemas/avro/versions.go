@@ -42,6 +42,10 @@ func (s *shape) widen(older *shape, path string) error {
 		*s = *older
 		return nil
 	case s.form == asScalar && older.form == asScalar:
+		if was := older.schema.meaning; s.schema.logical == "" && was.logical != "" {
+			was.precision = 0 // which does not change what the bytes mean
+			s.mixed, s.had = s.mixed || s.had.logical != "" && s.had != was, was
+		}
 		if t, ok := wider(s.scalar, older.schema.seenAs(s.schema).scalarType()); ok {
 			s.scalar = t
 			return nil

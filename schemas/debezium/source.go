@@ -32,9 +32,15 @@ var (
 
 	// PlaceFields lists them.
 	PlaceFields = []int{connector, sourceTime, lsn, sequence, txID, serverID, gtid, file, pos, row, commitLSN, changeLSN, serial, scn, commitSCN}
+
+	database, schema, table = SourcePorts.Index("db"), SourcePorts.Index("schema"), SourcePorts.Index("table")
+
+	// TableFields name the table, of which a routed topic has several. They are not read from a flattened event.
+	TableFields = []int{database, schema, table}
 )
 
-// Source is an event's source block: the last row of columns that are indexed as SourcePorts. Only PlaceFields are read.
+// Source is an event's source block: the last row of columns that are indexed as SourcePorts.
+// Only PlaceFields and TableFields are read.
 type Source []*batch.Column
 
 func (s Source) text(field int) []byte   { return s[field].Bytes(s[field].Len() - 1) }
@@ -44,6 +50,25 @@ func (s Source) number(field int) uint64 { return uint64(max(s[field].Ints[s[fie
 func (s Source) Complete() bool {
 	name := s.text(connector)
 	return string(name) == "mysql" || string(name) == "mariadb"
+}
+
+// tableID is 0 if the table is not named. A database that has schemas may be restored under another name, so that is left out.
+func (s Source) tableID() uint32 {
+	name, outer := s.text(table), s.text(schema)
+	if len(name) == 0 {
+		return 0
+	} else if len(outer) == 0 {
+		outer = s.text(database)
+	}
+	// It is FNV-1a in any letter case, as MySQL's truncate has the name as it was typed.
+	id := uint32(2166136261)
+	for _, part := range [...][]byte{outer, name} {
+		for _, char := range part {
+			id = (id ^ uint32(char|0x20)) * 16777619
+		}
+		id *= 16777619
+	}
+	return max(id, 1)
 }
 
 // A place in MySQL's binlog is a file, a position and a row.
@@ -59,7 +84,7 @@ func (s Source) locate(e *event, room []byte) {
 	case s.number(lsn) > 0:
 		// The sequence is ["300","344"]: the commit before this transaction's, and the change.
 		previous, _, _ := bytes.Cut(s.text(sequence), []byte(","))
-		e.commit, _ = parseNumber(bytes.Trim(previous, `[" `))
+		e.commit, _ = parseNumber(bytes.TrimFunc(previous, func(r rune) bool { return r == '[' || r == '"' || r == ' ' }))
 		e.traits, e.transaction, e.place = e.traits|interleaved, s.number(txID), be.AppendUint64(room, s.number(lsn))
 	case s.number(pos) > 0:
 		name := s.text(file)

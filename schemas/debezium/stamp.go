@@ -39,7 +39,7 @@ type Record struct {
 }
 
 // Stamp says when an event happened. It holds the traits, the server, the times of the change and of the record;
-// in the second format, the other numbers of an event and the owner; and last the place, in bytes that sort.
+// in the second format, the table, the other numbers of an event and the owner; and last the place, in bytes that sort.
 // An event that names no place has none. The empty Stamp is such an event's.
 type Stamp []byte
 
@@ -54,6 +54,7 @@ type event struct {
 	// commit rises from one transaction to the next among the events of one series, such as one server's GTIDs.
 	series, commit uint64
 	transaction    uint64
+	table          uint32
 	place          []byte
 }
 
@@ -62,6 +63,9 @@ func AppendStamp(dst []byte, traits Trait, record Record, source Source) []byte 
 	e := event{Record: record, traits: traits, server: uint32(source.number(serverID)), millis: int64(source.number(sourceTime))}
 	if source.Complete() {
 		e.traits |= Complete
+	}
+	if !record.Flattened {
+		e.table = source.tableID()
 	}
 	// A place without its time would pass a restored database's changes off as repeats.
 	if !record.Flattened || e.millis > 0 {
@@ -75,6 +79,7 @@ func AppendStamp(dst []byte, traits Trait, record Record, source Source) []byte 
 func (e *event) append(dst []byte) Stamp {
 	be := binary.BigEndian
 	dst = be.AppendUint64(be.AppendUint64(be.AppendUint32(append(dst, byte(e.traits|detailed)), e.server), uint64(e.millis)), uint64(e.Produced))
+	dst = be.AppendUint32(dst, e.table)
 	for _, n := range [...]uint64{uint64(e.Partition), uint64(e.Offset), e.series, e.commit, e.transaction, uint64(len(e.Owner))} {
 		dst = binary.AppendUvarint(dst, n)
 	}
@@ -91,6 +96,7 @@ func (s Stamp) event() (e event) {
 	if !e.has(detailed) {
 		return e
 	}
+	e.table, e.place = be.Uint32(e.place), e.place[4:]
 	next := func() uint64 {
 		n, size := binary.Uvarint(e.place)
 		e.place = e.place[size:]
@@ -118,6 +124,9 @@ func (s Stamp) Placed() bool { return len(s.event().place) > 0 }
 // Owner returns Record.Owner.
 func (s Stamp) Owner() []byte { return s.event().Owner }
 
+// Table stands for the table that the event is of. It is 0 if that is not known.
+func (s Stamp) Table() uint32 { return s.event().table }
+
 // AppendAfter appends what is to be remembered of an event that follows last, which may be empty.
 // One that names no place keeps last's, so that repeats are still known. A tombstone does not: it may be a repeat
 // itself, and then all that follows it has to apply again.
@@ -127,13 +136,16 @@ func (s Stamp) AppendAfter(dst []byte, last Stamp) Stamp {
 		return append(dst, s...)
 	}
 	kept := last.event()
-	kept.Record = e.Record
+	kept.Record, kept.table = e.Record, e.table
 	return kept.append(dst)
 }
 
-// Version returns the version of a placed event.
-func (s Stamp) Version() batch.Int128 {
+// VersionOr returns the version of a placed event, and else the given one.
+func (s Stamp) VersionOr(unplaced batch.Int128) batch.Int128 {
 	e, be := s.event(), binary.BigEndian
+	if !e.placed() {
+		return unplaced
+	}
 	if e.inBinlog() {
 		// Only events of one second need telling apart, so the lowest bits of the file's number do.
 		return batch.LogVersion(e.millis,

@@ -36,10 +36,10 @@ func TestPlacesGiveOrderAndVersions(t *testing.T) {
 			if !repeats(older, newer) || repeats(newer, older) || repeats(newer, newer) || !older.Precedes(newer) || newer.Precedes(older) {
 				t.Errorf("%s: %s is not before %s", connector, sources[i-1], sources[i])
 			}
-			meta := batch.Meta{Version: newer.Version()}
-			if at, _ := meta.RecordTime(); !older.Version().Less(meta.Version) ||
+			meta := batch.Meta{Version: newer.VersionOr(batch.Int128{})}
+			if at, _ := meta.RecordTime(); !older.VersionOr(batch.Int128{}).Less(meta.Version) ||
 				meta.Derived() || at.UnixMilli() != 5 || uint16(meta.Version.Lo) != 0 {
-				t.Errorf("%s: %s has the version %v, after %v", connector, sources[i], meta.Version, older.Version())
+				t.Errorf("%s: %s has the version %v, after %v", connector, sources[i], meta.Version, older.VersionOr(batch.Int128{}))
 			}
 		}
 	}
@@ -82,8 +82,10 @@ func TestOnlyAProvenRepeatIsDropped(t *testing.T) {
 			`"txId":7,"lsn":400,"sequence":"[\"350\",\"400\"]"`, `"txId":7,"lsn":410,"sequence":"[\"300\",\"410\"]"`, true},
 		"first transaction of a slot": {
 			`"txId":7,"lsn":488,"sequence":"[null,\"488\"]"`, `"txId":8,"lsn":424,"sequence":"[\"600\",\"424\"]"`, false},
-		"another replica":          {`"server_id":1,"gtid":"a-b:7","file":"bin.9","pos":9`, `"server_id":1,"gtid":"a-b:8","file":"bin.2","pos":4`, true},
-		"another MariaDB replica":  {`"server_id":1,"gtid":"0-1-9","file":"bin.9","pos":9`, `"server_id":1,"gtid":"0-1-10","file":"bin.2","pos":4`, true},
+		"another replica": {`"server_id":1,"gtid":"a-b:7","file":"bin.9","pos":9`,
+			`"server_id":1,"gtid":"a-b:8","file":"bin.2","pos":4`, true},
+		"another MariaDB replica": {`"server_id":1,"gtid":"0-1-9","file":"bin.9","pos":9`,
+			`"server_id":1,"gtid":"0-1-10","file":"bin.2","pos":4`, true},
 		"within a transaction":     {`"server_id":1,"gtid":"a:7","file":"bin.9","pos":9`, `"server_id":1,"gtid":"a:7","file":"bin.2","pos":4`, false},
 		"failover within a second": {`"server_id":1,"file":"bin.9","pos":9`, `"server_id":2,"file":"bin.2","pos":4`, false},
 		"order of commands":        {sqlServer + `"00000027:00000700:0009"`, sqlServer + `"00000027:00000700:0002"`, false},
@@ -131,8 +133,8 @@ func TestStampsOfTheFirstFormatStillOrder(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want := stampOf(t, 0, 1, `"ts_ms":5000,"lsn":488`).Version(); Stamp(stored).Version() != want {
-		t.Errorf("the version is %v, want %v", Stamp(stored).Version(), want)
+	if want := stampOf(t, 0, 1, `"ts_ms":5000,"lsn":488`).VersionOr(batch.Int128{}); Stamp(stored).VersionOr(batch.Int128{}) != want {
+		t.Errorf("the version is %v, want %v", Stamp(stored).VersionOr(batch.Int128{}), want)
 	}
 	for source, want := range map[string]bool{
 		`"ts_ms":4000,"txId":6,"lsn":200,"sequence":"[\"100\",\"200\"]"`: true,

@@ -157,7 +157,27 @@ func (f *Flow) Feed(source *topology.Source, rows *batch.Batch, failures *batch.
 	if err := n.Reject(rows, failures); err != nil {
 		return err
 	}
+	for _, e := range n.routes[0] {
+		if watcher, watches := e.to.operator.(operators.FailureWatcher); watches {
+			return n.emitAround(rows, failures.List(), watcher)
+		}
+	}
 	return n.Emit(0, n.step.survivors(rows, failures))
+}
+
+// emitAround emits the rows that have not failed, and shows a watcher the others in between.
+func (n *node) emitAround(rows *batch.Batch, failures []batch.Failure, watcher operators.FailureWatcher) error {
+	all, good, start := batch.Sequence(nil, rows.Len()), batch.New(rows.Ports), int32(0)
+	for _, f := range failures {
+		good.Gather(rows, all[start:f.Row])
+		if err := n.Emit(0, good); err != nil {
+			return err
+		}
+		watcher.SeeFailed(rows, int(f.Row))
+		start = f.Row + 1
+	}
+	good.Gather(rows, all[start:])
+	return n.Emit(0, good)
 }
 
 // checkRoom stops the run before more rows come in than a step's state can address.
