@@ -216,12 +216,17 @@ func (c capturedTable) checkDeclared(found tableSchema) error {
 		}
 	}
 	var problems []error
+	older := "; if only older events have it, give the source its key"
+	if c.cfg.Schema.Set() {
+		older = ""
+	}
 	for _, port := range c.cfg.Ports {
 		holds := func(name string) bool {
 			return strings.HasPrefix(strings.ToLower(name)+".", strings.ToLower(port.Key.Value)+".")
 		}
 		if len(names) > 0 && !IsFlatAddition(port.Key.Value) && !slices.ContainsFunc(names, holds) {
-			problems = append(problems, port.Key.Errorf("the events have no column %q%s", port.Key.Value, suggest.Hint(port.Key.Value, names)))
+			hint := suggest.Hint(port.Key.Value, names)
+			problems = append(problems, port.Key.Errorf("the events have no column %q%s%s", port.Key.Value, older, hint))
 		}
 	}
 	return errors.Join(problems...)
