@@ -97,7 +97,8 @@ func (d *Deployment) Admit(plan *topology.Plan, stores []StoreIdentity, deployed
 	}
 	for _, edit := range CompareState(plan, deployed) {
 		if edit.Effect == Invalid {
-			return fmt.Errorf("%s %w: step %s has changed, and its state no longer fits; undo the edit, or run: streamer replay %s --rebuild",
+			return fmt.Errorf("%s %w: step %s has changed, and its state no longer fits; undo the edit (if a producer has changed "+
+				"a field's type, list the source's ports with the types that they had), or run: streamer replay %s --rebuild",
 				d.Name, ErrRefused, edit.Step, plan.Args())
 		}
 	}
