@@ -59,7 +59,7 @@ func (a *Admission) earlierRows(ctx context.Context) (losses []Loss, err error) 
 			if slices.ContainsFunc(past.writers, func(w writer) bool { return w.name != a.Plan.Name }) {
 				what += "; a feed that shares the table, and takes other rows than its other writers, does no harm"
 				instead = "if this is one of them under a new name, " + instead +
-					", and add " + AcceptLoss + " if that says that it makes all rows of the former name again"
+					", which asks for " + AcceptLoss + " in its turn; give it that if it makes all rows of the former name again"
 			}
 			losses = append(losses, Loss{What: what, Instead: instead, Flag: AcceptTable + " " + target.Name()})
 		}
