@@ -26,6 +26,8 @@ type Planner struct {
 	// The plan is nil if that step is wrong, or reads this one.
 	Keeper func(table string) (plan *DimensionPlan, declared bool)
 	Nodes    []*Node
+	// Variables holds those that the step uses.
+	Variables expr.VariableUses
 	// Formulas holds the fingerprint of each expression that has been compiled, by its text.
 	Formulas map[string]string
 }
@@ -76,7 +78,7 @@ func (p *Planner) Ports(names []spec.Text, ports batch.Schema) ([]int, error) {
 
 // Scope is what an expression over these ports can see.
 func (p *Planner) Scope(ports batch.Schema) expr.Scope {
-	return expr.Scope{Ports: ports, Steps: p.Upstream, Env: p.Env}
+	return expr.Scope{Ports: ports, Steps: p.Upstream, Env: p.Env, Uses: &p.Variables}
 }
 
 // Compile types an expression over the given ports.

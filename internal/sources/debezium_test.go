@@ -29,7 +29,7 @@ func TestDebeziumMistakes(t *testing.T) {
 		{`format: debezium, key: [id]`, "", "list them, as in ports"},
 		{`format: debezium, ports: {id: bigint}`, "", "as in key: [id]"},
 		{`format: debezium, key: [d]`, input, "decimal(65,2), and a decimal holds at most 38 digits"},
-		{`format: debezium, ports: {e: string}`, input, `no column "e"`},
+		{`format: debezium, ports: {e: string}`, input, `no column "e"; if only older events have it, give the source its key`},
 		{`format: debezium, key: [id], ports: {id: bigint}, encodings: {id: micros}`, "", "only a decimal"},
 		{`format: debezium, key: [id], ports: {id: "decimal(9,0)"}, encodings: {id: micros}`, "", "one of base64 text"},
 		{`ports: {id: bigint}, encodings: {id: text}`, "", "only format: debezium"},
@@ -81,6 +81,34 @@ func TestEventPortOfAnotherTypeIsNotNullInSilence(t *testing.T) {
 		if _, failures, err := productDecoder(t, mentioned).Decode(t.Context(), 0, records, new(StartAt(0))); err != nil || failures.Len() != want {
 			t.Errorf("with %q: got %v, %v", mentioned, failures.List(), err)
 		}
+	}
+}
+
+func TestARenamedColumnOfChangeEventsIsNoticed(t *testing.T) {
+	for _, form := range []string{`{"after":{"id":1,"name":"a",%q:1},"op":"u"}`, `{"id":1,"name":"a",%q:1,"__op":"u"}`} {
+		var records []kafka.Record
+		for i := range 60 {
+			records = append(records, kafka.Record{Value: fmt.Appendf(nil, form, []string{"price", "cost"}[i/30])},
+				kafka.Record{Value: []byte(`{"before":{"id":1},"after":null,"op":"d"}`)})
+		}
+		decoder := productDecoder(t, "")
+		_, _, err := decoder.Decode(t.Context(), 0, records, new(StartAt(0)))
+		if got := fmt.Sprint(decoder.TakeDrift()); err != nil || got != "map[appeared.cost:30 missing.price:30]" {
+			t.Errorf("%s: got %s, %v", form, got, err)
+		}
+	}
+}
+
+func TestAdviceOnAUnitNamesThePort(t *testing.T) {
+	source, err := planSourceText(t, `topic: t, format: debezium, key: [id], ports: {id: bigint, at: timestamp}`, Env{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const event = `{"schema":{"fields":[{"field":"after","type":"struct","fields":[{"field":"at","type":"int64"}]}]},` +
+		`"payload":{"after":{"id":1,"at":1700000000},"op":"c"}}`
+	_, failures, err := source.NewRecordDecoder().Decode(t.Context(), 0, []kafka.Record{{Value: []byte(event)}}, new(StartAt(0)))
+	if err != nil || !strings.Contains(fmt.Sprint(failures.List()), "encodings: {at: seconds}") {
+		t.Errorf("got %v, %v", failures.List(), err)
 	}
 }
 
