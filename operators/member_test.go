@@ -127,7 +127,8 @@ func TestInferredMembersAreFilledIn(t *testing.T) {
 			}
 			keyOf[sk] = k
 		}
-		if len(keyOf) != len(want) || r.Rows["again"].Len() != len(s.facts) || r.Counts["it"][operators.Inferred]+r.Counts["again"][operators.Inferred] < 4 {
+		if len(keyOf) != len(want) || r.Rows["again"].Len() != len(s.facts) ||
+			r.Counts["it"][operators.Inferred]+r.Counts["again"][operators.Inferred] < 4 {
 			t.Errorf("%d surrogates for %d versions, %d facts, and the counts %v", len(keyOf), len(want), r.Rows["again"].Len(), r.Counts)
 		}
 		for _, line := range valuesOf(r.Rows["again"], "k", "sk", "next_sk") {
@@ -176,7 +177,9 @@ func TestFactsInAGapTakeTheRedLink(t *testing.T) {
 	s.each(t, func(t *testing.T, r *preview.Results) {
 		sales := valuesOf(r.Rows["sales"], "id", "sk", "city")
 		for id, f := range s.lastFacts() {
-			rejected := slices.ContainsFunc(r.DeadLetters, func(l preview.RowFailure) bool { return strings.HasPrefix(string(l.Row), fmt.Sprintf(`{"id":%d,`, id)) })
+			rejected := slices.ContainsFunc(r.DeadLetters, func(l preview.RowFailure) bool {
+				return strings.HasPrefix(string(l.Row), fmt.Sprintf(`{"id":%d,`, id))
+			})
 			written := slices.IndexFunc(sales, func(line string) bool { return strings.HasPrefix(line, fmt.Sprint(id, " ")) })
 			if written < 0 && !rejected || written >= 0 && sales[written] != fmt.Sprint(id, " ", versionOf(r, f)) {
 				t.Errorf("fact %v has neither its version %q nor a dead letter", f, versionOf(r, f))
@@ -194,11 +197,12 @@ func TestInferringAndRestatingMistakes(t *testing.T) {
 	for want, steps := range map[string][]string{
 		"move that step and its source here": {lookup("table: other, match: {k: k}, ports: [sk], on_miss: infer")},
 		"needs the `table` of a dimension":   {lookup("file: x.csv, match: {k: k}, ports: [sk], on_miss: infer")},
-		"reads this step's rows":             {lookup("table: e, match: {k: k}, ports: [sk], on_miss: infer"), "{name: e, dimension: {table: e, key: [k]}}"},
-		"and of nothing else: k":             {lookup("table: d, match: {sk: k}, ports: [city], on_miss: infer")},
-		`read "note" with another lookup`:    {lookup("table: d, match: {k: k}, ports: [note], on_miss: infer")},
-		"restate needs as_of":                {lookup("table: d, match: {k: k}, ports: [sk], restate: 1d")},
-		"add key: [PORT":                     {lookup(findMember + ", restate: 1d"), "{name: sales, target: {table: sales}}"},
+		"reads this step's rows": {lookup("table: e, match: {k: k}, ports: [sk], on_miss: infer"),
+			"{name: e, dimension: {table: e, key: [k]}}"},
+		"and of nothing else: k":          {lookup("table: d, match: {sk: k}, ports: [city], on_miss: infer")},
+		`read "note" with another lookup`: {lookup("table: d, match: {k: k}, ports: [note], on_miss: infer")},
+		"restate needs as_of":             {lookup("table: d, match: {k: k}, ports: [sk], restate: 1d")},
+		"add key: [PORT":                  {lookup(findMember + ", restate: 1d"), "{name: sales, target: {table: sales}}"},
 	} {
 		_, err := star{steps: steps, members: []memberRow{{}}}.trial().load(t, topology.Catalog{Inputs: map[string]string{"it": empty}})
 		if err == nil || !strings.Contains(err.Error(), want) {
