@@ -22,6 +22,8 @@ const (
 	mirrorBytes = 4 * cacheBytes
 	// rowsPerQuery is how many rows could be read in the time that one query takes.
 	rowsPerQuery = 20_000
+	// rowsPerKey is the same for each key in it, until it scans the whole table, which is scanSpeed times as quick as sending that.
+	rowsPerKey, scanSpeed = 8192, 4
 	// leastMirrorTTL is the ttl below which it does not pay to find out which keys have changed.
 	leastMirrorTTL = time.Second
 )
@@ -108,6 +110,10 @@ func (m *mirror) refresh(ctx context.Context, epoch int64, now time.Time) error 
 	defer m.using.Unlock()
 	if !needed() {
 		return nil
+	}
+	if x := m.index; m.crowded.Load() && x.wasteful() {
+		m.index = newIndex(m.layout)
+		m.keep(x)
 	}
 	news := m.news.Load()
 	err := retry.Do(ctx, "clickhouse", func() error { return m.catchUp(ctx, m.heard < news, m.outdated(epoch, now), now) })
@@ -352,7 +358,9 @@ func (f *Finder) findInMirror(ctx context.Context, skip *batch.Failures) (*Resul
 	if f.index, f.pending = m.index, unknown; err != nil {
 		return nil, err
 	}
-	m.demand.Add(rowsPerQuery)
+	if m.parts != nil {
+		m.demand.Add(rowsPerQuery + min(int64(len(unknown))*rowsPerKey, m.parts.rows)/scanSpeed)
+	}
 	m.rows.Lock()
 	defer m.rows.Unlock()
 	m.keep(found)

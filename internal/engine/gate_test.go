@@ -214,12 +214,12 @@ func TestCheckSaysWhichLookupsDoNotWait(t *testing.T) {
 	f := enginetest.New(t, `steps:
   - {name: in, source: {topic: "${NAME}-in", ports: {k: bigint not null, at: timestamp}, event_time: at, lateness: 1m}}
   - {name: known, lookup: {table: seen, match: {k: k}, ports: {known: k}}}
-  - {name: seen, target: {table: seen, key: [k], ports: [k]}}
+  - {name: seen, target: {table: seen, ports: [k]}}
   - {name: sorted, from: in, sorter: {by: [at], window: {tumbling: 1m}}}
   - {name: ordered, target: {table: ordered}}
   - {name: early, from: in, lookup: {table: ordered, match: {k: k}, ports: {first: at}}}
   - {name: out, target: {table: out}}`)
-	f.Query("CREATE TABLE seen (k Int64) ENGINE = ReplacingMergeTree ORDER BY k SETTINGS non_replicated_deduplication_window = 10000")
+	f.Query("CREATE TABLE seen (k Int64) ENGINE = MergeTree ORDER BY k SETTINGS non_replicated_deduplication_window = 10000")
 	loaded, connected := f.Open()
 	plan, err := loaded.Plan(t.Context(), topology.Catalog{Services: connected})
 	f.Must(err)
