@@ -416,3 +416,14 @@ func TestAddedTargetLacksRowsUntilTheyAreReplayed(t *testing.T) {
 	f.statusSays()
 	f.Expect("SELECT count() FROM u", "11")
 }
+
+func TestAddedTargetLacksTheRowsOfATopicThatWasMadeAnew(t *testing.T) {
+	f := newTabled(t, "")
+	f.load(10)
+	f.DeleteTopics("-in")
+	f.in = f.Topic("in", 1)
+	f.RunWith(engine.Options{AcceptLoss: true})
+	f.Edit(numberSource + "  - {name: out, target: {table: t}}\n  - {name: added, from: in, target: {table: u}}\n")
+	f.load(1)
+	f.statusSays("table u lacks the rows of up to 10 records")
+}

@@ -125,7 +125,7 @@ func (c *Checkpoint) Source(step, topic string) *SourceProgress {
 func (c *Checkpoint) Passed() (offsets int64) {
 	for i := 0; c != nil && i < len(c.Sources); i++ {
 		for _, progress := range c.Sources[i].Partitions {
-			offsets += progress.Offset - progress.First
+			offsets += progress.Furthest() - progress.First
 		}
 	}
 	return offsets

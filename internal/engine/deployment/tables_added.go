@@ -26,8 +26,8 @@ func (c *Checkpoint) missedBy(plan *topology.Plan, target *topology.Target) (mis
 		}
 		read := ProgressOf([]*Checkpoint{c}, source.Step, source.Topic).Partitions
 		for _, p := range slices.Sorted(maps.Keys(read)) {
-			if read[p].First < read[p].Offset {
-				missed = append(missed, sinks.Offsets{Source: source.ID, Partition: p, From: read[p].First, To: read[p].Offset})
+			if read[p].First < read[p].Furthest() {
+				missed = append(missed, sinks.Offsets{Source: source.ID, Partition: p, From: read[p].First, To: read[p].Furthest()})
 			}
 		}
 	}
