@@ -32,6 +32,9 @@ type Progress struct {
 	Again bool `json:"-"`
 }
 
+// Furthest returns the end of the offsets that have been read, also of records that the partition has lost since.
+func (p Progress) Furthest() int64 { return max(p.Offset, p.Reused) }
+
 // LastRecord is the last record that was read.
 type LastRecord struct {
 	Offset   int64  `json:"offset"`
