@@ -352,7 +352,12 @@ func (g *gate) review(ctx context.Context) {
 			g.note(f.Note(checkpoints[0]))
 		}
 		if holding && f.stuckFor() >= max(stuckAfter, 2*g.run.plan.CommitEvery) {
-			causes["table "+f.Table.Name] = errors.New(f.explain(ctx))
+			cause := errors.New(f.explain(ctx))
+			causes["table "+f.Table.Name] = cause
+			// A run that is to end cannot wait for a feed that nobody may start.
+			if g.run.ends != nil && f.feed != nil && !f.feed.running && f.stuckFor() > g.run.options.Session+sessionSlack {
+				g.run.stopper.stop(fmt.Errorf("stopped before the end, waiting for table %s: %w", f.Table.Name, cause))
+			}
 		}
 	}
 	g.report(causes)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -139,6 +140,10 @@ func TestFactsWaitForAnotherFeed(t *testing.T) {
 	s.expectRightFacts()
 
 	s.produce(2)
+	_, err := s.Start(engine.Options{UntilEnd: true, Session: 6 * time.Second}).Wait()
+	if err == nil || !strings.Contains(err.Error(), "stopped before the end, waiting for table members") {
+		t.Fatalf("a run with an end gave %v", err)
+	}
 	s.Start(engine.Options{})
 	awaitWaiting(s.Feed, "table members", "feed "+dimension.Name, "not running")
 	s.Expect("SELECT count() FROM facts", fmt.Sprint(2*starMembers))
@@ -147,7 +152,7 @@ func TestFactsWaitForAnotherFeed(t *testing.T) {
 	s.produce(1)
 	s.expectRightFacts()
 
-	_, err := live.Stop()
+	_, err = live.Stop()
 	s.Must(err)
 	s.changes.Send(`{"k":99,"tier":1,"at":"2001-01-01T00:00:00Z"}`)
 	s.sell()
