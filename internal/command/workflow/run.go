@@ -123,8 +123,9 @@ func (w *Workflow) guardResume(past record) error {
 		return err
 	}
 	var losses []deployment.Loss
+	undone := w.from(func(t *task) bool { return !past.Succeeded[t.Name.Value] })
 	for _, t := range w.tasks {
-		if was := earlier.task(t.Name.Value); past.Succeeded[t.Name.Value] && was != nil && !slices.Equal(was.values, t.values) {
+		if was := earlier.task(t.Name.Value); !undone[t] && was != nil && !slices.Equal(was.values, t.values) {
 			losses = append(losses, deployment.Loss{
 				What: fmt.Sprintf("task %s has succeeded with other params, and would not run with these", t.Name.Value),
 				Instead: "resume without --param, and write any new value under the params of the tasks that are left; " +
@@ -136,17 +137,23 @@ func (w *Workflow) guardResume(past record) error {
 	return err
 }
 
-// repeated warns of the topologies that have succeeded behind a failed task, and so run again in a resumed run.
-func (r *run) repeated() string {
-	again := map[*task]bool{}
-	for size := -1; size < len(again); {
-		size = len(again)
-		for _, t := range r.tasks {
-			if r.results[t].State == Failed || slices.ContainsFunc(t.after, func(c constraint) bool { return again[c.task] }) {
-				again[t] = true
+// from returns some tasks, and all that come after them.
+func (w *Workflow) from(first func(*task) bool) map[*task]bool {
+	reached := map[*task]bool{}
+	for size := -1; size < len(reached); {
+		size = len(reached)
+		for _, t := range w.tasks {
+			if first(t) || slices.ContainsFunc(t.after, func(c constraint) bool { return reached[c.task] }) {
+				reached[t] = true
 			}
 		}
 	}
+	return reached
+}
+
+// repeated warns of the topologies that have succeeded behind a failed task, and so run again in a resumed run.
+func (r *run) repeated() string {
+	again := r.from(func(t *task) bool { return r.results[t].State == Failed })
 	var names []string
 	for _, t := range r.tasks {
 		if again[t] && t.Run.Set() && r.results[t].State == Succeeded {
