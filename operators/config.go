@@ -3,6 +3,7 @@ package operators
 import (
 	"context"
 
+	"streamer/internal/batch"
 	"streamer/internal/spec"
 	"streamer/lookup"
 )
@@ -31,6 +32,11 @@ type Traits struct {
 type Transformer interface {
 	Config
 	Plan(p *Planner, in Stream) (Stream, error)
+}
+
+// Spreader is a Transformer that makes a row of each of some ports.
+type Spreader interface {
+	Spreads(in batch.Schema) (ports []string)
 }
 
 // Splitter has one input, and an output for each of its Routes.

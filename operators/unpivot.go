@@ -86,6 +86,14 @@ func (c *Unpivot) Plan(p *Planner, in Stream) (Stream, error) {
 	}), nil
 }
 
+// Spreads implements Spreader.
+func (c *Unpivot) Spreads(in batch.Schema) (ports []string) {
+	for _, port := range c.Ports {
+		ports = append(ports, in[in.Index(port.Value)].Name)
+	}
+	return ports
+}
+
 func (c *Unpivot) planPorts(p *Planner, in Stream, value *batch.Port) ([]int, error) {
 	spread, err := p.Ports(c.Ports, in.Ports)
 	if err != nil {

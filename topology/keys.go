@@ -18,11 +18,9 @@ func (p *Plan) StoredKeys() map[string]operators.Origin {
 }
 
 // SpreadBy returns the ports of which a step makes changing rows, each with the port's name in its key.
-func (p *Plan) SpreadBy(step *Step) (ports []string) {
-	if unpivot, ok := p.steps[slices.Index(p.Steps, step)].operator.config.(*operators.Unpivot); ok && step.Inputs[0].Changes {
-		for _, port := range unpivot.Ports {
-			ports = append(ports, step.Inputs[0].Ports[step.Inputs[0].Ports.Index(port.Value)].Name)
-		}
+func (p *Plan) SpreadBy(step *Step) []string {
+	if spreader, ok := p.steps[slices.Index(p.Steps, step)].operator.config.(operators.Spreader); ok && step.Inputs[0].Changes {
+		return spreader.Spreads(step.Inputs[0].Ports)
 	}
-	return ports
+	return nil
 }

@@ -114,10 +114,16 @@ func TestSecondProcessComesAndGoes(t *testing.T) {
 			f := enginetest.New(t, everything)
 			topic, sent := f.Topic("orders", 4), 0
 			first := f.Start(engine.Options{Session: enginetest.Session, Lease: enginetest.Lease})
-			loadUntil := func(shards int) {
-				f.Await(fmt.Sprintf("the first process to run %d shards", shards), func() bool {
+			load := func() {
+				// A slow machine must not fall ever further behind.
+				if int64(sent)-first.Latest().Offsets < 2000 {
 					topic.Send(orders(sent, sent+100)...)
 					sent += 100
+				}
+			}
+			loadUntil := func(shards int) {
+				f.Await(fmt.Sprintf("the first process to run %d shards", shards), func() bool {
+					load()
 					return len(first.Latest().Shards) == shards
 				})
 			}
@@ -126,8 +132,7 @@ func TestSecondProcessComesAndGoes(t *testing.T) {
 			loadUntil(2)
 			before := first.Latest().Read()
 			f.Await("the second process to write", func() bool {
-				topic.Send(orders(sent, sent+100)...)
-				sent += 100
+				load()
 				report := first.Latest()
 				return report.Read() > before+500 && report.Offsets > report.Read()
 			})

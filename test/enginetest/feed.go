@@ -106,7 +106,9 @@ func (f *Feed) Start(options engine.Options) *Running {
 	}
 	go func() {
 		defer close(r.done)
-		r.report, r.err = engine.Run(ctx, t, connected, options)
+		if r.report, r.err = engine.Run(ctx, t, connected, options); r.err != nil {
+			f.T.Log("the run ended:", r.err) // a test that waits for it would not say why that is in vain
+		}
 	}()
 	f.T.Cleanup(func() { _, _ = r.Stop() })
 	return r

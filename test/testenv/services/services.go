@@ -44,7 +44,7 @@ func Main(m *testing.M) {
 func Run(m *testing.M) int {
 	// Tests on services mostly wait, so more run at once than there are cores. The command line still has the last word.
 	if parallel := flag.Lookup("test.parallel"); parallel.Value.String() == parallel.DefValue {
-		_ = parallel.Value.Set(strconv.Itoa(4 * runtime.GOMAXPROCS(0)))
+		_ = parallel.Value.Set(strconv.Itoa(2 * runtime.GOMAXPROCS(0)))
 	}
 	status := m.Run()
 	for _, service := range started {
