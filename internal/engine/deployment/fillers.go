@@ -10,6 +10,7 @@ import (
 	"streamer/internal/connect"
 	"streamer/internal/engine/flow"
 	"streamer/internal/engine/ledger"
+	"streamer/internal/kafka"
 	"streamer/internal/retry"
 	"streamer/lookup"
 	"streamer/topology"
@@ -50,11 +51,14 @@ func (d *Deployment) Announce(ctx context.Context, tables ledger.Tables) error {
 	if d.Ledger.Tables.Equal(tables) {
 		return nil
 	}
-	_, err := d.Store().Update(ctx, func(l *ledger.Ledger) error {
-		l.Tables = tables
-		return nil
+	// Processes that start together abort each other's transactions, and to announce twice does no harm.
+	return kafka.Wait(ctx, func() error {
+		_, err := d.Store().Update(ctx, func(l *ledger.Ledger) error {
+			l.Tables = tables
+			return nil
+		})
+		return err
 	})
-	return err
 }
 
 // OtherFiller is another feed that fills a table which a step looks rows up in.
