@@ -56,7 +56,9 @@ func (p *Ports) Entries() spec.Map[spec.Text] {
 }
 
 // FailsOnMiss reports whether a row with no match takes the red link, unless it can be given a member.
-func (c *Config) FailsOnMiss() bool { return c.OnMiss.Value == "error" || c.Infers() && len(c.Default) == 0 }
+func (c *Config) FailsOnMiss() bool {
+	return c.OnMiss.Value == "error" || c.Infers() && len(c.Default) == 0
+}
 
 // Infers reports whether a row with no match gets a new member of a dimension.
 func (c *Config) Infers() bool { return c.OnMiss.Value == "infer" }

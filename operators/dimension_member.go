@@ -19,7 +19,7 @@ type memberStatus byte
 const (
 	memberAbsent memberStatus = iota // the key has had no row, though perhaps a delete
 	memberCurrent
-	memberClosed // by a later version or a delete; with no history, the table has no such row
+	memberClosed   // by a later version or a delete; with no history, the table has no such row
 	memberInferred // the table has a row for the key, which its first upsert will fill in
 )
 

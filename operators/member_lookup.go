@@ -245,7 +245,8 @@ func (f *finding) Process(in *batch.Batch, out Output) error {
 }
 
 func (f *finding) widen(in *batch.Batch, result *lookup.Result) {
-	columns := append(f.view.Columns[:0], in.Columns...)
+	columns := f.view.Columns[:0]
+	columns = append(columns, in.Columns...)
 	for i, converter := range f.results {
 		columns = append(columns, converter.Convert(result.Columns[i], &f.failures))
 	}

@@ -19,7 +19,9 @@ const Restated = "restated"
 const factNumber = "restated_fact"
 
 // numbersFacts reports whether a port is such a key, which means nothing outside the feed's state.
-func numbersFacts(port batch.Port) bool { return port.Hidden && strings.Contains(port.Name, factNumber) }
+func numbersFacts(port batch.Port) bool {
+	return port.Hidden && strings.Contains(port.Name, factNumber)
+}
 
 // planRestating plans the node that keeps facts for a span of time, and the one that tells it of changed versions.
 // Facts stay where they are, and versions go to every shard. The result has no key and time, but may have a number.

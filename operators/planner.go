@@ -25,7 +25,7 @@ type Planner struct {
 	// Keeper, in a lookup step, returns the dimension step that keeps a table, and whether the topology has one.
 	// The plan is nil if that step is wrong, or reads this one.
 	Keeper func(table string) (plan *DimensionPlan, declared bool)
-	Nodes    []*Node
+	Nodes  []*Node
 	// Variables holds those that the step uses.
 	Variables expr.VariableUses
 	// Formulas holds the fingerprint of each expression that has been compiled, by its text.

@@ -335,7 +335,7 @@ func (g *gate) review(ctx context.Context) {
 	holding, retired := g.holding(), false
 	for name, feed := range g.feeds {
 		stuck := slices.ContainsFunc(g.fillers, func(f *filler) bool { return f.feed == feed && f.stuckFor() >= reviewEvery })
-		if feed.peers != nil && !(stuck && holding) && feed.broken.Load() == nil {
+		if feed.peers != nil && (!stuck || !holding) && feed.broken.Load() == nil {
 			continue
 		}
 		if tables, found := feed.find(ctx, g.run.kafka, g.wake); found && !tables.Equal(g.directory[name]) {

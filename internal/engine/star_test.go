@@ -19,7 +19,9 @@ steps:
   - {name: daily, from: member, aggregator: {window: {tumbling: 1d}, group_by: [tier], ports: {n: COUNT(*)}}}
   - {name: totals, target: {table: totals}}`)
 	changes, orders := f.Topic("changes", 1), f.Topic("orders", 1)
-	order := func(id, k, day int) string { return fmt.Sprintf(`{"id":%d,"k":%d,"sold":"2026-03-%02dT12:00:00Z"}`, id, k, day) }
+	order := func(id, k, day int) string {
+		return fmt.Sprintf(`{"id":%d,"k":%d,"sold":"2026-03-%02dT12:00:00Z"}`, id, k, day)
+	}
 	const members, facts = "SELECT sk, k, ifNull(tier, '-'), is_inferred FROM dim ORDER BY sk", "SELECT id, sk, ifNull(tier, '-') FROM facts ORDER BY id"
 
 	changes.Send(`{"k":1,"tier":"A","at":"2026-01-01"}`)
