@@ -44,7 +44,7 @@ type aggregation struct {
 
 // Traits implements Config.
 func (c *Aggregator) Traits() Traits {
-	return Traits{ByArrival: slices.ContainsFunc(c.Ports, func(port spec.Entry[Computed]) bool {
+	return Traits{Groups: true, ByArrival: slices.ContainsFunc(c.Ports, func(port spec.Entry[Computed]) bool {
 		return findNode(port.Value.Value, func(n *expr.Node) bool { return n.Kind == expr.CallNode && goesByArrival(n.Name) }) != nil
 	})}
 }

@@ -24,6 +24,8 @@ type Traits struct {
 	ByArrival bool
 	// Filters is true if a row that does not come out has been dropped on purpose, and is not being held.
 	Filters bool
+	// Groups is true if each result stands for a group of rows.
+	Groups bool
 	// Pairs is true if a row waits for a partner, and is unmatched until it has one.
 	Pairs bool
 }

@@ -28,7 +28,7 @@ type Rank struct {
 const rankIndexPort = "RANKINDEX"
 
 // Traits implements Config.
-func (c *Rank) Traits() Traits { return Traits{} }
+func (c *Rank) Traits() Traits { return Traits{Groups: true} }
 
 // Origins implements Config.
 func (c *Rank) Origins(l *Lineage) Origins {
