@@ -47,18 +47,22 @@ func TablesOf(ctx context.Context, plan *topology.Plan, services *connect.Servic
 }
 
 // Announce puts a plan's tables into the ledger, unless they are there.
-func (d *Deployment) Announce(ctx context.Context, tables ledger.Tables) error {
+func (d *Deployment) Announce(ctx context.Context, tables ledger.Tables) (err error) {
 	if d.Ledger.Tables.Equal(tables) {
 		return nil
 	}
 	// Processes that start together abort each other's transactions, and to announce twice does no harm.
-	return kafka.Wait(ctx, func() error {
-		_, err := d.Store().Update(ctx, func(l *ledger.Ledger) error {
+	const attempts = 10
+	for range attempts {
+		_, err = d.Store().Update(ctx, func(l *ledger.Ledger) error {
 			l.Tables = tables
 			return nil
 		})
-		return err
-	})
+		if !kafka.Retriable(err) {
+			break
+		}
+	}
+	return err
 }
 
 // OtherFiller is another feed that fills a table which a step looks rows up in.
