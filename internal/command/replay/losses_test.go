@@ -322,7 +322,9 @@ func TestRowsOfATopicThatWasMadeAnewStay(t *testing.T) {
 			f := ranFeed(t, failing("FALSE", steps), 10)
 			f.DeleteTopics("-events")
 			sendEvents(f.Topic("events", 1), 100, 115)
-			f.guarded("cut or made anew", rebuild...)
+			if f.guarded("cut or made anew", rebuild...); name == "rows" {
+				f.guarded("the feed would read the range's records again", everything...)
+			}
 			f.RunWith(engine.Options{AcceptLoss: true})
 			if f.guarded("cut or made anew", rebuild...); name == "rows" {
 				f.guarded("would delete 20 rows of table t", everything...)

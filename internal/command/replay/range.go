@@ -329,11 +329,17 @@ func (r *ranging) findParts(ctx context.Context) error {
 
 // checkLosses guards what can be known before the job begins. A dry run also tries the records.
 func (r *ranging) checkLosses(ctx context.Context) error {
+	losses, err := r.live.Unaccepted(ctx, r.checkpoints, r.plan.Args())
+	if err == nil {
+		_, err = r.guard(r.job, losses)
+	}
+	if err != nil {
+		return err
+	}
 	reused, err := r.live.Reused(ctx, r.checkpoints)
 	if err != nil {
 		return err
 	}
-	var losses []deployment.Loss
 	for _, shape := range r.shapes {
 		older, err := r.reusedRows(ctx, shape, reused)
 		if err != nil {

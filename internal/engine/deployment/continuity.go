@@ -179,6 +179,24 @@ func breaksOf(ctx context.Context, client *kafka.Client, topic string, read ledg
 	return breaks, nil
 }
 
+// Unaccepted refuses a range while the feed's offsets are those of records that a topic has lost to others.
+// The range would write the new records, and the feed would then read them too.
+func (d *Deployment) Unaccepted(ctx context.Context, checkpoints []*Checkpoint, args string) (losses []Loss, err error) {
+	for topic, read := range ReadOf(checkpoints) {
+		breaks, err := breaksOf(ctx, d.kafka, topic, read)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(breaks, func(b Break) bool { return b.Kind != Expired }) {
+			losses = append(losses, Loss{
+				What:    topic + " has been cut or made anew since the feed last ran, and the feed would read the range's records again",
+				Instead: "first run: streamer run " + args + " --until-end " + AcceptLoss,
+			})
+		}
+	}
+	return losses, nil
+}
+
 // Reused finds the partitions that were cut or made anew since the tables were first filled from them, whether or not
 // a run has accepted that yet. Below the offset that it gives for each, the tables may hold rows of records that the
 // topic no longer has at those offsets.
