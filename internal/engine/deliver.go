@@ -22,6 +22,8 @@ type outboxEntry struct {
 	blocks []sinks.Block
 	// inherited blocks were read from the outbox, and an earlier owner may have delivered them.
 	inherited bool
+	// absorbed counts the earlier entries whose blocks it has too.
+	absorbed int
 }
 
 // delivered is what checkpoints say of a delivery. It does not change once it is published.
@@ -154,7 +156,7 @@ func (d *delivery) next() (entry outboxEntry, found bool) {
 	if len(d.queue) == 0 {
 		return entry, false
 	}
-	return d.queue[0], true
+	return d.combine(d.queue), true
 }
 
 func (d *delivery) run(ctx context.Context) error {
@@ -206,13 +208,12 @@ func (d *delivery) deliver(ctx context.Context, entry outboxEntry) error {
 	began := time.Now()
 	d.rejects.commit = entry.commit
 	awaited := slices.ContainsFunc(entry.blocks, func(block sinks.Block) bool { return d.awaited(block.Table()) })
+	landed := d.deliverTogether(ctx, entry)
 	for _, block := range entry.blocks {
-		done := d.monitor.waits.expect(d.store, "an insert into table "+block.Table())
-		err := d.courier.Deliver(ctx, block, entry.inherited)
-		if done(); errors.Is(err, sinks.ErrChanged) {
-			return err
-		} else if err != nil {
-			return fmt.Errorf("table %s: %w (its rows wait in the outbox for the next run)", block.Table(), err)
+		if !landed[block.Table()] {
+			if err := d.deliverAlone(ctx, block, entry.inherited); err != nil {
+				return err
+			}
 		}
 		d.monitor.reach("inserted")
 		d.changes.add(block.Table())
@@ -232,7 +233,7 @@ func (d *delivery) deliver(ctx context.Context, entry outboxEntry) error {
 		d.rejects.partial = false
 	}
 	d.mu.Lock()
-	d.queue[0], d.queue = outboxEntry{}, d.queue[1:]
+	d.queue = slices.Delete(d.queue, 0, 1+entry.absorbed)
 	d.mu.Unlock()
 	if d.publish(); awaited {
 		d.signals.awaited.Store(true)
@@ -240,4 +241,13 @@ func (d *delivery) deliver(ctx context.Context, entry outboxEntry) error {
 	}
 	signal(d.signals.wake)
 	return nil
+}
+
+func (d *delivery) deliverAlone(ctx context.Context, block sinks.Block, inherited bool) error {
+	defer d.monitor.waits.expect(d.store, "an insert into table "+block.Table())()
+	err := d.courier.Deliver(ctx, block, inherited)
+	if err != nil && !errors.Is(err, sinks.ErrChanged) {
+		return fmt.Errorf("table %s: %w (its rows wait in the outbox for the next run)", block.Table(), err)
+	}
+	return err
 }

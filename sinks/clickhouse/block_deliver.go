@@ -50,6 +50,8 @@ func (id blockID) number() string {
 	return batch.Int128{Hi: id.Micros, Lo: id.Random}.Big().String()
 }
 
+func (id blockID) token() string { return "streamer-" + id.number() }
+
 func (id blockID) sql() string { return "toUInt128('" + id.number() + "')" }
 
 // attempt is one way to send a block.
@@ -62,7 +64,7 @@ type attempt struct {
 // Deliver makes one attempt to insert the block. The server refuses it after deadline, by its own
 // clock; the zero time is no deadline. With again, the block may have landed before, wholly or in part.
 func (b *Block) Deliver(ctx context.Context, c *clickhouse.Client, deadline time.Time, again bool) (err error) {
-	how := &attempt{token: "streamer-" + b.header.ID.number()}
+	how := &attempt{token: b.header.ID.token()}
 	queryID := how.token
 	if again && b.header.Insert.Tracked {
 		how, err = b.planRepeat(ctx, c, how.token)
@@ -124,15 +126,22 @@ func mayHaveForgotten(table *clickhouse.Table, partsSince int64, age time.Durati
 }
 
 func (b *Block) send(ctx context.Context, c *clickhouse.Client, queryID string, how attempt, deadline time.Time) error {
+	return b.sendRowsOf(ctx, c, queryID, how, deadline, b)
+}
+
+// sendRowsOf inserts some blocks that have b's plan.
+func (b *Block) sendRowsOf(ctx context.Context, c *clickhouse.Client, queryID string, how attempt, deadline time.Time, blocks ...*Block) error {
 	server, err := c.Server(ctx)
 	if err != nil {
 		return err
 	}
-	reader, err := native.NewReader(b.header.Inputs, b.Rows(), b.data[len(blockMagic):b.framesEnd])
-	if err != nil {
-		return retry.Permanent(err)
+	readers := make([]io.Reader, len(blocks))
+	for i, part := range blocks {
+		if readers[i], err = native.NewReader(part.header.Inputs, part.Rows(), part.data[len(blockMagic):part.framesEnd]); err != nil {
+			return retry.Permanent(err)
+		}
 	}
-	body := &loan{reader: reader}
+	body := &loan{reader: io.MultiReader(readers...)}
 	defer body.end()
 	return c.Insert(ctx,
 		clickhouse.Insert{Statement: b.statement(how.lacking, tooLate(server, deadline)), QueryID: queryID, Token: how.token, Block: body})

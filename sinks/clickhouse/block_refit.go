@@ -29,13 +29,12 @@ func (p insertPlan) unchanged() string {
 	if len(typed) == 0 {
 		return "1"
 	}
-	database, table := databaseOf(name), clickhouse.QuoteString(name.Table)
+	database, table := name.DatabaseSQL(), clickhouse.QuoteString(name.Table)
 	condition := fmt.Sprintf("(SELECT countIf(has([%s], concat(name, ' ', type))) FROM system.columns WHERE database = %s AND table = %s) = %d",
 		strings.Join(typed, ", "), database, table, len(typed))
 	if !p.Viewed {
 		// A view that throws would leave the block in the table, so inserts are tried out first once there is one.
-		condition += fmt.Sprintf(" AND (SELECT sum(length(dependencies_table)) FROM system.tables WHERE database = %s AND name = %s) = 0",
-			database, table)
+		condition += fmt.Sprintf(" AND (SELECT dependencies_table FROM system.tables WHERE database = %s AND name = %s) = []", database, table)
 	}
 	return condition
 }

@@ -86,13 +86,6 @@ func (r *surveyRow) survey() *survey {
 	return v
 }
 
-func databaseOf(name clickhouse.Name) string {
-	if name.Database == "" {
-		return "currentDatabase()"
-	}
-	return clickhouse.QuoteString(name.Database)
-}
-
 // surveyor takes the surveys of one table, and shares them among a process's shards.
 type surveyor struct {
 	client *clickhouse.Client
@@ -129,7 +122,7 @@ func (s *surveyor) since(ctx context.Context, at time.Time) (*survey, error) {
 }
 
 func (s *surveyor) ask(ctx context.Context) (*survey, error) {
-	database, details := databaseOf(s.name), ""
+	database, details := s.name.DatabaseSQL(), ""
 	names := clickhouse.QuoteString(s.name.Table) + ", " + clickhouse.QuoteString(s.name.Table+clickhouse.InnerSuffix)
 	if !s.blind {
 		details = fmt.Sprintf(partsQuery, database, names)

@@ -40,7 +40,7 @@ var constraintLine = regexp.MustCompile("(?m)^    CONSTRAINT (`(?:[^`\\\\]|\\\\.
 func newTrial(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table) (*trial, error) {
 	about := func(name clickhouse.Name, column string) string {
 		return fmt.Sprintf("SELECT any(%s) FROM system.tables WHERE database = %s AND name = %s",
-			column, databaseOf(name), clickhouse.QuoteString(name.Table))
+			column, name.DatabaseSQL(), clickhouse.QuoteString(name.Table))
 	}
 	t := &trial{table: table}
 	if sign := signOf(table); sign != "" {
@@ -63,7 +63,7 @@ func newTrial(ctx context.Context, c *clickhouse.Client, table *clickhouse.Table
 		v.query, queryErr = clickhouse.Value[string](ctx, c, about(view.Name, "as_select"))
 		v.columns, columnsErr = clickhouse.Value[[]string](ctx, c, fmt.Sprintf(
 			"SELECT groupArray(name) FROM system.columns WHERE database = %s AND table = %s",
-			databaseOf(view.Name), clickhouse.QuoteString(view.Name.Table)))
+			view.Name.DatabaseSQL(), clickhouse.QuoteString(view.Name.Table)))
 		v.target, targetErr = newTrial(ctx, c, view.Target)
 		if err := cmp.Or(queryErr, columnsErr, targetErr); err != nil {
 			return nil, err

@@ -154,7 +154,7 @@ func (c *comparison) judge(ctx context.Context) (found sinks.Finding, err error)
 	}
 	detached, err := clickhouse.Value[int](ctx, c.client, fmt.Sprintf(
 		"SELECT count() FROM system.detached_parts WHERE database = %s AND table = %s AND reason = '' AND max_block_number > %d",
-		databaseOf(c.name), clickhouse.QuoteString(c.name.Table), c.settled.Insert))
+		c.name.DatabaseSQL(), clickhouse.QuoteString(c.name.Table), c.settled.Insert))
 	if detached > 0 && (thinned || c.stalled() || c.short()) {
 		return c.finding(sinks.Doubtful, "some of its parts are detached"), nil
 	} else if clickhouse.Is(err, "ACCESS_DENIED") {
