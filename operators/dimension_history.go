@@ -18,6 +18,7 @@ func (o *dimensionOp) chronicle(r state.Ref, c *change, out Output) (surrogate i
 		c.at = head.undated.at
 	}
 	o.readVersions(c.at)
+	o.recallRepeat(c.at)
 	if c.deletes && head.listed() {
 		if ok, err := o.fits(*head, c.at, c.row); !ok {
 			return 0, err
@@ -98,7 +99,7 @@ func (o *dimensionOp) judge(c *change) (problem string, known bool) {
 		return "", true
 	case c.at < l.head.horizon:
 		return fmt.Sprintf("effective time %s is before %s, up to which this key's rows have been forgotten; "+
-			"a rebuild takes it in, if forget_after is long enough or unset", timeText(c.at), timeText(l.head.horizon)), false
+			"a rebuild that reads them all takes it in, if forget_after is long enough or unset", timeText(c.at), timeText(l.head.horizon)), false
 	case repeats && i == len(l.versions)-1 && l.head.status == memberClosed && o.timed && l.head.undated == nowhere:
 		// The table does not tell whether its delete had a time of its own, and so whether this row is old or has come back.
 		if _, closing, _ := l.around(deleteLane, l.head.to); closing.ref == 0 {

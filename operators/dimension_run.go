@@ -53,6 +53,9 @@ func newDimensionOp(d *dimensioning, table DimensionTable, node string, rt *Runt
 	o.moments.Sorted = rt.State.Sorted(node, "moments", state.Layout{Lanes: momentLanes})
 	o.lent, o.stamps = rt.State.Sorted(node, "lent", state.Layout{Lanes: 1}), d.newStamps()
 	o.line.moments, o.line.stamps, o.line.dated = &o.moments, &o.stamps, d.dated
+	if d.dated && d.history >= 0 && d.in.Bounded {
+		o.line.lasting = &lastingRepeats{table: rt.State.Table(node, lastingRepeatsSuffix)}
+	}
 	if d.effective != nil {
 		o.formula = NewFormula(d.effective, d.in, rt)
 	}
@@ -214,6 +217,10 @@ func (o *dimensionOp) recall(m *member, c *change) {
 		}
 		if m.last = m.newest.at; m.status == memberClosed {
 			m.last = max(m.last, m.to)
+		}
+		if horizon, repeats := o.line.lasting.read(m.values[ruleKey]); len(repeats) > 0 {
+			m.newest.at, m.horizon = max(m.newest.at, repeats[len(repeats)-1]), horizon
+			m.last = max(m.last, m.newest.at)
 		}
 		if o.timed && o.in.Changes && m.status == memberClosed { // most such deletes hold only their key
 			m.undated = place{m.to, m.order}

@@ -55,6 +55,9 @@ func (o *dimensionOp) load(fresh bool) (int64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("loading table %s: %w", o.name, err)
 	}
+	if o.line.lasting != nil && fresh {
+		o.line.lasting.keep(describeValues(o.ports.Pick(o.columns[ruleKey])), o.latest)
+	}
 	return max(greatest, o.greatest), nil
 }
 

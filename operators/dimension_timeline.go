@@ -14,6 +14,7 @@ import (
 // leave two neighbours equal.
 type timeline struct {
 	moments *moments
+	lasting *lastingRepeats // nil unless loads feed the step
 	stamps  *stamps
 	dated   bool // else rows come in order, and no moment is kept
 
@@ -72,6 +73,9 @@ func (l *timeline) around(lane int, at int64) (before, found, after moment) {
 func (l *timeline) remember(lane int, p place, digest uint32) {
 	if l.dated {
 		l.moments.put(l.key(), lane, p, digest)
+	}
+	if lane == repeatLane {
+		l.lasting.add(l.key(), p.at)
 	}
 }
 

@@ -42,11 +42,11 @@ func (s *Store) Scratch(node string) *Table {
 	return t
 }
 
-// Keep drops the tables of all other nodes. The next Log records that.
-func (s *Store) Keep(keep func(node string) bool) {
+// Keep drops all other tables. The next Log records that.
+func (s *Store) Keep(keep func(node, suffix string) bool) {
 	s.compaction = nil
 	s.tables = slices.DeleteFunc(s.tables, func(t *Table) bool {
-		if keep(t.node) {
+		if keep(t.node, t.suffix) {
 			return false
 		}
 		if t.durable {

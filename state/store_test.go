@@ -72,7 +72,7 @@ func TestStoreFollowsModel(t *testing.T) {
 				}
 				switch node := nodes[random.IntN(len(nodes))]; random.IntN(40) {
 				case 0:
-					store.Keep(func(n string) bool { return n != node })
+					store.Keep(func(n, _ string) bool { return n != node })
 					clear(model[node])
 				case 1:
 					store.Table(node, "").Clear()

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"streamer/internal/engine"
 	"streamer/internal/engine/deployment"
@@ -141,4 +142,22 @@ func TestResetLosesNoFactBelowADimension(t *testing.T) {
 	f.Must(f.Reset(deployment.ResetOptions{}))
 	f.Query("TRUNCATE TABLE facts")
 	f.Refuses("would be late", "--rebuild")
+}
+
+func TestRowThatChangedNothingCountsInALaterLoad(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps:
+  - {name: in, source: {file: in.csv, ports: {k: integer, tier: string, at: date}}}
+  - {name: dim, dimension: {table: dim, key: [k], surrogate: sk, history: [tier], effective: at}}`)
+	nightly := ""
+	for day := range 102 {
+		nightly += fmt.Sprintf("2,A,%s\n", time.Date(2026, 1, 1+2*day, 0, 0, 0, 0, time.UTC).Format(time.DateOnly))
+	}
+	for _, rows := range []string{"1,A,2026-01-01\n1,A,2026-06-01\n" + nightly, "1,A,2026-04-01", "1,B,2026-03-01\n2,B,2026-01-02\n2,C,2026-02-01"} {
+		f.WriteFile("in.csv", "k,tier,at\n"+rows)
+		f.Run()
+	}
+	f.Expect("SELECT k, tier, toDate(_effective) FROM dim__versions FINAL ORDER BY k, version",
+		"1\tA\t2026-01-01\n1\tB\t2026-03-01\n1\tA\t2026-04-01\n2\tA\t2026-01-01\n2\tC\t2026-02-01\n2\tA\t2026-02-02")
+	expectLetters(t, f, "have been forgotten")
 }

@@ -162,8 +162,8 @@ func (s *shard) restoreState(ctx context.Context, stored *deployment.Checkpoint)
 	}
 	s.previous.StateLog, s.stateLog = found, stateLog{last: found, compacted: found}
 	ofLoad, sameLoad := flow.LoadFingerprints(s.run.plan), s.previous.Load.Millis == stored.Load.Millis
-	s.store.Keep(func(node string) bool {
-		return s.run.fingerprints[node] != "" && stored.Fingerprints[node] != "" || ofLoad[node] != "" && sameLoad
+	s.store.Keep(func(node, suffix string) bool {
+		return s.run.fingerprints[node] != "" && stored.Fingerprints[node] != "" || ofLoad[node] != "" && (sameLoad || operators.OutlastsLoad(suffix))
 	})
 	return nil
 }
