@@ -43,14 +43,6 @@ type relation struct {
 	uuid     string // tells a table from an earlier one of its name
 }
 
-// spelling returns one of the tables as sql has it.
-func (r relation) spelling(table string) string {
-	if r.query {
-		return table
-	}
-	return clickhouse.QuoteTable(table)
-}
-
 func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services Services) error {
 	switch {
 	case services.ClickHouse == nil && services.upcoming(cfg.Table.Value) != nil:

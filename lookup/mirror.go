@@ -163,11 +163,11 @@ func (m *mirror) catchUp(ctx context.Context, changed, outdated bool, now time.T
 
 // inspect finds what holds the tables' rows, and spells the query.
 func (m *mirror) inspect(ctx context.Context) error {
-	from := m.from
+	spelled := map[string]string{}
 	m.stored = nil
 	for _, table := range m.tables {
 		other, substituted := m.substitutes[table.Name]
-		if substituted = substituted && !table.InView; !substituted {
+		if !substituted {
 			other = Substitute{Table: table.Name}
 		}
 		stored, err := m.client.Table(ctx, other.Table)
@@ -183,13 +183,11 @@ func (m *mirror) inspect(ctx context.Context) error {
 		if m.stored = append(m.stored, stored); !substituted {
 			continue
 		}
-		sql, err := other.sql(ctx, m.client)
-		if err != nil {
+		if spelled[table.Name], err = other.sql(ctx, m.client); err != nil {
 			return err
 		}
-		from.sql = strings.TrimPrefix(substitute("FROM "+from.sql, from.spelling(table.Name), sql), "FROM ")
 	}
-	m.table = newClickHouseTable(m.client, from, m.layout)
+	m.table = newClickHouseTable(m.client, m.from.reading(m.tables, spelled), m.layout)
 	m.table.exact = m.exact
 	return nil
 }

@@ -72,7 +72,7 @@ func TestLookupKnowsTheTablesBehindAView(t *testing.T) {
 	w := online(t)
 	w.sql("CREATE TABLE TABLE_ (k Int64) ENGINE = MergeTree ORDER BY k", "CREATE VIEW v AS SELECT k FROM TABLE_")
 	direct, viewed := w.shard("table: TABLE_, match: {k: k}, ports: [k]", "k bigint"), w.shard("table: v, match: {k: k}, ports: [k]", "k bigint")
-	if tables := viewed.Tables(); len(tables) != 2 || tables[1].ID != direct.Tables()[0].ID || !tables[1].InView {
+	if tables := viewed.Tables(); len(tables) != 2 || tables[1].ID != direct.Tables()[0].ID {
 		t.Errorf("the view reads %+v, and the table is %+v", tables, direct.Tables())
 	}
 }
@@ -106,7 +106,7 @@ func TestSubstituteKeepsAQuerysNames(t *testing.T) {
 		"SELECT a FROM dim FINAL WHERE a":         "SELECT a FROM X AS `dim` FINAL WHERE a",
 		"SELECT a FROM dims join dim d USING (k)": "SELECT a FROM dims join X d USING (k)",
 	} {
-		if got := substitute(query, "dim", "X"); got != want {
+		if got := substitute(query, func(table string) string { return map[string]string{"dim": "X"}[table] }); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

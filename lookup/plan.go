@@ -63,6 +63,8 @@ type table interface {
 type Definition struct {
 	// Ports are what the lookup returns, typed as they are when a row matches.
 	Ports batch.Schema
+	// IgnoresOtherFeeds is true if rows do not wait for those that fill its tables.
+	IgnoresOtherFeeds bool
 
 	name    string // for messages
 	layout  layout
@@ -108,6 +110,7 @@ func (l *layout) stored() batch.Schema { return l.columns[l.keys:] }
 // Plan types a lookup whose config has passed Check. given holds the types of its match expressions, then of as_of.
 func Plan(ctx context.Context, cfg *Config, given []batch.Type, services Services) (*Definition, error) {
 	d := &Definition{given: given, zone: services.Zone, nanos: services.Nanos, ttl: cfg.TTL.Value, epoch: services.Epoch}
+	d.IgnoresOtherFeeds = cfg.OtherFeeds.Value == "ignore"
 	var err error
 	switch {
 	case services.StandIn != "" || cfg.inFile():

@@ -14,8 +14,8 @@ type Table struct {
 	Name string
 	// ID is that of its clickhouse.Location. It is empty in a run without services.
 	ID string
-	// InView is true if the lookup names only a user's view of it.
-	InView bool
+	// query is that of a user's view.
+	query string
 	// Created is true if streamer has created it.
 	Created bool
 }
@@ -34,19 +34,20 @@ func tablesIn(query string) (names []string) {
 
 // locate finds some tables, and those that users' views among them read.
 func locate(ctx context.Context, client *clickhouse.Client, names []string) (tables []Table, err error) {
-	named := len(names)
 	names = slices.Clone(names)
 	for i := 0; i < len(names); i++ {
 		at, err := client.Locate(ctx, names[i])
 		if err != nil {
 			return nil, err
 		}
-		if at.ID == "" || slices.ContainsFunc(tables, func(t Table) bool { return t.ID == at.ID && t.InView == (i >= named) }) {
+		if at.ID == "" || slices.ContainsFunc(tables, func(t Table) bool { return t.Name == names[i] }) {
 			continue
 		}
-		if tables = append(tables, Table{Name: names[i], ID: at.ID, InView: i >= named, Created: at.Own}); !at.Own {
-			names = append(names, tablesIn(at.Query)...)
+		table := Table{Name: names[i], ID: at.ID, Created: at.Own}
+		if !at.Own {
+			table.query = at.Query
 		}
+		tables, names = append(tables, table), append(names, tablesIn(table.query)...)
 	}
 	return tables, nil
 }
@@ -88,12 +89,15 @@ func replaceTable(query string, by func(name string) string) string {
 var afterTable = regexp.MustCompile(`(?i)^\s*($|[),]|--|/\*|(FINAL|SAMPLE|PREWHERE|WHERE|GROUP|HAVING|WINDOW|QUALIFY|ORDER|LIMIT|SETTINGS|` +
 	`UNION|EXCEPT|INTERSECT|ON|USING|JOIN|ARRAY|GLOBAL|INNER|LEFT|RIGHT|FULL|CROSS|ANY|ALL|ASOF|SEMI|ANTI|PASTE)\b)`)
 
-// substitute puts other SQL in the place of a query's table. Its old name becomes its alias, for the columns that go by that.
-func substitute(query, table, sql string) string {
+// substitute puts other SQL in the place of each of a query's tables for which by returns some. The old name becomes its alias,
+// for the columns that go by that.
+func substitute(query string, by func(table string) string) string {
 	var out strings.Builder
 	rest := 0
 	for _, m := range queryTable.FindAllStringSubmatchIndex(query, -1) {
-		if from, to := m[4], m[5]; backticked(query[from:to]) == table {
+		from, to := m[4], m[5]
+		table := backticked(query[from:to])
+		if sql := by(table); sql != "" {
 			out.WriteString(query[rest:from] + sql)
 			if rest = to; afterTable.MatchString(query[to:]) {
 				out.WriteString(" AS " + clickhouse.QuoteName(clickhouse.ParseName(table).Table))
@@ -101,4 +105,21 @@ func substitute(query, table, sql string) string {
 		}
 	}
 	return out.String() + query[rest:]
+}
+
+// reading returns the relation with some of its tables spelled in another way. A user's view of one is written out.
+func (r relation) reading(tables []Table, spelled map[string]string) relation {
+	var spell func(name string) string
+	spell = func(name string) string {
+		at := slices.IndexFunc(tables, func(t Table) bool { return clickhouse.ParseName(t.Name) == clickhouse.ParseName(name) })
+		if at < 0 {
+			return ""
+		}
+		if query := substitute(tables[at].query, spell); query != tables[at].query {
+			return "(" + query + ")"
+		}
+		return spelled[tables[at].Name]
+	}
+	r.sql = strings.TrimPrefix(substitute("FROM "+r.sql, spell), "FROM ")
+	return r
 }

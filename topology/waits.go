@@ -275,7 +275,7 @@ func (p *planning) awaitTable(step, filler *declared, table lookup.Table) (own O
 	if delayer := p.FillingOf(own.Target).DelayedBy; delayer != "" {
 		return own, nil, fmt.Sprintf("step %s keeps its rows back until the watermark has passed them", delayer)
 	}
-	if own.Unpublished = own.Target.Whole() && step.bounded() && !table.InView; own.Unpublished || !own.Target.Whole() {
+	if own.Unpublished = own.Target.Whole() && step.bounded(); own.Unpublished || !own.Target.Whole() {
 		return own, needs, ""
 	}
 	needs = slices.DeleteFunc(slices.Clone(p.steps), func(d *declared) bool { return !d.bounded() })
@@ -318,8 +318,5 @@ func (p *planning) finishWaits() {
 
 // ReadsOldRows reports whether a lookup reads a target's live table during a rebuild.
 func (p *Plan) ReadsOldRows(target *Target) bool {
-	return slices.ContainsFunc(p.Waits, func(w *Wait) bool {
-		return slices.Contains(w.Unawaited, target) ||
-			slices.ContainsFunc(w.Own, func(own OwnTable) bool { return own.Target == target && own.InView })
-	})
+	return slices.ContainsFunc(p.Waits, func(w *Wait) bool { return slices.Contains(w.Unawaited, target) })
 }

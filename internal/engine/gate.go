@@ -115,7 +115,11 @@ func (r *run) openGate(ctx context.Context) (g *gate, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, note := range deployment.UnknownFillers(r.plan, r.tables.Fills, directory) {
+	notes, err := deployment.UnknownFillers(ctx, r.kafka, r.plan, r.tables.Fills, directory)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range notes {
 		g.note(note)
 	}
 	g.adopt(directory)

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"streamer/test/enginetest"
+
 	"github.com/twmb/franz-go/pkg/kadm"
 )
 
@@ -265,4 +267,24 @@ func TestAccessEndsInMidRun(t *testing.T) {
 		runToEnd(s.Feed).exits(0)
 		s.check()
 	})
+}
+
+func TestFactsDoNotPassAFeedThatTheyMayNotSee(t *testing.T) {
+	t.Parallel()
+	s, filler := newSecureSales(t), enginetest.New(t, "")
+	s.Query("DROP TABLE products")
+	s.WriteFile("products.csv", "product,price\n0,1\n")
+	s.WriteFile("filler.yaml", "name: "+filler.Name+`
+steps:
+  - {name: in, source: {file: products.csv, ports: {product: integer, price: bigint}}}
+  - {name: out, target: {table: products, key: [product]}}`)
+	loader := *s.Feed
+	loader.Path = filepath.Join(filepath.Dir(s.Path), "filler.yaml")
+	runToEnd(&loader).exits(0)
+
+	s.allow(s.useSCRAM(kadm.ScramSha256), leastACLs)
+	s.send()
+	runToEnd(s.Feed).exits(2, "must wait for the feed that fills table products", "other_feeds: ignore")
+	(&sales{Feed: filler}).allow(s.Name, []acl{{"topic", ".", kadm.OpRead}, {"group", "", kadm.OpDescribe}})
+	runToEnd(s.Feed).exits(0)
 }

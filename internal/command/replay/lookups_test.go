@@ -117,3 +117,28 @@ steps:
 	f.do("rebuild")
 	f.Expect(all, "ONE\tONE\nTWO\tTWO")
 }
+
+func TestRebuildReadsRebuiltTablesThroughViews(t *testing.T) {
+	t.Parallel()
+	const prices = `
+steps:
+  - {name: products, source: {topic: "${NAME}-products", key: [id], ports: {id: bigint not null}}}
+  - {name: priced, expression: {ports: {price: id * %d}}}
+  - {name: prices, target: {table: prices}}`
+	const orders = `
+  - {name: orders, source: {topic: "${NAME}-orders", ports: {id: bigint not null}}}
+  - {name: found, lookup: {table: gross, match: {id: id}, ports: [cost]}}
+  - {name: facts, target: {table: facts}}`
+	f := newFeed(t, fmt.Sprintf(prices, 10))
+	f.Topic("products", 1).Send(`{"id":1}`)
+	f.Topic("orders", 1).Send(`{"id":1}`)
+	f.Run()
+	f.Query("CREATE VIEW net AS SELECT prices.id, price FROM prices")
+	f.Query("CREATE VIEW gross AS SELECT id, price + 1 AS cost FROM net")
+	f.Edit(fmt.Sprintf(prices, 10) + orders)
+	f.Run()
+	f.Expect("SELECT cost FROM facts", "11")
+	f.Edit(fmt.Sprintf(prices, 20) + orders)
+	f.do("rebuild")
+	f.Expect("SELECT cost FROM facts", "21")
+}

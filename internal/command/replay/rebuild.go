@@ -160,7 +160,7 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 			continue
 		}
 		if r.plan.ReadsOldRows(target) {
-			note("a lookup that does not wait for %s, or names a view of it, reads its old rows until the swap; "+
+			note("a lookup that does not wait for %s reads its old rows until the swap; "+
 				"if those change, rebuild a second time", target.Name())
 		}
 		existing, err := table.Contents(ctx)

@@ -3,6 +3,7 @@ package deployment
 import (
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -38,10 +39,8 @@ func TablesOf(ctx context.Context, plan *topology.Plan, services *connect.Servic
 			fills[at.ID] = plan.FillingOf(target)
 		}
 	}
-	for _, w := range plan.Waits {
-		for _, table := range w.Lookup.Tables() {
-			reads = union(reads, []string{table.ID})
-		}
+	for _, table := range othersTables(plan) {
+		reads = union(reads, []string{table.ID})
 	}
 	return fills, ledger.Tables{Fills: slices.Sorted(maps.Keys(fills)), Reads: reads}, nil
 }
@@ -76,27 +75,46 @@ type OtherFiller struct {
 
 // OtherFillers finds them for a plan that fills the given tables.
 func OtherFillers(plan *topology.Plan, fills []string, feeds ledger.Directory) (found []OtherFiller) {
-	for _, w := range plan.Waits {
-		for _, table := range w.Lookup.Tables() {
-			for _, feed := range feeds.Fillers(table.ID) {
-				found = append(found, OtherFiller{Wait: w, Table: table, Feed: feed, Circular: feeds.Needs(feed, fills)})
-			}
+	for w, table := range othersTables(plan) {
+		for _, feed := range feeds.Fillers(table.ID) {
+			found = append(found, OtherFiller{Wait: w, Table: table, Feed: feed, Circular: feeds.Needs(feed, fills)})
 		}
 	}
 	return found
 }
 
-// UnknownFillers has a note for each table that streamer has created, and that no feed is seen to fill.
-func UnknownFillers(plan *topology.Plan, fills []string, feeds ledger.Directory) (notes []string) {
-	for _, w := range plan.Waits {
-		for _, table := range w.Lookup.Tables() {
-			if table.Created && !slices.Contains(fills, table.ID) && len(feeds.Fillers(table.ID)) == 0 {
-				notes = append(notes, fmt.Sprintf("step %s does not wait for table %s, as no feed is seen to fill it; if one does, "+
-					"start it with this release, and let this Kafka user read its topics NAME.ledger and NAME.checkpoints", w.Step, table.Name))
+// UnknownFillers has a note for each table that streamer has created, and that no feed is seen to fill. It refuses the plan
+// if such a feed may be hidden from this Kafka user.
+func UnknownFillers(ctx context.Context, client *kafka.Client, plan *topology.Plan,
+	fills []string, feeds ledger.Directory) (notes []string, err error) {
+	for w, table := range othersTables(plan) {
+		if !table.Created || slices.Contains(fills, table.ID) || len(feeds.Fillers(table.ID)) > 0 {
+			continue
+		}
+		if whole, err := feeds.Whole(ctx, client); err != nil {
+			return nil, err
+		} else if !whole {
+			return nil, fmt.Errorf("%s %w: step %s must wait for the feed that fills table %s, and this Kafka user cannot read every feed's ledger; "+
+				"grant it Read on that feed's topics, which have its name as a prefix, and Describe on its sources and its group; "+
+				"or, to read the table as it is, give the lookup other_feeds: ignore", plan.Name, ErrRefused, w.Step, table.Name)
+		}
+		notes = append(notes, fmt.Sprintf("step %s does not wait for table %s, as no feed is seen to fill it; if one does, "+
+			"start it with this release", w.Step, table.Name))
+	}
+	return notes, nil
+}
+
+// othersTables visits the tables for which lookups would wait if another feed filled them.
+func othersTables(plan *topology.Plan) iter.Seq2[*topology.Wait, lookup.Table] {
+	return func(yield func(*topology.Wait, lookup.Table) bool) {
+		for _, w := range plan.Waits {
+			for _, table := range w.Lookup.Tables() {
+				if !w.Lookup.IgnoresOtherFeeds && !yield(w, table) {
+					return
+				}
 			}
 		}
 	}
-	return notes
 }
 
 // Note says whether the step waits. c is one of the feed's checkpoints, or nil.
@@ -124,7 +142,9 @@ func describeFillers(ctx context.Context, plan *topology.Plan, services *connect
 	if err != nil {
 		return nil, err
 	}
-	notes = UnknownFillers(plan, tables.Fills, feeds)
+	if notes, err = UnknownFillers(ctx, services.Kafka, plan, tables.Fills, feeds); err != nil {
+		return nil, err
+	}
 	for _, filler := range OtherFillers(plan, tables.Fills, feeds) {
 		var first *Checkpoint
 		d, err := Find(ctx, services.Kafka, filler.Feed)

@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"context"
+	"crypto/rand"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,6 +18,8 @@ import (
 type Tables struct {
 	Fills []string `json:"fills,omitempty"`
 	Reads []string `json:"reads,omitempty"`
+	// unread is true in a Directory, for a ledger that could not be read.
+	unread bool
 }
 
 // Equal reports whether both name the same tables.
@@ -26,7 +30,7 @@ func (t Tables) Equal(other Tables) bool {
 // Directory holds the Tables of feeds, by their names.
 type Directory map[string]Tables
 
-// ReadDirectory reads the ledgers of all feeds but one. Those that it may not or cannot read count as missing.
+// ReadDirectory reads the ledgers of all feeds but one. One that it may not or cannot read names no table.
 func ReadDirectory(ctx context.Context, client *kafka.Client, except string) (Directory, error) {
 	var topics []string
 	err := kafka.Wait(ctx, func() (err error) {
@@ -44,6 +48,7 @@ func ReadDirectory(ctx context.Context, client *kafka.Client, except string) (Di
 		if name, isLedger := strings.CutSuffix(topic, suffix); isLedger && name != except {
 			group.Go(func() (err error) {
 				if found[i], err = (Store{client, name}).Stable(ctx); retry.IsPermanent(err) {
+					found[i] = &Ledger{Tables: Tables{unread: true}}
 					return nil
 				}
 				return err
@@ -94,4 +99,17 @@ func (d Directory) Needs(feed string, tables []string) bool {
 		}
 	}
 	return false
+}
+
+// Whole reports whether the directory has read every ledger. Kafka lists only the topics that a user may describe. Asked for
+// any other, even one that does not exist, it denies access.
+func (d Directory) Whole(ctx context.Context, client *kafka.Client) (bool, error) {
+	if slices.ContainsFunc(slices.Collect(maps.Values(d)), func(t Tables) bool { return t.unread }) {
+		return false, nil
+	}
+	_, err := Store{client, rand.Text()}.Stable(ctx)
+	if retry.IsPermanent(err) {
+		return false, nil
+	}
+	return err == nil, err
 }
