@@ -44,6 +44,12 @@ type Counter interface {
 	PublishedRows(ctx context.Context) (int64, error)
 }
 
+// ValueCounter is a Sink that can tell what a replay would take out of a column that no port fills.
+type ValueCounter interface {
+	// RowsWithValue counts the live table's rows that have something in a column. Unless at is nil, it may leave out those of other records.
+	RowsWithValue(ctx context.Context, column string, at []Offsets) (int64, error)
+}
+
 // Contents tells where the rows of a table came from.
 // But for Rows, it leaves out those that have expired, and those of the replay that the sink was planned for.
 type Contents interface {

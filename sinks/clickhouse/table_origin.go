@@ -44,6 +44,21 @@ func (s *sink) PublishedRows(ctx context.Context) (rows int64, err error) {
 	return rows, err
 }
 
+// RowsWithValue implements sinks.ValueCounter.
+func (s *sink) RowsWithValue(ctx context.Context, column string, at []sinks.Offsets) (int64, error) {
+	existing, err := s.client.Table(ctx, s.table.Name())
+	if existing == nil || findColumn(storedIn(existing), column) == nil {
+		return 0, err
+	}
+	c := &contents{s.client, existing, s.table}
+	filled := fmt.Sprintf("toString(tuple(%[1]s)) != toString(tuple(defaultValueOfArgumentType(%[1]s)))",
+		clickhouse.QuoteName(findColumn(storedIn(existing), column).Name))
+	if at != nil && c.NamesRecords() {
+		filled += " AND (" + atOffsets(at) + ")"
+	}
+	return c.rowsWhere(ctx, filled)
+}
+
 // Shadow implements sinks.Rebuilder.
 func (s *sink) Shadow() sinks.Replacement {
 	return &shadow{client: s.client, Name: s.table.Name(), Generation: s.table.in.Rebuild}

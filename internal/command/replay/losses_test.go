@@ -457,3 +457,27 @@ func TestRebuildKeepsARowThatWasAddedInPlaceOfAnother(t *testing.T) {
 	f.Query("INSERT INTO t VALUES (77)")
 	f.guarded("whether others have added some", rebuild...)
 }
+
+func TestReplayKeepsAColumnWhoseFieldHasLeftTheSchema(t *testing.T) {
+	t.Parallel()
+	const steps = `steps:
+  - {name: in, source: {topic: "${NAME}-in", format: debezium, key: [id]%s}}
+  - {name: out, target: {table: out}}`
+	f := newFeed(t, fmt.Sprintf(steps, ""))
+	inserted := func(id int, field, value string) string {
+		row := `"type":"struct","optional":true,"fields":[{"field":"id","type":"int32"}` + field + `]`
+		return fmt.Sprintf(`{"schema":{"type":"struct","fields":[{"field":"before",%[1]s},{"field":"after",%[1]s},{"field":"op","type":"string"},`+
+			`{"field":"source","type":"struct","fields":[{"field":"connector","type":"string"},{"field":"lsn","type":"int64"}]}]},`+
+			`"payload":{"op":"c","after":{"id":%[2]d%[3]s},"source":{"connector":"postgresql","lsn":%[2]d}}}`, row, id, value)
+	}
+	topic := f.Topic("in", 1)
+	topic.Send(inserted(1, `,{"field":"amt","type":"int32","optional":true}`, `,"amt":5`))
+	f.Run()
+	topic.Send(inserted(2, "", ""))
+	f.Run()
+	f.Run()
+	f.refused("1 rows of table out would lose their amt", "rebuild")
+	f.Edit(fmt.Sprintf(steps, ", ports: {id: integer, amt: integer}"))
+	f.do("rebuild")
+	f.Expect("SELECT id, amt FROM out ORDER BY id", "1\t5\n2\t\\N")
+}

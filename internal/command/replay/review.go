@@ -175,7 +175,11 @@ func (r *review) lossIn(ctx context.Context, target *topology.Target, earlier fa
 		}
 		return []deployment.Loss{loss("mend the input or the step, and repeat the command", "%s", what)}, err
 	}
-	losses := r.shorterInputs(target, last)
+	losses, err := deployment.OrphanedValues(ctx, r.plan, target, r.checkpoints, r.replacedRecords(target))
+	if err != nil {
+		return nil, err
+	}
+	losses = append(losses, r.shorterInputs(target, last)...)
 	if len(losses) == 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(r.failed)), r.leadsTo(target)) {
 		return nil, nil
 	}
@@ -185,6 +189,19 @@ func (r *review) lossIn(ctx context.Context, target *topology.Target, earlier fa
 	}
 	turned, err := r.turnedBad(ctx, target, existing, earlier)
 	return append(losses, turned...), err
+}
+
+// replacedRecords returns the offsets of a range, if a target's rows each come from one record. Else it returns nil.
+func (r *review) replacedRecords(target *topology.Target) (at []sinks.Offsets) {
+	if r.job.Range == nil || remembersAbove(r.plan, target) {
+		return nil
+	}
+	for _, source := range r.plan.Sources {
+		for p, bound := range r.job.Range.Topics[source.Topic] {
+			at = append(at, sinks.Offsets{Source: source.ID, Partition: int32(p), From: bound.From, To: bound.To})
+		}
+	}
+	return at
 }
 
 // shorterInputs finds the files and queries that give a rebuild fewer rows than they gave the table.

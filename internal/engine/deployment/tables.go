@@ -33,6 +33,8 @@ type TableRecord struct {
 	Copied   bool     `json:"copied,omitempty"`
 	// Columns are the ports that were last written to it.
 	Columns []string `json:"columns,omitempty"`
+	// Orphans are earlier ones that have gone with no edit, as their source no longer tells of them.
+	Orphans []string `json:"orphans,omitempty"`
 	// LeftAt is the sum of the shard's offsets in those topics when the table's target was taken out.
 	LeftAt *int64 `json:"left_at,omitempty"`
 	// Missed holds what the shard had read when the table was added.
@@ -74,7 +76,8 @@ func (c *Checkpoint) TablesFor(plan *topology.Plan) Tables {
 			record.Missed = c.missedBy(plan, target)
 		}
 		record.Store, record.Filled, record.Copied = traits.Store, traits.Filled, target.Dimension != nil
-		record.Reloaded, record.Columns = target.Input.Bounded && len(Watermarks(plan, target)) == 0, target.Input.Written().Names()
+		record.Reloaded = target.Input.Bounded && len(Watermarks(plan, target)) == 0
+		record.setColumns(target.Input.Written().Names(), !plan.HasDigest(c.Logic))
 		if record.LeftAt == nil {
 			record.Topics = topicsOf(plan, target)
 		}

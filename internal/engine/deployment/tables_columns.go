@@ -1,9 +1,13 @@
 package deployment
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+
+	"streamer/sinks"
+	"streamer/topology"
 )
 
 // lostColumns finds the columns that the feed has written, and is about to add again, empty.
@@ -26,4 +30,37 @@ func (a *Admission) lostColumns() (losses []Loss) {
 		losses = append(losses, loss)
 	}
 	return losses
+}
+
+func (r *TableRecord) setColumns(ports []string, edited bool) {
+	if !edited && !r.Reloaded {
+		r.Orphans = union(r.Orphans, r.Columns)
+	}
+	r.Columns, r.Orphans = ports, slices.DeleteFunc(slices.Clone(r.Orphans), func(name string) bool { return slices.Contains(ports, name) })
+}
+
+// OrphanedValues finds the values that a replay would blank, since their field has left the source's schema.
+// at picks the rows that it replaces, and is nil for all.
+func OrphanedValues(ctx context.Context, plan *topology.Plan, target *topology.Target,
+	checkpoints []*Checkpoint, at []sinks.Offsets) ([]Loss, error) {
+	var orphans []string
+	for _, c := range checkpoints {
+		if c != nil {
+			orphans = union(orphans, c.TablesFor(plan)[target.Name()].Orphans)
+		}
+	}
+	table, counts := target.Sink.(sinks.ValueCounter)
+	var losses []Loss
+	for i := 0; counts && i < len(orphans); i++ {
+		if rows, err := table.RowsWithValue(ctx, orphans[i], at); err != nil {
+			return nil, err
+		} else if rows > 0 {
+			losses = append(losses, Loss{
+				What: fmt.Sprintf("%d rows of table %s would lose their %s, which the source's schema no longer has",
+					rows, target.Name(), orphans[i]),
+				Instead: "list that field under the source's ports, or name a file that has it in schema", Flag: AcceptLoss,
+			})
+		}
+	}
+	return losses, nil
 }
