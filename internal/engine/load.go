@@ -62,7 +62,11 @@ func (s *shard) chooseLoad(ctx context.Context, stored *deployment.Checkpoint) (
 		}
 		return false, nil
 	case load.Done:
-		return stored.Run.Number < s.run.record.Number || changed && load.Millis < s.run.monitor.started.UnixMilli(), nil
+		earlier := load.Millis < s.run.monitor.started.UnixMilli()
+		if fresh = stored.Run.Number < s.run.record.Number || changed && earlier; fresh && earlier && s.run.options.Repeats {
+			err = s.guardRepeat(ctx, load)
+		}
+		return fresh, err
 	case (changed || restart) && load.Appended && !stored.Undelivered(): // or else the rest is delivered first, and this is asked again
 		return true, s.guardRestart(ctx, load, restart)
 	}
@@ -82,7 +86,23 @@ func (s *shard) guardRestart(ctx context.Context, load deployment.Load, asked bo
 	if err != nil {
 		return err
 	}
-	if _, err := s.run.options.Consent().Guard(append(losses, appended...)...); err != nil {
+	return s.guardLoad(append(losses, appended...))
+}
+
+// guardRepeat refuses to do a finished load again while a table has the rows that it has appended.
+func (s *shard) guardRepeat(ctx context.Context, load deployment.Load) error {
+	appended, err := deployment.AppendedBy(ctx, s.run.plan, load)
+	if err != nil {
+		return err
+	}
+	for i := range appended {
+		appended[i].Flag = "" // a workflow has none
+	}
+	return s.guardLoad(appended)
+}
+
+func (s *shard) guardLoad(losses []deployment.Loss) error {
+	if _, err := s.run.options.Consent().Guard(losses...); err != nil {
 		return fmt.Errorf("%s %w: %w", s.run.plan.Name, deployment.ErrRefused, err)
 	}
 	return nil

@@ -117,9 +117,21 @@ func TestRestartAddsNoRowTwice(t *testing.T) {
 	f.Refuses("--restart")
 	f.WriteFile("orders.csv", ids(9))
 	_, err := f.Start(engine.Options{Restart: true}).Wait()
-	f.IsRefusal(err, "table t has 2 rows of the unfinished load")
+	f.IsRefusal(err, "table t has 2 rows of the last load")
 	_, removal, _ := strings.Cut(err.Error(), "with: ")
 	f.Query(removal)
 	f.RunWith(engine.Options{Restart: true})
 	f.Expect("SELECT count() FROM t", "19")
+}
+
+func TestRepeatedLoadAddsNoRowTwice(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps: [{name: in, source: {file: in.csv}}, {name: out, target: {table: out, mode: append}}]`)
+	f.WriteFile("in.csv", "a\n1\n")
+	f.Run()
+	_, err := f.Start(engine.Options{Repeats: true}).Wait()
+	f.IsRefusal(err, "1 rows of the last load", "DELETE FROM")
+	f.Query(err.Error()[strings.Index(err.Error(), "DELETE FROM"):])
+	f.RunWith(engine.Options{Repeats: true})
+	f.Expect("SELECT a FROM out", "1")
 }

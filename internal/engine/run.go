@@ -36,6 +36,8 @@ type Options struct {
 	RollBack bool
 	// Restart reads bounded sources from their start, although their last load was interrupted.
 	Restart bool
+	// Repeats says that the last load has done this run's work before, so that its appended rows must not be there any more.
+	Repeats bool
 	// Replay, if set, makes the run one pass of a replay or a rebuild.
 	Replay *Replay
 	// RedriveOnly reads no source, and only serves a redrive.

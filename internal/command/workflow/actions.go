@@ -131,7 +131,7 @@ func (w *Workflow) runAction(file spec.Text, params topology.Params) (action, er
 		return action{}, err
 	}
 	return engineAction(t, valuesOf(params), func(ctx context.Context, services *connect.Services, options Options) (engine.Report, error) {
-		return options.Run(ctx, t, services, engine.Options{UntilEnd: true, Log: options.Log})
+		return options.Run(ctx, t, services, engine.Options{UntilEnd: true, Repeats: options.repeats, Log: options.Log})
 	}), nil
 }
 

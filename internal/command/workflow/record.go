@@ -22,6 +22,8 @@ type record struct {
 	Version   int               `json:"version"`
 	Params    map[string]string `json:"params"`
 	Succeeded map[string]bool   `json:"succeeded"`
+	// Done names the tasks that have succeeded at some time, whether or not they must run again.
+	Done []string `json:"done,omitempty"`
 }
 
 // store holds one workflow's lock and record.

@@ -59,6 +59,9 @@ type Options struct {
 	Log    *slog.Logger
 	// Run is engine.Run, with whatever observes it.
 	Run func(context.Context, *topology.Topology, *connect.Services, engine.Options) (engine.Report, error)
+
+	// repeats is engine.Options.Repeats, for one task.
+	repeats bool
 }
 
 // Run runs the tasks until none can start, or ctx ends. It returns a result for each, unless the run could not begin,
@@ -151,6 +154,11 @@ func (w *Workflow) from(first func(*task) bool) map[*task]bool {
 	return reached
 }
 
+// sharesTopology reports whether the last load of a task's topology may be another task's.
+func (w *Workflow) sharesTopology(t *task) bool {
+	return slices.ContainsFunc(w.tasks, func(other *task) bool { return other != t && other.topology == t.topology })
+}
+
 // repeated warns of the topologies that have succeeded behind a failed task, and so run again in a resumed run.
 func (r *run) repeated() string {
 	again := r.from(func(t *task) bool { return r.results[t].State == Failed })
@@ -192,14 +200,16 @@ func (r *run) schedule(ctx context.Context) (err error) {
 		}
 		for _, t := range ready {
 			active++
-			go func() { r.ended <- t.run(ctx, r.options) }()
+			options := r.options
+			options.repeats = slices.Contains(r.record.Done, t.Name.Value) && !r.sharesTopology(t)
+			go func() { r.ended <- t.run(ctx, options) }()
 		}
 		if active == 0 {
 			return err
 		}
 		result := <-r.ended
 		if r.results[r.task(result.Task)] = result; result.State == Succeeded {
-			r.record.Succeeded[result.Task] = true
+			r.record.Succeeded[result.Task], r.record.Done = true, append(r.record.Done, result.Task)
 		}
 	}
 }

@@ -67,7 +67,7 @@ func (l Load) Corrected(refused flow.Counts) Load {
 // AppendedBy finds the rows that a load has left in tables with no key, where those tell when a row was written.
 func AppendedBy(ctx context.Context, plan *topology.Plan, load Load) (losses []Loss, err error) {
 	for _, target := range plan.Targets {
-		if !target.Sink.Traits().Appends || !target.Input.Bounded {
+		if !target.Sink.Traits().Appends || !target.Input.Bounded || load.Done && len(Watermarks(plan, target)) > 0 {
 			continue
 		}
 		contents, _, err := rowsIn(ctx, target)
@@ -79,7 +79,7 @@ func AppendedBy(ctx context.Context, plan *topology.Plan, load Load) (losses []L
 			return nil, err
 		} else if rows > 0 {
 			losses = append(losses, Loss{
-				What:    fmt.Sprintf("table %s has %d rows of the unfinished load, which a new one may add again", target.Name(), rows),
+				What:    fmt.Sprintf("table %s has %d rows of the last load, which a new one may add again", target.Name(), rows),
 				Instead: "first remove them, with: " + removal, Flag: AcceptTable + " " + target.Name(),
 			})
 		}
