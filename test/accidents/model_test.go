@@ -39,6 +39,8 @@ type record struct {
 	inherited map[string]int
 	// letter is its dead letter, and remembered its token in the state of the deduplicate.
 	letter, remembered span
+	// givenUp is true while its row is a dead letter by a loss that the operator has accepted. A backup may still have the row.
+	givenUp bool
 }
 
 func (r *record) String() string { return fmt.Sprintf("shop %d round %d", r.shop, r.round) }
@@ -112,7 +114,7 @@ func (r *record) meet(f fate, replacedIn []string, replaces bool) {
 // mustStay is for a record that a replay cannot make a row of, and whose loss nobody has accepted.
 func (m *model) mustStay(r *record, d definition) {
 	for _, table := range d.tables() {
-		if m.has.of(table, r) > 0 {
+		if m.has.of(table, r) > 0 && !r.givenUp {
 			r.want[table] = span{1, max(1, r.want[table].most)}
 		}
 	}
@@ -139,7 +141,7 @@ func (m *model) rebuild(d definition, lossAccepted bool) {
 		for _, table := range d.tables() {
 			delete(r.inherited, table)
 		}
-		if !lossAccepted && (f.letter == once || r.gone && f.row == once) {
+		if r.givenUp = f.letter == once && (r.givenUp || lossAccepted); !lossAccepted && (f.letter == once || r.gone && f.row == once) {
 			m.mustStay(r, d)
 		}
 	}
@@ -164,7 +166,7 @@ func (m *model) replay(d definition, inRange func(*record) bool, lossAccepted bo
 		for _, table := range d.tables() {
 			r.want[table] = span{r.want[table].least, r.want[table].most + r.inherited[table]}
 		}
-		if !lossAccepted && f.letter == once {
+		if r.givenUp = f.letter == once && (r.givenUp || lossAccepted); !lossAccepted && f.letter == once {
 			m.mustStay(r, d)
 		}
 	}
@@ -179,7 +181,7 @@ func (m *model) redrive(d definition) {
 		if r.progress == read {
 			arrives, r.letter = r.letter, never
 		}
-		r.letter.least = 0
+		r.letter.least, r.givenUp = 0, false
 		for _, table := range allTables {
 			r.want[table] = span{max(r.want[table].least, arrives.least), max(r.want[table].most, arrives.most)}
 		}
