@@ -243,6 +243,9 @@ func (d *JSONDecoder) items(pos int, c *batch.Column, closing byte,
 			first = rowError(err.Code, "item %d: %s", c.Items.Len()-start, err.Message)
 		}
 	}
+	if first == nil {
+		first = c.CheckKeys(start)
+	}
 	if first != nil {
 		c.AppendNull()
 	} else {

@@ -126,6 +126,11 @@ func (t *Topology) plan(ctx context.Context, catalog Catalog, carried []string) 
 	}
 	p.refreshLookupsOfJob()
 	p.findClosers()
+	for _, target := range p.Targets {
+		for _, step := range p.declaredAs(target.Node.Step).sources() {
+			p.SourceNamed(step).FeedsKeys = p.SourceNamed(step).FeedsKeys || target.Input.Keyed
+		}
+	}
 	p.Notes = append(p.Notes, slices.Sorted(maps.Values(p.unanswered))...)
 	return p.Plan, nil
 }

@@ -168,6 +168,32 @@ func (c *Column) EndBytes(start int) {
 	c.Spans = append(c.Spans, Span{uint32(start), uint32(len(c.Data))})
 }
 
+// CheckKeys refuses a map, whose items begin at start, that has a key twice: its readers would not agree on the value.
+func (c *Column) CheckKeys(start int) *RowError {
+	const few = 16
+	if c.Keys == nil {
+		return nil
+	}
+	var seen map[string]bool
+	if c.Keys.Len()-start > few {
+		seen = make(map[string]bool, c.Keys.Len()-start)
+	}
+	for i := start; i < c.Keys.Len(); i++ {
+		key := c.Keys.Bytes(i)
+		repeated := seen[string(key)]
+		if seen != nil {
+			seen[string(key)] = true
+		}
+		for earlier := start; seen == nil && earlier < i && !repeated; earlier++ {
+			repeated = string(c.Keys.Bytes(earlier)) == string(key)
+		}
+		if repeated {
+			return &RowError{Code: CodeConversion, Message: "the map has the key " + Quote(key) + " twice"}
+		}
+	}
+	return nil
+}
+
 // EndItems adds the array or map whose items the caller has appended to Items (and Keys) from start on.
 func (c *Column) EndItems(start int) {
 	c.Spans = append(c.Spans, Span{uint32(start), uint32(c.Items.Len())})

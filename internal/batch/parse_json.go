@@ -26,6 +26,9 @@ func (r TextReader) appendItems(c *Column, text []byte) (err *RowError) {
 		err = r.AppendFromJSON(c.Items, trimmed[item.Index:][:len(item.Raw)])
 		return err == nil
 	})
+	if err == nil {
+		err = c.CheckKeys(start)
+	}
 	if err != nil {
 		c.truncateItems(start)
 		return err

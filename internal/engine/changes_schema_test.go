@@ -113,3 +113,14 @@ func TestFieldRenamedByAnAliasIsNotSplitOverTwoColumns(t *testing.T) {
 	f.Run()
 	f.Expect("SELECT sum(amt), sum(n) FROM orders", "11\t1")
 }
+
+func TestFlattenedDeleteIsNoRowOfAKeyedTable(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps:
+  - {name: in, source: {topic: "${NAME}-flat", ports: {id: integer, v: string}}}
+  - {name: out, target: {table: out, key: [id]}}`)
+	f.Topic("flat", 1).Send(`{"id":1,"v":"a","__deleted":"false"}`, `{"id":1,"__deleted":"true"}`)
+	f.Run()
+	f.Expect("SELECT id, v FROM out", "1\ta")
+	expectLetters(t, f, "flattened Debezium delete, and the source has no key")
+}

@@ -81,6 +81,10 @@ func (f *File) planCSV(path string, w *textWindow) error {
 			header := sample.likelyHeader()
 			if names = sample.rows[header].cells; header == 1 && len(sample.rows[0].cells) == 1 &&
 				sample.rows[1].end.lines == sample.rows[0].end.lines+1 {
+				if f.dialect.Delimiter == "" && sample.dialect.Delimiter == "," && sample.isPadded() {
+					return fmt.Errorf("%s may be one column named %s, or a table under that title; for a table, say delimiter: \", \", "+
+						"and for one column, state a delimiter that it does not have", path, batch.Quote(sample.rows[0].text))
+				}
 				f.doubts = append(f.doubts, fmt.Sprintf("%s: %s is skipped as a title, and %s is taken for the header; "+
 					"if the file is one column, state a delimiter that it does not have", path,
 					batch.Quote(sample.rows[0].text), batch.Quote(sample.rows[1].text)))

@@ -106,13 +106,18 @@ func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []k
 	return rows, &d.failures, nil
 }
 
-// examine learns from a keyed record whose value has been decoded, and says whether that is a delete.
+// examine learns from a record whose value has been decoded, and says whether that is a delete.
 func (d *RecordDecoder) examine(ctx context.Context, r *kafka.Record, proof *KeyProof) (_ batch.Change, err error) {
-	if len(r.Key) > 0 {
+	if d.source.Keyed && len(r.Key) > 0 {
 		err = d.keys.learn(ctx, r.Key, proof)
 	}
 	if err != nil || d.marks == nil || !d.marks.deletes(ctx, r.Value) {
 		return batch.Upsert, err
+	}
+	if !d.source.Keyed {
+		d.failures.Add(d.rows.Len(), batch.CodeDecode, "the record is a flattened Debezium delete, and the source has no key; "+
+			"write format: debezium in the source and rebuild, or, to keep such records as rows, add the port "+flatDeleted)
+		return batch.Upsert, nil
 	}
 	if len(r.Key) > 0 && proof.has(shapeOf(r.Key), unrelated) {
 		d.failures.Add(d.rows.Len(), batch.CodeDecode, "the record is a flattened Debezium delete, which may have only its primary key, "+

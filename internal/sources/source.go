@@ -61,6 +61,8 @@ type Source struct {
 	IdleAfter             time.Duration
 	// IdleStated lets steps go on without the source while all its partitions are quiet.
 	IdleStated bool
+	// FeedsKeys is true if its rows reach a target with a key.
+	FeedsKeys bool
 	// OpenFrom returns the least event time that any step takes at a watermark. It is nil if all take any.
 	OpenFrom func(watermark int64) int64
 	// Undecoded holds the dropped ports that Ports lacks already.

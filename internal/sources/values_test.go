@@ -88,13 +88,17 @@ func TestResumingBehindASecondHeaderKeepsItsOrder(t *testing.T) {
 }
 
 func TestATitleThatMayBeTheHeaderIsDoubted(t *testing.T) {
-	dir := folderOf(t, "a.csv", "name\nSmith, John\nDoe, Jane\nRoe, Al\n")
-	file, err := planFileText(dir, "file: a.csv")
+	dir := folderOf(t, "a.csv", "name\nSmith, John\nDoe, Jane\nRoe, Al\n", "b.csv", "name\nSmith,John\nDoe,Jane\nRoe,Al\n")
+	if _, err := planFileText(dir, "file: a.csv"); err == nil || !strings.Contains(err.Error(), `may be one column named "name"`) {
+		t.Errorf("got %v, want a refusal", err)
+	}
+	wantFileLines(t, fileLines(t, dir, "file: a.csv, delimiter: tab"), `{"name":"Smith, John"}`, "Doe", "Roe")
+	wantFileLines(t, fileLines(t, dir, `file: a.csv, delimiter: ", "`), `{"Smith":"Doe","John":"Jane"}`, "Roe")
+	file, err := planFileText(dir, "file: b.csv")
 	if err != nil {
 		t.Fatal(err)
 	}
 	wantFileLines(t, (&Source{File: file}).DoubtfulPorts(t.Context(), nil), `"name" is skipped as a title`)
-	wantFileLines(t, fileLines(t, dir, "file: a.csv, delimiter: tab"), `{"name":"Smith, John"}`, "Doe", "Roe")
 }
 
 func TestAnyFileThatFillsNoPortIsFound(t *testing.T) {

@@ -134,30 +134,43 @@ func (r *Relation) bound(s *statement, values Values) (string, error) {
 	if r.table != "" {
 		return r.query, nil
 	}
-	return r.DB.dialect.replaceParamsAt(r.query, values, func(value *batch.Column, before, after string) string {
+	var unclear error
+	text, err := r.DB.dialect.replaceParamsAt(r.query, values, func(value *batch.Column, before, after string) string {
 		if value.Type.Kind == batch.Timestamp && r.DB.dialect != postgres { // which reads it as what it meets
-			return s.bind(value, 0, r.comparedWith(before, after), r.zone)
+			traits, found := r.comparedWith(before, after)
+			if !found && r.hasTwoClocks() && !convertsZone.MatchString(r.query) {
+				unclear = retry.Permanent(errors.New("the query's columns include instants, and it does not show whether a timestamp param stands " +
+					"for one or for the wall clock; compare it directly with a column that the query gives, through a subquery if need be"))
+			}
+			return s.bind(value, 0, traits, r.zone)
 		}
 		if r.castText && value.Type.Kind == batch.String {
 			return s.bind(value, 0, 0, r.zone) + "::text"
 		}
 		return s.bind(value, 0, 0, r.zone)
 	})
+	return text, cmp.Or(err, unclear)
+}
+
+// hasTwoClocks reports whether a time could mean one thing to some of the columns, and another in the topology's zone.
+func (r *Relation) hasTwoClocks() bool {
+	return r.zone != nil && r.zone.String() != "UTC" && slices.ContainsFunc(r.columns, func(c column) bool { return c.traits&zoned != 0 })
 }
 
 var (
+	convertsZone = regexp.MustCompile(`(?i)CONVERT_TZ|AT\s+TIME\s+ZONE|TODATETIMEOFFSET`)
 	columnBefore = regexp.MustCompile(`(?i)([\pL\pN_]+)[\x60"\]]?\s*(?:[<>=!]+|\sBETWEEN|\sBETWEEN\s+\S+\s+AND)\s*$`)
 	columnAfter  = regexp.MustCompile(`^\s*[<>=!]+\s*(?:[^\s.]+\.)*[\x60"\[]?([\pL\pN_]+)`)
 )
 
 // comparedWith returns the traits of the result's column that a param between two texts is compared with, if that shows.
-func (r *Relation) comparedWith(before, after string) trait {
+func (r *Relation) comparedWith(before, after string) (traits trait, found bool) {
 	for _, match := range [][]string{columnBefore.FindStringSubmatch(before), columnAfter.FindStringSubmatch(after)} {
 		if i := slices.IndexFunc(r.columns, func(c column) bool { return match != nil && strings.EqualFold(c.name, match[1]) }); i >= 0 {
-			return r.columns[i].traits
+			return r.columns[i].traits, true
 		}
 	}
-	return 0
+	return 0, false
 }
 
 // Fingerprint describes which rows the relation has, given these values.
