@@ -60,7 +60,7 @@ func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services S
 	var from relation
 	err := retry.Do(ctx, d.service, func() (err error) {
 		if from, err = describe(ctx, what, services); err == nil {
-			d.tables, err = locate(ctx, services.ClickHouse, from.tables)
+			d.tables, err = locate(ctx, services.ClickHouse, "FROM "+from.sql)
 		}
 		return err
 	})

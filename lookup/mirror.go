@@ -167,7 +167,7 @@ func (m *mirror) inspect(ctx context.Context) error {
 	m.stored = nil
 	for _, table := range m.tables {
 		other, substituted := m.substitutes[table.Name]
-		if !substituted {
+		if substituted = substituted && !table.Indirect; !substituted {
 			other = Substitute{Table: table.Name}
 		}
 		stored, err := m.client.Table(ctx, other.Table)

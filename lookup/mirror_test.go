@@ -2,6 +2,7 @@ package lookup
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -75,6 +76,22 @@ func TestLookupKnowsTheTablesBehindAView(t *testing.T) {
 	if tables := viewed.Tables(); len(tables) != 2 || tables[1].ID != direct.Tables()[0].ID {
 		t.Errorf("the view reads %+v, and the table is %+v", tables, direct.Tables())
 	}
+	w.sql("CREATE TABLE merged (k Int64) ENGINE = Merge(currentDatabase(), '^TABLE_$')")
+	for _, from := range []string{"table: merged", `query: "SELECT k FROM merge('^TABLE_$')"`} {
+		tables := w.shard(from+", match: {k: k}, ports: [k]", "k bigint").Tables()
+		if !slices.ContainsFunc(tables, func(t Table) bool { return t.ID == direct.Tables()[0].ID && t.Indirect }) {
+			t.Errorf("%s reads %+v", from, tables)
+		}
+	}
+}
+
+func FuzzSubstitute(f *testing.F) {
+	f.Add("SELECT 'a''b' FROM (SELECT 1 FROM `d`.t, merge('x')) -- c")
+	f.Fuzz(func(t *testing.T, query string) {
+		if got := substitute(query, func(string) string { return "" }); got != query {
+			t.Errorf("got %q", got)
+		}
+	})
 }
 
 func TestPartsTellWhichRowsMayBeNew(t *testing.T) {
@@ -102,9 +119,12 @@ func TestPartsTellWhichRowsMayBeNew(t *testing.T) {
 
 func TestSubstituteKeepsAQuerysNames(t *testing.T) {
 	for query, want := range map[string]string{
-		"SELECT dim.a FROM dim":                   "SELECT dim.a FROM X AS `dim`",
-		"SELECT a FROM dim FINAL WHERE a":         "SELECT a FROM X AS `dim` FINAL WHERE a",
-		"SELECT a FROM dims join dim d USING (k)": "SELECT a FROM dims join X d USING (k)",
+		"SELECT d.a FROM one o, dim d":                        "SELECT d.a FROM one o, X d",
+		"SELECT 'FROM dim' FROM /* c */ dim":                  "SELECT 'FROM dim' FROM /* c */ X AS `dim`",
+		"SELECT a, dim FROM t WHERE a IN dim ORDER BY a, dim": "SELECT a, dim FROM t WHERE a IN X ORDER BY a, dim",
+		"SELECT dim.a FROM dim":                               "SELECT dim.a FROM X AS `dim`",
+		"SELECT a FROM dim FINAL WHERE a":                     "SELECT a FROM X AS `dim` FINAL WHERE a",
+		"SELECT a FROM dims join dim d USING (k)":             "SELECT a FROM dims join X d USING (k)",
 	} {
 		if got := substitute(query, func(table string) string { return map[string]string{"dim": "X"}[table] }); got != want {
 			t.Errorf("got %s, want %s", got, want)

@@ -2,7 +2,7 @@ package lookup
 
 import (
 	"context"
-	"regexp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -14,42 +14,75 @@ type Table struct {
 	Name string
 	// ID is that of its clickhouse.Location. It is empty in a run without services.
 	ID string
+	// Indirect is true if it is read in a way that no other table can be put into, as through a Merge table.
+	Indirect bool
 	// query is that of a user's view.
 	query string
 	// Created is true if streamer has created it.
 	Created bool
 }
 
-var queryTable = regexp.MustCompile("(?i)\\b(FROM|JOIN)\\s+((?:[\\w.]|`[^`]+`|\"[^\"]+\")+)")
-
-func backticked(name string) string { return strings.ReplaceAll(name, `"`, "`") }
-
-// tablesIn returns the names after FROM and JOIN.
-func tablesIn(query string) (names []string) {
-	for _, m := range queryTable.FindAllStringSubmatch(query, -1) {
-		names = append(names, backticked(m[2]))
+// locate finds the tables that a query reads: itself, through users' views, and through engines that only pass rows on.
+func locate(ctx context.Context, client *clickhouse.Client, query string) (tables []Table, err error) {
+	type reading struct {
+		query    string
+		indirect bool
 	}
-	return names
-}
-
-// locate finds some tables, and those that users' views among them read.
-func locate(ctx context.Context, client *clickhouse.Client, names []string) (tables []Table, err error) {
-	names = slices.Clone(names)
-	for i := 0; i < len(names); i++ {
-		at, err := client.Locate(ctx, names[i])
-		if err != nil {
-			return nil, err
+	for queue := []reading{{query: query}}; len(queue) > 0; queue = queue[1:] {
+		for _, m := range mentionsIn(queue[0].query) {
+			var behind []string
+			if m.args != nil {
+				if behind, err = tablesBehind(ctx, client, m); err != nil {
+					return nil, err
+				}
+			} else if table := (Table{Name: m.name(), Indirect: queue[0].indirect}); !slices.ContainsFunc(tables, table.sameUse) {
+				at, err := client.Locate(ctx, table.Name)
+				if err != nil {
+					return nil, err
+				} else if at.ID == "" {
+					continue
+				}
+				table.ID, table.Created = at.ID, at.Own && (at.Query != "" || strings.Contains(at.Engine, "MergeTree"))
+				if !at.Own {
+					table.query = at.Query
+				}
+				if name := clickhouse.ParseName(table.Name); at.Own && strings.HasSuffix(name.Table, clickhouse.InnerSuffix) {
+					name.Table, table.Created = strings.TrimSuffix(name.Table, clickhouse.InnerSuffix), false
+					behind = append(behind, name.SQL())
+				}
+				tables, queue = append(tables, table), append(queue, reading{table.query, table.Indirect})
+				if engine := mentionsIn("FROM " + at.Engine); len(engine) > 0 && len(engine[0].args) > 0 {
+					queue = append(queue, reading{"FROM " + at.Engine, true})
+				}
+			}
+			for _, name := range behind {
+				queue = append(queue, reading{"FROM " + name, true})
+			}
 		}
-		if at.ID == "" || slices.ContainsFunc(tables, func(t Table) bool { return t.Name == names[i] }) {
-			continue
-		}
-		table := Table{Name: names[i], ID: at.ID, Created: at.Own}
-		if !at.Own {
-			table.query = at.Query
-		}
-		tables, names = append(tables, table), append(names, tablesIn(table.query)...)
 	}
 	return tables, nil
+}
+
+func (t Table) sameUse(other Table) bool { return t.Name == other.Name && t.Indirect == other.Indirect }
+
+// tablesBehind returns what a table function, or the engine of that name, reads on this server.
+func tablesBehind(ctx context.Context, client *clickhouse.Client, call mention) (names []string, err error) {
+	args := call.args
+	switch {
+	case call.is("MERGE") && len(args) > 0:
+		database := "database = currentDatabase()"
+		if len(args) > 1 {
+			database = "match(database, " + clickhouse.QuoteString("^(?:"+args[0]+")$") + ")"
+		}
+		return clickhouse.Value[[]string](ctx, client, fmt.Sprintf(
+			"SELECT groupArray(concat('`', database, '`.`', name, '`')) FROM system.tables WHERE %s AND match(name, %s)",
+			database, clickhouse.QuoteString(args[len(args)-1])))
+	case call.is("DISTRIBUTED CLUSTER CLUSTERALLREPLICAS") && len(args) > 2:
+		return []string{clickhouse.Name{Database: args[1], Table: args[2]}.SQL()}, nil
+	case call.is("BUFFER") && len(args) > 1:
+		return []string{clickhouse.Name{Database: args[0], Table: args[1]}.SQL()}, nil
+	}
+	return nil, nil
 }
 
 // Substitute is a table that is being filled out of sight, to take the place of another.
@@ -64,7 +97,7 @@ func (s Substitute) sql(ctx context.Context, client *clickhouse.Client) (string,
 	at, err := client.Locate(ctx, s.Table)
 	name := clickhouse.ParseName(s.Table)
 	if s.Suffix != "" && at.Query != "" {
-		return "(" + replaceTable(at.Query, func(inner string) string {
+		return "(" + substitute(at.Query, func(inner string) string {
 			stored := clickhouse.ParseName(inner)
 			stored.Table += s.Suffix
 			return stored.SQL()
@@ -74,44 +107,11 @@ func (s Substitute) sql(ctx context.Context, client *clickhouse.Client) (string,
 	return name.SQL(), err
 }
 
-// replaceTable gives each table of a query the SQL that by returns, unless that is empty.
-func replaceTable(query string, by func(name string) string) string {
-	return queryTable.ReplaceAllStringFunc(query, func(clause string) string {
-		m := queryTable.FindStringSubmatch(clause)
-		if sql := by(backticked(m[2])); sql != "" {
-			return m[1] + " " + sql
-		}
-		return clause
-	})
-}
-
-// afterTable matches what may follow a table that has no alias.
-var afterTable = regexp.MustCompile(`(?i)^\s*($|[),]|--|/\*|(FINAL|SAMPLE|PREWHERE|WHERE|GROUP|HAVING|WINDOW|QUALIFY|ORDER|LIMIT|SETTINGS|` +
-	`UNION|EXCEPT|INTERSECT|ON|USING|JOIN|ARRAY|GLOBAL|INNER|LEFT|RIGHT|FULL|CROSS|ANY|ALL|ASOF|SEMI|ANTI|PASTE)\b)`)
-
-// substitute puts other SQL in the place of each of a query's tables for which by returns some. The old name becomes its alias,
-// for the columns that go by that.
-func substitute(query string, by func(table string) string) string {
-	var out strings.Builder
-	rest := 0
-	for _, m := range queryTable.FindAllStringSubmatchIndex(query, -1) {
-		from, to := m[4], m[5]
-		table := backticked(query[from:to])
-		if sql := by(table); sql != "" {
-			out.WriteString(query[rest:from] + sql)
-			if rest = to; afterTable.MatchString(query[to:]) {
-				out.WriteString(" AS " + clickhouse.QuoteName(clickhouse.ParseName(table).Table))
-			}
-		}
-	}
-	return out.String() + query[rest:]
-}
-
 // reading returns the relation with some of its tables spelled in another way. A user's view of one is written out.
 func (r relation) reading(tables []Table, spelled map[string]string) relation {
 	var spell func(name string) string
 	spell = func(name string) string {
-		at := slices.IndexFunc(tables, func(t Table) bool { return clickhouse.ParseName(t.Name) == clickhouse.ParseName(name) })
+		at := slices.IndexFunc(tables, func(t Table) bool { return !t.Indirect && clickhouse.ParseName(t.Name) == clickhouse.ParseName(name) })
 		if at < 0 {
 			return ""
 		}

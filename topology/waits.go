@@ -11,6 +11,7 @@ import (
 	"streamer/internal/sources"
 	"streamer/lookup"
 	"streamer/operators"
+	"streamer/sinks"
 )
 
 // Facts wait for the tables that they look rows up in. Where the topology fills such a table itself, that is a
@@ -275,7 +276,7 @@ func (p *planning) awaitTable(step, filler *declared, table lookup.Table) (own O
 	if delayer := p.FillingOf(own.Target).DelayedBy; delayer != "" {
 		return own, nil, fmt.Sprintf("step %s keeps its rows back until the watermark has passed them", delayer)
 	}
-	if own.Unpublished = own.Target.Whole() && step.bounded(); own.Unpublished || !own.Target.Whole() {
+	if own.Unpublished = own.Target.Whole() && step.bounded() && !table.Indirect; own.Unpublished || !own.Target.Whole() {
 		return own, needs, ""
 	}
 	needs = slices.DeleteFunc(slices.Clone(p.steps), func(d *declared) bool { return !d.bounded() })
@@ -307,6 +308,16 @@ func (p *planning) finishWaits() {
 	for _, c := range p.calls {
 		p.await(c.step, c.lookup.Definition(), false)
 	}
+	for _, w := range p.Waits {
+		for _, step := range p.FillersOf(w) {
+			topic := p.SourceNamed(step).Topic
+			if writer := p.writerOf(sinks.Place{Topic: topic}); topic != "" && writer != nil {
+				p.Notes = append(p.Notes,
+					fmt.Sprintf("step %s waits for what is in topic %s, and not for rows on their way to step %s, which writes it; "+
+						"to wait for those too, link the steps directly", w.Step, topic, writer.Node.Step))
+			}
+		}
+	}
 	for w, fillers := range p.unawaited {
 		for _, target := range p.Targets {
 			if slices.Contains(fillers, p.declaredAs(target.Node.Step)) {
@@ -318,5 +329,8 @@ func (p *planning) finishWaits() {
 
 // ReadsOldRows reports whether a lookup reads a target's live table during a rebuild.
 func (p *Plan) ReadsOldRows(target *Target) bool {
-	return slices.ContainsFunc(p.Waits, func(w *Wait) bool { return slices.Contains(w.Unawaited, target) })
+	return slices.ContainsFunc(p.Waits, func(w *Wait) bool {
+		return slices.Contains(w.Unawaited, target) ||
+			slices.ContainsFunc(w.Own, func(own OwnTable) bool { return own.Target == target && own.Indirect })
+	})
 }

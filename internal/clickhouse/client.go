@@ -154,10 +154,11 @@ func (c *Client) Now(ctx context.Context) (time.Time, error) {
 
 // Identity returns the database's UUID, which is the same under any address.
 func (c *Client) Identity(ctx context.Context) (string, error) {
-	// Databases of the old Ordinary engine have no UUID.
-	return Value[string](ctx, c, `SELECT if(empty(uuid), concat(toString(serverUUID()), '/', name), toString(uuid))
-		FROM system.databases WHERE name = currentDatabase()`)
+	return Value[string](ctx, c, "SELECT "+databaseID+" FROM system.databases WHERE name = currentDatabase()")
 }
+
+// databaseID is for a row of system.databases. Those of the old Ordinary engine have no UUID.
+const databaseID = "if(empty(uuid), concat(toString(serverUUID()), '/', name), toString(uuid))"
 
 // Value runs a query whose result is one row of one column.
 func Value[T any](ctx context.Context, c *Client, query string) (value T, err error) {

@@ -9,19 +9,18 @@ import (
 type Location struct {
 	// ID is the same under any address and any spelling of the name. It is empty if there is no such database.
 	ID string
-	// Query is that of a view, and Own is true if streamer has created that.
-	Query string
-	Own   bool
+	// Query is that of a view, and Engine has its arguments. Own is true if it has the comment of one that streamer has created.
+	Query, Engine string
+	Own           bool
 }
 
 // Locate makes one attempt.
 func (c *Client) Locate(ctx context.Context, table string) (Location, error) {
 	name := ParseName(table)
-	found, err := Records[Location](ctx, c, fmt.Sprintf(`SELECT
-		concat(if(empty(uuid), concat(toString(serverUUID()), '/', name), toString(uuid)), '/', %[2]s) AS id,
-		(SELECT any(as_select) FROM system.tables WHERE database = %[1]s AND name = %[2]s AND engine = 'View') AS query,
-		(SELECT toBool(count()) FROM system.tables WHERE database = %[1]s AND name = %[2]s AND startsWith(comment, %[3]s)) AS own
-		FROM system.databases WHERE name = %[1]s`, name.DatabaseSQL(), QuoteString(name.Table), QuoteString(CommentPrefix)))
+	found, err := Records[Location](ctx, c, fmt.Sprintf(`WITH
+		(SELECT (anyIf(as_select, engine = 'View'), any(engine_full), any(comment)) FROM system.tables WHERE database = %[1]s AND name = %[2]s) AS t
+		SELECT concat(%[4]s, '/', %[2]s) AS id, t.1 AS query, t.2 AS engine, toBool(startsWith(t.3, %[3]s)) AS own
+		FROM system.databases WHERE name = %[1]s`, name.DatabaseSQL(), QuoteString(name.Table), QuoteString(CommentPrefix), databaseID))
 	if len(found) == 0 {
 		return Location{}, err
 	}
