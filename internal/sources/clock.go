@@ -20,6 +20,7 @@ type Progress struct {
 	Stands int64 `json:"stands,omitempty"`
 	// Ahead is by how many µs most of the last event times were too far ahead to count, or 0.
 	Ahead int64 `json:"ahead,omitempty"`
+	Early Early `json:"early,omitzero"`
 	// Deleted is a hash of the last record's key, if that was a Debezium delete, whose tombstone comes next.
 	Deleted uint64 `json:"deleted,omitempty"`
 	// Last tells whether the partition is still the one that was read.

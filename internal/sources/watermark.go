@@ -138,6 +138,7 @@ func (s *Source) time(rows *batch.Batch, failures *batch.Failures, p *Progress, 
 		}
 		if early := meta.Time - min(produced, now); early > FutureSlack.Microseconds() {
 			ahead, rowsAhead = early, rowsAhead+1
+			p.Early.see(meta.Offset, meta.Time, early)
 		} else {
 			clock.see(min(meta.Time, produced))
 		}

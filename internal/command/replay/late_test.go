@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"streamer/internal/command/replay"
 	"streamer/internal/engine"
 	"streamer/internal/engine/ledger"
@@ -144,4 +146,20 @@ func TestDroppedLettersAreNotRedrivenAndNoLossToAReplay(t *testing.T) {
 	f.redrive(ledger.Filter{}, 0, 0)
 	f.unguarded(rebuild...)
 	f.Expect(sumOfIDs, "42")
+}
+
+func TestLateRowIsNotTakenIntoAWindowThatHasLostAnEarlyRecord(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, eventSource+byMinutes)
+	events := f.Topic("events", 1)
+	events.SendRecords(&kgo.Record{Value: []byte(event(1210)), Timestamp: timeOf(0)})
+	sendEvents(events, 0, 1400)
+	f.Run()
+	events.SendRecords(&kgo.Record{Value: []byte(event(1220)), Timestamp: timeOf(1400)})
+	sendEvents(events, 1400, 1401)
+	f.Run()
+	f.DeleteRecords("-events", 0, 2)
+	f.expectStillLate(f.redriveWith(func(*replay.Options) {}), "no longer hold")
+	f.refused("no longer holds", "range", stampOf(1200), stampOf(1260))
+	f.Expect("SELECT sum(n) FROM t", "1402")
 }

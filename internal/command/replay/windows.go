@@ -160,7 +160,16 @@ func (r *ranging) findWhole(ctx context.Context, s *survey) error {
 		return err
 	}
 	floor, start, delivered := r.floor(s.source, s.partition), r.held[topic].starts[s.partition], r.delivered[topic][s.partition]
-	if offsets[s.partition] <= start && start > floor && start < r.held[topic].ends[s.partition] {
+	cut := offsets[s.partition] <= start
+	if early := deployment.ProgressOf(r.checkpoints, s.source.Step, topic).Partitions[int32(s.partition)].Early; !cut && early.Lead > 0 {
+		sooner, err := r.services.Kafka.OffsetsAt(ctx, topic, timeOf(s.earlier-early.Lead))
+		if err != nil {
+			return err
+		}
+		from, to, some := early.Lost(start, early.Greatest)
+		cut = some && sooner[s.partition] <= start && overlap([]timeSpan{{from, to}}, s.earlier, s.closes)
+	}
+	if cut && start > floor && start < r.held[topic].ends[s.partition] {
 		return refuse("the windows from %s on may have had records that partition %d of %s no longer holds; replay a later range",
 			timeOf(s.earlier).Format(time.RFC3339), s.partition, topic)
 	}
