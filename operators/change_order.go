@@ -56,23 +56,6 @@ func OrderChanges(p *Planner, in Stream, stamp int, placeholder string) Stream {
 	return out
 }
 
-// truncates picks out the stamps of truncates.
-type truncates struct {
-	stamp  int
-	picked *batch.Batch
-}
-
-func (t *truncates) Process(in *batch.Batch, out Output) error {
-	stamps := in.Columns[t.stamp]
-	for row := range in.Meta {
-		if in.Meta[row].Change == batch.Delete && debezium.Stamp(stamps.Bytes(row)).Has(debezium.Truncate) {
-			t.picked.Columns[0].AppendRow(stamps, row)
-			t.picked.Meta = append(t.picked.Meta, in.Meta[row])
-		}
-	}
-	return emitAndReset(t.picked, out)
-}
-
 // A changeEntry is a key's last event: whether the row is live, its version, the length of its stamp, the stamp, and
 // its large values. Each of those has a tag and a length before it, so that ports may come and go.
 type changeEntry []byte
@@ -132,17 +115,6 @@ func (e changeEntry) value(tag uint32) []byte {
 	return nil
 }
 
-// removes reports whether a truncate's entry removes the row of an event.
-func (e changeEntry) removes(stamp debezium.Stamp, version batch.Int128) bool {
-	if a, b := e.stamp().Table(), stamp.Table(); a != b && a != 0 && b != 0 {
-		return false
-	}
-	if stamp.Placed() && e.stamp().Placed() {
-		return stamp.Precedes(e.stamp())
-	}
-	return version.Less(e.version())
-}
-
 // largePort is a port that may hold the placeholder.
 type largePort struct {
 	port         int
@@ -166,43 +138,11 @@ type changeOrder struct {
 	columns      []*batch.Column
 	entry, value []byte
 	result, view batch.Batch
-	kept         []int32
-	failures     batch.Failures
-	sieve        Sieve
-	deletes      *batch.Batch
-}
-
-// truncateKey is empty for a table that is not known.
-func truncateKey(table uint32) []byte {
-	if table == 0 {
-		return nil
-	}
-	return binary.BigEndian.AppendUint32(nil, table)
-}
-
-func (o *changeOrder) lastTruncate(table uint32) changeEntry {
-	if r := o.truncate.Find(truncateKey(table)); r != 0 {
-		return o.truncate.Value(r)
-	}
-	return nil
-}
-
-// truncateOf returns the entry of a truncate that removes an event's row, or nil.
-func (o *changeOrder) truncateOf(stamp debezium.Stamp, version batch.Int128) changeEntry {
-	if table := stamp.Table(); table != 0 {
-		for _, last := range [...]changeEntry{o.lastTruncate(table), o.lastTruncate(0)} {
-			if last != nil && last.removes(stamp, version) {
-				return last
-			}
-		}
-		return nil
-	}
-	for r := range o.truncate.All() {
-		if last := changeEntry(o.truncate.Value(r)); last.removes(stamp, version) {
-			return last
-		}
-	}
-	return nil
+	// kept holds the batch's rows that go on, but for those in truncated, which a truncate has removed since.
+	kept, truncated []int32
+	failures        batch.Failures
+	sieve           Sieve
+	deletes         *batch.Batch
 }
 
 func (o *changeOrder) Process(in *batch.Batch, out Output) error {
@@ -215,6 +155,7 @@ func (o *changeOrder) Process(in *batch.Batch, out Output) error {
 	o.columns = in.Pick(o.columns, o.key)
 	encodeKeys(&o.keys, o.columns, in.Len())
 	o.result.Meta, o.kept = append(o.result.Meta[:0], in.Meta...), o.kept[:0]
+	o.truncated = o.truncated[:0]
 	o.failures.Reset()
 	for i := range o.large {
 		o.large[i].filled.Reset()
@@ -226,8 +167,6 @@ func (o *changeOrder) Process(in *batch.Batch, out Output) error {
 		}
 		if !o.apply(in, row, stamp) {
 			repeated++
-		} else if !o.failures.Has(row) {
-			o.kept = append(o.kept, int32(row))
 		}
 	}
 	out.Count(Repeated, repeated)
@@ -240,6 +179,9 @@ func (o *changeOrder) Process(in *batch.Batch, out Output) error {
 	}
 	o.layout.Fill(&o.view, &o.result, nil)
 	if err := out.Reject(&o.view, &o.failures); err != nil {
+		return err
+	}
+	if err := o.emitTruncated(in, out); err != nil {
 		return err
 	}
 	return out.Emit(0, o.sieve.Pick(&o.view, o.kept))
@@ -258,16 +200,17 @@ func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp) bool
 	if last != nil && (stamp.Outdated(last.stamp()) || stamp.Has(debezium.Tombstone) && !last.live()) {
 		return false
 	}
-	if o.truncate.Len() > 0 && m.Change == batch.Upsert {
-		if truncate := o.truncateOf(stamp, m.Version); truncate != nil {
-			m.Change, m.Version = batch.Delete, truncate.version()
-		}
-	}
+	truncated := o.truncate.Len() > 0 && m.Change == batch.Upsert && o.truncateOf(stamp, m.Version) != nil
 	version := m.Version
 	if last != nil {
 		version = last.succeed(version)
 	}
-	o.entry = appendChangeEntry(o.entry[:0], m.Change == batch.Upsert, version, stamp, last)
+	if last != nil && !last.live() && o.truncate.Len() > 0 && !truncated && m.Change == batch.Upsert {
+		if truncate := o.truncateOf(last.stamp(), last.version()); truncate != nil && !truncate.deleteOf(last.version()).Less(version) {
+			version = batch.VersionAfter(truncate.deleteOf(last.version()))
+		}
+	}
+	o.entry = appendChangeEntry(o.entry[:0], m.Change == batch.Upsert && !truncated, version, stamp, last)
 	if m.Change == batch.Upsert && !stamp.Has(debezium.Complete) && !o.keepLarge(in, row, last) {
 		o.SeeFailed(in, row)
 		return true
@@ -277,6 +220,11 @@ func (o *changeOrder) apply(in *batch.Batch, row int, stamp debezium.Stamp) bool
 	}
 	if o.entries.Set(r, o.entry); o.old != nil {
 		o.old.hear(o.keys.At(row), changeEntry(o.entry).heardAt())
+	}
+	if truncated {
+		o.truncated = append(o.truncated, int32(row))
+	} else {
+		o.kept = append(o.kept, int32(row))
 	}
 	return true
 }
@@ -364,63 +312,8 @@ func (l *largePort) catchUp(in *batch.Batch, end int) {
 	}
 }
 
-// ProcessSecond deletes the rows that are older than a truncate. Those that are still to come are deleted as they do.
-func (o *changeOrder) ProcessSecond(in *batch.Batch, out Output) error {
-	var failures batch.Failures
-	o.old.tick()
-	for row, m := range in.Meta {
-		truncate := appendChangeEntry(nil, false, m.Version, in.Columns[0].Bytes(row), nil)
-		table := truncate.stamp().Table()
-		if last := o.lastTruncate(table); last == nil || !last.removes(truncate.stamp(), m.Version) {
-			o.truncate.Put(truncateKey(table), truncate)
-		}
-		if err := o.deleteOlder(truncate, m, out); err != nil {
-			return err
-		}
-		if o.old.forgotten() != batch.NoTime {
-			failForgotten(&failures, row, "the truncate has not deleted the rows of keys that have been forgotten")
-		}
-	}
-	return out.Reject(in, &failures)
-}
-
 func (o *changeOrder) Forget(readUpTo int64, _ Output) error {
 	o.old.forget(readUpTo, dropFrom(o.entries))
 	o.owners.old.forget(readUpTo, dropFrom(o.owners.rows))
 	return nil
-}
-
-func (o *changeOrder) deleteOlder(truncate changeEntry, m batch.Meta, out Output) error {
-	key := o.deletes.Pick(nil, o.key)
-	emit := func() error {
-		o.layout.Fill(&o.view, o.deletes, nil)
-		defer o.deletes.Reset()
-		return out.Emit(0, &o.view)
-	}
-	for r := range o.entries.All() {
-		last := changeEntry(o.entries.Value(r))
-		if !last.live() || !truncate.removes(last.stamp(), last.version()) {
-			continue
-		}
-		m.Version = last.succeed(truncate.version())
-		o.entry = appendChangeEntry(o.entry[:0], false, m.Version, last.stamp(), nil)
-		if o.entries.Set(r, o.entry); o.old != nil {
-			o.old.hear(o.entries.Key(r), batch.NoTime)
-		}
-		if _, err := batch.ReadValues(o.entries.Key(r), key); err != nil {
-			return err
-		}
-		o.deletes.Meta = append(o.deletes.Meta, m)
-		for _, c := range o.deletes.Columns {
-			if c.Len() < o.deletes.Len() {
-				c.AppendNull()
-			}
-		}
-		if o.deletes.Len() == batch.Size {
-			if err := emit(); err != nil {
-				return err
-			}
-		}
-	}
-	return emit()
 }

@@ -218,3 +218,17 @@ func TestChangesGiveTheDatabasesTable(t *testing.T) {
 		t.Errorf("got %d dead letters, such as: %s", len(letters), enginetest.Header(letters[0], "streamer.error"))
 	}
 }
+
+func TestHistoryKeepsWhatATruncateHasOvertaken(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps:
+  - {name: in, source: {topic: "${NAME}-items", format: debezium, key: [id], ports: {id: integer, body: string}}}
+  - {name: dim, dimension: {table: dim, key: [id], history: [body]}}`)
+	event := func(op string, second int, body string) string {
+		return fmt.Sprintf(`{"op":%q,"after":{"id":1,"body":%q},"source":{"connector":"postgresql","lsn":%d,"ts_ms":%d}}`,
+			op, body, second, 1_700_000_040_000+1000*second)
+	}
+	f.Topic("items", 1).Send(event("c", 1, "a"), event("u", 2, "b"), event("t", 3, ""), event("c", 4, "c"))
+	f.Run()
+	f.Expect("SELECT body, toSecond(valid_from), toSecond(valid_to) FROM dim ORDER BY version", "a\t0\t2\nb\t2\t3\nc\t4\t0")
+}
