@@ -324,7 +324,7 @@ func (o *restating) Flush(out Output) error {
 		if f.read(o.facts.Value(r)); !f.pending { // a later change of its key has gone on
 			continue
 		}
-		o.facts.Edit(r)[0] = 0
+		o.facts.Edit(r)[0], f.Restated = 0, true
 		out.Count(Restated, 1)
 		_, err := batch.ReadValues(f.values, o.restated.Columns[:o.resultsAt()])
 		if err == nil {

@@ -76,7 +76,8 @@ func (s star) each(t *testing.T, check func(*testing.T, *preview.Results), show 
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			results, err := preview.Run(t.Context(), plan, preview.Options{
-				Show: append(show, "dim.table"), Inputs: inputs, Shards: 1 + int(seed%4), BatchSize: 2 + int(seed%3)*5, Chance: rand.New(rand.NewPCG(seed, 0)),
+				Show: append(show, "dim.table"), Inputs: inputs, Shards: 1 + int(seed%4),
+				BatchSize: 2 + int(seed%3)*5, Chance: rand.New(rand.NewPCG(seed, 0)),
 			})
 			if err != nil {
 				t.Fatal(err)
@@ -202,11 +203,23 @@ func TestInferringAndRestatingMistakes(t *testing.T) {
 		"and of nothing else: k":          {lookup("table: d, match: {sk: k}, ports: [city], on_miss: infer")},
 		`read "note" with another lookup`: {lookup("table: d, match: {k: k}, ports: [note], on_miss: infer")},
 		"restate needs as_of":             {lookup("table: d, match: {k: k}, ports: [sk], restate: 1d")},
-		"add key: [PORT":                  {lookup(findMember + ", restate: 1d"), "{name: sales, target: {table: sales}}"},
+		"or leave rows out with a filter": {lookup(findMember + ", restate: 1d"),
+			`{name: gone, update_strategy: "IIF(id < 0, DD_DELETE, DD_UPDATE)"}`},
+		"add key: [PORT": {lookup(findMember + ", restate: 1d"), "{name: sales, target: {table: sales}}"},
 	} {
 		_, err := star{steps: steps, members: []memberRow{{}}}.trial().load(t, topology.Catalog{Inputs: map[string]string{"it": empty}})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\ngave %v\nwant: %s", steps, err, want)
 		}
 	}
+}
+
+func TestRestatedFactThatFailsLosesItsEarlierRow(t *testing.T) {
+	s := drawStar(5, false, "{name: it, lookup: {"+findMember+", restate: 7d}}", "{name: all, target: {table: all, key: [id]}}",
+		`{name: checked, from: it, expression: {ports: {n: "IIF(ISNULL(city), 1, ERROR('found'))"}}}`,
+		"{name: missed, target: {table: missed, key: [id]}}")
+	s.each(t, func(t *testing.T, r *preview.Results) {
+		missed := slices.DeleteFunc(valuesOf(r.Rows["all"], "id", "city"), func(line string) bool { return !strings.HasSuffix(line, " null") })
+		sameLines(t, valuesOf(r.Rows["missed"], "id", "city"), missed...)
+	}, "all", "missed")
 }

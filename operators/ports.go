@@ -104,7 +104,7 @@ func (s *Sieve) passChanges(in *batch.Batch, met *batch.Column, failures *batch.
 	s.view, s.rows = batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: append(s.view.Meta[:0], in.Meta...)}, s.rows[:0]
 	for row := range s.view.Meta {
 		m, failed := &s.view.Meta[row], failures.Has(row)
-		if failed && !m.Derived() {
+		if failed && !m.Supersedes() {
 			continue
 		}
 		if s.rows = append(s.rows, int32(row)); failed || met != nil && !isTrue(met, row) {

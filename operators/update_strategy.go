@@ -47,6 +47,10 @@ func (c *UpdateStrategy) Plan(p *Planner, in Stream) (Stream, error) {
 	if err != nil {
 		return Stream{}, Locate(c.Value, err)
 	}
+	if mayDelete(tree) && slices.ContainsFunc(in.Ports.Pick(in.Key), numbersFacts) {
+		return Stream{}, c.Value.Errorf("a lookup upstream has `restate`, and its facts have no key by which a delete could find an earlier one; " +
+			"give the facts' source a `key`, or leave rows out with a filter")
+	}
 	out := in
 	out.Flagged = !in.Changes && mayDelete(tree)
 	return p.Then("", in, out, func(rt *Runtime) (Operator, error) {

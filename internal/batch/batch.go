@@ -41,6 +41,8 @@ type Meta struct {
 	Late bool
 	// Sole marks the first and last change of its key. It holds only where the plan says so.
 	Sole bool
+	// Restated marks a record's row that is passed on again, with other values from a lookup.
+	Restated bool
 }
 
 // Batch is some rows of one stream. Columns has one entry a port, each as long as Meta.

@@ -37,6 +37,9 @@ func DerivedVersion(millis, commit, row int64) Int128 {
 // Derived reports whether a stateful step made the row.
 func (m *Meta) Derived() bool { return m.Version.Hi&derivedMark == derivedMark }
 
+// Supersedes reports whether the earlier row of its key is out of date, even if this one fails. That is not so of a source's change.
+func (m *Meta) Supersedes() bool { return m.Derived() || m.Restated }
+
 // RecordTime returns when the row's record was produced, or when the row was derived.
 func (m *Meta) RecordTime() (time.Time, bool) {
 	return time.UnixMilli(m.RecordMillis()), m.RecordMillis() > 0

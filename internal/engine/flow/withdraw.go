@@ -29,7 +29,7 @@ func (w *withdrawing) Process(in *batch.Batch, out operators.Output) error {
 // so the delete of any other would come after a newer row.
 func (w *withdrawing) Reject(rows *batch.Batch, failures *batch.Failures) error {
 	refusedResult := func(f batch.Failure) bool {
-		return rows.Meta[f.Row].Derived() && rows.Meta[f.Row].Change != batch.Delete
+		return rows.Meta[f.Row].Supersedes() && rows.Meta[f.Row].Change != batch.Delete
 	}
 	if slices.ContainsFunc(failures.List(), refusedResult) {
 		columns, last := rows.Pick(nil, w.key), map[string]int32{}
