@@ -113,7 +113,7 @@ func (c *Aggregator) planWindow(p *Planner, in Stream, a *aggregation) (err erro
 
 func (c *Aggregator) planForgetting(in Stream, a *aggregation) error {
 	after, err := CheckForgetAfter(c.ForgetAfter)
-	a.keyLife = keyLife{shorter(after, in.ForgetAfter), in.Timed}
+	a.keyLife = keyLife{after: shorter(after, in.ForgetAfter), guarded: in.Timed}
 	switch {
 	case after == 0:
 	case a.final || c.Window == nil && len(c.GroupBy) == 0:
@@ -204,7 +204,7 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 	}
 	node := p.keep("", Stream{From: partial, Ports: partialPorts, Bounded: rows.Bounded}, Node{
 		Placement: placement, Scope: scope, ForgetAfter: a.groupLife,
-		Fingerprint: definition, OwnsKeys: true, Windows: a.window.span(), Settles: a.frees, HoldsTime: a.window != nil && !a.frees,
+		Fingerprint: definition, OwnsKeys: true, Folds: true, Windows: a.window.span(), Settles: a.frees, HoldsTime: a.window != nil && !a.frees,
 		MarksSole: a.frees && a.window.gap == 0,
 		New: func(rt *Runtime) (Operator, error) {
 			if a.window != nil && a.window.gap > 0 {

@@ -24,6 +24,7 @@ type Dimension struct {
 	Keep      []spec.Text `yaml:"keep" meaning:"unordered" doc:"Ports that stay as first inserted."`
 	Effective spec.Text   `yaml:"effective" meaning:"expression" doc:"The date or timestamp at which a row takes effect. Default: its event time, else its record's time; for a file or a query, the run's start."`
 	Updates   bool        `yaml:"updates" default:"true" doc:"When false, rows of known keys change nothing."`
+	Sampled   bool        `yaml:"sampled" meaning:"none" doc:"Accepts a history that has only what the steps above show at each commit."`
 
 	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"Forgets a row that changed no history once its key has one that takes effect this much later. Default: never."`
 }
@@ -153,7 +154,10 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 	}
 	d.planUnlisted(in.Ports, drop)
 	var err error
-	if d.in, err = KeyedBy(p, in, d.inputs[ruleKey]); err != nil {
+	if d.in, err = p.keyedBy(in, d.inputs[ruleKey], len(c.History) > 0 && d.timed && !in.Bounded); err != nil {
+		return nil, err
+	}
+	if err := c.checkChanges(in, d); err != nil {
 		return nil, err
 	}
 	if err := c.planColumns(d, table.Infers()); err != nil {
@@ -191,6 +195,21 @@ func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table Dimensio
 	plan.Out, d.layout = Reshape(d.in, nil, added)
 	plan.Out.From, plan.Out.Route = node, 0
 	return plan, nil
+}
+
+// checkChanges refuses a history that would depend on when commits fall.
+func (c *Dimension) checkChanges(in Stream, d *dimensioning) error {
+	const orElse = "; or, if what each commit shows is enough, add sampled: true"
+	switch folder := in.folder(); {
+	case len(c.History) == 0 || c.Sampled || in.Bounded:
+	case folder != nil:
+		return c.Pos.Errorf("step %s passes on only the last of a key's changes in a commit, so a backlog would leave versions out; "+
+			"read the dimension's rows from their source, and add other columns with a lookup"+orElse, folder.Step)
+	case d.in.From != in.From && !d.timed:
+		return c.Pos.Errorf("the rows change by another key than the dimension's, so versions would begin when they are read; " +
+			"add effective: PORT, or effective: kafka.timestamp" + orElse)
+	}
+	return nil
 }
 
 func (c *Dimension) planTime(p *Planner, in Stream, d *dimensioning) error {

@@ -18,7 +18,7 @@ func (o *dimensionOp) chronicle(r state.Ref, c *change, out Output) (surrogate i
 		c.at = head.undated.at
 	}
 	o.readVersions(c.at)
-	o.recallRepeat(c.at)
+	o.recallMoments(c.at)
 	if c.deletes && head.listed() {
 		if ok, err := o.fits(*head, c.at, c.row); !ok {
 			return 0, err
@@ -127,6 +127,7 @@ func (o *dimensionOp) place(r state.Ref, c *change, out Output) (bool, error) {
 		}
 	}
 	head.last = max(head.last, c.at)
+	o.noteDelete(c)
 	return o.storeVersions(r, overwrites, keeps, c.cause, out)
 }
 

@@ -53,8 +53,8 @@ func newDimensionOp(d *dimensioning, table DimensionTable, node string, rt *Runt
 	o.moments.Sorted = rt.State.Sorted(node, "moments", state.Layout{Lanes: momentLanes})
 	o.lent, o.stamps = rt.State.Sorted(node, "lent", state.Layout{Lanes: 1}), d.newStamps()
 	o.line.moments, o.line.stamps, o.line.dated = &o.moments, &o.stamps, d.dated
-	if d.dated && d.history >= 0 && d.in.Bounded {
-		o.line.lasting = &lastingRepeats{table: rt.State.Table(node, lastingRepeatsSuffix)}
+	if d.dated && d.in.Bounded {
+		o.line.lasting = &lastingTimes{table: rt.State.Table(node, lastingSuffix)}
 	}
 	if d.effective != nil {
 		o.formula = NewFormula(d.effective, d.in, rt)
@@ -132,6 +132,8 @@ func (o *dimensionOp) findTimes(in *batch.Batch) (err error) {
 			borrowed = true
 		case !o.timed: // a run may last for months, and a rebuild must find the same versions
 			at = recordTimeOr(m, start)
+		case m.Change == batch.Delete && m.Derived(): // it has the values, and so the time, of the row that it takes back
+			at, borrowed = recordTimeOr(m, start), true
 		case effective != nil && !effective.IsNull(row):
 			at = effective.Ints[row]
 		case m.Time != batch.NoTime && (effective == nil || m.Change == batch.Delete):
@@ -218,10 +220,7 @@ func (o *dimensionOp) recall(m *member, c *change) {
 		if m.last = m.newest.at; m.status == memberClosed {
 			m.last = max(m.last, m.to)
 		}
-		if horizon, repeats := o.line.lasting.read(m.values[ruleKey]); len(repeats) > 0 {
-			m.newest.at, m.horizon = max(m.newest.at, repeats[len(repeats)-1]), horizon
-			m.last = max(m.last, m.newest.at)
-		}
+		o.line.lasting.recall(m, o.history >= 0)
 		if o.timed && o.in.Changes && m.status == memberClosed { // most such deletes hold only their key
 			m.undated = place{m.to, m.order}
 		}
@@ -241,6 +240,9 @@ func (o *dimensionOp) recall(m *member, c *change) {
 
 // replace makes a change in a dimension with no history, where a key shows its newest row.
 func (o *dimensionOp) replace(m *member, r state.Ref, c *change, out Output) error {
+	if r == 0 {
+		m.to = firstValid
+	}
 	o.recall(m, c)
 	late := c.before(m.newest) || c.deletes && c.place == m.newest
 	if m.undated != nowhere && !c.deletes {
@@ -262,9 +264,6 @@ func (o *dimensionOp) replace(m *member, r state.Ref, c *change, out Output) err
 	case !m.listed():
 		// A row from before its key's delete needs a surrogate too, and the table must know that this has been given.
 		m.number, m.previous, m.since, m.status, m.values, m.kept, writes = 1, 1, c.at, memberClosed, c.values, c.place, true
-		if r == 0 {
-			m.to = firstValid
-		}
 		if err := o.number(m, c.at, was); err != nil {
 			return err
 		}
@@ -286,6 +285,7 @@ func (o *dimensionOp) replace(m *member, r state.Ref, c *change, out Output) err
 		o.count(writes && m.status == memberCurrent, was != memberCurrent, false)
 	}
 	m.placed = o.dated
+	o.line.lasting.note(m, len(o.columns[ruleKeep]) > 0)
 	defer o.save(m, r)
 	if !writes {
 		return nil

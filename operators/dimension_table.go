@@ -55,7 +55,7 @@ func (o *dimensionOp) load(fresh bool) (int64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("loading table %s: %w", o.name, err)
 	}
-	if o.line.lasting != nil && fresh {
+	if fresh {
 		o.line.lasting.keep(describeValues(o.ports.Pick(o.columns[ruleKey])), o.latest)
 	}
 	return max(greatest, o.greatest), nil

@@ -2,11 +2,13 @@ package operators_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"streamer/internal/batch"
 	"streamer/internal/engine/preview"
 	"streamer/state"
+	"streamer/topology"
 )
 
 const (
@@ -46,6 +48,12 @@ func TestDimensionRules(t *testing.T) {
 		{"the run's start", ", key: [k]", "key: [k], history: [city]", append(moves[:6:6], row(2, "y", 6)),
 			[]string{"city", "is_current", "version"}, []string{"c true 1", "y true 1"}, nil},
 		{"another key than the stream's", ", key: [k]", "key: [name], surrogate: sk", moves, []string{"name", "city"}, []string{"n1 c"}, nil},
+		{"a history by another key", ", key: [k]", "key: [name], history: [city], effective: at",
+			[]string{row(1, "a", 1), row(1, "b", 2), row(1, "c", 3)}, []string{"city", "valid_to"},
+			[]string{"a " + second(2), "b " + second(3), "c " + lastValid}, nil},
+		{"a row for each version", ", key: [k, at]", "key: [k], history: [city], effective: at",
+			[]string{row(1, "c", 3), row(1, "a", 1), row(1, "b", 2), row(2, "x", 1), `-{"k":2,"at":"` + second(1) + `"}`},
+			[]string{"city", "is_current"}, []string{"a false", "b false", "c true", "x false"}, nil},
 		{
 			"bad rows", "", "key: [k], effective: at",
 			[]string{row(1, "a", 5), row(1, "b", 4), `{"k":1}`, `{"at":"2026-01-01"}`, `{"k":1,"at":"1899-12-31"}`},
@@ -89,6 +97,21 @@ func TestDimensionMistakes(t *testing.T) {
 		"dimension: {table: d, key: [k], effective: city}":                 "must be a date or a timestamp",
 		"dimension: {table: d, key: [k], forget_after: 1d}":                "remove forget_after",
 	})
+}
+
+func TestHistoryThatDependsOnCommitsIsRefused(t *testing.T) {
+	const ranked, dimension = "{name: top, rank: {top: 1, by: at, group_by: [k]}}", "{name: it, dimension: {table: d, history: [city], %s}}"
+	for want, steps := range map[string][]string{
+		"step top passes on only the last": {ranked, fmt.Sprintf(dimension, "key: [k], effective: at")},
+		"add effective: PORT":              {fmt.Sprintf(dimension, "key: [name]")},
+	} {
+		c := trial{source: memberTopic + ", key: [k]", steps: steps}
+		if _, err := c.load(t, topology.Catalog{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s\ngave %v\nwant: %s", steps, err, want)
+		}
+		steps[len(steps)-1] = strings.Replace(steps[len(steps)-1], "table: d", "table: d, sampled: true", 1)
+		c.plan(t)
+	}
 }
 
 // BenchmarkDimension times the operator, with its state log but not its table's encoding, on a million keys.

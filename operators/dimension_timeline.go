@@ -14,7 +14,7 @@ import (
 // leave two neighbours equal.
 type timeline struct {
 	moments *moments
-	lasting *lastingRepeats // nil unless loads feed the step
+	lasting *lastingTimes // nil unless loads feed the step
 	stamps  *stamps
 	dated   bool // else rows come in order, and no moment is kept
 
@@ -75,7 +75,7 @@ func (l *timeline) remember(lane int, p place, digest uint32) {
 		l.moments.put(l.key(), lane, p, digest)
 	}
 	if lane == repeatLane {
-		l.lasting.add(l.key(), p.at)
+		l.lasting.set(l.key(), lane, p.at, true)
 	}
 }
 

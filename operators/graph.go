@@ -62,6 +62,8 @@ type Node struct {
 
 	// OwnsKeys promises that all changes of a key come from one shard, which is the same in every run.
 	OwnsKeys bool
+	// Folds is true if, of the changes that a key has within one commit, the node may pass on only the last.
+	Folds bool
 	// Settles promises that every row, a delete too, has an event time, and that its key is done with once the
 	// watermark has passed that time.
 	Settles bool
@@ -112,6 +114,21 @@ func (s Stream) origin() *Node {
 		n = n.Inputs[0].From
 	}
 	return n
+}
+
+// folder returns a node that may have left changes out of a stream, or nil.
+func (s Stream) folder() *Node {
+	if !s.Changes || s.Bounded {
+		return nil
+	} else if s.From.Folds {
+		return s.From
+	}
+	for _, in := range s.From.Inputs {
+		if n := in.folder(); n != nil {
+			return n
+		}
+	}
+	return nil
 }
 
 // timeHolder returns a node at or above n that keeps the watermark from moving, or nil.

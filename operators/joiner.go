@@ -106,7 +106,7 @@ func (c *Joiner) Plan(p *Planner, master, detail Stream) (Stream, error) {
 	key := out.Key
 	out.ForgetAfter = 2 * j.forgetAfter // by when a pair's rows are long forgotten
 	out.From, out.Key = j.addNodes(p, "joined"), withPorts(key, slices.Concat(j.master.output(j.master.named), j.detail.output(j.detail.named))...)
-	return p.rekey("", out, key), nil
+	return p.rekey("", out, key, false), nil
 }
 
 func (c *Joiner) planForgetting(j *joining) (err error) {
@@ -299,7 +299,7 @@ func (j *joining) addNodes(p *Planner, part string) *Node {
 	}
 	node = p.Add(part, Node{
 		Inputs: links, Placement: placedBy(j.master.match), Scope: AllRecords, ForgetAfter: j.forgetAfter,
-		Fingerprint: stateFingerprint("joiner", definition...), OwnsKeys: true, Settles: j.frees, HoldsTime: !j.frees,
+		Fingerprint: stateFingerprint("joiner", definition...), OwnsKeys: true, Folds: true, Settles: j.frees, HoldsTime: !j.frees,
 		New: func(rt *Runtime) (Operator, error) { return newJoinerOp(j, node.Name, rt), nil },
 	})
 	if j.frees {

@@ -19,11 +19,13 @@ func (p *Planner) refuseFlagged(in Stream) error {
 	return nil
 }
 
-// keyLife says when a lastRow forgets a key, which is never if after is 0.
+// keyLife says how a lastRow follows a key. It forgets one after some time, unless that is 0.
 type keyLife struct {
 	after time.Duration
 	// guarded rejects the change of an unknown key whose event time is as old as a forgotten one's, as it may count twice.
 	guarded bool
+	// eager passes each change on, where it would fold those of one key.
+	eager bool
 }
 
 // lastRow plans the node that turns a changing stream into retractions: each change becomes a Delete of the
@@ -51,7 +53,7 @@ func (p *Planner) lastRow(part string, in Stream, metaSize int, meet *Shuffle, l
 	})
 	node.New = func(rt *Runtime) (Operator, error) {
 		o := &lastRowOp{
-			key: in.Key, metaSize: metaSize, settles: origin.Settles, guarded: life.guarded,
+			key: in.Key, metaSize: metaSize, settles: origin.Settles, guarded: life.guarded, eager: life.eager,
 			rows: rt.State.Table(node.Name, "rows"), closed: closedMarkOf(rt, node.Name), changes: batch.New(in.Ports),
 			others: slices.DeleteFunc(portRange(len(in.Ports)), func(port int) bool { return slices.Contains(in.Key, port) }),
 		}
@@ -86,13 +88,13 @@ const (
 )
 
 type lastRowOp struct {
-	key, others []int
-	metaSize    int
-	settles     bool
-	rows        *state.Table
-	closed      closedMark
-	old         *forgetter
-	guarded     bool
+	key, others    []int
+	metaSize       int
+	settles        bool
+	rows           *state.Table
+	closed         closedMark
+	old            *forgetter
+	guarded, eager bool
 
 	pending []pendingKey
 	before  []byte // the pending keys' entries as they were last emitted, end to end
@@ -119,6 +121,11 @@ func (o *lastRowOp) Process(in *batch.Batch, out Output) error {
 	o.old.tick()
 	closed, forgotten := o.closed.get(), o.old.forgotten()
 	for row := range in.Meta {
+		if o.eager && o.isPending(row) {
+			if err := o.Flush(out); err != nil {
+				return err
+			}
+		}
 		if m := &in.Meta[row]; m.Time < closed {
 			failClosed(&o.failures, row, m.Time)
 		} else if o.guarded && forgotten != batch.NoTime && o.mayBeForgotten(row, m, forgotten) {
@@ -131,6 +138,11 @@ func (o *lastRowOp) Process(in *batch.Batch, out Output) error {
 		return err
 	}
 	return o.Flush(out)
+}
+
+func (o *lastRowOp) isPending(row int) bool {
+	r := o.rows.Find(o.keys.At(row))
+	return r != 0 && o.rows.Value(r)[0]&lastRowPending != 0
 }
 
 // mayBeForgotten is true of an unknown key's tombstone too, as that has no event time.

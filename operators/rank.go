@@ -72,7 +72,7 @@ func (c *Rank) Plan(p *Planner, in Stream) (Stream, error) {
 	// A row that changes its group may change its shard, so its old and new place are two keys until they meet again.
 	r.rekeyed, out.ForgetAfter = true, 2*after
 	out.From, out.Key = r.plan(p, "last row", "ranked"), withPorts(in.Key, group...)
-	return p.rekey("", out, in.Key), nil
+	return p.rekey("", out, in.Key, false), nil
 }
 
 func (c *Rank) limit() (int64, error) {
@@ -136,6 +136,8 @@ type ranking struct {
 	// newest orders rows by version, adds no ports, and makes the group the output's key.
 	newest      bool
 	forgetAfter time.Duration
+	// eager, with newest, passes every upsert on.
+	eager bool
 	// rekeyed is true if the step goes on to give the rows their own key back.
 	rekeyed bool
 }
@@ -169,12 +171,12 @@ func (r *ranking) plan(p *Planner, lastRowPart, part string) *Node {
 	placement := placedBy(r.group)
 	link := placement.bring(r.in)
 	if r.in.Changes {
-		link = p.lastRow(lastRowPart, r.in, metaWhole, link.Shuffle, keyLife{r.forgetAfter, r.in.Timed && !r.newest})
+		link = p.lastRow(lastRowPart, r.in, metaWhole, link.Shuffle, keyLife{after: r.forgetAfter, guarded: r.in.Timed && !r.newest, eager: r.eager})
 	}
 	scope := r.scope()
 	node := p.Add(part, Node{
 		Inputs: []Link{link}, Placement: placement, Scope: scope, ForgetAfter: r.forgetAfter,
-		OwnsKeys: true, Windows: r.window.span(), Settles: scope != AllRecords, HoldsTime: scope == AllRecords,
+		OwnsKeys: true, Folds: !r.eager, Windows: r.window.span(), Settles: scope != AllRecords, HoldsTime: scope == AllRecords,
 		Fingerprint: stateFingerprint("rank", r.in.Ports.String(), fmt.Sprintf("changes %t key %s", r.in.Changes, describeIndexes(r.in.Key)),
 			"group "+describeIndexes(r.group), "order "+describeOrder(r.order), fmt.Sprintf("limit %d ties %t", r.limit, r.keepsTies),
 			r.window.String()),

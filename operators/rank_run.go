@@ -65,6 +65,10 @@ func (o *rankOp) Process(in *batch.Batch, out Output) error {
 		switch m := &in.Meta[row]; {
 		case m.Time < closed:
 			failClosed(&o.failures, row, m.Time)
+		case o.eager:
+			if err := o.passOn(in, row, out); err != nil {
+				return err
+			}
 		case m.Change == batch.Delete:
 			o.retract(in, row)
 		case o.in.Changes:
@@ -195,7 +199,7 @@ func (o *rankOp) refill(group []byte) state.Set {
 
 // touch remembers what a group shows, before its first change since the last Flush.
 func (o *rankOp) touch(group []byte, set state.Set) {
-	if _, first := o.touched.Ensure(group, 0); first {
+	if _, first := o.touched.Ensure(group, 0); first && !o.eager {
 		for id, ranked := range o.leaders(group, set) {
 			o.shown.Put(id, ranked)
 		}
@@ -236,6 +240,10 @@ func (o *rankOp) leaders(group []byte, set state.Set) iter.Seq2[[]byte, []byte] 
 func (o *rankOp) Flush(out Output) error {
 	for touched := range o.touched.All() {
 		group := o.touched.Key(touched)
+		if o.eager {
+			o.spare(group)
+			continue
+		}
 		for id, ranked := range o.leaders(group, o.refill(group)) {
 			if r := o.shown.Find(id); r != 0 {
 				same := bytes.Equal(o.shown.Value(r), ranked)

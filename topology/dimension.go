@@ -101,3 +101,36 @@ func (t *DimensionTable) Load(ctx context.Context, begin func(), visit func(*bat
 		Wanted: func(port int) bool { return !t.Rebuilds() || slices.Contains(plan.Lent, port) },
 	}, begin, visit)
 }
+
+// LostSurrogates counts those of the live table that the table of a rebuild lacks.
+func (t *DimensionTable) LostSurrogates(ctx context.Context) (lost int, err error) {
+	port := t.plan.Surrogate
+	if port < 0 {
+		return 0, nil
+	}
+	read := func(from string) (all []int64, err error) {
+		_, err = t.table.Scan(ctx,
+			sinks.Scan{From: from, Ports: t.plan.Rows.Ports, OrderBy: -1, Greatest: -1, Wanted: func(p int) bool { return p == port }},
+			func() { all = nil }, func(rows *batch.Batch) error {
+				for row, surrogate := range rows.Columns[port].Ints {
+					if !rows.Columns[port].IsNull(row) {
+						all = append(all, surrogate)
+					}
+				}
+				return nil
+			})
+		slices.Sort(all)
+		return all, err
+	}
+	rebuilt, err := read(t.table.Traits().Filled)
+	if err != nil {
+		return 0, err
+	}
+	live, err := read(t.SurrogatesFrom)
+	for _, surrogate := range live {
+		if _, kept := slices.BinarySearch(rebuilt, surrogate); !kept {
+			lost++
+		}
+	}
+	return lost, err
+}

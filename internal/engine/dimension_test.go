@@ -161,3 +161,22 @@ func TestRowThatChangedNothingCountsInALaterLoad(t *testing.T) {
 		"1\tA\t2026-01-01\n1\tB\t2026-03-01\n1\tA\t2026-04-01\n2\tA\t2026-01-01\n2\tC\t2026-02-01\n2\tA\t2026-02-02")
 	expectLetters(t, f, "have been forgotten")
 }
+
+func TestLoadsInAnyOrderGiveTheDimensionsOfOne(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, `steps:
+  - {name: in, source: {file: in.csv, ports: {k: integer, tier: string, first: string, at: date}}}
+  - {name: flag, update_strategy: "IIF(tier = '-', DD_DELETE, DD_UPDATE)"}
+  - {name: plain, dimension: {table: plain, key: [k], surrogate: sk, keep: [first], effective: at}}
+  - {name: dim, from: flag, dimension: {table: dim, key: [k], surrogate: sk, history: [tier], effective: at}}`)
+	for _, rows := range []string{
+		"1,A,late,2026-03-01 2,A,,2026-01-01 2,-,,2026-02-01 2,-,,2026-04-01 3,A,,2026-01-01 3,A,,2026-04-01 4,-,,2026-03-01",
+		"1,B,early,2026-01-01 2,B,,2026-03-01 3,B,,2026-03-01 4,A,,2026-01-01",
+	} {
+		f.WriteFile("in.csv", "k,tier,first,at\n"+strings.ReplaceAll(rows, " ", "\n"))
+		f.Run()
+	}
+	f.Expect("SELECT k, tier, first FROM plain ORDER BY k", "1\tA\tearly\n3\tA\t")
+	f.Expect("SELECT groupArray(concat(k, tier, toMonth(valid_to))) FROM (SELECT * FROM dim ORDER BY k, version)",
+		"['1B3','1A12','2A2','2B4','3A3','3B4','3A12','4A3']")
+}

@@ -1,6 +1,7 @@
 package replay_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -32,7 +33,28 @@ steps:
 		if rebuilt {
 			f.do("rebuild")
 		}
-		f.Expect("SELECT sk, k, version, is_inferred FROM dim ORDER BY sk", "1\t1\t1\tfalse\n2\t1\t3\tfalse\n3\t2\t1\ttrue\n4\t3\t1\tfalse\n5\t1\t2\tfalse")
+		f.Expect("SELECT sk, k, version, is_inferred FROM dim ORDER BY sk",
+			"1\t1\t1\tfalse\n2\t1\t3\tfalse\n3\t2\t1\ttrue\n4\t3\t1\tfalse\n5\t1\t2\tfalse")
 		f.Expect("SELECT k, sk FROM facts ORDER BY k", "1\t5\n2\t3\n3\t4")
 	}
+}
+
+func TestRebuildKeepsSurrogatesThatOtherFeedsMayHold(t *testing.T) {
+	t.Parallel()
+	const steps = `steps:
+  - {name: in, source: {topic: "${NAME}-in", ports: {k: integer, city: string, tier: string, at: date}}}
+  - {name: dim, dimension: {table: dim, key: [k], surrogate: sk, effective: at, history: [%s]}}`
+	f := newFeed(t, fmt.Sprintf(steps, "city"))
+	f.Topic("in", 1).Send(`{"k":1,"city":"a","at":"2026-01-01"}`, `{"k":1,"city":"b","at":"2026-02-01"}`)
+	f.Run()
+	facts := newFeed(t, `steps:
+  - {name: in, source: {file: in.csv, ports: {k: integer}}}
+  - {name: found, lookup: {table: dim, match: {k: k}, ports: [sk]}}
+  - {name: facts, target: {table: facts, mode: replace}}`)
+	facts.Env["STREAMER_CLICKHOUSE"] = f.Database
+	facts.WriteFile("in.csv", "k\n1\n")
+	facts.Run()
+	f.Edit(fmt.Sprintf(steps, "tier"))
+	f.refused("table dim would lose 1 rows, whose surrogates facts may hold", "rebuild")
+	f.Expect("SELECT count() FROM dim", "2")
 }

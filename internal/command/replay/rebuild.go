@@ -160,7 +160,7 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 			continue
 		}
 		if r.plan.ReadsOldRows(target) {
-			note("a lookup that does not wait for %s reads its old rows until the swap; "+
+			note("a lookup that does not wait for %s, or reads it through another table, reads its old rows until the swap; "+
 				"if those change, rebuild a second time", target.Name())
 		}
 		existing, err := table.Contents(ctx)
@@ -306,13 +306,16 @@ func (s *session) build(ctx context.Context) error {
 	if err == nil {
 		err = s.ready(ctx)
 	}
-	var added []deployment.Loss
+	var added, dropped []deployment.Loss
 	if err == nil {
 		added, err = r.newWriters(ctx)
 	}
+	if err == nil {
+		dropped, err = r.lostSurrogates(ctx)
+	}
 	review := s.newReview(r.plan, s.job, r.checkpoints)
 	if err == nil {
-		err = review.conclude(ctx, added...)
+		err = review.conclude(ctx, append(added, dropped...)...)
 	}
 	if err != nil {
 		return err
