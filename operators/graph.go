@@ -86,6 +86,11 @@ type Node struct {
 
 	// Groups is set on the node that evaluates an aggregator's arguments.
 	Groups *Grouping
+
+	// keepFlags is set on an update strategy's node, and makes it flag its rows.
+	keepFlags func()
+	// passesChanges promises that a node with state passes on each change that counts, and folds none into another.
+	passesChanges bool
 }
 
 // Scope says which records a row of a node with state depends on, and so which a replay must read to make it again.

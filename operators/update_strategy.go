@@ -10,7 +10,7 @@ import (
 	"streamer/internal/spec"
 )
 
-// UpdateStrategy marks each row as an upsert, a delete or a reject.
+// UpdateStrategy marks each row as an insert, an update, a delete or a reject.
 type UpdateStrategy struct {
 	Value spec.Text `yaml:"value" meaning:"expression" short:"true" required:"true" doc:"Gives DD_INSERT (0), DD_UPDATE (1), DD_DELETE (2) or DD_REJECT (3)."`
 }
@@ -49,9 +49,13 @@ func (c *UpdateStrategy) Plan(p *Planner, in Stream) (Stream, error) {
 	}
 	out := in
 	out.Flagged = !in.Changes && mayDelete(tree)
-	return p.Then("", in, out, func(rt *Runtime) (Operator, error) {
-		return &updateStrategy{strategy: NewFormula(program, in, rt), sieve: Sieve{changes: in.Changes}}, nil
-	}), nil
+	var insert, update batch.Flag
+	out = p.Then("", in, out, func(rt *Runtime) (Operator, error) {
+		return &updateStrategy{strategy: NewFormula(program, in, rt), insert: insert, update: update, sieve: Sieve{changes: in.Changes}}, nil
+	})
+	// Flagging copies each batch's Meta, so it waits for a target to ask.
+	out.From.keepFlags = func() { insert, update = batch.FlaggedInsert, batch.FlaggedUpdate }
+	return out, nil
 }
 
 // mayDelete is false only where the text shows that no result is DD_DELETE.
@@ -80,11 +84,12 @@ func mayDelete(n *expr.Node) bool {
 }
 
 type updateStrategy struct {
-	strategy *Formula
-	failures batch.Failures
-	view     batch.Batch
-	meta     []batch.Meta
-	sieve    Sieve
+	strategy       *Formula
+	insert, update batch.Flag
+	failures       batch.Failures
+	view           batch.Batch
+	meta           []batch.Meta
+	sieve          Sieve
 }
 
 func (u *updateStrategy) Process(in *batch.Batch, out Output) error {
@@ -99,10 +104,12 @@ func (u *updateStrategy) Process(in *batch.Batch, out Output) error {
 		case u.sieve.changes && in.Meta[row].Change == batch.Delete:
 		case codes.IsNull(row):
 			u.failures.Add(row, batch.CodeNull, "the update strategy is NULL, not "+strategies)
-		case code == ddInsert || code == ddUpdate:
-			u.mark(in, row, batch.Upsert)
+		case code == ddInsert:
+			u.mark(in, row, batch.Upsert, u.insert)
+		case code == ddUpdate:
+			u.mark(in, row, batch.Upsert, u.update)
 		case code == ddDelete:
-			u.mark(in, row, batch.Delete)
+			u.mark(in, row, batch.Delete, batch.Unflagged)
 		case code == ddReject:
 			u.failures.Add(row, batch.CodeRejected, "the update strategy is DD_REJECT")
 		default:
@@ -123,13 +130,13 @@ func (u *updateStrategy) Process(in *batch.Batch, out Output) error {
 }
 
 // mark sets a row's change. The batch is only lent, so its Meta is copied at the first row that differs.
-func (u *updateStrategy) mark(in *batch.Batch, row int, change batch.Change) {
-	if in.Meta[row].Change == change {
+func (u *updateStrategy) mark(in *batch.Batch, row int, change batch.Change, flag batch.Flag) {
+	if m := &in.Meta[row]; m.Change == change && m.Flag == flag {
 		return
 	}
 	if &u.view.Meta[0] == &in.Meta[0] {
 		u.meta = append(u.meta[:0], in.Meta...)
 		u.view.Meta = u.meta
 	}
-	u.view.Meta[row].Change = change
+	u.view.Meta[row].Change, u.view.Meta[row].Flag = change, flag
 }

@@ -57,6 +57,7 @@ type StoredRow struct {
 	Values  json.RawMessage `json:"values"`
 	Version string          `json:"version"` // 32 hex digits
 	Delete  bool            `json:"delete,omitempty"`
+	Flag    batch.Flag      `json:"flag,omitempty"`
 	Time    *int64          `json:"event_time,omitempty"` // µs
 }
 
@@ -132,6 +133,8 @@ func (w *LetterWriter) storedRow(d *DeadLetter) []byte {
 	w.row = append(w.all.Append(w.row[:w.head], d.Rows.Columns, int(d.Row)), `,"version":"`+versionText(meta.Version)+`"`...)
 	if meta.Change == batch.Delete {
 		w.row = append(w.row, `,"delete":true`...)
+	} else if meta.Flag != batch.Unflagged {
+		w.row = strconv.AppendInt(append(w.row, `,"flag":`...), int64(meta.Flag), 10)
 	}
 	if meta.Time != batch.NoTime {
 		w.row = strconv.AppendInt(append(w.row, `,"event_time":`...), meta.Time, 10)

@@ -100,7 +100,7 @@ func (r *LetterReader) Read(partition int32, record kafka.Record) (*Letter, erro
 		if l.Row = r.storedRow(row); l.Row == nil {
 			return nil, ErrNoLetter
 		}
-		if l.Row.Delete {
+		if l.Meta.Flag = l.Row.Flag; l.Row.Delete {
 			l.Meta.Change = batch.Delete
 		}
 		if l.Row.Time != nil {
@@ -124,6 +124,8 @@ func (r *LetterReader) storedRow(text []byte) *StoredRow {
 			row.Values = json.RawMessage(value.Raw)
 		case "delete":
 			row.Delete = value.Bool()
+		case "flag":
+			row.Flag = batch.Flag(min(value.Uint(), uint64(batch.FlaggedUpdate)))
 		case "event_time":
 			row.Time = new(value.Int())
 		}

@@ -45,6 +45,7 @@ type Input struct {
 	Flags   []int // boolean ports that are false, and not unknown, in rows from before their columns
 	Key     []int
 	Keyed   bool // with no Key, the target has one row
+	Updates Updates
 	Bounded bool
 	Zone    *time.Location
 	Nanos   batch.Nanos
@@ -105,6 +106,8 @@ type Traits struct {
 	Whole bool
 	// Appends is true if a row that is written again is there twice.
 	Appends bool
+	// Updates is true if it follows Input.Updates. Otherwise a target that has any is refused.
+	Updates bool
 	// Shared is true if several targets of one topology may write the place.
 	Shared bool
 	// Fingerprint is set if the writer keeps rows from run to run, and describes all that those depend on.

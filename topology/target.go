@@ -21,6 +21,8 @@ type targetConfig struct {
 	Key    []spec.Text  `yaml:"key" doc:"The ports that name a row: the table shows the last change of each. Default: the stream's key, if it has one."`
 	Ports  []spec.Text  `yaml:"ports" doc:"The ports to write, in order. Default: all."`
 
+	Updates updateFields `yaml:",inline"`
+
 	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"With another key than the stream's: forgets where a row is once it has had no change for this long. Default: as the source says."`
 }
 
@@ -78,6 +80,10 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 		Node:  planner.Add("", operators.Node{Inputs: []operators.Link{{Stream: in}}}),
 		Input: sinks.Input{Ports: in.Ports, Write: write, Key: key, Keyed: keyed, Bounded: in.Bounded, Format: config.Format},
 	}
+	var err error
+	if target.Input.Updates, err = config.Updates.plan(planner, in, target.Input); err != nil {
+		return err
+	}
 	return p.addTarget(kind, target)
 }
 
@@ -89,6 +95,9 @@ func (p *planning) addTarget(config sinks.Config, target *Target) (err error) {
 		return err
 	}
 	traits := target.Sink.Traits()
+	if in.Updates.Set() && !traits.Updates {
+		return in.Updates.At.Errorf("this %s takes only whole rows; remove `update`, `on_missing` and `on_existing`", config.Noun())
+	}
 	if other := p.writerOf(traits.Place); other != nil && !traits.Shared {
 		return config.Subject().Errorf("step %s writes this %s too; use one target, with both inputs in its from", other.Node.Step, config.Noun())
 	}

@@ -16,6 +16,16 @@ const (
 	Delete
 )
 
+// Flag is what an update strategy has said that an Upsert is. Rows have one only on their way to a target that asks.
+type Flag uint8
+
+// The flags.
+const (
+	Unflagged Flag = iota
+	FlaggedInsert
+	FlaggedUpdate
+)
+
 const (
 	// NoTime is the event time of a row that has none, and the watermark before anything is known.
 	NoTime int64 = math.MinInt64
@@ -37,6 +47,7 @@ type Meta struct {
 	Position
 	Time   int64 // event time in µs, or NoTime
 	Change Change
+	Flag   Flag
 	// Late marks a row that is read again, and that no step had the state for when it was first read.
 	Late bool
 	// Sole marks the first and last change of its key. It holds only where the plan says so.

@@ -18,6 +18,8 @@ const (
 	CodeUser       Code = "error"       // ERROR()
 	CodeRejected   Code = "rejected"    // DD_REJECT
 	CodeLookupMiss Code = "lookup_miss" // on_miss: error
+	CodeMissing    Code = "missing"     // on_missing: dead_letter
+	CodeExisting   Code = "existing"    // on_existing: dead_letter
 	CodeLate       Code = "late"        // the state that it needs is gone
 	CodeScript     Code = "script"      // a script failed
 	CodeLimit      Code = "limit"       // past a stated limit of size or nesting
@@ -25,7 +27,8 @@ const (
 
 // Codes lists the causes.
 var Codes = []Code{
-	CodeDecode, CodeConversion, CodeOverflow, CodeNull, CodeArgument, CodeUser, CodeRejected, CodeLookupMiss, CodeLate, CodeScript, CodeLimit,
+	CodeDecode, CodeConversion, CodeOverflow, CodeNull, CodeArgument, CodeUser, CodeRejected, CodeLookupMiss, CodeMissing, CodeExisting,
+	CodeLate, CodeScript, CodeLimit,
 }
 
 // RowError is a fault of one row, as opposed to a failing service.

@@ -93,7 +93,7 @@ func (s *step) errorRows(rows *batch.Batch, failures []batch.Failure) *batch.Bat
 	}
 	for _, f := range failures {
 		meta := rows.Meta[f.Row]
-		meta.Change = batch.Upsert
+		meta.Change, meta.Flag = batch.Upsert, batch.Unflagged
 		out.Meta = append(out.Meta, meta)
 	}
 	for i, port := range out.Ports {
