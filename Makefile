@@ -11,7 +11,7 @@ SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImp
 EMBEDDED_ONLY = $(wildcard \
 	$(patsubst %,internal/engine/%_test.go,changes* definition dimension event_time forget load_publish metadata rejects star tables) \
 	$(patsubst %,internal/command/replay/%_test.go,late* lookups losses members overtaken record_time) \
-	cmd/streamer/tutorial_test.go test/bench/*_test.go test/pinned/*_test.go)
+	cmd/streamer/tutorial_test.go test/bench/*_test.go test/conformance/kinds_test.go test/pinned/*_test.go)
 SKIP = $(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(EMBEDDED_ONLY) </dev/null | paste -sd '|' -)
 
 # Tests spend much of their time waiting, so one package more than there are cores runs at once. `make lint` vets them.

@@ -80,6 +80,7 @@ func expectEverything(f *enginetest.Feed, records int) {
 	}
 }
 
+// The points of delivery are in test/conformance.
 func TestKillAtEveryPoint(t *testing.T) {
 	t.Parallel()
 	const records = 2000
@@ -89,8 +90,7 @@ func TestKillAtEveryPoint(t *testing.T) {
 		f.Run()
 		expectEverything(f, records)
 	}}
-	for point, nth := range map[string]int64{"fenced": 2, "prepared": 6, "enlisted": 6,
-		"produced": 6, "ended": 6, "inserting": 4, "inserted": 4, "trimmed": 1} {
+	for point, nth := range map[string]int64{"fenced": 2, "prepared": 6, "enlisted": 6, "produced": 6, "ended": 6, "trimmed": 1} {
 		tests[point] = func(t *testing.T) {
 			f := enginetest.New(t, everything)
 			topic := f.Topic("orders", 2)

@@ -95,17 +95,15 @@ func TestInterruptedLoadResumes(t *testing.T) {
 	t.Parallel()
 	const before, rows = 3, 20_000
 	tests := map[string]func(*testing.T){}
-	for point, nth := range map[string]int64{"produced": 4, "inserted": 3, "loaded": 1, "published": 1} {
+	for point, nth := range map[string]int64{"produced": 4, "inserted": 3} {
 		tests[point] = func(t *testing.T) {
 			f := enginetest.New(t, fileLoad)
 			f.WriteFile("orders.csv", ids(before))
 			f.Run()
 			f.WriteFile("orders.csv", ids(rows))
 			f.Spawn(enginetest.Child{Point: point, Nth: nth, Signal: syscall.SIGKILL}).WaitKilled()
-			if point != "published" {
-				f.Expect("SELECT count() FROM replaced", fmt.Sprint(before))
-				expectFile(f, "out/copy.csv", ids(before))
-			}
+			f.Expect("SELECT count() FROM replaced", fmt.Sprint(before))
+			expectFile(f, "out/copy.csv", ids(before))
 			f.Spawn(enginetest.Child{}).Wait()
 			expectLoaded(f, rows)
 			f.Expect("SELECT count() FROM appended", fmt.Sprint(before+rows))
