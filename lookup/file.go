@@ -21,7 +21,7 @@ type file struct {
 	layout *layout
 
 	// replan finds the file as it is now.
-	replan func() (*sources.File, error)
+	replan func(context.Context) (*sources.File, error)
 
 	mu    sync.Mutex // guards index and epoch, and source once the lookup runs
 	index *index
@@ -39,8 +39,10 @@ func (d *Definition) planFile(ctx context.Context, cfg *Config, services Service
 		source, dir = source.StandIn(services.StandIn), "."
 	}
 	source.Nanos = services.Nanos
-	replan := func() (*sources.File, error) { return sources.PlanFile(source, dir, d.zone) }
-	planned, err := replan()
+	replan := func(ctx context.Context) (*sources.File, error) {
+		return sources.PlanStoredFile(ctx, services.S3, source, dir, d.zone)
+	}
+	planned, err := replan(ctx)
 	if err != nil {
 		return err
 	}
@@ -98,8 +100,8 @@ func (f *file) each(ctx context.Context, visit func(*batch.Batch, *batch.Failure
 }
 
 // reopen finds the file again, which may have been replaced since it was read.
-func (f *file) reopen() error {
-	now, err := f.replan()
+func (f *file) reopen(ctx context.Context) error {
+	now, err := f.replan(ctx)
 	if err != nil {
 		return err
 	}
@@ -117,7 +119,7 @@ func (f *file) load(ctx context.Context, epoch int64) (*index, error) {
 	if f.index != nil && f.epoch == epoch {
 		return f.index, nil
 	} else if f.index != nil {
-		if err := f.reopen(); err != nil {
+		if err := f.reopen(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"streamer/internal/clickhouse"
 	"streamer/internal/spec"
 	"streamer/internal/sqldb"
+	"streamer/internal/storage"
 	"streamer/internal/suggest"
 )
 
@@ -29,6 +30,7 @@ type Services struct {
 	Epoch *Epoch
 	// Databases are the other connections.
 	Databases sqldb.Set
+	S3        *storage.S3
 	// Dir is what paths are relative to.
 	Dir   string
 	Zone  *time.Location

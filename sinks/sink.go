@@ -45,6 +45,7 @@ type Input struct {
 	Flags   []int // boolean ports that are false, and not unknown, in rows from before their columns
 	Key     []int
 	Keyed   bool // with no Key, the target has one row
+	Changes bool // a row may replace or delete an earlier one
 	Updates Updates
 	Bounded bool
 	Zone    *time.Location
@@ -124,6 +125,8 @@ type Shard struct {
 	Bookmark string
 	// Confirm fails if the shard has had another owner since Bookmark was read. Only Open may call it.
 	Confirm func(ctx context.Context) error
+	// Lose refuses to go on without some rows, unless the user has accepted that. instead is a way that loses none.
+	Lose func(what, instead string) error
 	// Produce puts a record into the transaction that is being filled. The record is only lent.
 	Produce func(to kafka.Destination, record kafka.Record)
 	// TraceHeaders returns the headers that carry a row's trace on.
@@ -136,7 +139,7 @@ type Writer interface {
 	Write(in *batch.Batch, failures *batch.Failures) error
 	// Buffered returns the memory that the rows since the last Cut take.
 	Buffered() int
-	// Cut returns the writer's part of a commit, which covers all rows since the last one.
+	// Cut returns the writer's part of a commit, which covers all rows since the last one. That has been committed by then.
 	Cut() (Cut, error)
 	Close()
 }
@@ -147,6 +150,8 @@ type Cut struct {
 	Blocks []Block
 	// Bookmark goes into the checkpoint, for the writer that goes on from there.
 	Bookmark string
+	// Held counts the rows that a Roller has taken, and that readers cannot see yet.
+	Held int64
 }
 
 // Publisher is the Writer of a sink that is written whole. Each of its methods may be repeated after a crash.

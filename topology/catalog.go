@@ -10,6 +10,7 @@ import (
 	"streamer/internal/connect"
 	"streamer/internal/kafka"
 	"streamer/internal/sqldb"
+	"streamer/internal/storage"
 	"streamer/internal/suggest"
 	"streamer/schemas"
 	"streamer/sinks"
@@ -53,6 +54,13 @@ func (c *Catalog) databases() sqldb.Set {
 		return nil
 	}
 	return c.Services.Databases
+}
+
+func (c *Catalog) s3() *storage.S3 {
+	if c.Services == nil {
+		return nil
+	}
+	return c.Services.S3
 }
 
 func (c *Catalog) input(step string) string {

@@ -41,8 +41,8 @@ func (t *Topology) Definitions() []Definition {
 	return definitions
 }
 
-// placeFields name a topic, a table or a file.
-var placeFields = []string{"topic", "table", "file"}
+// placeFields name a topic, a table, a file or a folder.
+var placeFields = []string{"topic", "table", "file", "folder"}
 
 func subjectOf(operator spec.Setting) string {
 	for _, part := range operator.Parts {

@@ -274,7 +274,7 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config, dr
 	source, err := sources.Plan(p.ctx, config, sources.Env{
 		Step: name, Dir: p.Dir(), Zone: p.Zone, Registry: p.catalog.registry(), Kafka: p.catalog.kafka(), Input: p.catalog.input(name),
 		Databases: p.catalog.databases(), Param: p.param, Variables: p.Env.Variables, Drop: drop,
-		Mentions: p.carries, Nanos: p.Env.Nanos,
+		Mentions: p.carries, Nanos: p.Env.Nanos, S3: p.catalog.s3(),
 	})
 	if err != nil {
 		return operators.Stream{}, nil, err

@@ -17,7 +17,7 @@ import (
 
 type targetConfig struct {
 	Kinds  kinds.Fields `yaml:",inline"`
-	Format spec.Text    `yaml:"format" enum:"json,avro,csv" doc:"How a topic (json, the default, or avro) or a file (by default, as its extension says) is written."`
+	Format spec.Text    `yaml:"format" enum:"json,avro,csv,parquet" doc:"How a topic (json, the default, or avro), a file (by default, as its extension says) or a folder is written."`
 	Key    []spec.Text  `yaml:"key" doc:"The ports that name a row: the table shows the last change of each. Default: the stream's key, if it has one."`
 	Ports  []spec.Text  `yaml:"ports" doc:"The ports to write, in order. Default: all."`
 
@@ -80,6 +80,7 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 		Node:  planner.Add("", operators.Node{Inputs: []operators.Link{{Stream: in}}}),
 		Input: sinks.Input{Ports: in.Ports, Write: write, Key: key, Keyed: keyed, Bounded: in.Bounded, Format: config.Format},
 	}
+	target.Input.Changes = in.Changes || in.Flagged || len(config.Key) > 0
 	var err error
 	if target.Input.Updates, err = config.Updates.plan(planner, in, target.Input); err != nil {
 		return err
@@ -106,7 +107,7 @@ func (p *planning) addTarget(config sinks.Config, target *Target) (err error) {
 	}
 	for _, source := range p.Sources {
 		if readsFile(source.Source, traits.Place) {
-			return config.Subject().Errorf("step %s reads this file, which would be overwritten; write to another", source.Step)
+			return config.Subject().Errorf("step %s reads this %s, which would be overwritten; write to another", source.Step, config.Noun())
 		}
 	}
 	if in.Rebuild == 0 && !traits.Whole {

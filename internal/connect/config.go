@@ -21,6 +21,7 @@ type Config struct {
 	Redis      Redis               `yaml:"redis" doc:"The lookup cache, as host:port or redis://user:password@host:6379/0. Default: STREAMER_REDIS, else localhost:6379."`
 	ClickHouse ClickHouse          `yaml:"clickhouse" doc:"The warehouse, as http://user:password@host:8123/database. Default: STREAMER_CLICKHOUSE, else http://localhost:8123/default."`
 	OTLP       Endpoint            `yaml:"otlp" doc:"Where traces go, or off. Default: STREAMER_OTLP, else OTEL_EXPORTER_OTLP_ENDPOINT, else http://localhost:4318."`
+	S3         S3                  `yaml:"s3" doc:"Where s3:// paths are, as https://host:9000. Default: AWS_ENDPOINT_URL_S3, else AWS_ENDPOINT_URL, else Amazon S3."`
 	Databases  spec.Map[spec.Text] `yaml:"NAME" rest:"true" doc:"Any other name is an SQL database, as a postgres://, mysql://, sqlserver:// or ClickHouse http:// URL."`
 }
 
@@ -59,7 +60,7 @@ var (
 // Complete fills in what was not written from the environment or with the usual local address,
 // makes paths relative to dir, and checks the result.
 func (c *Config) Complete(dir string, getenv func(string) string) error {
-	problems := []error{c.Kafka.complete(dir, getenv), c.Redis.check()}
+	problems := []error{c.Kafka.complete(dir, getenv), c.Redis.check(), c.S3.complete(dir, getenv)}
 	collectorVariable := "STREAMER_OTLP"
 	if getenv(collectorVariable) == "" {
 		collectorVariable = "OTEL_EXPORTER_OTLP_ENDPOINT"
@@ -100,7 +101,7 @@ func (c *Config) Complete(dir string, getenv func(string) string) error {
 		if name := database.Key; !slices.Contains(databaseSchemes, schemeOf(database.Value.Value)) {
 			problems = append(problems,
 				name.Errorf("%q is not a postgres://, mysql://, sqlserver:// or http:// URL of an SQL database, nor a service%s",
-					name.Value, suggest.Hint(name.Value, []string{"kafka", "registry", "redis", "clickhouse", "otlp"})))
+					name.Value, suggest.Hint(name.Value, []string{"kafka", "registry", "redis", "clickhouse", "otlp", "s3"})))
 		}
 	}
 	return errors.Join(problems...)

@@ -14,6 +14,7 @@ func (c *Config) Credentials() (all []string) {
 	for _, database := range c.Databases {
 		addresses = append(addresses, database.Value)
 	}
+	all = append(all, c.S3.SecretKey, c.S3.SessionToken)
 	if sentinel := c.Redis.Sentinel; sentinel != nil {
 		all = append(all, sentinel.Password)
 	}

@@ -11,6 +11,7 @@ import (
 	"streamer/internal/clickhouse"
 	"streamer/internal/kafka"
 	"streamer/internal/sqldb"
+	"streamer/internal/storage"
 	"streamer/schemas"
 )
 
@@ -20,6 +21,7 @@ type Services struct {
 	Registry   *schemas.Registry
 	Redis      redis.UniversalClient
 	ClickHouse *clickhouse.Client
+	S3         *storage.S3
 	// Databases has the named SQL databases, and ClickHouse.
 	Databases sqldb.Set
 }
@@ -30,12 +32,13 @@ func Open(c Config) (*Services, error) {
 	registryTLS, registryErr := c.Registry.TLS.Load()
 	redisTLS, redisErr := c.Redis.TLS.Load()
 	warehouseTLS, warehouseErr := c.ClickHouse.TLS.Load()
+	s3TLS, s3Err := c.S3.TLS.Load()
 	login, loginErr := c.Kafka.SASL.mechanism()
-	if err := errors.Join(kafkaErr, registryErr, redisErr, warehouseErr, loginErr); err != nil {
+	if err := errors.Join(kafkaErr, registryErr, redisErr, warehouseErr, s3Err, loginErr); err != nil {
 		return nil, err
 	}
 	var err error
-	s := &Services{}
+	s := &Services{S3: c.S3.open(s3TLS)}
 	if s.Registry, err = schemas.NewRegistry(c.Registry.URL.Value, registryTLS); err != nil {
 		return nil, c.Registry.URL.Errorf("%v", err)
 	}

@@ -123,6 +123,9 @@ func (s *shard) finishLoad(ctx context.Context) error {
 	if err := s.commit(ctx, true); err != nil || s.flow.LoadWaiting() {
 		return err
 	}
+	if err := s.flush(ctx); err != nil {
+		return err
+	}
 	if err := s.awaitDelivery(ctx); err != nil {
 		return err
 	}

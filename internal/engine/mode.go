@@ -23,7 +23,7 @@ type mode interface {
 	resumesAfter(ctx context.Context, t *topology.Topology, cause error) bool
 
 	// seed adjusts the checkpoint that a restored shard goes on from.
-	seed(c *deployment.Checkpoint)
+	seed(shard int, c *deployment.Checkpoint)
 	newIntake(s *shard) intake
 	// reading says how a partition is read.
 	reading(r *run, source *topology.Source, partition int) reading

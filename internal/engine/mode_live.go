@@ -94,7 +94,7 @@ func (m *liveMode) resumesAfter(ctx context.Context, t *topology.Topology, cause
 	return err == nil && (l.Swaps() || l.Generation != *m.generation)
 }
 
-func (*liveMode) seed(*deployment.Checkpoint)         {}
+func (*liveMode) seed(int, *deployment.Checkpoint)    {}
 func (*liveMode) now() time.Time                      { return time.Now() }
 func (*liveMode) writes(*topology.Target) bool        { return true }
 func (*liveMode) scope(*topology.Plan, string) *scope { return nil }

@@ -29,7 +29,7 @@ type Replay struct {
 	// Live holds, by source step and partition, where the live feed stood At some time. When a replay reads them says nothing.
 	Live map[string][]LivePartition
 	At   time.Time
-	// Bookmarks are those of the live feed's targets that a rebuild does not write, and hands on as they are.
+	// Bookmarks are those of the live feed's targets that a rebuild does not write, and hands on to shard 0.
 	Bookmarks map[string]string
 	// Superseded holds the definitions that a rebuild replaces.
 	Superseded []string
@@ -94,8 +94,10 @@ func (m *replayMode) permit(l *ledger.Ledger, _ *topology.Topology) error {
 
 func (*replayMode) resumesAfter(context.Context, *topology.Topology, error) bool { return false }
 
-func (m *replayMode) seed(c *deployment.Checkpoint) {
-	maps.Copy(c.Bookmarks, m.pass.Bookmarks)
+func (m *replayMode) seed(shard int, c *deployment.Checkpoint) {
+	if shard == 0 {
+		maps.Copy(c.Bookmarks, m.pass.Bookmarks)
+	}
 	c.Superseded = m.pass.Superseded
 	c.Millis = max(c.Millis, m.pass.Job.LeastMillis)
 }

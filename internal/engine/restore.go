@@ -80,7 +80,7 @@ func (s *shard) goOnFrom(stored *deployment.Checkpoint) {
 		mark.Identity = found.Identity
 		c.Outbox[found.Store.Name()] = mark
 	}
-	r.mode.seed(c)
+	r.mode.seed(s.number, c)
 	s.previous = c
 	s.versions.Begin(c.Millis, c.Commit)
 }

@@ -136,7 +136,7 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 		}
 		// A paused shard commits early because others may be waiting for its rows or its watermark.
 		hurry := !worked && (paused || s.signals.draining.Load())
-		if s.full() || len(s.committer.spare) > 0 && (hurry || time.Now().After(s.due)) {
+		if s.full() || len(s.committer.spare) > 0 && (hurry || time.Now().After(s.due) || s.writers.due()) {
 			if err := s.commit(ctx, false); err != nil {
 				return err
 			}
@@ -237,6 +237,9 @@ func (s *shard) finish(ctx context.Context, cause error) error {
 	}
 	if cause == nil || errors.Is(cause, schemas.ErrSchemaChanged) {
 		if err := s.commit(ctx, ending); err != nil {
+			return err
+		}
+		if err := s.flush(ctx); err != nil {
 			return err
 		}
 	}

@@ -42,7 +42,7 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	if s.exchange != nil {
 		moved, c.Exchange = moved || c.Exchange != s.exchange.Position(), s.exchange.Position()
 	}
-	if !force && !moved && len(next.counts) == 0 && s.out.Empty() && !s.store.Dirty() {
+	if !force && !moved && len(next.counts) == 0 && s.out.Empty() && !s.store.Dirty() && !s.writers.due() {
 		s.versions.Commit++ // only lookups see it: a miss is remembered for one interval at most
 		return nil
 	}

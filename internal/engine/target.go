@@ -2,7 +2,9 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"streamer/internal/batch"
 	"streamer/internal/engine/deployment"
@@ -19,6 +21,7 @@ type writers []targetWriter
 type targetWriter struct {
 	target *topology.Target
 	writer sinks.Writer
+	roller sinks.Roller // the writer, or nil
 }
 
 // openTarget returns the operator of a target. One that is written whole is written by shard 0 alone.
@@ -36,13 +39,21 @@ func (s *shard) openTarget(ctx context.Context, target *topology.Target) (operat
 		Confirm: func(ctx context.Context) error {
 			return lostIfFenced(s.committer.transactor.Confirm(ctx, s.topics.of(deployment.CheckpointTopic)))
 		},
+		Lose: func(what, instead string) error {
+			notes, err := s.run.options.Consent().Guard(deployment.Loss{What: what, Instead: instead, Flag: deployment.AcceptFile(target)})
+			for _, note := range notes {
+				s.run.options.Log.Warn(note)
+			}
+			return err
+		},
 		Produce:      func(to kafka.Destination, record kafka.Record) { s.out.Add(to, record) },
 		TraceHeaders: func(at batch.Position) kafka.Headers { return s.traceHeaders(step, at) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.writers = append(s.writers, targetWriter{target, writer})
+	roller, _ := writer.(sinks.Roller)
+	s.writers = append(s.writers, targetWriter{target, writer, roller})
 	operator := flow.Writing(writer.Write)
 	if scope := s.run.mode.scope(s.run.plan, step); scope != nil {
 		operator = &scopedTarget{scope: scope, target: operator, passed: batch.New(target.Input.Ports)}
@@ -57,13 +68,39 @@ func (all writers) buffered() (size int) {
 	return size
 }
 
+// due reports whether a writer needs a commit, even one with no rows.
+func (all writers) due() bool {
+	return slices.ContainsFunc(all, func(w targetWriter) bool { return w.roller != nil && w.roller.Due() })
+}
+
+// flush commits until the writers hold no rows.
+func (s *shard) flush(ctx context.Context) error {
+	for _, w := range s.writers {
+		if w.roller != nil {
+			w.roller.Flush()
+		}
+	}
+	for s.writers.due() {
+		if err := s.commit(ctx, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // cut puts what the writers have taken into a commit.
 func (all writers) cut(into *commit) error {
 	c := into.checkpoint
+	c.Held = map[string]int64{}
 	for _, w := range all {
 		cut, err := w.writer.Cut()
-		if err != nil {
+		if errors.Is(err, sinks.ErrReopen) {
+			return fmt.Errorf("%w: %w", errLost, err)
+		} else if err != nil {
 			return &flow.StepError{Step: w.target.Node.Step, Err: err}
+		}
+		if w.roller != nil {
+			c.Held[w.target.Node.Step] = cut.Held
 		}
 		if cut.Bookmark != "" {
 			c.Bookmarks[w.target.Node.Step] = cut.Bookmark

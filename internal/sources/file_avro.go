@@ -1,6 +1,7 @@
 package sources
 
 import (
+	"context"
 	"fmt"
 	"io"
 
@@ -10,9 +11,9 @@ import (
 )
 
 // planAvro treats the files' schemas as versions of one, the last file's being the latest.
-func (f *File) planAvro() error {
+func (f *File) planAvro(ctx context.Context) error {
 	var versions []avro.Version
-	err := f.eachStart(func(path string, content io.Reader) error {
+	err := f.eachStart(ctx, func(path string, content io.Reader) error {
 		container, err := avro.OpenContainer(content)
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
@@ -75,11 +76,7 @@ func (p *avroPart) fill(r *FileReader) (err error) {
 	}
 	p.all = batch.Sequence(p.all, r.rows.Len())
 	for i, converter := range p.converters {
-		r.rows.Columns[i].Gather(converter.Convert(p.decoded.Columns[i], &p.unfit), p.all)
-		for _, failure := range p.unfit.List() {
-			r.fail(int(failure.Row), &batch.RowError{Code: failure.Code, Message: fmt.Sprintf("field %q: %s", r.rows.Ports[i].Name, failure.Message)})
-		}
-		p.unfit.Reset()
+		r.convert(i, converter, p.decoded.Columns[i], p.all, &p.unfit)
 	}
 	return nil
 }

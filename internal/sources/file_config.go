@@ -17,7 +17,7 @@ import (
 // FileConfig is a file source as it is written.
 type FileConfig struct {
 	Pos          spec.Pos
-	File         spec.Text                        `yaml:"file" doc:"A path or glob of CSV, JSON Lines or Avro files, which may be gzipped."`
+	File         spec.Text                        `yaml:"file" doc:"A path or glob of CSV, JSON Lines, Avro or Parquet files, here or at s3://BUCKET/KEY. All but Parquet may be gzipped."`
 	Ports        spec.Map[spec.Value[batch.Type]] `yaml:"ports" doc:"The fields to read, with their types. Without it, a text file's columns are all strings."`
 	Header       spec.Value[bool]                 `yaml:"header" doc:"Whether a CSV file names its columns, as it does by default. If not, ports go by position."`
 	Delimiter    spec.Text                        `yaml:"delimiter" doc:"What separates CSV cells. By default, whichever of comma, semicolon, tab and | a file uses."`
@@ -31,7 +31,7 @@ type FileConfig struct {
 
 	// Nanos is the topology's.
 	Nanos batch.Nanos `yaml:"-"`
-	// Format is csv, json or avro. If it is empty, the extension decides.
+	// Format is csv, json, avro or parquet. If it is empty, the extension decides.
 	Format spec.Text `yaml:"-"`
 	// Verbatim reads JSON Lines as they are: only the declared ports, each with its value's JSON text.
 	Verbatim bool `yaml:"-"`
@@ -39,9 +39,10 @@ type FileConfig struct {
 
 // The formats of files.
 const (
-	FormatCSV  = "csv"
-	FormatJSON = "json"
-	FormatAvro = "avro"
+	FormatCSV     = "csv"
+	FormatJSON    = "json"
+	FormatAvro    = "avro"
+	FormatParquet = "parquet"
 )
 
 func (c *FileConfig) textOptions(zone *time.Location) schemas.TextOptions {
@@ -65,22 +66,11 @@ func (c *FileConfig) declaredPorts() batch.Schema {
 
 func (c *FileConfig) hasHeader() bool { return c.Header.Value || !c.Header.Set() }
 
-// controls reads the escapes that YAML leaves alone outside double quotes.
-var controls = strings.NewReplacer(`\t`, "\t", `\n`, "\n", `\r`, "\r")
-
 // dialect leaves empty what each file decides for itself.
 func (c *FileConfig) dialect() (schemas.Dialect, error) {
-	d := schemas.Dialect{Delimiter: controls.Replace(c.Delimiter.Value), LineEnd: controls.Replace(c.LineEnd.Value), Quote: c.Quote.Value}
-	if strings.EqualFold(d.Delimiter, "tab") {
-		d.Delimiter = "\t"
-	}
+	d := schemas.ParseDialect(c.Delimiter, c.Quote, c.LineEnd)
 	if d.LineEnd == "\n" || d.LineEnd == "\r\n" {
 		d.LineEnd = ""
-	}
-	if strings.EqualFold(d.Quote, "none") {
-		d.Quote = ""
-	} else if d.Quote == "" && !c.Quote.Set() {
-		d.Quote = `"`
 	}
 	switch {
 	case c.Delimiter.Set() && d.Delimiter == "":
@@ -123,19 +113,21 @@ func isGzip(path string) bool { return strings.EqualFold(filepath.Ext(path), ".g
 
 func (c *FileConfig) formatOf(path string) (string, error) {
 	switch c.Format.Value {
-	case FormatCSV, FormatJSON, FormatAvro:
+	case FormatCSV, FormatJSON, FormatAvro, FormatParquet:
 		return c.Format.Value, nil
 	case "":
 	default:
-		return "", c.Format.Errorf("a file's format is csv, json or avro")
+		return "", c.Format.Errorf("a file's format is csv, json, avro or parquet")
 	}
 	switch extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")); extension {
 	case ".json", ".jsonl", ".ndjson":
 		return FormatJSON, nil
 	case ".avro":
 		return FormatAvro, nil
-	case ".xlsx", ".xls", ".ods", ".parquet", ".orc", ".xml", ".zip", ".zst", ".bz2", ".xz", ".tar", ".tgz":
-		return "", c.File.Errorf("%s: %s files are not read; save it as CSV, JSON Lines or Avro, plain or gzipped", path, extension)
+	case ".parquet":
+		return FormatParquet, nil
+	case ".xlsx", ".xls", ".ods", ".orc", ".xml", ".zip", ".zst", ".bz2", ".xz", ".tar", ".tgz":
+		return "", c.File.Errorf("%s: %s files are not read; save it as CSV, JSON Lines or Avro, plain or gzipped, or as Parquet", path, extension)
 	}
 	return FormatCSV, nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"streamer/internal/batch"
+	"streamer/internal/storage"
 	"streamer/schemas"
 )
 
@@ -19,7 +20,7 @@ type FileReader struct {
 	read  atomic.Int64
 
 	number  int32 // of the current file
-	content io.ReadCloser
+	content io.Closer
 	part    partReader
 
 	rows     *batch.Batch
@@ -50,20 +51,16 @@ func (f *File) OpenAfter(ctx context.Context, last batch.Position) (*FileReader,
 		r.drift = schemas.NewDrift(f.ports)
 	}
 	for _, part := range f.parts[:r.number] {
-		r.read.Add(part.size)
+		r.read.Add(part.Size)
 	}
 	return r, r.openPart()
 }
 
 func (r *FileReader) openPart() (err error) {
-	part := r.file.parts[r.number]
-	if r.content, err = part.open(&r.read); err != nil {
-		return err
-	}
-	if r.file.format == FormatAvro {
-		r.part, err = r.file.newAvroPart(part.path, r.content)
+	if part := r.file.parts[r.number]; r.file.format == FormatParquet {
+		err = r.openParquet(part)
 	} else {
-		r.part, err = r.file.newTextPart(part.path, r.content, r.drift)
+		err = r.openStream(part)
 	}
 	if err != nil {
 		r.Close()
@@ -71,9 +68,23 @@ func (r *FileReader) openPart() (err error) {
 	return err
 }
 
+// openStream opens a file that is read from start to end.
+func (r *FileReader) openStream(part storage.Info) error {
+	content, err := r.file.open(r.ctx, part, &r.read)
+	if err != nil {
+		return err
+	}
+	if r.content = content; r.file.format == FormatAvro {
+		r.part, err = r.file.newAvroPart(part.Path, content)
+	} else {
+		r.part, err = r.file.newTextPart(part.Path, content, r.drift)
+	}
+	return err
+}
+
 // Read returns the next rows, all of one file, or io.EOF. They are valid until the next call.
 // A bad line is a failed row whose unreadable ports are NULL. A row's Partition is its file's number, from 0,
-// and its Offset the number of its first line, or of its Avro record, from 1.
+// and its Offset the number of its first line, or of its Avro or Parquet record, from 1.
 func (r *FileReader) Read() (*batch.Batch, *batch.Failures, error) {
 	r.rows.Reset()
 	r.failures.Reset()
@@ -122,21 +133,30 @@ func (r *FileReader) fail(row int, err *batch.RowError) {
 	r.failures.Add(row, err.Code, r.Place(row)+": "+err.Message)
 }
 
+// convert fills a port with all rows of a field, and fails those that do not fit it. unfit is room for that.
+func (r *FileReader) convert(port int, converter *batch.Converter, field *batch.Column, all []int32, unfit *batch.Failures) {
+	r.rows.Columns[port].Gather(converter.Convert(field, unfit), all)
+	for _, failure := range unfit.List() {
+		r.fail(int(failure.Row), &batch.RowError{Code: failure.Code, Message: fmt.Sprintf("field %q: %s", r.rows.Ports[port].Name, failure.Message)})
+	}
+	unfit.Reset()
+}
+
 // Place names the file and line of a row of the last batch.
 func (r *FileReader) Place(row int) string {
-	if r.file.format == FormatAvro {
+	if r.file.format == FormatAvro || r.file.format == FormatParquet {
 		return fmt.Sprintf("%s: record %d", r.file.Path(r.number), r.rows.Meta[row].Offset)
 	}
 	return fmt.Sprintf("%s:%d", r.file.Path(r.number), r.rows.Meta[row].Offset)
 }
 
-// Raw returns the line or record behind a row of the last batch. It is valid until the next Read.
+// Raw returns the line or record behind a row of the last batch, or nil for Parquet. It is valid until the next Read.
 func (r *FileReader) Raw(row int) []byte { return r.raw[row] }
 
 // Progress returns how many of the files' bytes have been read. Any goroutine may call it.
 func (r *FileReader) Progress() (read, total int64) {
 	for _, part := range r.file.parts {
-		total += part.size
+		total += part.Size
 	}
 	return min(r.read.Load(), total), total
 }

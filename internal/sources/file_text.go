@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -98,9 +99,9 @@ type textPart struct {
 }
 
 // planText checks the start of every file, and takes the ports from there if none are declared.
-func (f *File) planText() error {
+func (f *File) planText(ctx context.Context) error {
 	empty := true
-	err := f.eachStart(func(path string, content io.Reader) error {
+	err := f.eachStart(ctx, func(path string, content io.Reader) error {
 		w, err := f.newWindow(content)
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", path, err)
@@ -113,10 +114,10 @@ func (f *File) planText() error {
 	})
 	// An export that failed leaves such a file, and loading it could empty a table.
 	if err == nil && empty && f.format == FormatCSV && f.cfg.hasHeader() {
-		return fmt.Errorf("%s is empty; a CSV file with no rows still has its header", f.parts[0].path)
+		return fmt.Errorf("%s is empty; a CSV file with no rows still has its header", f.parts[0].Path)
 	}
 	if err == nil && len(f.ports) == 0 && !f.cfg.Verbatim {
-		return fmt.Errorf("%s has no rows to take the ports from; declare them under ports", f.parts[0].path)
+		return fmt.Errorf("%s has no rows to take the ports from; declare them under ports", f.parts[0].Path)
 	}
 	return err
 }

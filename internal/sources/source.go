@@ -13,6 +13,7 @@ import (
 	"streamer/internal/kafka"
 	"streamer/internal/spec"
 	"streamer/internal/sqldb"
+	"streamer/internal/storage"
 	"streamer/internal/suggest"
 	"streamer/schemas"
 )
@@ -28,6 +29,8 @@ type Env struct {
 	Kafka *kafka.Client
 	// Databases is nil when there are no services.
 	Databases sqldb.Set
+	// S3 is nil when there are no services.
+	S3 *storage.S3
 	// Param returns the value of a $$param, or nil. Variables has the types of the mapping variables.
 	Param     func(name string) *batch.Column
 	Variables map[string]batch.Type
@@ -118,7 +121,7 @@ func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 			s.Start, err = parseStart(cfg.Start, env.Zone)
 		}
 	case cfg.File.Set():
-		err = s.planFile(cfg, env)
+		err = s.planFile(ctx, cfg, env)
 	default:
 		err = cfg.Pos.Errorf("needs a topic, a file, a table or a query, such as {topic: orders}")
 	}
@@ -129,7 +132,7 @@ func Plan(ctx context.Context, cfg *Config, env Env) (*Source, error) {
 	return s, errors.Join(s.planKey(key), s.planEventTime(cfg))
 }
 
-func (s *Source) planFile(cfg *Config, env Env) (err error) {
+func (s *Source) planFile(ctx context.Context, cfg *Config, env Env) (err error) {
 	for _, field := range []spec.Pos{cfg.Start.Pos, cfg.Lateness.Pos, cfg.Schema.Pos} {
 		if field.Set() {
 			return field.Errorf("only a topic has this field; remove it")
@@ -140,7 +143,7 @@ func (s *Source) planFile(cfg *Config, env Env) (err error) {
 	if env.Input != "" {
 		file, dir = file.StandIn(env.Input), "."
 	}
-	if s.File, err = PlanFile(file, dir, env.Zone); err != nil {
+	if s.File, err = PlanStoredFile(ctx, env.S3, file, dir, env.Zone); err != nil {
 		return err
 	}
 	s.ID, s.Bounded, s.LatenessStated = IDOf(s.Step), true, true

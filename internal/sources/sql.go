@@ -48,7 +48,7 @@ func (s *Source) planSQL(ctx context.Context, cfg *Config, env Env) error {
 	if env.Input != "" {
 		standIn := *cfg
 		standIn.File.Pos = cfg.Pos
-		return s.planFile(&standIn, env)
+		return s.planFile(ctx, &standIn, env)
 	}
 	for _, field := range []spec.Pos{cfg.Start.Pos, cfg.Lateness.Pos, cfg.Schema.Pos, cfg.Format.Pos, cfg.Header.Pos,
 		cfg.Delimiter.Pos, cfg.LineEnd.Pos, cfg.Quote.Pos, cfg.Encoding.Pos} {

@@ -35,6 +35,8 @@ func (s *Source) planRecords(ctx context.Context, cfg *Config, env Env) (err err
 		}
 	}
 	switch {
+	case format == FormatParquet:
+		err = cfg.Format.Errorf("only a file is Parquet; a topic's format is avro, json, csv or debezium")
 	case format == FormatAvro:
 		err = s.planAvro(ctx, cfg, env)
 	case cfg.Schema.Set():

@@ -7,41 +7,75 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/klauspost/compress/gzip"
+
+	"streamer/schemas"
+	"streamer/schemas/parquet"
 )
 
 // PublishedRows implements sinks.Counter.
-func (f *sink) PublishedRows(context.Context) (rows int64, err error) {
-	file, err := os.Open(f.path)
-	if errors.Is(err, fs.ErrNotExist) {
+func (f *whole) PublishedRows(ctx context.Context) (rows int64, err error) {
+	info, err := f.files.Stat(ctx, f.path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size == 0 {
 		return 0, nil
 	} else if err != nil {
 		return 0, err
 	}
+	file, err := f.files.Open(ctx, info)
+	if err != nil {
+		return 0, err
+	}
 	defer file.Close()
-	var text io.Reader = file
-	if strings.EqualFold(filepath.Ext(f.path), ".gz") {
-		if text, err = gzip.NewReader(file); err != nil {
-			return 0, fmt.Errorf("%s: %w", f.path, err)
+	if rows, err = f.format.countRows(file, info.Size); err != nil {
+		return 0, fmt.Errorf("%s: %w", f.path, err)
+	}
+	return rows, nil
+}
+
+func (f *format) countRows(file io.ReaderAt, size int64) (rows int64, err error) {
+	if !f.isText() {
+		opened, err := parquet.Open(file, size)
+		if err != nil {
+			return 0, err
+		}
+		return opened.Rows(), nil
+	}
+	var text io.Reader = bufio.NewReaderSize(io.NewSectionReader(file, 0, size), 4<<20)
+	if f.Gzip {
+		if text, err = gzip.NewReader(text); err != nil {
+			return 0, err
 		}
 	}
-	in, quoted := bufio.NewReader(text), false
+	if rows, err = countLines(text, &f.text); f.text.Header {
+		rows = max(rows-1, 0)
+	}
+	return rows, err
+}
+
+func countLines(text io.Reader, l *schemas.TextLayout) (lines int64, err error) {
+	if l.LineEnd == "" {
+		size, err := io.Copy(io.Discard, text)
+		return size / int64(schemas.NewTextWriter(*l, nil).FixedBytes()), err
+	}
+	if l.Charset.Encoding != nil {
+		text = l.Charset.Encoding.NewDecoder().Reader(text)
+	}
+	in, quoted, matched := bufio.NewReader(text), false, 0
 	for {
-		switch b, err := in.ReadByte(); {
-		case errors.Is(err, io.EOF) && f.csv:
-			return max(rows-1, 0), nil // the header
-		case errors.Is(err, io.EOF):
-			return rows, nil
-		case err != nil:
-			return 0, fmt.Errorf("%s: %w", f.path, err)
-		case b == '"' && f.csv:
-			quoted = !quoted
-		case b == '\n' && !quoted:
-			rows++
+		b, err := in.ReadByte()
+		if errors.Is(err, io.EOF) {
+			return lines, nil
+		} else if err != nil {
+			return 0, err
+		}
+		if quoted = quoted != (l.Quote != "" && b == l.Quote[0]); quoted || b != l.LineEnd[matched] {
+			matched = 0
+		}
+		if !quoted && b == l.LineEnd[matched] {
+			if matched++; matched == len(l.LineEnd) {
+				lines, matched = lines+1, 0
+			}
 		}
 	}
 }

@@ -4,61 +4,71 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/gofrs/flock"
-	"github.com/klauspost/compress/gzip"
 
 	"streamer/internal/batch"
+	"streamer/internal/storage"
 	"streamer/sinks"
 )
 
-// A spool is spoolMagic, whose last byte is the format's version, and then every change: the lengths of its key
-// and of its line, which a delete does not have; its version; the key; the line.
+// A spool is spoolMagic, whose last byte is the format's version, and then its records: the lengths of a key
+// and of a body; a version; the key; the body.
 const (
 	spoolMagic  = "SSP\x01"
 	spoolHeader = 4 + 4 + 16
 )
 
-// spool collects a file target's rows in a hidden file beside it. A checkpoint keeps its length, so what was
+// spool collects a file target's rows in a hidden file beside it, or for S3 in the user's cache. A checkpoint keeps its length, so what was
 // written after the last commit is cut off again. It is for one goroutine.
 //
 // Only the holder of the file's lock writes the spool or publishes it, so no commit can make it longer behind that holder's back.
 // But one may have before: a process can freeze between reading its checkpoint and taking the lock. So it cuts nothing off
 // until it has the lock, and has then confirmed that it still owns the shard.
 type spool struct {
-	target *sink
+	target string
+	// name is that of a spool in the cache, where one of the same target may be left from another load.
+	name   string
 	lock   *flock.Flock
 	file   *os.File
 	out    *bufio.Writer
 	size   int64
 	synced int64
-
-	encoder lineEncoder
-	key     []*batch.Column
-	change  []byte
 }
 
-// Open goes on with a spool of the length in the bookmark, or starts one.
-func (f *sink) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error) {
-	length, err := strconv.ParseInt(cmp.Or(shard.Bookmark, "0"), 10, 64)
+// openSpool goes on with a spool of the length and name in the bookmark, or starts one.
+func openSpool(ctx context.Context, target string, shard sinks.Shard) (*spool, error) {
+	if strings.HasPrefix(shard.Bookmark, "{") {
+		shard.Bookmark = "" // the step has written a folder before
+	}
+	digits, name, _ := strings.Cut(cmp.Or(shard.Bookmark, "0"), " ")
+	length, err := strconv.ParseInt(digits, 10, 64)
 	if err != nil {
 		return nil, fmt.Errorf("the checkpoint does not hold the length of a spool: %w", err)
 	}
-	dir := filepath.Dir(f.path)
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	path := filepath.Join(filepath.Dir(target), "."+filepath.Base(target)+".spool")
+	if storage.OnS3(target) {
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return nil, fmt.Errorf("the rows for %s need a place on the disk; set XDG_CACHE_HOME: %w", target, err)
+		}
+		name = cmp.Or(name, rand.Text())
+		path = filepath.Join(cache, "streamer", "spools", filepath.Base(name))
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(dir, "."+filepath.Base(f.path)+".spool")
-	s := &spool{target: f, lock: flock.New(path), size: length, synced: length}
-	s.encoder = lineEncoder{csv: f.csv, json: batch.NewJSONWriter(sinks.Unhidden(f.in.Ports.Pick(f.in.Write)))}
+	s := &spool{target: target, name: name, lock: flock.New(path), size: length, synced: length}
 	found, err := s.take()
 	if err == nil && found != length {
 		err = shard.Confirm(ctx)
@@ -75,7 +85,7 @@ func (f *sink) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error
 
 // take locks and opens the file, and returns its length.
 func (s *spool) take() (int64, error) {
-	errBusy := fmt.Errorf("another process is writing %s; stop it, or give this target another file", s.target.path)
+	errBusy := fmt.Errorf("another process is writing %s; stop it, or give this target another file", s.target)
 	locked, err := s.lock.TryLock()
 	if !locked {
 		return 0, cmp.Or(err, errBusy)
@@ -109,28 +119,26 @@ func (s *spool) resume(found int64) error {
 	return s.file.Truncate(s.size)
 }
 
-// Write adds rows. An error shows at the next Cut.
-func (s *spool) Write(in *batch.Batch, _ *batch.Failures) error {
-	s.encoder.columns, s.key = in.Pick(s.encoder.columns, s.target.in.Write), in.Pick(s.key, s.target.in.Key)
-	for row := range in.Meta {
-		change := batch.AppendValues(batch.Sized(s.change, spoolHeader), s.key, row)
-		keyEnd := len(change)
-		if in.Meta[row].Change != batch.Delete {
-			change = s.encoder.appendLine(change, row)
-		}
-		binary.BigEndian.PutUint32(change, uint32(keyEnd-spoolHeader))
-		binary.BigEndian.PutUint32(change[4:], uint32(len(change)-keyEnd))
-		binary.BigEndian.PutUint64(change[8:], uint64(in.Meta[row].Version.Hi))
-		binary.BigEndian.PutUint64(change[16:], in.Meta[row].Version.Lo)
-		_, _ = s.out.Write(change)
-		s.change, s.size = change, s.size+int64(len(change))
+// newRecord returns an empty record in the memory of another, for its key and then its body to be appended.
+func newRecord(old []byte) []byte { return batch.Sized(old, spoolHeader) }
+
+// add writes a record whose key ends at keyEnd. An error of the disk shows at the next Cut.
+func (s *spool) add(record []byte, keyEnd int, version batch.Int128) error {
+	if len(record) > math.MaxUint32 {
+		return errors.New("a batch of rows takes more than 4 GB; set commit_rows to make batches shorter")
 	}
+	binary.BigEndian.PutUint32(record, uint32(keyEnd-spoolHeader))
+	binary.BigEndian.PutUint32(record[4:], uint32(len(record)-keyEnd))
+	binary.BigEndian.PutUint64(record[8:], uint64(version.Hi))
+	binary.BigEndian.PutUint64(record[16:], version.Lo)
+	_, _ = s.out.Write(record)
+	s.size += int64(len(record))
 	return nil
 }
 
 func (*spool) Buffered() int { return 0 }
 
-// Cut makes the rows durable. Its bookmark is the spool's length.
+// Cut makes the rows durable. Its bookmark is the spool's length, and its name if it has one.
 func (s *spool) Cut() (sinks.Cut, error) {
 	if s.synced < s.size {
 		if err := errors.Join(s.out.Flush(), s.file.Sync()); err != nil {
@@ -138,88 +146,33 @@ func (s *spool) Cut() (sinks.Cut, error) {
 		}
 	}
 	s.synced = s.size
-	return sinks.Cut{Bookmark: strconv.FormatInt(s.size, 10)}, nil
+	return sinks.Cut{Bookmark: strings.TrimSpace(strconv.FormatInt(s.size, 10) + " " + s.name)}, nil
 }
 
-// Publish writes the target's file from the rows that have been synced, and puts it in place in one step.
-func (s *spool) Publish(context.Context) error {
-	file, err := os.Create(s.file.Name() + ".tmp")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(s.writeWhole(file), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), s.target.path)
-}
-
-func (s *spool) writeWhole(file io.Writer) error {
-	finish := func() error { return nil }
-	if strings.EqualFold(filepath.Ext(s.target.path), ".gz") {
-		zipped := gzip.NewWriter(file)
-		file, finish = zipped, zipped.Close
-	}
-	out := bufio.NewWriterSize(file, 1<<20)
-	_, _ = out.Write(s.target.header())
-	winners, err := s.lastChanges()
-	if err != nil {
-		return err
-	}
-	err = s.scan(func(c spooledChange) {
-		if !s.target.in.Keyed || winners[string(c.key)].number == c.number {
-			_, _ = out.Write(c.line)
-		}
-	})
-	return errors.Join(err, out.Flush(), finish())
-}
-
-type spooledChange struct {
-	changeOrder
-	key, line []byte
-}
-
-type changeOrder struct {
-	version batch.Int128
-	number  int64
-}
-
-func (s *spool) lastChanges() (map[string]changeOrder, error) {
-	if !s.target.in.Keyed {
-		return nil, nil
-	}
-	winners := map[string]changeOrder{}
-	err := s.scan(func(c spooledChange) {
-		if !c.version.Less(winners[string(c.key)].version) {
-			winners[string(c.key)] = c.changeOrder
-		}
-	})
-	return winners, err
-}
-
-func (s *spool) scan(visit func(spooledChange)) error {
+// scan visits the records that have been synced. Each is only lent.
+func (s *spool) scan(visit func(version batch.Int128, key, body []byte) error) error {
 	left := s.synced - int64(len(spoolMagic))
 	in := bufio.NewReaderSize(io.NewSectionReader(s.file, int64(len(spoolMagic)), left), 1<<20)
-	header, body := make([]byte, spoolHeader), []byte(nil)
-	for number := int64(0); left > 0; number++ {
+	header, rest := make([]byte, spoolHeader), []byte(nil)
+	for left > 0 {
 		if _, err := io.ReadFull(in, header); err != nil {
 			return err
 		}
-		key, line := int(binary.BigEndian.Uint32(header)), int(binary.BigEndian.Uint32(header[4:]))
-		if left -= int64(spoolHeader + key + line); left < 0 {
+		key, body := int(binary.BigEndian.Uint32(header)), int(binary.BigEndian.Uint32(header[4:]))
+		if left -= int64(spoolHeader + key + body); left < 0 {
 			return fmt.Errorf("%s is damaged; start again with streamer reset", s.file.Name())
 		}
-		body = batch.Sized(body, key+line)
-		if _, err := io.ReadFull(in, body); err != nil {
+		rest = batch.Sized(rest, key+body)
+		if _, err := io.ReadFull(in, rest); err != nil {
 			return err
 		}
 		version := batch.Int128{Hi: int64(binary.BigEndian.Uint64(header[8:])), Lo: binary.BigEndian.Uint64(header[16:])}
-		visit(spooledChange{changeOrder{version, number}, body[:key], body[key:]})
+		if err := visit(version, rest[:key], rest[key:]); err != nil {
+			return err
+		}
 	}
 	return nil
 }
-
-func (*spool) Discard(context.Context) error { return nil }
 
 // Release deletes the spool. If that fails, the next load empties it anyway.
 func (s *spool) Release() { _ = os.Remove(s.lock.Path()) }

@@ -32,11 +32,9 @@ func (f *Fields) Choose() (chosen sinks.Config, err error) {
 		}
 	}
 	for _, kind := range all {
-		spec.VisitTexts(kind, func(_ string, field *spec.Text) {
-			if kind != chosen && field.Set() && err == nil {
-				err = field.Errorf("only a %s has this field; remove it", kind.Noun())
-			}
-		})
+		if field := spec.FirstSet(kind); kind != chosen && field.Set() && err == nil {
+			err = field.Errorf("only a %s has this field; remove it", kind.Noun())
+		}
 	}
 	return chosen, err
 }

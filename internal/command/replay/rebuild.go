@@ -101,7 +101,7 @@ func (r *rebuilding) checkLosses(ctx context.Context, job *ledger.Job) (notes []
 	if r.reused, err = r.live.Reused(ctx, r.checkpoints); err != nil {
 		return nil, err
 	}
-	var losses []deployment.Loss
+	losses := r.keptRows()
 	for _, source := range r.plan.Sources {
 		gone, err := r.findStarts(ctx, job, source)
 		if err != nil {
@@ -189,7 +189,7 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 // nextPass returns the ends of the next pass: where the live feed stands. If that is stopped, and writes nothing but
 // tables that no lookup or view reads, the rebuild may as well read all there is.
 func (r *rebuilding) nextPass(ctx context.Context, last bool) (engine.Replay, error) {
-	next := engine.Replay{Ends: map[string][]int64{}, Live: map[string][]engine.LivePartition{}, At: time.Now(), Bookmarks: map[string]string{}}
+	next := engine.Replay{Ends: map[string][]int64{}, Live: map[string][]engine.LivePartition{}, At: time.Now(), Bookmarks: r.bookmarks()}
 	follows := last || r.running
 	for _, target := range r.plan.Targets {
 		table, rebuilt := target.Sink.(sinks.Rebuilder)
@@ -223,11 +223,6 @@ func (r *rebuilding) nextPass(ctx context.Context, last bool) (engine.Replay, er
 	}
 	if len(r.checkpoints) > 0 && r.checkpoints[0] != nil {
 		next.Superseded = deployment.Supersede(r.checkpoints[0], r.t.Digest)
-		for _, target := range r.plan.Targets {
-			if bookmark := r.checkpoints[0].Bookmarks[target.Node.Step]; bookmark != "" && !isRebuilt(target) {
-				next.Bookmarks[target.Node.Step] = bookmark
-			}
-		}
 	}
 	return next, r.coverFacts(ctx, &next, follows, r.running && !last)
 }

@@ -39,6 +39,8 @@ type Checkpoint struct {
 	Load Load      `json:"load"`
 	// Bookmarks holds, by step, what a target's writer needs to go on; see sinks.Cut.
 	Bookmarks map[string]string `json:"bookmarks,omitempty"`
+	// Held counts, for each step that writes a folder, the rows that are not in a file of it yet.
+	Held map[string]int64 `json:"held,omitempty"`
 
 	Sources  []SourceProgress `json:"sources"`
 	Exchange int64            `json:"exchange"` // the next offset to read

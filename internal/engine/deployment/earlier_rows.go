@@ -45,16 +45,10 @@ func (a *Admission) earlierRows(ctx context.Context) (losses []Loss, err error) 
 				return nil, err
 			}
 		}
-		// The rows may be those of a process that has started at the same time.
-		now, err := a.deployment.OfGeneration(ctx, a.deployment.Generation)
-		var checkpoints []*Checkpoint
-		if err == nil {
-			checkpoints, err = now.Checkpoints(ctx)
-		}
-		if err != nil {
+		if unread, err = a.stillUnread(ctx, target); err != nil {
 			return nil, err
 		}
-		if what != "" && len(a.unreadSources(target, checkpoints)) > 0 {
+		if what != "" && len(unread) > 0 {
 			instead := a.rebuild()
 			if slices.ContainsFunc(past.writers, func(w writer) bool { return w.name != a.Plan.Name }) {
 				what += "; a feed that shares the table, and takes other rows than its other writers, does no harm"
@@ -78,6 +72,16 @@ func (a *Admission) unreadSources(target *topology.Target, checkpoints []*Checkp
 		}
 	}
 	return unread
+}
+
+// stillUnread is unreadSources by the checkpoints as they are now. What a target holds may come from a process that has started at the same time.
+func (a *Admission) stillUnread(ctx context.Context, target *topology.Target) ([]*topology.Source, error) {
+	now, err := a.deployment.OfGeneration(ctx, a.deployment.Generation)
+	if err != nil {
+		return nil, err
+	}
+	checkpoints, err := now.Checkpoints(ctx)
+	return a.unreadSources(target, checkpoints), err
 }
 
 // writer is a feed that has written a table.

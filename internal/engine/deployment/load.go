@@ -64,11 +64,15 @@ func (l Load) Corrected(refused flow.Counts) Load {
 	return l
 }
 
-// AppendedBy finds the rows that a load has left in tables with no key, where those tell when a row was written.
+// AppendedBy finds the rows that a load has left in tables with no key, where those tell when a row was written, and in folders.
 func AppendedBy(ctx context.Context, plan *topology.Plan, load Load) (losses []Loss, err error) {
 	for _, target := range plan.Targets {
 		if !target.Sink.Traits().Appends || !target.Input.Bounded {
 			continue
+		}
+		files, err := filesOfLoad(ctx, target, load)
+		if losses = append(losses, files...); err != nil {
+			return nil, err
 		}
 		contents, _, err := rowsIn(ctx, target)
 		rows, removal := int64(0), ""

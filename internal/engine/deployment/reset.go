@@ -80,7 +80,7 @@ func (r *Reset) guard(ctx context.Context, checkpoints []*Checkpoint) (notes []s
 	var losses []Loss
 	passed := int64(0)
 	for _, c := range checkpoints {
-		if passed += c.Passed(); c != nil && c.Undelivered() {
+		if passed += c.Passed(); c != nil && (c.Undelivered() || slices.Max(append(slices.Collect(maps.Values(c.Held)), 0)) > 0) {
 			losses = append(losses, Loss{
 				What:    d.Name + " has committed rows that are not in their tables yet",
 				Instead: "run: streamer run " + path + " --until-end", Flag: Force,
