@@ -54,8 +54,8 @@ func (c *S3) address() (*url.URL, error) {
 	return u, nil
 }
 
-// open looks for no settings and no credentials until a path on S3 is used.
-func (c *S3) open(secured *tls.Config) *storage.S3 {
+// Open returns the service. It looks for no settings and no credentials until a path on S3 is used.
+func (c *S3) Open(secured *tls.Config) *storage.S3 {
 	return storage.NewS3(sync.OnceValues(func() (*minio.Client, error) {
 		address, err := c.address()
 		if err != nil {

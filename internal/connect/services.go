@@ -38,7 +38,7 @@ func Open(c Config) (*Services, error) {
 		return nil, err
 	}
 	var err error
-	s := &Services{S3: c.S3.open(s3TLS)}
+	s := &Services{S3: c.S3.Open(s3TLS)}
 	if s.Registry, err = schemas.NewRegistry(c.Registry.URL.Value, registryTLS); err != nil {
 		return nil, c.Registry.URL.Errorf("%v", err)
 	}

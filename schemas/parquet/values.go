@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"unicode/utf8"
 
 	pq "github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/deprecated"
@@ -207,10 +208,10 @@ func (v *values) readBinaries(data encoding.Values, count int) { eachBytes(data,
 
 func (v *values) readStrings(data encoding.Values, count int) {
 	eachBytes(data, count, func(text []byte) {
-		if err := batch.CheckString(text, 0); err != nil {
-			v.refuse(err.Code, err.Message)
-		} else {
+		if utf8.Valid(text) {
 			v.AppendBytes(text)
+		} else {
+			v.refuse(batch.CodeConversion, batch.Quote(text)+" is not UTF-8, though the file says that it is text")
 		}
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -29,7 +28,7 @@ const (
 	spoolHeader = 4 + 4 + 16
 )
 
-// spool collects a file target's rows in a hidden file beside it, or for S3 in the user's cache. A checkpoint keeps its length, so what was
+// spool collects a file target's rows in a hidden file beside it, or for S3 in a local folder. A checkpoint keeps its length, so what was
 // written after the last commit is cut off again. It is for one goroutine.
 //
 // Only the holder of the file's lock writes the spool or publishes it, so no commit can make it longer behind that holder's back.
@@ -37,7 +36,7 @@ const (
 // until it has the lock, and has then confirmed that it still owns the shard.
 type spool struct {
 	target string
-	// name is that of a spool in the cache, where one of the same target may be left from another load.
+	// name tells the spool of a target on S3 from one that another load has left on this machine.
 	name   string
 	lock   *flock.Flock
 	file   *os.File
@@ -46,8 +45,8 @@ type spool struct {
 	synced int64
 }
 
-// openSpool goes on with a spool of the length and name in the bookmark, or starts one.
-func openSpool(ctx context.Context, target string, shard sinks.Shard) (*spool, error) {
+// openSpool goes on with a spool of the length and name in the bookmark, or starts one. folder is for a target on S3.
+func openSpool(ctx context.Context, target, folder string, shard sinks.Shard) (*spool, error) {
 	if strings.HasPrefix(shard.Bookmark, "{") {
 		shard.Bookmark = "" // the step has written a folder before
 	}
@@ -58,12 +57,8 @@ func openSpool(ctx context.Context, target string, shard sinks.Shard) (*spool, e
 	}
 	path := filepath.Join(filepath.Dir(target), "."+filepath.Base(target)+".spool")
 	if storage.OnS3(target) {
-		cache, err := os.UserCacheDir()
-		if err != nil {
-			return nil, fmt.Errorf("the rows for %s need a place on the disk; set XDG_CACHE_HOME: %w", target, err)
-		}
-		name = cmp.Or(name, rand.Text())
-		path = filepath.Join(cache, "streamer", "spools", filepath.Base(name))
+		name = cmp.Or(name, randomID())
+		path = filepath.Join(folder, "."+filepath.Base(target)+"."+filepath.Base(name)+".spool")
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err

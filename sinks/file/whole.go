@@ -17,7 +17,20 @@ import (
 )
 
 // whole is a file that is written whole. Its rows gather in a spool until then.
-type whole struct{ place }
+type whole struct {
+	place
+	spoolFolder string // for S3
+}
+
+func (c *Config) planWhole(p place, dir string) (sinks.Sink, error) {
+	if storage.OnS3(p.path) && (strings.HasSuffix(p.path, "/") || strings.Count(p.path, "/") < 3) {
+		return nil, c.File.Errorf("this names no file; add its name, or write folder in place of file")
+	} else if storage.OnS3(c.Spool.Value) {
+		return nil, c.Spool.Errorf("the spool is in a local folder")
+	}
+	return &whole{p, storage.Resolve(dir, c.Spool.Value)},
+		refuseSet("only a folder has this field; remove it, or write folder in place of file", c.RollEvery.Pos, c.RollSize.Pos)
+}
 
 func (f *whole) Traits() sinks.Traits {
 	return sinks.Traits{Place: sinks.Place{File: f.path}, Whole: true, Updates: true, Fingerprint: f.fingerprint()}
@@ -52,7 +65,7 @@ func (f *whole) fingerprint() string {
 
 // Open goes on with the spool that the bookmark tells of, or starts one.
 func (f *whole) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error) {
-	s, err := openSpool(ctx, f.path, shard)
+	s, err := openSpool(ctx, f.path, f.spoolFolder, shard)
 	if err != nil {
 		return nil, err
 	}

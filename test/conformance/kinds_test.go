@@ -62,7 +62,7 @@ func TestTopicsConform(t *testing.T) {
 
 // fileKind is frozen when it has read its checkpoint, and not yet locked its spool.
 func fileKind(extension string, read func(text string) []Row) Kind {
-	return Kind{Keys: true, Whole: true, FreezeAt: "opening", Open: func(f *enginetest.Feed) Site {
+	return Kind{Keys: true, Updates: true, Whole: true, FreezeAt: "opening", Open: func(f *enginetest.Feed) Site {
 		return Site{
 			Target: func(name string) string { return "file: " + Quote(name+extension) },
 			Read: func(name string, _ batch.Schema) []Row {
