@@ -10,7 +10,7 @@ SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImp
 # Slow tests whose subject is not the broker. `make test-real EMBEDDED_ONLY=` runs them on Apache Kafka too.
 EMBEDDED_ONLY = $(wildcard \
 	$(patsubst %,internal/engine/%_test.go,changes* definition dimension event_time forget load_publish metadata rejects star tables) \
-	$(patsubst %,internal/command/replay/%_test.go,late* lookups losses members overtaken record_time) \
+	$(patsubst %,internal/command/replay/%_test.go,late* lookups losses members overtaken record_time updates) \
 	cmd/streamer/tutorial_test.go test/bench/*_test.go test/conformance/kinds_test.go test/pinned/*_test.go)
 SKIP = $(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(EMBEDDED_ONLY) </dev/null | paste -sd '|' -)
 

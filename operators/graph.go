@@ -59,6 +59,8 @@ type Node struct {
 	Scope     Scope
 	// Lasting state outlives a run of bounded sources, as a sequence's does. Other state starts empty when they are read again.
 	Lasting bool
+	// AnyInput state outlives a change of the input's ports. Rows on their way to it must have arrived by then.
+	AnyInput bool
 
 	// OwnsKeys promises that all changes of a key come from one shard, which is the same in every run.
 	OwnsKeys bool

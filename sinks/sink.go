@@ -11,6 +11,7 @@ import (
 	"streamer/internal/connect"
 	"streamer/internal/kafka"
 	"streamer/internal/spec"
+	"streamer/state"
 )
 
 // Config is the YAML fields of one kind of target.
@@ -109,6 +110,8 @@ type Traits struct {
 	Appends bool
 	// Updates is true if it follows Input.Updates. Otherwise a target that has any is refused.
 	Updates bool
+	// Unread is true if it takes only whole rows, and cannot be asked for a key's. A Merger then follows Input.Updates for it.
+	Unread bool
 	// Shared is true if several targets of one topology may write the place.
 	Shared bool
 	// Fingerprint is set if the writer keeps rows from run to run, and describes all that those depend on.
@@ -127,6 +130,11 @@ type Shard struct {
 	Confirm func(ctx context.Context) error
 	// Lose refuses to go on without some rows, unless the user has accepted that. instead is a way that loses none.
 	Lose func(what, instead string) error
+	// Keys is state that is committed with the rows, for a target with Input.Updates. All changes of a key come to one shard.
+	Keys *state.Table
+	// AwaitDelivery returns once the Store has every block of the earlier commits, and has got back any that it had lost.
+	// Only Write may call it.
+	AwaitDelivery func(ctx context.Context) error
 	// Produce puts a record into the transaction that is being filled. The record is only lent.
 	Produce func(to kafka.Destination, record kafka.Record)
 	// TraceHeaders returns the headers that carry a row's trace on.

@@ -1,6 +1,8 @@
 package sinks
 
 import (
+	"slices"
+
 	"streamer/internal/batch"
 	"streamer/internal/spec"
 )
@@ -44,6 +46,13 @@ type Updates struct {
 // Set reports whether the target has any of the fields at another value than its default. It then has a Key.
 func (u *Updates) Set() bool { return u.Partial || u.OnMissing != Pass || u.OnExisting != Pass }
 
+// Kept returns the written ports that an update leaves as they are, but for the key.
+func (in Input) Kept() []int {
+	return slices.DeleteFunc(slices.Clone(in.Write), func(port int) bool {
+		return slices.Contains(in.Key, port) || slices.Contains(in.Updates.Ports, port)
+	})
+}
+
 // Action is what one change does.
 type Action uint8
 
@@ -70,6 +79,24 @@ func (u *Updates) Decide(exists bool, change *batch.Meta) Action {
 		policy = u.OnMissing
 	}
 	return [...]Action{Pass: action, Skip: Ignore, DeadLetterRow: Reject}[policy]
+}
+
+// DecideAfter is Decide for a key that has taken a change of version last. It ignores an older one, unless that is rejected.
+func (u *Updates) DecideAfter(last batch.Int128, exists bool, change *batch.Meta) Action {
+	action := u.Decide(exists, change)
+	if action != Reject && change.Version.Less(last) {
+		return Ignore
+	}
+	return action
+}
+
+// Leave adds a change whose Action is Ignore or Reject to the failures of a Write.
+func Leave(failures *batch.Failures, row int, action Action, exists bool) {
+	cause := batch.RowError{Code: batch.CodeSkipped}
+	if action == Reject {
+		cause = Rejection(exists)
+	}
+	failures.Add(row, cause.Code, cause.Message)
 }
 
 // Rejection is the error of a change whose Action is Reject.

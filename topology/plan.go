@@ -324,7 +324,8 @@ func (p *Plan) SourceOf(id uint32) *Source {
 
 // DependsOnArrival reports whether results may depend on the order in which rows from different shards or links arrive.
 func (p *Plan) DependsOnArrival() bool {
-	return len(p.Env.Variables) > 0 || slices.ContainsFunc(p.Steps, func(step *Step) bool { return step.Traits.ByArrival })
+	return len(p.Env.Variables) > 0 || slices.ContainsFunc(p.Steps, func(step *Step) bool { return step.Traits.ByArrival }) ||
+		slices.ContainsFunc(p.Targets, func(t *Target) bool { return t.Input.Updates.Set() })
 }
 
 // IsBatch reports whether a plan has only bounded sources, so that its runs end by themselves.

@@ -96,10 +96,10 @@ func (p *planning) addTarget(config sinks.Config, target *Target) (err error) {
 		return err
 	}
 	traits := target.Sink.Traits()
-	if in.Updates.Set() && !traits.Updates {
+	if in.Updates.Set() && !traits.Updates && !traits.Unread {
 		return in.Updates.At.Errorf("this %s takes only whole rows; remove `update`, `on_missing` and `on_existing`", config.Noun())
 	}
-	if other := p.writerOf(traits.Place); other != nil && !traits.Shared {
+	if other := p.writerOf(traits.Place); other != nil && (!traits.Shared || !other.Sink.Traits().Shared) {
 		return config.Subject().Errorf("step %s writes this %s too; use one target, with both inputs in its from", other.Node.Step, config.Noun())
 	}
 	if traits.Topic == p.DeadLetters || slices.ContainsFunc(p.Sources, func(s *Source) bool { return s.Topic != "" && s.Topic == traits.Topic }) {
@@ -117,6 +117,8 @@ func (p *planning) addTarget(config sinks.Config, target *Target) (err error) {
 	}
 	if traits.Fingerprint != "" {
 		target.Node.Inputs[0].Shuffle, target.Node.Fingerprint = &operators.Shuffle{}, traits.Fingerprint
+	} else if in.Updates.Set() {
+		target.ownKeys()
 	}
 	p.Targets = append(p.Targets, target)
 	return nil

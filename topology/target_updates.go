@@ -1,11 +1,13 @@
 package topology
 
 import (
+	"fmt"
 	"slices"
 
 	"streamer/internal/spec"
 	"streamer/operators"
 	"streamer/sinks"
+	"streamer/state"
 )
 
 // updateFields are the fields of a target that say what a change does to its key's row.
@@ -80,4 +82,32 @@ func (f *updateFields) listPorts(planner *operators.Planner, in sinks.Input, u *
 		}
 	}
 	return nil
+}
+
+// ownKeys brings all changes of a key to one shard, where the target may remember it.
+func (t *Target) ownKeys() {
+	in, node := t.Input, t.Node
+	node.Placement = operators.Placement{Rule: operators.PlacedByKey, Key: in.Key}
+	node.Inputs[0].Shuffle, node.Scope, node.Lasting, node.AnyInput = &operators.Shuffle{Ports: in.Key}, operators.AllRecords, true, true
+	node.Fingerprint = fmt.Sprintf("updates 1\nbounded %t\nkey", in.Bounded)
+	for _, port := range in.Ports.Pick(in.Key) {
+		node.Fingerprint += " " + port.Type.Nullable().String()
+	}
+	if t.Sink.Traits().Unread {
+		node.Fingerprint += fmt.Sprintf("\nrows of %s\nkept", t.Name())
+		for _, port := range in.Ports.Pick(in.Kept()) {
+			node.Fingerprint += fmt.Sprintf(" %q %s", port.Name, port.Type)
+		}
+	}
+}
+
+// Keys returns the state of a target that has Input.Updates.
+func (t *Target) Keys(store *state.Store) *state.Table { return store.Table(t.Node.Name, "keys") }
+
+// Merging returns write behind a sinks.Merger that starts with no rows, if the target has Input.Updates.
+func (t *Target) Merging(store *state.Store, write sinks.Check) sinks.Check {
+	if !t.Input.Updates.Set() {
+		return write
+	}
+	return sinks.NewMerger(t.Input, t.Keys(store), write).Write
 }

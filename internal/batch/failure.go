@@ -25,6 +25,9 @@ const (
 	CodeLimit      Code = "limit"       // past a stated limit of size or nesting
 )
 
+// CodeSkipped is no failure. A target gives it to a row that it leaves out on purpose.
+const CodeSkipped Code = "skipped"
+
 // Codes lists the causes.
 var Codes = []Code{
 	CodeDecode, CodeConversion, CodeOverflow, CodeNull, CodeArgument, CodeUser, CodeRejected, CodeLookupMiss, CodeMissing, CodeExisting,

@@ -75,7 +75,7 @@ var pins = []pin{
 
 	{Inserts, Inserts, "a repeated insert could double its rows", Settings{
 		"insert_deduplicate": "1", "deduplicate_insert": "enable", "deduplicate_insert_select": "enable_even_for_bad_queries",
-		"deduplicate_blocks_in_dependent_materialized_views": "1", "max_insert_threads": "1", "max_threads": "1",
+		"deduplicate_blocks_in_dependent_materialized_views": "1", "max_insert_threads": "1", "max_threads": "1", "replace_running_query": "0",
 	}},
 	{Inserts, Inserts, "a block could land in part, or with other values", Settings{
 		"materialized_views_ignore_errors": "0", "input_format_native_allow_types_conversion": "0", "input_format_skip_unknown_fields": "0",

@@ -49,6 +49,8 @@ type shard struct {
 	signals    *signals
 	committer  *committer
 	deliveries []*delivery
+	// deliver starts them, unless it has done so.
+	deliver func()
 
 	flow      *flow.Flow
 	store     *state.Store
@@ -70,8 +72,8 @@ type shard struct {
 	due       time.Time
 	stateSize int64 // this shard's part of run.stateBytes
 
-	stopping, catchingUp bool
-	freshAt              time.Time // of the last commit that held no results back
+	delivering, stopping, catchingUp bool
+	freshAt                          time.Time // of the last commit that held no results back
 }
 
 // own restores the shard and runs it. After stop it commits, delivers and returns; when ctx ends it drops everything.
@@ -92,12 +94,13 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 	}
 	defer s.inputs.close()
 	defer s.flow.EndTraces()
+	s.deliver = func() { s.startDeliveries(ctx, group) }
 	group.Go(func() error { return s.committer.run(ctx) })
 	group.Go(func() error {
 		// The first commit proves the ownership, and gives deliveries a lease.
 		err := s.commit(ctx, true)
 		if err == nil {
-			s.startDeliveries(ctx, group)
+			s.deliver()
 			err = s.finish(ctx, s.process(ctx, stop))
 		}
 		if err == nil {
@@ -109,6 +112,10 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 }
 
 func (s *shard) startDeliveries(ctx context.Context, group *errgroup.Group) {
+	if s.delivering {
+		return
+	}
+	s.delivering = true
 	for _, d := range s.deliveries {
 		group.Go(func() error { return d.run(ctx) })
 	}

@@ -10,6 +10,7 @@ import (
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
+	"streamer/internal/retry"
 	"streamer/operators"
 	"streamer/sinks"
 	"streamer/topology"
@@ -28,13 +29,16 @@ type targetWriter struct {
 func (s *shard) openTarget(ctx context.Context, target *topology.Target) (operators.Operator, error) {
 	step, load := target.Node.Step, s.previous.Load
 	switch {
+	case !s.run.mode.writes(target) && s.run.duties.catalog.Rebuild > 0 && target.Sink.Traits().Unread && target.Input.Updates.Set():
+		check, err := target.Sink.NewCheck()
+		return rememberingTarget{target.Merging(s.store, check)}, err
 	case !s.run.mode.writes(target):
 		return silentTarget{}, nil
 	case target.Whole() && (s.number != 0 || target.Input.Bounded && (load.Done || !s.run.duties.loads)):
 		return closedTarget{}, nil
 	}
 	s.run.monitor.reach("opening")
-	writer, err := target.Sink.Open(ctx, sinks.Shard{
+	shard := sinks.Shard{
 		Number: s.number, Load: load.Millis, Bookmark: s.previous.Bookmarks[step],
 		Confirm: func(ctx context.Context) error {
 			return lostIfFenced(s.committer.transactor.Confirm(ctx, s.topics.of(deployment.CheckpointTopic)))
@@ -46,19 +50,54 @@ func (s *shard) openTarget(ctx context.Context, target *topology.Target) (operat
 			}
 			return err
 		},
-		Produce:      func(to kafka.Destination, record kafka.Record) { s.out.Add(to, record) },
-		TraceHeaders: func(at batch.Position) kafka.Headers { return s.traceHeaders(step, at) },
-	})
+		Produce:       func(to kafka.Destination, record kafka.Record) { s.out.Add(to, record) },
+		TraceHeaders:  func(at batch.Position) kafka.Headers { return s.traceHeaders(step, at) },
+		AwaitDelivery: func(ctx context.Context) error { return s.awaitStore(ctx, target.Sink.Traits().Store) },
+	}
+	if target.Input.Updates.Set() {
+		shard.Keys = target.Keys(s.store)
+	}
+	writer, err := target.Sink.Open(ctx, shard)
 	if err != nil {
 		return nil, err
 	}
 	roller, _ := writer.(sinks.Roller)
 	s.writers = append(s.writers, targetWriter{target, writer, roller})
-	operator := flow.Writing(writer.Write)
+	write := writer.Write
+	if target.Sink.Traits().Unread {
+		write = target.Merging(s.store, write)
+	}
+	operator := flow.Writing(write)
 	if scope := s.run.mode.scope(s.run.plan, step); scope != nil {
 		operator = &scopedTarget{scope: scope, target: operator, passed: batch.New(target.Input.Ports)}
 	}
 	return operator, nil
+}
+
+// awaitStore is sinks.Shard.AwaitDelivery.
+func (s *shard) awaitStore(ctx context.Context, store string) error {
+	d := s.deliveries[slices.IndexFunc(s.deliveries, func(d *delivery) bool { return d.store == store })]
+	waiting := func() bool {
+		// The committer hands a commit's blocks on before it gives the buffer back.
+		committing := len(s.committer.spare) == 0
+		commits, _ := d.backlog()
+		return committing || commits > 0
+	}
+	// Held rows may reach a target as the first commit is made, which deliveries otherwise wait for.
+	if !s.delivering {
+		if !waiting() {
+			return nil
+		} else if err := s.committer.renew(ctx); err != nil {
+			return err
+		}
+		s.deliver()
+	}
+	for waiting() {
+		if err := retry.Sleep(ctx, recheck); err != nil {
+			return err
+		}
+	}
+	return ask(ctx, d.checks)
 }
 
 func (all writers) buffered() (size int) {
@@ -140,6 +179,13 @@ func (all writers) close() {
 	for _, w := range all {
 		w.writer.Close()
 	}
+}
+
+// rememberingTarget writes nothing, and gives a rebuild the state that the target will go on from.
+type rememberingTarget struct{ merge sinks.Check }
+
+func (t rememberingTarget) Process(in *batch.Batch, _ operators.Output) error {
+	return t.merge(in, new(batch.Failures))
 }
 
 // closedTarget stands for a table or file that has been written whole.

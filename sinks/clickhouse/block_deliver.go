@@ -36,6 +36,7 @@ type insertPlan struct {
 	Computed []assignment `json:"computed,omitempty"` // left to the table, but named so that SQL can read them
 	Tracked  bool         `json:"tracked,omitempty"`  // the table keeps _block
 	Viewed   bool         `json:"viewed,omitempty"`   // it may feed materialized views
+	Merge    *mergePlan   `json:"merge,omitempty"`
 }
 
 type assignment struct {

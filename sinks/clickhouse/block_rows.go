@@ -123,6 +123,9 @@ func (s *blockRowSet) read(ctx context.Context, c *clickhouse.Client, t *Table, 
 			s.planColumn(&r, t, a, *now)
 		}
 	}
+	if merge := s.block.header.Insert.Merge; merge != nil {
+		r.addMeta(merge.Flag, func(m *batch.Meta, flag int64) { m.Flag = batch.Flag(flag) })
+	}
 	all := new(batch.Batch)
 	for chunk := range slices.Chunk(rows, queriedRows) {
 		source, err := s.source(chunk)

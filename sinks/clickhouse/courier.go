@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -23,13 +24,15 @@ type courier struct {
 	sender sinks.Sender
 	terms  sinks.LeaseTerms
 	term   atomic.Int64 // how long a new lease lasts
+	// id tells this courier from any other.
+	id string
 	// succeeded is true once the inherited lease has run out.
 	succeeded bool
 	trials    map[string]agedTrial // by the table that holds the rows
 }
 
 func (s *store) NewCourier(terms sinks.LeaseTerms, sender sinks.Sender) sinks.Courier {
-	c := &courier{store: s, client: s.client, clock: s.clock, sender: sender, terms: terms, trials: map[string]agedTrial{}}
+	c := &courier{id: rand.Text(), store: s, client: s.client, clock: s.clock, sender: sender, terms: terms, trials: map[string]agedTrial{}}
 	c.term.Store(int64(terms.Term))
 	return c
 }

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,11 +31,13 @@ type redelivery struct {
 	*comparison
 	// sent counts the rows that were delivered again, and orphans those that are missing along with their partitions.
 	sent, orphans int64
+	// mending tells this one from any other.
+	mending string
 }
 
 // Redeliver implements sinks.Courier.
 func (c *courier) Redeliver(ctx context.Context, table string, history sinks.History, blocks sinks.Blocks) (found sinks.Finding, err error) {
-	r := &redelivery{courier: c}
+	r := &redelivery{courier: c, mending: rand.Text()}
 	err = retry.Do(ctx, storeName, func() (err error) {
 		if r.comparison, err = c.store.newComparison(ctx, table, history, time.Now()); err == nil {
 			found, err = r.judge(ctx)
@@ -106,6 +109,9 @@ func (r *redelivery) resend(ctx context.Context, b *Block) error {
 		}
 	}
 	return retry.Do(ctx, storeName, func() error {
+		if b.header.Insert.Merge != nil {
+			return r.merge(ctx, b, r.mending)
+		}
 		return r.insert(ctx, func(deadline time.Time) error { return lateness(b.send(ctx, client, token, how, deadline)) })
 	})
 }

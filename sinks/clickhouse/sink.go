@@ -88,7 +88,7 @@ var (
 func (s *sink) Traits() sinks.Traits {
 	t := s.table
 	return sinks.Traits{Place: sinks.Place{Table: t.Name()}, DDL: t.DDL(), NewColumns: s.added,
-		Store: storeName, Filled: t.filled(), Whole: t.replaces(), Appends: !t.in.Keyed && !t.replaces()}
+		Store: storeName, Filled: t.filled(), Whole: t.replaces(), Appends: !t.in.Keyed && !t.replaces(), Updates: true}
 }
 
 // filled names the table that gets the rows, as the topology does unless it is a rebuild's.
@@ -118,6 +118,9 @@ func (s *sink) NewCheck() (sinks.Check, error) {
 }
 
 func (s *sink) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error) {
+	if s.table.in.Updates.Set() {
+		return s.newUpdateWriter(ctx, shard), nil
+	}
 	if !s.table.replaces() {
 		return &writer{rows: s.table.NewWriter(), confirm: s.confirmer(ctx)}, nil
 	}

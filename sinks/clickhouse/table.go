@@ -167,6 +167,7 @@ func (t *Table) plan(existing *clickhouse.Table, knownSettings map[string]string
 	p := &tablePlanner{Config: t.config, in: t.in, placement: t.placement, name: t.name, stored: t.name, version: -1}
 	p.knownSettings = knownSettings
 	p.checkConfig()
+	p.checkUpdates()
 	p.listColumns()
 	switch {
 	case len(p.problems) > 0:
@@ -177,6 +178,9 @@ func (t *Table) plan(existing *clickhouse.Table, knownSettings map[string]string
 		p.planOwn(existing)
 	default:
 		p.planUsers(existing)
+	}
+	if t.in.Updates.Set() && len(p.problems) == 0 {
+		p.planMerge(existing)
 	}
 	if existing != nil && knownSettings != nil {
 		if err := checkReplicas(t.placement, cmp.Or(existing.Inner, existing), len(p.ddl) > 0); err != nil {

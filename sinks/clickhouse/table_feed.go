@@ -18,6 +18,8 @@ type feed struct {
 	options   native.Options
 	nested    [][2]portColumn // arrays that must be equally long
 	noDeletes string          // why a Delete fails, if it does
+	// keys fills the key columns alone, for a target with updates.
+	keys *feed
 	// unfitEffect ends the message about a value that does not fit.
 	unfitEffect string
 }
@@ -35,6 +37,7 @@ type input struct {
 	sign            bool // only 1 and -1 fit
 	nullInUpsert    bool // NULL is no error
 	ignoredByDelete bool // a Delete writes NULL or zero for a value that it lacks or that does not fit
+	ignoredByUpdate bool // and so does a row that is FlaggedUpdate
 }
 
 func inputName(i int) string { return fmt.Sprint("_input", i) }

@@ -40,10 +40,12 @@ type inputWriter struct {
 }
 
 // NewWriter returns an empty writer.
-func (t *Table) NewWriter() *TableWriter {
-	w := &TableWriter{feed: t.feed, buffers: &t.buffers}
-	for i, in := range t.feed.inputs {
-		encoder := native.NewEncoder(in.from, in.wire, t.feed.options)
+func (t *Table) NewWriter() *TableWriter { return t.writerOf(t.feed) }
+
+func (t *Table) writerOf(f *feed) *TableWriter {
+	w := &TableWriter{feed: f, buffers: &t.buffers}
+	for i, in := range f.inputs {
+		encoder := native.NewEncoder(in.from, in.wire, f.options)
 		w.inputs = append(w.inputs, inputWriter{in, encoder, batch.NewColumn(in.from)})
 		w.columns = append(w.columns, native.Column{Name: inputName(i), Type: in.wire.String(), Streams: len(encoder.Streams())})
 		w.streams = append(w.streams, encoder.Streams()...)
@@ -114,7 +116,9 @@ func (w *TableWriter) fit(c *inputWriter, in *batch.Batch, failures *batch.Failu
 	if c.Fit(src, &w.unfit); c.sign {
 		c.RequireSigns(&w.unfit)
 	}
-	matters := func(row int) bool { return !c.ignoredByDelete || in.Meta[row].Change != batch.Delete }
+	matters := func(row int) bool {
+		return (!c.ignoredByDelete || in.Meta[row].Change != batch.Delete) && (!c.ignoredByUpdate || in.Meta[row].Flag != batch.FlaggedUpdate)
+	}
 	for _, f := range w.unfit.List() {
 		if matters(int(f.Row)) {
 			failures.Add(int(f.Row), f.Code, c.label+": "+f.Message+w.feed.unfitEffect)

@@ -27,6 +27,8 @@ type sink struct {
 	services   *connect.Services
 	topic      kafka.Output // only its name is known before Prepare
 	value, key part
+	// merged is true if records are made from what one step remembers of the topic.
+	merged bool
 }
 
 // part is the value or the key of a topic's records.
@@ -45,7 +47,7 @@ func (c *Config) Plan(_ context.Context, env *sinks.Env, in sinks.Input) (sinks.
 		return nil, format.Errorf("a topic is written as json or avro")
 	}
 	s := &sink{
-		services: env.Services, topic: kafka.Output{Name: name},
+		services: env.Services, topic: kafka.Output{Name: name}, merged: in.Updates.Set(),
 		value: part{subject: name + "-value", picked: in.Write}, key: part{subject: name + "-key", picked: in.Key},
 	}
 	for _, p := range []*part{&s.value, &s.key} {
@@ -62,7 +64,7 @@ func (c *Config) Plan(_ context.Context, env *sinks.Env, in sinks.Input) (sinks.
 }
 
 func (s *sink) Traits() sinks.Traits {
-	return sinks.Traits{Place: sinks.Place{Topic: s.topic.Name}, Appends: true, Shared: true}
+	return sinks.Traits{Place: sinks.Place{Topic: s.topic.Name}, Appends: true, Shared: !s.merged, Unread: true}
 }
 
 // Prepare registers the Avro schemas, and creates the topic.

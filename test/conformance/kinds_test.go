@@ -18,27 +18,28 @@ func TestMain(m *testing.M) { enginetest.Main(m) }
 
 func TestClickHouseConforms(t *testing.T) {
 	t.Parallel()
-	Run(t, Kind{Keys: true, Table: true, KillAt: []string{"inserting", "inserted"}, FreezeAt: "inserting", Open: func(f *enginetest.Feed) Site {
-		return Site{
-			Target: func(name string) string { return "table: " + Quote(clickhouse.QuoteName(name)) },
-			Read: func(name string, ports batch.Schema) []Row {
-				var columns []string
-				for _, port := range ports {
-					column := clickhouse.QuoteName(port.Name)
-					if port.Type.Kind == batch.Binary {
-						column = "base64Encode(" + column + ") AS " + column
+	Run(t, Kind{Keys: true, Updates: true, Table: true, KillAt: []string{"inserting", "inserted"},
+		FreezeAt: "inserting", Open: func(f *enginetest.Feed) Site {
+			return Site{
+				Target: func(name string) string { return "table: " + Quote(clickhouse.QuoteName(name)) },
+				Read: func(name string, ports batch.Schema) []Row {
+					var columns []string
+					for _, port := range ports {
+						column := clickhouse.QuoteName(port.Name)
+						if port.Type.Kind == batch.Binary {
+							column = "base64Encode(" + column + ") AS " + column
+						}
+						columns = append(columns, column)
 					}
-					columns = append(columns, column)
-				}
-				return FromJSON(f.Query("SELECT " + strings.Join(columns, ", ") + " FROM " + clickhouse.QuoteName(name) + " FORMAT JSONEachRow"))
-			},
-		}
-	}})
+					return FromJSON(f.Query("SELECT " + strings.Join(columns, ", ") + " FROM " + clickhouse.QuoteName(name) + " FORMAT JSONEachRow"))
+				},
+			}
+		}})
 }
 
 func TestTopicsConform(t *testing.T) {
 	t.Parallel()
-	Run(t, Kind{Keys: true, FreezeAt: "produced", Open: func(f *enginetest.Feed) Site {
+	Run(t, Kind{Keys: true, Updates: true, FreezeAt: "produced", Open: func(f *enginetest.Feed) Site {
 		topic := func(name string) string { return fmt.Sprint(f.Name, "-", crc32.ChecksumIEEE([]byte(name))) }
 		return Site{
 			Target: func(name string) string { return "topic: " + topic(name) },

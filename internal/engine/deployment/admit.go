@@ -60,7 +60,7 @@ func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string
 	}
 	losses := slices.Concat(a.superseded(), a.switched(), a.rewired(), a.droppedState(), a.lostColumns())
 	for _, find := range []func(context.Context) ([]Loss, error){
-		a.queuedRows, a.emptyState, a.brokenSources, a.earlierRows, a.folders, a.unwatchedTables, a.renamedVariables,
+		a.queuedRows, a.emptyState, a.unknownRecords, a.brokenSources, a.earlierRows, a.folders, a.unwatchedTables, a.renamedVariables,
 	} {
 		found, err := find(ctx)
 		if err != nil {

@@ -79,7 +79,9 @@ func hasState(plan *topology.Plan, step string) bool {
 func (a *Admission) emptyState(ctx context.Context) (losses []Loss, err error) {
 	for _, step := range a.edits(Started) {
 		// A target has state when its input changes by another key than its own.
-		rekeys := slices.ContainsFunc(a.Plan.Targets, func(t *topology.Target) bool { return t.Node.Step == step && t.Dimension == nil })
+		rekeys := slices.ContainsFunc(a.Plan.Targets, func(t *topology.Target) bool {
+			return t.Node.Step == step && t.Dimension == nil && !t.Input.Updates.Set()
+		})
 		if !remembers(a.Plan, step) && (!rekeys || !hasState(a.Plan, step)) || len(ReadOf(a.Checkpoints)) == 0 {
 			continue
 		}

@@ -20,7 +20,9 @@ func fingerprints(plan *topology.Plan, ofLoad bool) map[string]string {
 	digests, bounded := map[string]string{}, boundedSteps(plan)
 	for _, n := range plan.Nodes {
 		if (n.Fingerprint != "" || shuffled(n)) && ofLoad == (bounded[n.Step] && !n.Lasting) {
-			digests[n.Name] = fingerprint(n)
+			if digests[n.Name] = fingerprint(n); n.AnyInput {
+				digests[n.Name] = fingerprint(&operators.Node{Fingerprint: n.Fingerprint})
+			}
 		}
 	}
 	return digests

@@ -11,8 +11,8 @@ func Writing(write func(in *batch.Batch, failures *batch.Failures) error) operat
 }
 
 type writing struct {
-	write    func(*batch.Batch, *batch.Failures) error
-	failures batch.Failures
+	write              func(*batch.Batch, *batch.Failures) error
+	failures, rejected batch.Failures
 }
 
 func (w *writing) Process(in *batch.Batch, out operators.Output) error {
@@ -28,5 +28,14 @@ func (w *writing) Process(in *batch.Batch, out operators.Output) error {
 	}
 	out.Count(Deleted, deletes)
 	out.Count(Written, in.Len()-w.failures.Len()-deletes)
-	return out.Reject(in, &w.failures)
+	w.rejected.Reset()
+	for _, f := range w.failures.List() {
+		if f.Code != batch.CodeSkipped {
+			w.rejected.Add(int(f.Row), f.Code, f.Message)
+		}
+	}
+	if skipped := w.failures.Len() - w.rejected.Len(); skipped > 0 {
+		out.Count(operators.Filtered, skipped)
+	}
+	return out.Reject(in, &w.rejected)
 }

@@ -91,7 +91,7 @@ func (s *shownRows) lastByKey() (kept []int32) {
 // target returns an operator that fails the rows which a target would not take, and shows the others.
 func (s *shard) target(target *topology.Target) (operators.Operator, error) {
 	check, err := target.Sink.NewCheck()
-	return flow.Writing(func(in *batch.Batch, failures *batch.Failures) error {
+	return flow.Writing(target.Merging(s.store, func(in *batch.Batch, failures *batch.Failures) error {
 		if err := check(in, failures); err != nil {
 			return err
 		}
@@ -101,5 +101,5 @@ func (s *shard) target(target *topology.Target) (operators.Operator, error) {
 			}
 		}
 		return nil
-	}), err
+	})), err
 }

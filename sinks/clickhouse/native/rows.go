@@ -99,6 +99,15 @@ func (v *values) end(row int) int {
 	return int(binary.LittleEndian.Uint64(v.data[8*row:]))
 }
 
+// Only returns the rows with some of their columns.
+func (r *Rows) Only(columns []int) *Rows {
+	only := &Rows{}
+	for _, i := range columns {
+		only.columns = append(only.columns, r.columns[i])
+	}
+	return only
+}
+
 // Pick appends the frames of some rows to frames.
 func (r *Rows) Pick(frames []byte, rows []int32) []byte {
 	frames, _ = r.pick(frames, rows)
