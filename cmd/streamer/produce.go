@@ -17,7 +17,7 @@ func (a *app) produce() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "produce TOPIC FILE",
 		Short: "Load a file into a topic",
-		Long: `Load CSV, JSON Lines or Avro files, plain or gzipped, into a topic, which is created if it is missing.
+		Long: `Load CSV, JSON Lines, Avro or Parquet files into a topic, which is created if it is missing.
 Records are registry-framed Avro with --schema, and else JSON. If a line is bad, nothing is written.`,
 		Example: "  streamer produce orders orders.jsonl\n" +
 			"  streamer produce flights flights.csv.gz --schema flight.avsc --nulls NA --partitions 4",

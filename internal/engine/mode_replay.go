@@ -31,6 +31,8 @@ type Replay struct {
 	At   time.Time
 	// Bookmarks are those of the live feed's targets that a rebuild does not write, and hands on to shard 0.
 	Bookmarks map[string]string
+	// Held counts the rows that those targets hold; see deployment.Checkpoint.
+	Held map[string]int64
 	// Superseded holds the definitions that a rebuild replaces.
 	Superseded []string
 	// Rate is the most records to read in a second, or 0.
@@ -97,6 +99,7 @@ func (*replayMode) resumesAfter(context.Context, *topology.Topology, error) bool
 func (m *replayMode) seed(shard int, c *deployment.Checkpoint) {
 	if shard == 0 {
 		maps.Copy(c.Bookmarks, m.pass.Bookmarks)
+		maps.Copy(c.Held, m.pass.Held)
 	}
 	c.Superseded = m.pass.Superseded
 	c.Millis = max(c.Millis, m.pass.Job.LeastMillis)

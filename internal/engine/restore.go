@@ -74,7 +74,7 @@ func (s *shard) restore(ctx context.Context) error {
 func (s *shard) goOnFrom(stored *deployment.Checkpoint) {
 	r, c := s.run, stored.Next()
 	c.Deploy(r.plan)
-	c.Stages, c.Fills = r.stages, r.fills
+	c.Stages, c.Fills, c.Held = r.stages, r.fills, map[string]int64{}
 	for _, found := range r.identities {
 		mark := c.Outbox[found.Store.Name()]
 		mark.Identity = found.Identity

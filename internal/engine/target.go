@@ -130,7 +130,6 @@ func (s *shard) flush(ctx context.Context) error {
 // cut puts what the writers have taken into a commit.
 func (all writers) cut(into *commit) error {
 	c := into.checkpoint
-	c.Held = map[string]int64{}
 	for _, w := range all {
 		cut, err := w.writer.Cut()
 		if errors.Is(err, sinks.ErrReopen) {

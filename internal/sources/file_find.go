@@ -39,7 +39,7 @@ func (f *File) findParts(ctx context.Context, s3 *storage.S3, dir string) (err e
 	case errors.Is(err, filepath.ErrBadPattern) || errors.Is(err, path.ErrBadPattern):
 		return name.Errorf("%s is not a valid glob; use *, ? and [a-z]", name.Value)
 	case errors.Is(err, storage.ErrOffline):
-		return name.Errorf("%v; give this step a local file with --input", err)
+		return name.Errorf("%v; name a local file, or give the step one with --input", err)
 	case err != nil:
 		return name.Errorf("%v", err)
 	case len(f.parts) == 0:

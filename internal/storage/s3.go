@@ -31,7 +31,7 @@ type S3 struct {
 func NewS3(client func() (*minio.Client, error)) *S3 { return &S3{client} }
 
 // ErrOffline is the error of S3 in a run that has no services.
-var ErrOffline = errors.New("this run uses no services, so it cannot read S3")
+var ErrOffline = errors.New("this command does not read S3")
 
 func splitPath(path string) (bucket, key string, err error) {
 	bucket, key, _ = strings.Cut(strings.TrimPrefix(path, s3Scheme), "/")

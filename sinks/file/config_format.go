@@ -29,6 +29,8 @@ func (c *Config) planFormat(in sinks.Input) (*format, error) {
 	switch {
 	case kind == "parquet" && gzipped:
 		return nil, c.File.Errorf("Parquet is compressed within, and no program reads it gzipped; take .gz off the name")
+	case kind == "parquet" && (len(f.ports) == 0 || len(slices.Compact(slices.Sorted(slices.Values(in.Write)))) < len(in.Write)):
+		return nil, c.Subject().Errorf("a Parquet file has at least one column, and none twice; list them under ports")
 	case kind == "parquet":
 		f.Parquet, f.extension = f.ports, ".parquet"
 		return f, refuseSet("Parquet has no such field; remove it", append(onlyOfCells, c.Encoding.Pos, c.LineEnd.Pos)...)

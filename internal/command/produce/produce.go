@@ -25,7 +25,7 @@ const (
 // Options say what to load, and how.
 type Options struct {
 	Topic string
-	File  string // a path or glob of CSV, JSON Lines or Avro files
+	File  string // a path or glob of CSV, JSON Lines, Avro or Parquet files
 	// Schema is the path of an .avsc file. With it, records are registry-framed Avro; without, JSON.
 	Schema string
 	Nulls  []string // texts that mean NULL

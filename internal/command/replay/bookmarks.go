@@ -44,7 +44,7 @@ func (r *rebuilding) keptRows() (losses []deployment.Loss) {
 				"%s has its rows in another layout, and a rebuild does not write it, so it would have only the rows from now on", target.Name()))
 		}
 	}
-	held := deployment.AbandonedFolders(r.plan, r.checkpoints)
+	_, held := deployment.HeldRows(r.plan, r.checkpoints)
 	for _, step := range slices.Sorted(maps.Keys(held)) {
 		if held[step] > 0 || r.running {
 			losses = append(losses, loss("first stop the feed; if it has been killed, run its old file once with --until-end",

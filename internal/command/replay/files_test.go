@@ -49,7 +49,7 @@ func TestRowsThatWaitForTheirFileOutlastEditsAndARebuild(t *testing.T) {
 		err := f.Reset(deployment.ResetOptions{})
 		return err == nil || !strings.Contains(err.Error(), "is running")
 	})
-	f.IsRefusal(f.Reset(deployment.ResetOptions{}), "committed rows")
+	f.IsRefusal(f.Reset(deployment.ResetOptions{}), "20 rows of step out")
 
 	f.Edit(strings.Replace(idsToFiles, "name: out", "name: renamed", 1))
 	f.Refuses("20 rows of step out are not in a file")
@@ -57,6 +57,7 @@ func TestRowsThatWaitForTheirFileOutlastEditsAndARebuild(t *testing.T) {
 
 	f.Edit(strings.Replace(idsToFiles, "shards: 2", "shards: 1", 1))
 	f.do("rebuild")
+	f.IsRefusal(f.Reset(deployment.ResetOptions{}), "20 rows of step out")
 	in.Send(enginetest.Numbered(`{"id":%d}`, 20, 30)...)
 	f.Run()
 	f.expectLines("out/part-*", 30)

@@ -190,6 +190,7 @@ func (r *rebuilding) findShadows(ctx context.Context, found *Outline) (shadows [
 // tables that no lookup or view reads, the rebuild may as well read all there is.
 func (r *rebuilding) nextPass(ctx context.Context, last bool) (engine.Replay, error) {
 	next := engine.Replay{Ends: map[string][]int64{}, Live: map[string][]engine.LivePartition{}, At: time.Now(), Bookmarks: r.bookmarks()}
+	next.Held, _ = deployment.HeldRows(r.plan, r.checkpoints)
 	follows := last || r.running
 	for _, target := range r.plan.Targets {
 		table, rebuilt := target.Sink.(sinks.Rebuilder)

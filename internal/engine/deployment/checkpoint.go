@@ -143,6 +143,7 @@ func (c *Checkpoint) Next() *Checkpoint {
 	next.Counts, next.Bookmarks, next.Outbox = flow.Counts{}, map[string]string{}, Outbox{}
 	maps.Copy(next.Bookmarks, c.Bookmarks)
 	maps.Copy(next.Outbox, c.Outbox)
+	next.Held = maps.Clone(c.Held)
 	next.Counts.Add(c.Counts)
 	return &next
 }

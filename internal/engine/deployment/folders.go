@@ -17,36 +17,47 @@ func AcceptFile(target *topology.Target) string {
 	return AcceptTable + " " + filepath.Base(target.Name())
 }
 
-// AbandonedFolders returns, by step, how many rows wait for a file in a folder that the plan does not write.
-// A step whose folder holds none has an entry too.
-func AbandonedFolders(plan *topology.Plan, checkpoints []*Checkpoint) map[string]int64 {
-	held := map[string]int64{}
-	for _, c := range checkpoints {
-		if c == nil {
-			continue
-		}
-		for step, rows := range c.Held {
-			held[step] += rows
-		}
-	}
+// HeldRows returns, for each step that has written a folder, how many rows wait for their file. Those of the steps
+// that write none in the plan are abandoned.
+func HeldRows(plan *topology.Plan, checkpoints []*Checkpoint) (kept, abandoned map[string]int64) {
+	kept, abandoned = map[string]int64{}, heldRows(checkpoints)
 	for _, target := range plan.Targets {
 		if _, isFolder := target.Sink.(sinks.Folder); isFolder {
-			delete(held, target.Node.Step)
+			kept[target.Node.Step] = abandoned[target.Node.Step]
+			delete(abandoned, target.Node.Step)
+		}
+	}
+	return kept, abandoned
+}
+
+func heldRows(checkpoints []*Checkpoint) map[string]int64 {
+	held := map[string]int64{}
+	for _, c := range checkpoints {
+		if c != nil {
+			for step, rows := range c.Held {
+				held[step] += rows
+			}
 		}
 	}
 	return held
 }
 
+// unfiled words the rows that wait for their file as losses. flag returns the consent to a step's.
+func unfiled(held map[string]int64, instead string, flag func(step string) string) (losses []Loss) {
+	for _, step := range slices.Sorted(maps.Keys(held)) {
+		if held[step] > 0 {
+			what := fmt.Sprintf("%d rows of step %s are not in a file of its folder yet, and would be lost", held[step], step)
+			losses = append(losses, Loss{What: what, Instead: instead, Flag: flag(step)})
+		}
+	}
+	return losses
+}
+
 // folders finds rows that would never reach their file, and files whose rows a first reading may write again.
 func (a *Admission) folders(ctx context.Context) (losses []Loss, err error) {
-	held := AbandonedFolders(a.Plan, a.Checkpoints)
-	for _, step := range slices.Sorted(maps.Keys(held)) {
-		if held[step] > 0 && !a.Running {
-			losses = append(losses, Loss{
-				What:    fmt.Sprintf("%d rows of step %s are not in a file of its folder yet, and would be lost", held[step], step),
-				Instead: "put the file back as it was, run it once with --until-end, and then edit it again", Flag: DropQueued + " " + step,
-			})
-		}
+	if _, abandoned := HeldRows(a.Plan, a.Checkpoints); !a.Running {
+		losses = unfiled(abandoned, "put the file back as it was, run it once with --until-end, and then edit it again",
+			func(step string) string { return DropQueued + " " + step })
 	}
 	for _, target := range a.Plan.Targets {
 		folder, isFolder := target.Sink.(sinks.Folder)

@@ -77,10 +77,10 @@ func (r *Reset) guard(ctx context.Context, checkpoints []*Checkpoint) (notes []s
 		return nil, cmp.Or(err, error(Refusal{fmt.Sprintf("%s is running in %s; stop it first (a killed process counts for another %s)",
 			d.Name, member, DefaultSession)}))
 	}
-	var losses []Loss
+	losses := unfiled(heldRows(checkpoints), "run: streamer run "+path+" --until-end", func(string) string { return Force })
 	passed := int64(0)
 	for _, c := range checkpoints {
-		if passed += c.Passed(); c != nil && (c.Undelivered() || slices.Max(append(slices.Collect(maps.Values(c.Held)), 0)) > 0) {
+		if passed += c.Passed(); c != nil && c.Undelivered() {
 			losses = append(losses, Loss{
 				What:    d.Name + " has committed rows that are not in their tables yet",
 				Instead: "run: streamer run " + path + " --until-end", Flag: Force,
@@ -104,7 +104,7 @@ func (r *Reset) guard(ctx context.Context, checkpoints []*Checkpoint) (notes []s
 	if passed > 0 {
 		notes = append(notes,
 			fmt.Sprintf("the next run reads the topics again, where %d records have been read; target topics get their rows again, "+
-				"and it is refused until each table is emptied that it could leave wrong", passed))
+				"and it is refused until each table and folder is emptied that it could leave wrong", passed))
 	}
 	var consent Consent
 	if r.options.Force {

@@ -22,8 +22,8 @@ const Bucket, Secret = "lake", "secret-of-the-test"
 type S3 struct {
 	// Services reaches it, and nothing else.
 	Services *connect.Services
-	// YAML is the connection, for a topology.
-	YAML string
+	// URL is its address, and YAML the connection for a topology.
+	URL, YAML string
 	// Intercept, once it is set, may answer a request in the mock's place.
 	Intercept atomic.Pointer[func(w http.ResponseWriter, r *http.Request) (answered bool)]
 }
@@ -43,7 +43,7 @@ func Start(t testing.TB) *S3 {
 	}))
 	t.Cleanup(server.Close)
 	config := connect.S3{Endpoint: connect.Endpoint{URL: spec.Text{Value: server.URL}}, Region: "us-east-1", AccessKey: "test", SecretKey: Secret}
-	s.Services = &connect.Services{S3: config.Open(nil)}
+	s.URL, s.Services = server.URL, &connect.Services{S3: config.Open(nil)}
 	s.YAML = fmt.Sprintf("s3: {url: %q, region: %s, access_key: %s, secret_key: %s}", server.URL, config.Region, config.AccessKey, Secret)
 	return s
 }
