@@ -82,6 +82,8 @@ var ErrChanged = errors.New("a table has changed")
 type Sender interface {
 	// Sink returns the target that writes a table now, or nil.
 	Sink(table string) Sink
+	// Rejectable fails, with a refused row's cause, if rows for a table may not become dead letters. Reject asks it too.
+	Rejectable(table, cause string) error
 	// Reject commits dead letters for some rows of a block whose table has a Sink. The courier must then omit those rows.
 	Reject(ctx context.Context, block Block, rows Refused) error
 	// Replan ends the run cleanly, for a cause that matches ErrChanged.
@@ -109,7 +111,7 @@ func (stores Stores) Find(name string) (Store, error) {
 			return store, nil
 		}
 	}
-	return nil, fmt.Errorf("this streamer cannot write to %s; use a newer streamer", name)
+	return nil, fmt.Errorf("the feed has written to %s; put that connection back, or if there was none, use a newer streamer", name)
 }
 
 // OpenBlock reads a block of any store, and also returns that store's name.
@@ -119,5 +121,5 @@ func (stores Stores) OpenBlock(sealed []byte) (Block, string, error) {
 			return block, store.Name(), err
 		}
 	}
-	return nil, "", errors.New("a stored block is damaged, or is for a target that only a newer streamer has")
+	return nil, "", errors.New("a stored block is damaged, or is for a connection that is gone, or for a target that only a newer streamer has")
 }

@@ -224,6 +224,7 @@ func (c *committer) complete() (checkpoint deployment.Checkpoint, arrived flow.C
 	checkpoint.Format, checkpoint.Outbox, checkpoint.Waiting = deployment.CheckpointFormat, deployment.Outbox{}, c.monitor.waits.String()
 	checkpoint.Tables = deployment.Tables{}
 	maps.Copy(checkpoint.Tables, c.taken.Tables)
+	maps.Copy(checkpoint.Outbox, c.taken.Outbox) // for the stores that have no delivery any more
 	for _, d := range c.deliveries {
 		mark, done := c.taken.Outbox[d.store], d.done.Load()
 		mark.Delivered, mark.Offset, mark.Lease = done.commit, done.offset, max(c.last.Outbox[d.store].Lease, d.courier.NextLease())

@@ -92,10 +92,12 @@ func (s *shard) restoreOutbox(ctx context.Context, stored *deployment.Checkpoint
 	from := int64(-1)
 	for _, name := range slices.Sorted(maps.Keys(s.previous.Outbox)) {
 		store, err := s.run.stores.Find(name)
-		if err != nil {
+		mark := stored.Outbox[name]
+		if err != nil && mark.Delivered >= mark.Outboxed {
+			continue // its connection has been taken out
+		} else if err != nil {
 			return err
 		}
-		mark := stored.Outbox[name]
 		if s.deliveries = append(s.deliveries, s.newDelivery(store, mark)); mark.Delivered < mark.Outboxed && (from < 0 || mark.Offset < from) {
 			from = mark.Offset
 		}

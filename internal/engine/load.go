@@ -94,7 +94,7 @@ func (s *shard) beginLoad() {
 	c.Load = c.Load.Next(s.run.plan, max(s.versions.Millis, c.Load.Millis+1), loadFingerprint(s.run.plan))
 	c.Sources = slices.DeleteFunc(c.Sources, func(source deployment.SourceProgress) bool { return source.Topic == "" })
 	for _, target := range s.run.plan.Targets {
-		if target.Input.Bounded {
+		if target.Input.Bounded && target.Whole() {
 			delete(c.Bookmarks, target.Node.Step)
 		}
 	}

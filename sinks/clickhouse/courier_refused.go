@@ -155,8 +155,7 @@ func (c *courier) setAside(ctx context.Context, p *passage, t *trial) (more bool
 	}
 	switch {
 	case planned == nil:
-		return false, retry.Permanent(errors.New(found.reasons[rows[0]] +
-			"; change the table to take the row, or put its target back, to make it a dead letter"))
+		return false, retry.Permanent(c.sender.Rejectable(p.block.Table(), found.reasons[rows[0]]))
 	case refused.Landed && t.table.PartitionKey != "":
 		// With other rows, the block's partitions may no longer be known by their tokens.
 		return false, retry.Permanent(errors.New(found.reasons[rows[0]] + "; the table has the row already, so change the view to take it"))

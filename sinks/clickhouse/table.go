@@ -207,24 +207,13 @@ func (p *tablePlanner) fail(at spec.Pos, format string, args ...any) {
 func (p *tablePlanner) refuse(format string, args ...any) { p.fail(p.Table.Pos, format, args...) }
 
 func (p *tablePlanner) checkConfig() {
-	switch mode := p.Mode; {
+	switch unfit := p.in.CheckMode(p.Mode.Value); {
 	case p.in.Format.Set():
 		p.problems = append(p.problems, p.in.Format.Errorf("format is for a topic or a file; remove it"))
 	case p.name.Table == "":
 		p.problems = append(p.problems, p.Pos.Errorf("the target needs the name of a table"))
-	case mode.Value == "replace" && !p.in.Bounded:
-		p.fail(mode.Pos, "mode: replace needs sources that end, and a topic does not; "+
-			"remove mode, and use streamer replay --rebuild to fill the table anew")
-	case mode.Value == "replace", mode.Value == "upsert" && p.in.Keyed:
-	case mode.Value == "upsert":
-		p.fail(mode.Pos, "mode: upsert is for a table with a key; give the target a key, or say mode: append")
-	case mode.Value != "" && mode.Value != "append":
-		p.fail(mode.Pos, "there is no mode %q; use append, upsert or replace", mode.Value)
-	case mode.Value != "" && p.in.Keyed:
-		p.fail(mode.Pos, "mode: append is for a table without a key, and this one has a key; remove mode")
-	case mode.Value == "" && p.in.Bounded && !p.in.Keyed:
-		p.refuse("every run reads its bounded source again, and the table has no key; " +
-			"say mode: append to add the rows each time, or mode: replace, or give the target a key")
+	case unfit != nil:
+		p.fail(p.Mode.Pos, "%v", unfit)
 	}
 	if p.Version.Value == "" {
 		return
