@@ -1,4 +1,4 @@
-// Package sqldb reads tables and queries of PostgreSQL, MySQL, SQL Server and ClickHouse into batches.
+// Package sqldb reads tables and queries of PostgreSQL, MySQL, SQL Server and ClickHouse into batches, and lends connections to sinks.
 package sqldb
 
 import (
@@ -35,9 +35,9 @@ type DB struct {
 	// ClickHouse is nil for any other database.
 	ClickHouse *clickhouse.Client
 
-	dialect    *dialect
-	pool       *sql.DB
-	host, user string
+	dialect        *dialect
+	pool, sessions *sql.DB
+	host, user     string
 }
 
 var dialects = map[string]*dialect{"postgres": postgres, "postgresql": postgres, "mysql": mySQL, "sqlserver": sqlServer}
@@ -61,8 +61,11 @@ func Open(name, address string) (*DB, error) {
 		return nil, malformed
 	}
 	db := &DB{Name: name, Identity: identityOf(u), dialect: d, pool: sql.OpenDB(connector), host: u.Host, user: u.User.Username()}
-	db.pool.SetMaxIdleConns(mostIdle)
-	db.pool.SetConnMaxIdleTime(time.Minute)
+	db.sessions = sql.OpenDB(connector)
+	for _, pool := range []*sql.DB{db.pool, db.sessions} {
+		pool.SetMaxIdleConns(mostIdle)
+		pool.SetConnMaxIdleTime(time.Minute)
+	}
 	return db, nil
 }
 
@@ -87,13 +90,13 @@ func (db *DB) Close() error {
 	if db.ClickHouse != nil {
 		return db.ClickHouse.Close()
 	}
-	return db.pool.Close()
+	return errors.Join(db.pool.Close(), db.sessions.Close())
 }
 
 // Set is a topology's databases by name.
 type Set map[string]*DB
 
-// Warehouse names the connection that targets write to, and that is read when none is named.
+// Warehouse names the connection that is read and written when none is named.
 const Warehouse = "clickhouse"
 
 // Find returns the database that a step names.

@@ -33,6 +33,11 @@ type dialect struct {
 	describe string
 	// primaryKey adds the query that lists the columns of a table's primary key, in order.
 	primaryKey func(s *statement, table []string)
+	// locate adds the query for a table's database, schema, name, comment and view definition. The last three may be empty.
+	// It is nil where streamer writes no table.
+	locate func(s *statement, name Name)
+	// inUTC, if set, adds the query that lists the columns which have the UTCComment.
+	inUTC      func(s *statement, name Name)
 	mostParams int
 	// prepares is true if only a prepared statement gives every value exactly.
 	prepares bool

@@ -24,7 +24,7 @@ var (
 )
 
 var mySQL = &dialect{
-	name:      "MySQL",
+	name:      MySQL,
 	syntax:    syntax{nameQuotes: "``", backslashEscape: true, hashComments: true},
 	connector: mySQLConnector,
 	judge: func(err error) (verdict, error) {
@@ -55,15 +55,30 @@ var mySQL = &dialect{
 	asText:     "CONVERT(%s USING utf8mb4)",
 	describe:   "SELECT * FROM (%s\n) AS t LIMIT 0",
 	primaryKey: func(s *statement, table []string) {
-		schema := "DATABASE()"
-		if len(table) > 1 {
-			schema = s.bindText(table[0])
+		s.add("SELECT column_name FROM information_schema.key_column_usage", mySQLWhere(s, nameOf(table)),
+			" AND constraint_name = 'PRIMARY' ORDER BY ordinal_position")
+	},
+	locate: func(s *statement, name Name) {
+		of := func(column, catalog string) string {
+			return "coalesce((SELECT " + column + " FROM information_schema." + catalog + mySQLWhere(s, name) + "), '')"
 		}
-		s.add(`SELECT column_name FROM information_schema.key_column_usage WHERE constraint_name = 'PRIMARY' AND table_schema = `, schema,
-			` AND table_name = `, s.bindText(table[len(table)-1]), ` ORDER BY ordinal_position`)
+		s.add("SELECT '', coalesce(nullif(", s.bindText(name.Schema), ", ''), DATABASE(), ''), ",
+			of("table_name", "tables"), ", ", of("table_comment", "tables"), ", ", of("view_definition", "views"))
+	},
+	inUTC: func(s *statement, name Name) {
+		s.add("SELECT column_name FROM information_schema.columns", mySQLWhere(s, name), " AND column_comment = '", UTCComment, "'")
 	},
 	mostParams: 30_000,
 	prepares:   true, // as text, a FLOAT has 6 digits
+}
+
+// mySQLWhere picks a table's rows from information_schema.
+func mySQLWhere(s *statement, name Name) string {
+	schema := "DATABASE()"
+	if name.Schema != "" {
+		schema = s.bindText(name.Schema)
+	}
+	return " WHERE table_schema = " + schema + " AND table_name = " + s.bindText(name.Table)
 }
 
 func isMySQLError(err error, numbers []uint16) bool {

@@ -24,7 +24,7 @@ var postgresCasts = map[batch.Kind]string{
 }
 
 var postgres = &dialect{
-	name:   "PostgreSQL",
+	name:   PostgreSQL,
 	syntax: syntax{nameQuotes: `""`, nestedComments: true, dollarQuotes: true},
 	connector: func(u *url.URL) (driver.Connector, error) {
 		config, err := pgx.ParseConfig(u.String())
@@ -71,6 +71,12 @@ var postgres = &dialect{
 			JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
 			WHERE i.indrelid = `, s.bindText(s.dialect.quoteTable(table)),
 			`::text::regclass AND i.indisprimary AND k.place <= i.indnkeyatts ORDER BY k.place`)
+	},
+	locate: func(s *statement, name Name) {
+		s.add(`SELECT current_database(), coalesce(n.nspname, nullif(`, s.bindText(name.Schema), `, ''), current_schema(), ''), coalesce(c.relname, ''),
+			coalesce(obj_description(c.oid, 'pg_class'), ''), CASE WHEN c.relkind = 'v' THEN pg_get_viewdef(c.oid) ELSE '' END
+			FROM (SELECT to_regclass(`, s.bindText(s.dialect.quoteTable(name.parts())), `) AS id) r
+			LEFT JOIN pg_class c ON c.oid = r.id LEFT JOIN pg_namespace n ON n.oid = c.relnamespace`)
 	},
 	mostParams: 30_000,
 }

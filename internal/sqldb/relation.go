@@ -107,6 +107,18 @@ func (r *Relation) describe(ctx context.Context, table string, values Values) er
 	if table == "" {
 		return nil
 	}
+	if d.inUTC != nil {
+		s = r.statement()
+		d.inUTC(s, ParseName(table))
+		err := r.eachColumn(ctx, s, func(i int) {
+			if i >= 0 {
+				r.columns[i].traits |= zoned
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
 	return r.findKey(ctx, splitName(table))
 }
 
@@ -114,17 +126,21 @@ func (r *Relation) findKey(ctx context.Context, table []string) error {
 	s, usable := r.statement(), true
 	r.DB.dialect.primaryKey(s, table)
 	r.key = nil
-	err := r.scan(ctx, s, []field{{column: column{columnType: typed(batch.String, 0)}}}, func(names *batch.Batch, _ *batch.Failures) error {
-		for row := range names.Len() {
-			i := r.Ports.Index(string(names.Columns[0].Bytes(row)))
-			r.key, usable = append(r.key, i), usable && i >= 0 && r.columns[i].traits&sorts != 0
-		}
-		return nil
-	})
+	err := r.eachColumn(ctx, s, func(i int) { r.key, usable = append(r.key, i), usable && i >= 0 && r.columns[i].traits&sorts != 0 })
 	if !usable {
 		r.key = nil
 	}
 	return err
+}
+
+// eachColumn visits the columns whose names a statement gives. One that the relation lacks is -1.
+func (r *Relation) eachColumn(ctx context.Context, s *statement, visit func(i int)) error {
+	return r.scan(ctx, s, []field{{column: column{columnType: typed(batch.String, 0)}}}, func(names *batch.Batch, _ *batch.Failures) error {
+		for row := range names.Len() {
+			visit(r.Ports.Index(string(names.Columns[0].Bytes(row))))
+		}
+		return nil
+	})
 }
 
 func (r *Relation) statement() *statement { return &statement{dialect: r.DB.dialect} }
