@@ -53,8 +53,8 @@ func (r relation) spelling(table string) string {
 
 func (d *Definition) planClickHouse(ctx context.Context, cfg *Config, services Services) error {
 	switch {
-	case services.ClickHouse == nil && services.upcoming(cfg.Table.Value) != nil:
-		return d.planInMemory(cfg, services.upcoming(cfg.Table.Value))
+	case services.ClickHouse == nil && services.upcoming(cfg.Qualified()) != nil:
+		return d.planInMemory(cfg, services.upcoming(cfg.Qualified()))
 	case services.ClickHouse == nil && cfg.Table.Set():
 		return needsStandIn(cfg.Table)
 	case services.ClickHouse == nil:

@@ -8,6 +8,7 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/sources"
 	"streamer/internal/spec"
+	"streamer/internal/sqldb"
 )
 
 // Config is a lookup as it is written.
@@ -54,6 +55,9 @@ func (p *Ports) Entries() spec.Map[spec.Text] {
 	}
 	return entries
 }
+
+// Qualified names the table as its target does, or is empty; see sqldb.Qualify.
+func (c *Config) Qualified() string { return sqldb.Qualify(c.Connection.Value, c.Table.Value) }
 
 // FailsOnMiss reports whether a row with no match takes the red link, unless it can be given a member.
 func (c *Config) FailsOnMiss() bool {

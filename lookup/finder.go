@@ -40,7 +40,7 @@ type Finder struct {
 	lastCommit int64
 	generation uint64
 	lastEpoch  int64
-	heard      int64 // the mirror's news that asked knows of
+	heard      int64 // the news that asked knows of
 	rowsOf     func(table string) *batch.Batch
 
 	converters []*keyConverter
@@ -84,7 +84,7 @@ func (d *Definition) NewFinder(ctx context.Context, commit func() int64) (*Finde
 // The error is that of a service which cannot be waited for.
 func (f *Finder) Find(ctx context.Context, given []*batch.Column, rows int, skip *batch.Failures) (*Result, error) {
 	f.readKeys(given, rows, skip)
-	if f.Followed() {
+	if f.mirror != nil && f.Followed() {
 		return f.findInMirror(ctx, skip)
 	}
 	fromTable, err := f.resolve(ctx)
@@ -156,9 +156,16 @@ func (f *Finder) resolve(ctx context.Context) (fromTable int, err error) {
 	if err := f.prepare(ctx); err != nil {
 		return 0, err
 	}
-	now := f.now().UnixMilli()
+	now, cache := f.now().UnixMilli(), f.cache
+	if f.Followed() {
+		cache = nil // Redis hears of a change later than the facts that have waited for it
+		if news := f.sql.news.Load(); news != f.heard {
+			f.heard, f.index = news, newIndex(&f.layout)
+			f.forgetAsked()
+		}
+	}
 	f.search(now)
-	return f.ask(ctx, f.table, f.cache, now)
+	return f.ask(ctx, f.table, cache, now)
 }
 
 // ask answers for the pending rows from Redis, if there is a cache, and then from the table.

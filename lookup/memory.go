@@ -9,7 +9,7 @@ import (
 
 // planInMemory plans a lookup in a table that the same topology fills, for a run without services.
 func (d *Definition) planInMemory(cfg *Config, columns batch.Schema) error {
-	d.name, d.tables, d.inMemory = cfg.Table.Value, []Table{{Name: cfg.Table.Value}}, true
+	d.name, d.tables, d.inMemory = cfg.Qualified(), []Table{{Name: cfg.Qualified()}}, true
 	return d.planLayout(cfg, columns, columns)
 }
 

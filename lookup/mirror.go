@@ -64,27 +64,12 @@ type mirror struct {
 	unfit       bool // to be held whole
 }
 
-// Tables returns the ClickHouse tables that the lookup reads.
-func (d *Definition) Tables() []Table { return d.tables }
-
-// Changed makes each Find that begins from now on, on any shard, see all that its tables have now. Any goroutine may call it.
-func (d *Definition) Changed() {
-	if d.mirror != nil {
-		d.mirror.news.Add(1)
-	}
-}
-
-// Followed reports whether Changed has been called.
-func (d *Definition) Followed() bool { return d.mirror != nil && d.mirror.news.Load() > 0 }
-
-// ReadFrom makes the lookup read another table in place of one of its Tables.
-func (d *Definition) ReadFrom(table string, other Substitute) {
-	m := d.mirror
+func (m *mirror) readFrom(table string, other Substitute) {
 	m.using.Lock()
 	defer m.using.Unlock()
 	if m.substitutes[table] != other {
 		m.substitutes[table], m.table = other, nil
-		d.Changed()
+		m.news.Add(1)
 	}
 }
 

@@ -47,6 +47,7 @@ type Services struct {
 	Param func(name string) *batch.Column
 }
 
+// upcoming takes a qualified name.
 func (s *Services) upcoming(table string) batch.Schema {
 	if s.Upcoming == nil || table == "" {
 		return nil
@@ -79,7 +80,8 @@ type Definition struct {
 	cache   *sharedCache // nil where Redis is not in front of the table
 
 	tables   []Table
-	mirror   *mirror // nil unless the table is in ClickHouse
+	mirror   *mirror   // nil unless the table is in ClickHouse
+	sql      *sqlTable // nil unless it is in another database
 	inMemory bool
 }
 

@@ -16,8 +16,8 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"streamer/internal/batch"
-	"streamer/internal/clickhouse"
 	"streamer/internal/retry"
+	"streamer/internal/sqldb"
 )
 
 // A cached value is its format, the generation under which the table was read, its expiry, and the key's rows.
@@ -35,7 +35,7 @@ func Changed(ctx context.Context, client redis.UniversalClient, table string) er
 }
 
 // changeKey leaves out the database, which has several spellings. Tables that share a key only lose some cache hits.
-func changeKey(table string) string { return "streamer:changed:" + clickhouse.ParseName(table).Table }
+func changeKey(table string) string { return "streamer:changed:" + sqldb.BareName(table) }
 
 // sharedCache is a lookup's rows in Redis.
 type sharedCache struct {

@@ -9,10 +9,11 @@ import (
 	"streamer/internal/clickhouse"
 )
 
-// Table is a ClickHouse table that a lookup reads.
+// Table is a table that a lookup reads, and that a feed may fill.
 type Table struct {
+	// Name is qualified; see sqldb.Qualify.
 	Name string
-	// ID is that of its clickhouse.Location. It is empty in a run without services.
+	// ID is that of its Location. It is empty in a run without services.
 	ID string
 	// InView is true if the lookup names only a user's view of it.
 	InView bool
@@ -85,18 +86,24 @@ func replaceTable(query string, by func(name string) string) string {
 }
 
 // afterTable matches what may follow a table that has no alias.
-var afterTable = regexp.MustCompile(`(?i)^\s*($|[),]|--|/\*|(FINAL|SAMPLE|PREWHERE|WHERE|GROUP|HAVING|WINDOW|QUALIFY|ORDER|LIMIT|SETTINGS|` +
-	`UNION|EXCEPT|INTERSECT|ON|USING|JOIN|ARRAY|GLOBAL|INNER|LEFT|RIGHT|FULL|CROSS|ANY|ALL|ASOF|SEMI|ANTI|PASTE)\b)`)
+var afterTable = regexp.MustCompile(`(?i)^\s*($|[),;]|--|/\*|(FINAL|SAMPLE|PREWHERE|WHERE|GROUP|HAVING|WINDOW|QUALIFY|ORDER|LIMIT|SETTINGS|` +
+	`UNION|EXCEPT|INTERSECT|ON|USING|JOIN|ARRAY|GLOBAL|INNER|LEFT|RIGHT|FULL|CROSS|ANY|ALL|ASOF|SEMI|ANTI|NATURAL|PASTE)\b)`)
 
 // substitute puts other SQL in the place of a query's table. Its old name becomes its alias, for the columns that go by that.
 func substitute(query, table, sql string) string {
+	named := func(text string) bool { return backticked(text) == table }
+	return replaceAliased(queryTable, query, named, sql, clickhouse.QuoteName(clickhouse.ParseName(table).Table))
+}
+
+// replaceAliased replaces some of the tables that a pattern's second group finds, and gives an alias to those that have none.
+func replaceAliased(tables *regexp.Regexp, query string, named func(text string) bool, sql, alias string) string {
 	var out strings.Builder
 	rest := 0
-	for _, m := range queryTable.FindAllStringSubmatchIndex(query, -1) {
-		if from, to := m[4], m[5]; backticked(query[from:to]) == table {
+	for _, m := range tables.FindAllStringSubmatchIndex(query, -1) {
+		if from, to := m[4], m[5]; named(query[from:to]) {
 			out.WriteString(query[rest:from] + sql)
 			if rest = to; afterTable.MatchString(query[to:]) {
-				out.WriteString(" AS " + clickhouse.QuoteName(clickhouse.ParseName(table).Table))
+				out.WriteString(" AS " + alias)
 			}
 		}
 	}

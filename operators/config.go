@@ -5,6 +5,7 @@ import (
 
 	"streamer/internal/batch"
 	"streamer/internal/spec"
+	"streamer/internal/sqldb"
 	"streamer/lookup"
 )
 
@@ -71,6 +72,9 @@ type TableKeeper interface {
 
 // KeptTable is how a TableKeeper's step names its table, and the column that numbers its rows.
 type KeptTable struct {
-	Pos              spec.Pos
-	Table, Surrogate spec.Text
+	Pos                          spec.Pos
+	Connection, Table, Surrogate spec.Text
 }
+
+// Qualified names the table as lookups and messages do; see sqldb.Qualify.
+func (k KeptTable) Qualified() string { return sqldb.Qualify(k.Connection.Value, k.Table.Value) }

@@ -15,15 +15,16 @@ import (
 
 // Dimension keeps a slowly changing dimension's table, and passes rows on with their surrogate key.
 type Dimension struct {
-	Pos       spec.Pos
-	Table     spec.Text   `yaml:"table" required:"true" doc:"The ClickHouse table. It is created if it is missing, and else the step starts from its rows."`
-	Key       []spec.Text `yaml:"key" required:"true" doc:"The ports of the business key."`
-	Surrogate spec.Text   `yaml:"surrogate" doc:"A bigint column that numbers the table's rows, and is added to the rows passed on."`
-	Overwrite []spec.Text `yaml:"overwrite" meaning:"unordered" doc:"Ports whose change is written to every version. Default: those listed nowhere else."`
-	History   []spec.Text `yaml:"history" meaning:"unordered" doc:"Ports whose change opens a new version. They add valid_from, valid_to, is_current and version."`
-	Keep      []spec.Text `yaml:"keep" meaning:"unordered" doc:"Ports that stay as first inserted."`
-	Effective spec.Text   `yaml:"effective" meaning:"expression" doc:"The date or timestamp at which a row takes effect. Default: its event time, else its record's time; for a file or a query, the run's start."`
-	Updates   bool        `yaml:"updates" default:"true" doc:"When false, rows of known keys change nothing."`
+	Pos        spec.Pos
+	Table      spec.Text   `yaml:"table" required:"true" doc:"The table. It is created if it is missing, and else the step starts from its rows."`
+	Connection spec.Text   `yaml:"connection" doc:"The database of the table. The default is clickhouse."`
+	Key        []spec.Text `yaml:"key" required:"true" doc:"The ports of the business key."`
+	Surrogate  spec.Text   `yaml:"surrogate" doc:"A bigint column that numbers the table's rows, and is added to the rows passed on."`
+	Overwrite  []spec.Text `yaml:"overwrite" meaning:"unordered" doc:"Ports whose change is written to every version. Default: those listed nowhere else."`
+	History    []spec.Text `yaml:"history" meaning:"unordered" doc:"Ports whose change opens a new version. They add valid_from, valid_to, is_current and version."`
+	Keep       []spec.Text `yaml:"keep" meaning:"unordered" doc:"Ports that stay as first inserted."`
+	Effective  spec.Text   `yaml:"effective" meaning:"expression" doc:"The date or timestamp at which a row takes effect. Default: its event time, else its record's time; for a file or a query, the run's start."`
+	Updates    bool        `yaml:"updates" default:"true" doc:"When false, rows of known keys change nothing."`
 
 	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"Forgets a row that changed no history once its key has one that takes effect this much later. Default: never."`
 }
@@ -142,12 +143,12 @@ func (c *Dimension) Origins(l *Lineage) Origins {
 }
 
 // Keeps implements TableKeeper.
-func (c *Dimension) Keeps() KeptTable { return KeptTable{c.Pos, c.Table, c.Surrogate} }
+func (c *Dimension) Keeps() KeptTable { return KeptTable{c.Pos, c.Connection, c.Table, c.Surrogate} }
 
 // Plan checks the step against its input, and adds its nodes. A dropped port is stored only if a field lists it.
 // The table is not used before the step runs.
 func (c *Dimension) Plan(p *Planner, in Stream, drop []spec.Text, table DimensionTable) (*DimensionPlan, error) {
-	d := &dimensioning{name: c.Table.Value, updates: c.Updates}
+	d := &dimensioning{name: c.Keeps().Qualified(), updates: c.Updates}
 	if err := errors.Join(c.planTime(p, in, d), c.planListed(p, in.Ports, d)); err != nil {
 		return nil, err
 	}

@@ -75,7 +75,7 @@ func (c *Lookup) Plan(ctx context.Context, p *Planner, in Stream, services looku
 		in = planHold(p, in)
 	}
 	wait := c.Wait.Value
-	if wait > 0 && c.Table.Set() && services.Upcoming != nil && services.Upcoming(c.Table.Value) != nil {
+	if wait > 0 && c.Table.Set() && services.Upcoming != nil && services.Upcoming(c.Qualified()) != nil {
 		in, wait = planQueue(p, plan, in, wait), 0
 	}
 	if keeper != nil {

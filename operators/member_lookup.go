@@ -65,20 +65,20 @@ func (c *Lookup) findKeeper(p *Planner, in Stream) (*DimensionPlan, error) {
 	if c.Restate.Set() {
 		instead = "remove restate, and replay the facts after a late version"
 	}
-	if !c.Table.Set() || c.Connection.Set() && c.Connection.Value != "clickhouse" {
+	if !c.Table.Set() {
 		return nil, at.Errorf("%s needs the `table` of a dimension step in this topology; name that, or %s", field, instead)
 	}
-	keeper, declared := p.Keeper(c.Table.Value)
+	keeper, declared := p.Keeper(c.Qualified())
 	switch {
 	case !declared:
 		return nil, at.Errorf("%s works with the dimension step that keeps table %s, and this topology has none; "+
-			"move that step and its source here, or %s", field, c.Table.Value, instead)
+			"move that step and its source here, or %s", field, c.Qualified(), instead)
 	case keeper == nil:
 		return nil, at.Errorf("%s needs the dimension step of table %s, which has a mistake or reads this step's rows; "+
-			"let it read only other steps, or %s", field, c.Table.Value, instead)
+			"let it read only other steps, or %s", field, c.Qualified(), instead)
 	case c.Infers() && keeper.Rows.Bounded && !in.Bounded:
 		return nil, c.OnMiss.Errorf("the dimension of table %s ends with its load, so it cannot add members for a topic's rows; "+
-			"fill it from a topic, or use on_miss: error, and run streamer dlq redrive once the member is there", c.Table.Value)
+			"fill it from a topic, or use on_miss: error, and run streamer dlq redrive once the member is there", c.Qualified())
 	case !c.Restate.Set():
 	case c.Restate.Value <= 0:
 		return nil, at.Errorf("restate must be more than 0; to restate nothing, remove it")
@@ -144,7 +144,8 @@ func (l *memberLookup) planPorts(c *Lookup) error {
 	}
 	var problems []error
 	if len(c.Match) != len(key) || slices.Contains(l.keys, -1) {
-		problems = append(problems, at.Errorf("%s needs a match of the dimension's key, and of nothing else: %s", field, strings.Join(key.Names(), ", ")))
+		problems = append(problems,
+			at.Errorf("%s needs a match of the dimension's key, and of nothing else: %s", field, strings.Join(key.Names(), ", ")))
 	}
 	if l.dated && d.history < 0 {
 		problems = append(problems, c.AsOf.Errorf("the dimension of table %s has no `history`; remove as_of", d.name))

@@ -28,17 +28,20 @@ func (p *planning) dimension(planner *operators.Planner, keeper operators.TableK
 	config, table := keeper.Keeps(), &DimensionTable{}
 	table.infers = slices.ContainsFunc(p.steps, func(d *declared) bool {
 		lookup, is := d.operator.config.(operators.Enricher)
-		return is && lookup.LooksUp().Table.Value == config.Table.Value && lookup.LooksUp().Infers()
+		return is && lookup.LooksUp().Qualified() == config.Qualified() && lookup.LooksUp().Infers()
 	})
 	if p.catalog.Rebuild > 0 {
-		table.SurrogatesFrom = config.Table.Value
+		table.SurrogatesFrom = config.Qualified()
 	}
 	plan, err := keeper.Plan(planner, in, drop, table)
 	if err != nil {
 		return operators.Stream{}, err
 	}
 	plan.ReadOnly = p.catalog.Replay > 0
-	kind := kinds.Dimension(config.Pos, config.Table)
+	kind, err := kinds.Dimension(config.Pos, config.Connection, config.Table)
+	if err != nil {
+		return operators.Stream{}, err
+	}
 	bySurrogate, err := kind.SortedBy(p.ctx, p.sinkEnv(), config.Surrogate.Value)
 	if err != nil {
 		return operators.Stream{}, err

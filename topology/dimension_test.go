@@ -16,6 +16,7 @@ import (
 	"streamer/internal/connect"
 	"streamer/internal/engine/flow"
 	"streamer/internal/expr"
+	"streamer/internal/sqldb"
 	"streamer/operators"
 	"streamer/sinks"
 	tables "streamer/sinks/clickhouse"
@@ -71,7 +72,9 @@ func (w *warehouse) run(path, step string) (string, error) {
 	w.Helper()
 	loaded, err := topology.Load(path, topology.Options{Getenv: func(name string) string { return map[string]string{"DATA": w.dir}[name] }})
 	w.must(err)
-	plan, err := loaded.Plan(w.Context(), topology.Catalog{Services: &connect.Services{ClickHouse: w.client}})
+	plan, err := loaded.Plan(w.Context(), topology.Catalog{Services: &connect.Services{
+		ClickHouse: w.client, Databases: sqldb.Set{sqldb.Warehouse: sqldb.OfClickHouse(sqldb.Warehouse, "", w.client)},
+	}})
 	w.must(err)
 	for _, target := range plan.Targets {
 		if w.must(target.Sink.Prepare(w.Context(), 1)); target.Dimension != nil {

@@ -36,7 +36,7 @@ func (t *Topology) Inputs() (inputs []Input) {
 
 // LooksUp reports whether a lookup names a table.
 func (t *Topology) LooksUp(table string) bool {
-	return slices.ContainsFunc(t.Inputs(), func(in Input) bool { return in.Lookup != nil && in.Lookup.Table.Value == table })
+	return slices.ContainsFunc(t.Inputs(), func(in Input) bool { return in.Lookup != nil && in.Lookup.Qualified() == table })
 }
 
 // InFile reports whether the input reads files, and so needs no service.

@@ -97,7 +97,7 @@ func (d *declared) table() string {
 	case *targetConfig:
 		return config.Kinds.Table()
 	case operators.TableKeeper:
-		return config.Keeps().Table.Value
+		return config.Keeps().Qualified()
 	}
 	return ""
 }

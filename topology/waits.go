@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"streamer/internal/clickhouse"
-	"streamer/internal/retry"
 	"streamer/internal/sources"
+	"streamer/internal/sqldb"
 	"streamer/lookup"
 	"streamer/operators"
 )
@@ -16,7 +15,7 @@ import (
 // Facts wait for the tables that they look rows up in. Where the topology fills such a table itself, that is a
 // dependency like a link, and none is added that would close a circle.
 
-// Wait is one step's use of a lookup in ClickHouse. Which other feeds fill its tables shows only when it runs.
+// Wait is one step's use of a lookup in a database. Which other feeds fill its tables shows only when it runs.
 type Wait struct {
 	Step   string
 	Lookup *lookup.Definition
@@ -192,26 +191,19 @@ func (d *declared) bounded() bool {
 
 // fillerOf returns the step that writes a table, or nil.
 func (p *planning) fillerOf(table lookup.Table) *declared {
-	name := clickhouse.ParseName(table.Name)
 	for _, d := range p.steps {
-		written := clickhouse.ParseName(d.table())
-		if written.Table != name.Table {
+		if d.table() == "" || sqldb.BareName(d.table()) != sqldb.BareName(table.Name) {
 			continue
 		}
 		if table.ID == "" || p.catalog.Services == nil {
-			if written == name {
+			if sqldb.ParseName(d.table()) == sqldb.ParseName(table.Name) {
 				return d
 			}
 			continue
 		}
-		var at clickhouse.Location
-		err := retry.Do(p.ctx, "clickhouse", func() (err error) {
-			at, err = p.catalog.Services.ClickHouse.Locate(p.ctx, d.table())
-			return err
-		})
-		if err != nil {
+		if id, err := p.catalog.Services.TableID(p.ctx, d.table()); err != nil {
 			p.outage = err
-		} else if at.ID == table.ID {
+		} else if id == table.ID {
 			return d
 		}
 	}

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -10,6 +11,7 @@ import (
 
 	"streamer/internal/clickhouse"
 	"streamer/internal/kafka"
+	"streamer/internal/retry"
 	"streamer/internal/sqldb"
 	"streamer/internal/storage"
 	"streamer/schemas"
@@ -57,6 +59,16 @@ func Open(c Config) (*Services, error) {
 	}
 	s.Kafka = kafka.NewClient(kafka.Config{Brokers: c.Kafka.Addresses(), TLS: kafkaTLS, SASL: login})
 	return s, nil
+}
+
+// TableID returns what a qualified table is known by to all feeds, whether or not it exists. It waits while its database is down.
+func (s *Services) TableID(ctx context.Context, qualified string) (id string, err error) {
+	db, table := s.Databases.Holding(qualified)
+	err = retry.Do(ctx, db.Name, func() (err error) {
+		id, err = db.TableID(ctx, table)
+		return err
+	})
+	return id, err
 }
 
 // Close drops all connections.

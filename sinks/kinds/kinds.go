@@ -43,8 +43,12 @@ func (f *Fields) Choose() (chosen sinks.Config, err error) {
 func (f *Fields) Table() string { return f.ClickHouse.Table.Value }
 
 // Dimension returns the config of a dimension's table.
-func Dimension(at spec.Pos, table spec.Text) sinks.TableConfig {
-	return &clickhouse.Config{Pos: at, Table: table}
+func Dimension(at spec.Pos, connection, table spec.Text) (sinks.TableConfig, error) {
+	fields := Fields{ClickHouse: clickhouse.Config{Pos: at, Table: table}}
+	if connection.Set() && connection.Value != "clickhouse" {
+		return nil, connection.Errorf("no kind of target writes to another connection; remove it")
+	}
+	return &fields.ClickHouse, nil
 }
 
 // Stores returns the services that take blocks from the outbox.

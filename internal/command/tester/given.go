@@ -53,7 +53,7 @@ func (s *standIns) prepare(t *topology.Topology, doc *document, c *testCase, all
 			in.Declare(*types)
 		}
 		switch {
-		case g == nil && (in.InFile() || in.Lookup != nil && slices.Contains(t.Tables(), in.Lookup.Table.Value)):
+		case g == nil && (in.InFile() || in.Lookup != nil && slices.Contains(t.Tables(), in.Lookup.Qualified())):
 		case g == nil && in.Lookup != nil:
 			problems = append(problems,
 				c.Name.Errorf("a test uses no services, so give %[1]s its rows: given: {%[1]s: [rows]}, or [] for none", in.Name))

@@ -6,17 +6,15 @@ import (
 	"maps"
 	"slices"
 
-	"streamer/internal/clickhouse"
 	"streamer/internal/connect"
 	"streamer/internal/engine/flow"
 	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
-	"streamer/internal/retry"
 	"streamer/lookup"
 	"streamer/topology"
 )
 
-// Fills holds the way to each table that a plan fills, by the table's clickhouse.Location.
+// Fills holds the way to each table that a plan fills, by the table's connect.Services.TableID.
 type Fills map[string]topology.Filling
 
 // TablesOf returns what other feeds need to know of a plan.
@@ -27,15 +25,10 @@ func TablesOf(ctx context.Context, plan *topology.Plan, services *connect.Servic
 		if table == "" {
 			continue
 		}
-		var at clickhouse.Location
-		err := retry.Do(ctx, "clickhouse", func() (err error) {
-			at, err = services.ClickHouse.Locate(ctx, table)
-			return err
-		})
-		if err != nil {
+		if id, err := services.TableID(ctx, table); err != nil {
 			return nil, ledger.Tables{}, err
-		} else if at.ID != "" {
-			fills[at.ID] = plan.FillingOf(target)
+		} else if id != "" {
+			fills[id] = plan.FillingOf(target)
 		}
 	}
 	for _, w := range plan.Waits {

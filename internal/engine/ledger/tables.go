@@ -12,7 +12,7 @@ import (
 )
 
 // Tables is how feeds find each other: each names the tables that it fills, and those that its lookups read,
-// by their clickhouse.Location. It does so before it creates a table, so whoever finds one also finds its feed.
+// by their connect.Services.TableID. It does so before it creates a table, so whoever finds one also finds its feed.
 type Tables struct {
 	Fills []string `json:"fills,omitempty"`
 	Reads []string `json:"reads,omitempty"`
