@@ -46,8 +46,8 @@ var postgres = &dialect{
 			return unknown, err
 		case strings.HasPrefix(server.Code, "28"):
 			return badLogin, server
-		// Lost connections, conflicts, a lack of resources, and a server that is stopping or starting.
-		case slices.ContainsFunc([]string{"0800", "40", "53", "55P03", "57P0"},
+		// Lost connections, a session that was silent for too long, conflicts, a lack of resources, and a server that is stopping or starting.
+		case slices.ContainsFunc([]string{"0800", "25P03", "40", "53", "55P03", "57P0"},
 			func(class string) bool { return strings.HasPrefix(server.Code, class) }):
 			return passing, server
 		}

@@ -28,7 +28,7 @@ func (db *DB) Session(ctx context.Context) (*sql.Conn, error) {
 // Explain adds the database to an error of a Session, and marks it if no other attempt can mend it.
 func (db *DB) Explain(ctx context.Context, err error) error { return db.explain(ctx, err) }
 
-// Read visits the result of one query as rows with the given ports. zones has, for each, that of its timestamps.
+// Read visits the result of one query as rows with the given ports, which name its columns. zones has, for each, that of its timestamps.
 func (db *DB) Read(ctx context.Context, session *sql.Conn, query string, ports batch.Schema, zones []*time.Location,
 	visit func(*batch.Batch) error) error {
 	fields := make([]field, len(ports))
