@@ -1,6 +1,7 @@
 package services
 
 import (
+	"cmp"
 	"database/sql"
 	"fmt"
 	"net/url"
@@ -63,4 +64,26 @@ func (d *Database) Exec(statements string) {
 	if _, err := d.pool.Exec(statements); err != nil {
 		d.t.Fatalf("%s: %v", statements, err)
 	}
+}
+
+// Rows returns a query's result, as the driver gives each value in text. NULL is nil.
+func (d *Database) Rows(query string) (all [][]*string) {
+	d.t.Helper()
+	rows, err := d.pool.Query(query)
+	if err != nil {
+		d.t.Fatalf("%s: %v", query, err)
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	for err == nil && rows.Next() {
+		row, into := make([]*string, len(names)), make([]any, len(names))
+		for i := range row {
+			into[i] = &row[i]
+		}
+		all, err = append(all, row), rows.Scan(into...)
+	}
+	if err = cmp.Or(err, rows.Err()); err != nil {
+		d.t.Fatalf("%s: %v", query, err)
+	}
+	return all
 }
