@@ -1,0 +1,132 @@
+package sqldb
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"streamer/internal/sqldb"
+)
+
+// postgres is the statements of PostgreSQL.
+type postgres struct{}
+
+// writerName is the application_name of a transaction that writes.
+const writerName = "streamer target"
+
+func (postgres) begin(t *tx, patience time.Duration) {
+	const always = "; SET LOCAL client_encoding = 'UTF8'; SET LOCAL statement_timeout = 0"
+	if patience == readOnly {
+		t.exec("BEGIN READ ONLY" + always)
+		return
+	}
+	// A constraint that waited for the commit could not be traced to its row. A commit that is not on disk may be lost.
+	t.exec(fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED%s; SET LOCAL jit = off; SET LOCAL application_name = '%s';
+		SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL lock_timeout = %d; SET CONSTRAINTS ALL IMMEDIATE;
+		SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'`,
+		always, writerName, patience.Milliseconds(), 2*patience.Milliseconds()))
+}
+
+func (postgres) end(*tx) {}
+
+func hasState(err error, classes ...string) (*pgconn.PgError, bool) {
+	server, answered := errors.AsType[*pgconn.PgError](err)
+	return server, answered && slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(server.Code, class) })
+}
+
+// No timeout ends a statement that waits for its client, as a COPY does.
+func (postgres) evict(t *tx, cause error, patience time.Duration) bool {
+	_, timedOut := hasState(cause, "55P03")
+	return timedOut && t.exec(fmt.Sprintf(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE application_name = '%s' AND usename = session_user AND datname = current_database() AND state = 'active'
+		AND wait_event IN ('ClientRead', 'ClientWrite') AND query_start < now() - interval '%d ms'`, writerName, 2*patience.Milliseconds())) > 0
+}
+
+// Bad data, constraints, triggers that raise, a row or an index entry that is too large, and a row-level policy.
+func (postgres) refusal(err error) (string, bool) {
+	server, refused := hasState(err, "22", "23", "27", "P0", "54000")
+	if !refused && (server == nil || server.Routine != "ExecWithCheckOptions") {
+		return "", false
+	} else if server.Detail != "" {
+		return server.Message + ": " + server.Detail, true
+	}
+	return server.Message, true
+}
+
+func (postgres) missing(err error) bool {
+	_, missing := hasState(err, "42P01", "3F000")
+	return missing
+}
+
+func (postgres) database() string      { return "current_database()" }
+func (postgres) widestDecimal() string { return "numeric" }
+
+func (postgres) quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+func (postgres) text(value string) string {
+	if value = strings.ReplaceAll(value, "'", "''"); strings.Contains(value, `\`) {
+		return "E'" + strings.ReplaceAll(value, `\`, `\\`) + "'"
+	}
+	return "'" + value + "'"
+}
+
+func (postgres) bytes(value []byte) string { return fmt.Sprintf("decode('%x', 'hex')", value) }
+
+// A column with no zone ignores the offset.
+func (postgres) timestamp(micros int64) string {
+	return time.UnixMicro(micros).UTC().Format("'2006-01-02 15:04:05.000000-07'")
+}
+
+func (postgres) exact(expression string) string { return expression + `::text COLLATE "default"` }
+
+func (d postgres) create(table, definitions, comment string) []string {
+	return []string{"CREATE TABLE " + table + " (" + definitions + ")", "COMMENT ON TABLE " + table + " IS " + d.text(comment)}
+}
+
+func (d postgres) clone(table, like, comment string) []string {
+	return d.create(table, "LIKE "+like+" INCLUDING ALL", comment)
+}
+
+func (d postgres) retype(table string, to *column) string {
+	return "ALTER TABLE " + table + " ALTER COLUMN " + d.quote(to.name) + " TYPE " + to.declared
+}
+
+func (d postgres) rename(from, to string) string { return "ALTER TABLE " + from + " RENAME TO " + to }
+
+func (postgres) scratch(t *tx, _, definitions string) string {
+	// A table that is used again costs the catalog less, and a transaction no further lock.
+	name := fmt.Sprintf("pg_temp._streamer_%.8x", sha256.Sum256([]byte(definitions)))
+	t.exec(fmt.Sprintf("CREATE TEMPORARY TABLE IF NOT EXISTS %s (%s) ON COMMIT DELETE ROWS; TRUNCATE %[1]s", name, definitions))
+	return name
+}
+
+func (d postgres) update(table, other, on string, sets []assignment) string {
+	list := make([]string, len(sets))
+	for i, set := range sets {
+		list[i] = d.quote(set.column) + " = " + set.value
+	}
+	return fmt.Sprintf("UPDATE %s AS t SET %s FROM %s AS s WHERE %s", table, strings.Join(list, ", "), other, on)
+}
+
+func (postgres) delete(table, other, on string) string {
+	return fmt.Sprintf("DELETE FROM %s AS t USING %s AS s WHERE %s", table, other, on)
+}
+
+func (d postgres) put(table string, columns, key []string, query string) string {
+	all := quoteAll(d, columns)
+	return fmt.Sprintf("INSERT INTO %s (%s) %s ON CONFLICT (%s) DO UPDATE SET (%[2]s) = (excluded.%[5]s)",
+		table, strings.Join(all, ", "), query, strings.Join(quoteAll(d, key), ", "), strings.Join(all, ", excluded."))
+}
+
+func (postgres) insertNew(table, columns, values string) string {
+	return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s) ON CONFLICT DO NOTHING", table, columns, values)
+}
+
+func (d postgres) exchange(table, aside, other sqldb.Name) []string {
+	return []string{d.rename(quoteTable(d, table), d.quote(aside.Table)), d.rename(quoteTable(d, other), d.quote(table.Table))}
+}
