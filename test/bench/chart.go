@@ -17,7 +17,7 @@ const (
 	contestGap  = 14
 )
 
-var engineColours = map[string]string{streamerName: "#1f6feb", flinkName: "#8c959f", kafkaEngineName: "#c6ccd2"}
+var engineColours = map[string]string{streamerName: "#1f6feb", flinkName: "#8c959f", kafkaEngineName: "#c6ccd2", psqlName: "#c6ccd2"}
 
 // chart draws the rate of each engine on each workload but Nexmark's, as SVG.
 func chart(r results) []byte {

@@ -103,12 +103,19 @@ func (f *flink) submit(ctx context.Context, db clickHouse) error {
 	if err := db.execute(ctx, tables); err != nil {
 		return err
 	}
+	var jdbc string
+	if job := f.workload.postgres; job != nil {
+		if jdbc, err = job.prepareFlink(ctx, f.stack, db); err != nil {
+			return err
+		}
+	}
 	var script []byte
 	for _, name := range append([]string{"sources.sql"}, f.workload.flink...) {
 		part, err := readTemplate("flink/"+name, map[string]string{
 			"KAFKA":       f.stack.Kafka,
 			"REGISTRY":    f.stack.Registry,
 			"CLICKHOUSE":  db.endpoint(),
+			"JDBC":        jdbc,
 			"CHECKPOINTS": filepath.Join(f.scratch, "checkpoints"),
 			"PARALLELISM": strconv.Itoa(min(runtime.GOMAXPROCS(0), partitions)),
 		})

@@ -85,8 +85,8 @@ func parseFlags(args []string) (opts options, err error) {
 	flags.IntVar(&opts.events, "events", defaultEvents, "compare: records in the topic of Nexmark")
 	flags.IntVar(&opts.runs, "runs", 0, "timed runs of each figure (default 3 for compare, 1 for wide)")
 	names := flags.String("workloads", "*",
-		"compare: the workloads to run, as names or patterns with *; * leaves out nexmark, which is all its queries")
-	peerNames := flags.String("peers", flinkName+","+kafkaEngineName, "compare: the peers to run, or none")
+		"compare: the workloads to run, as names or patterns with *; * leaves out postgres/* and nexmark, which is all its queries")
+	peerNames := flags.String("peers", strings.Join(engineOrder[1:], ","), "compare: the peers to run, or none")
 	flags.StringVar(&opts.binary, "streamer", "bin/streamer", "the binary to time, or none")
 	flags.StringVar(&opts.baseline, "baseline", "", "compare: another `binary` of streamer, to time in turns with this one")
 	flags.StringVar(&opts.dir, "keep", "", "keep the topics and logs in this `folder`, and use them again")
@@ -112,8 +112,8 @@ func parseFlags(args []string) (opts options, err error) {
 		return opts, fmt.Errorf("no suite %q: see -help", opts.suite)
 	case flags.NArg() > 0:
 		return opts, fmt.Errorf("unexpected argument %q: see -help", flags.Arg(0))
-	case slices.ContainsFunc(opts.peers, func(name string) bool { return name != flinkName && name != kafkaEngineName }):
-		return opts, fmt.Errorf("-peers takes %s, %s, both with a comma, or none", flinkName, kafkaEngineName)
+	case slices.ContainsFunc(opts.peers, func(name string) bool { return !slices.Contains(engineOrder[1:], name) }):
+		return opts, fmt.Errorf("-peers takes some of %s, or none", strings.Join(engineOrder[1:], ","))
 	case min(opts.orders, opts.events) < 100 || opts.runs < 0 || opts.lasting < time.Second:
 		return opts, errors.New("-orders and -events must be at least 100, -runs at least 1, and -for at least 1s")
 	case (opts.serve || opts.profile) && opts.dir == "":

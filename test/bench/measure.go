@@ -72,6 +72,9 @@ func compare(ctx context.Context, s *stack, w workload, opts options, b *book) (
 	if slices.Contains(opts.peers, kafkaEngineName) && kafkaEngineDoes(w) {
 		record(t.repeat(ctx, kafkaEngineName, runs, t.runKafkaEngine))
 	}
+	if slices.Contains(opts.peers, psqlName) && w.postgres != nil && w.postgres.copied != "" {
+		record(t.timePsql(ctx, runs))
+	}
 	if opts.baseline != "" {
 		record(t.besideBaseline(ctx, opts))
 	} else if opts.binary != "none" {
@@ -136,6 +139,9 @@ func (t *trial) measure(ctx context.Context, db clickHouse, run engine) (s sampl
 		return s, err
 	}
 
+	if t.workload.postgres != nil {
+		run = t.inPostgres(run)
+	}
 	var kafka, warehouse cpuMeter
 	s.usage, err = run(ctx, db, func() {
 		kafka, warehouse = startMeter(t.stack.KafkaPID), startMeter(t.stack.ClickHousePID)

@@ -20,8 +20,8 @@ const (
 
 var (
 	english      = message.NewPrinter(language.English)
-	engineOrder  = []string{streamerName, flinkName, kafkaEngineName}
-	engineTitles = map[string]string{streamerName: "streamer", flinkName: "Flink", kafkaEngineName: "Kafka engine"}
+	engineOrder  = []string{streamerName, flinkName, kafkaEngineName, psqlName}
+	engineTitles = map[string]string{streamerName: "streamer", flinkName: "Flink", kafkaEngineName: "Kafka engine", psqlName: "psql"}
 )
 
 // report prints the tables of docs/speed.md that the results have rows for.

@@ -24,6 +24,13 @@ type streamer struct {
 
 func (s streamer) run(ctx context.Context, db clickHouse, begin func()) (usage, error) {
 	c := s.stack.call(ctx, s.binary, db, "run", "test/bench/topologies/"+s.workload.name+".yaml", "--until-end")
+	if s.workload.postgres != nil {
+		address, err := s.stack.postgresOf(db)
+		if err != nil {
+			return usage{}, err
+		}
+		c.Env = append(c.Env, "POSTGRES="+address.String())
+	}
 	begin()
 	u, err := c.run()
 	if err != nil {

@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-
-	"streamer/internal/sqldb"
 )
 
 // A sqlServer is one that compose/real.sh starts.
@@ -43,21 +41,20 @@ func (d sqlServer) address(s *stack) (string, error) {
 	return d.address(s)
 }
 
+// server is the input that only gives the server's URL.
+func (d sqlServer) server(_ context.Context, z *wideSize, _ string) (prepared, error) {
+	address, err := d.address(z.stack)
+	return prepared{name: address}, err
+}
+
 // copyView makes a table of a view, and returns the server's URL.
 func (d sqlServer) copyView(ctx context.Context, z *wideSize, view, table, columns string) (string, error) {
 	address, err := d.address(z.stack)
 	if err != nil {
 		return "", err
 	}
-	db, err := sqldb.Open(d.function, address)
-	if err != nil {
+	if err := execute(ctx, address, "DROP TABLE IF EXISTS "+table, "CREATE TABLE "+table+" ("+columns+")"); err != nil {
 		return "", err
-	}
-	defer db.Close()
-	for _, statement := range []string{"DROP TABLE IF EXISTS " + table, "CREATE TABLE " + table + " (" + columns + ")"} {
-		if err := db.Exec(ctx, statement, nil); err != nil {
-			return "", err
-		}
 	}
 	u, err := url.Parse(address)
 	if err != nil {

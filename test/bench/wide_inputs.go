@@ -44,6 +44,8 @@ var wideInputs = map[string]input{
 	"clickhouse":      clickHouseOrders,
 	"postgres":        sqlOrders(postgres),
 	"mysql":           sqlOrders(mysql),
+	"postgres_server": postgres.server,
+	"mysql_server":    mysql.server,
 	"postgres_lookup": postgresProducts,
 	"redis_lookup":    redisProducts,
 }

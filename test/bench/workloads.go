@@ -1,6 +1,9 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // A workload is one job, stated in topologies/NAME.yaml and in Flink SQL.
 type workload struct {
@@ -9,6 +12,8 @@ type workload struct {
 	flink  []string // scripts in flink/; none if only streamer runs it
 	setup  string   // a statement to run in each new database
 	tables []table
+	// postgres is set if its tables are there.
+	postgres *postgresJob
 }
 
 // A table is one that the job fills.
@@ -71,7 +76,7 @@ var workloads = append([]workload{
 		name: "star", topics: []topic{orders, customers}, flink: []string{"star.sql"},
 		tables: []table{{"sales", "order_id, customer_id, segment, total, toUnixTimestamp64Milli(ordered_at)", salesAnswer("default")}},
 	},
-}, nexmarkQueries...)
+}, slices.Concat(postgresWorkloads, nexmarkQueries)...)
 
 // salesAnswer gives each order the segment that its customer had at its time.
 func salesAnswer(database string) string {

@@ -83,3 +83,59 @@
     - {name: out, target: {file: out.jsonl.gz}}
   got: *copy
   want: *orders
+
+- name: PostgreSQL table
+  one_in: 20
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {connection: shop, table: out_${RUN}}}
+    connections: {shop: "${postgres_server}"}
+  files: &from_postgres
+    back.yaml: |
+      name: back-${RUN}
+      connections: {shop: "${postgres_server}"}
+      steps:
+      - {name: SQ, source: {connection: shop, table: out_${RUN}, ports: ${PORTS}}}
+      - {name: out, target: {table: out, mode: append}}
+  after: [run back.yaml]
+  got: *copy
+  want: *orders
+
+- name: PostgreSQL table with a key
+  one_in: 20
+  steps: |
+    - {name: SQ, source: {topic: ${changes}, key: [order_id]}}
+    - {name: out, target: {connection: shop, table: out_${RUN}}}
+    connections: {shop: "${postgres_server}"}
+  files: *from_postgres
+  after: [run back.yaml]
+  got: *copy
+  want: *latest
+
+- name: MariaDB table
+  one_in: 20
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {connection: shop, table: out_${RUN}}}
+    connections: {shop: "${mysql_server}"}
+  files: &from_mysql
+    back.yaml: |
+      name: back-${RUN}
+      connections: {shop: "${mysql_server}"}
+      steps:
+      - {name: SQ, source: {connection: shop, table: out_${RUN}, ports: ${PORTS}}}
+      - {name: out, target: {table: out, mode: append}}
+  after: [run back.yaml]
+  got: *copy
+  want: *orders
+
+- name: MariaDB table with a key
+  one_in: 20
+  steps: |
+    - {name: SQ, source: {topic: ${changes}, key: [order_id]}}
+    - {name: out, target: {connection: shop, table: out_${RUN}}}
+    connections: {shop: "${mysql_server}"}
+  files: *from_mysql
+  after: [run back.yaml]
+  got: *copy
+  want: *latest
