@@ -65,7 +65,7 @@ func (f *feed) compare(ctx context.Context) (rows int, err error) {
 		return 0, err
 	}
 	var wrong mismatch
-	for _, check := range statements(checksSQL) {
+	for _, check := range statements(f.readingPostgres(checksSQL)) {
 		name, queries, _ := strings.Cut(strings.TrimPrefix(check, "-- "), "\n")
 		got, want, _ := strings.Cut(queries, "-- must equal")
 		answer, err := f.query(ctx, fmt.Sprintf(`

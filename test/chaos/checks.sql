@@ -3,6 +3,17 @@ SELECT id, category, total, happened_at FROM fact_orders
 -- must equal
 SELECT id, category, total, happened_at FROM good_orders;
 
+-- shop_orders
+SELECT id, category, total FROM POSTGRES(shop_orders)
+-- must equal
+SELECT id, category, total FROM good_orders WHERE total <= 4000;
+
+-- shop_stock
+SELECT item, depot, units FROM POSTGRES(shop_stock)
+-- must equal
+SELECT JSONExtractInt(last, 'item'), JSONExtractInt(last, 'depot'), JSONExtractInt(last, 'units')
+FROM (SELECT argMax(value, offset) AS last FROM records WHERE topic = 'stock' GROUP BY key) WHERE last != '';
+
 -- the target topic
 SELECT JSONExtractInt(value, 'id'), JSONExtractString(value, 'category'), toDecimal64OrZero(JSONExtractRaw(value, 'total'), 2)
 FROM records WHERE topic = 'large'
@@ -13,7 +24,8 @@ SELECT id, category, total FROM good_orders WHERE quantity >= 7;
 SELECT headers['streamer.step'], toInt32OrZero(headers['streamer.partition']), toInt64OrZero(headers['streamer.offset']), value
 FROM records WHERE topic = 'dead-letters'
 -- must equal
-SELECT fails_at, partition, offset, value FROM in_orders WHERE fails_at != '';
+SELECT fails_at, partition, offset, value FROM in_orders WHERE fails_at != ''
+UNION ALL SELECT 'shop_orders', partition, offset, value FROM in_orders WHERE fails_at = '' AND total > 4000;
 
 -- numbered_orders
 SELECT id FROM numbered_orders

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,12 +30,13 @@ type cluster struct {
 	dir        string
 	brokers    []*server
 	redis      *server
+	postgres   *server
 	clickHouse *embedded.ClickHouse
 	admin      *kadm.Client
 	trouble    trouble
 }
 
-// A server is a broker or Redis.
+// A server is a broker, Redis or PostgreSQL.
 type server struct {
 	name, address string
 	command       []string
@@ -44,7 +46,7 @@ type server struct {
 }
 
 func (c *cluster) start(ctx context.Context) error {
-	log.Print("Starting three brokers, Redis and ClickHouse")
+	log.Print("Starting three brokers, Redis, PostgreSQL and ClickHouse")
 	format := exec.CommandContext(ctx, "compose/cluster.sh", "format", c.dir)
 	format.Stderr = os.Stderr
 	addresses, err := format.Output()
@@ -61,6 +63,9 @@ func (c *cluster) start(ctx context.Context) error {
 	}
 	host, port, _ := net.SplitHostPort(address)
 	c.redis = c.newServer("redis", address, "redis-server", "--bind", host, "--port", port, "--dir", c.dir, "--save", "")
+	if c.postgres, err = c.newPostgres(ctx); err != nil {
+		return err
+	}
 	if c.clickHouse, err = embedded.StartClickHouse(ctx, embedded.Options{Dir: c.dir, Progress: os.Stderr}); err != nil {
 		return err
 	}
@@ -79,10 +84,7 @@ func (c *cluster) newServer(name, address string, command ...string) *server {
 }
 
 func (c *cluster) servers() []*server {
-	if c.redis == nil {
-		return c.brokers
-	}
-	return append([]*server{c.redis}, c.brokers...)
+	return slices.DeleteFunc(append([]*server{c.redis, c.postgres}, c.brokers...), func(s *server) bool { return s == nil })
 }
 
 // client returns a Kafka client that shares no code with streamer's, and goes through no proxy.
@@ -99,6 +101,7 @@ func (c *cluster) close() {
 	if c.admin != nil {
 		c.admin.Close()
 	}
+	c.crashPostgres()
 	for _, s := range c.servers() {
 		s.kill()
 	}

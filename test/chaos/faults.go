@@ -36,7 +36,7 @@ func (f *feed) faults() []func(*rand.Rand) fault {
 	add("freeze", "", second, 9*second, freeze)
 	add("freeze past the session", "", pastSession, 25*second, freeze)
 	add("freeze past every timeout", "", pastEverything, pastEverything+second, freeze)
-	for _, kind := range []string{anInsert, aWrite, aCommit} {
+	for _, kind := range []string{anInsert, aWrite, aCommit, aDelivery} {
 		add("kill -9 after "+kind, "", 0, 5*second, killAfter(kind))
 		add("lose the reply to "+kind, " "+kind, 0, time.Millisecond, loseReply(kind))
 		add("deliver "+kind+" late", " "+kind, pastSession, 40*second, deliverLate(kind))
@@ -44,7 +44,7 @@ func (f *feed) faults() []func(*rand.Rand) fault {
 	add("deliver "+aTrim+" late", " "+aTrim, pastSession, 30*second, deliverLate(aTrim))
 	add("freeze within a transaction", "", pastSession, 20*second, freezeAfter(aWrite))
 	add("cut the way to "+toGroup, " to "+toGroup, pastSession, 30*second, cut(toGroup))
-	for _, service := range []string{toKafka, toClickHouse, toRedis} {
+	for _, service := range []string{toKafka, toClickHouse, toRedis, toPostgres} {
 		way := " to " + service
 		add("cut the way"+way, way, second, 20*second, cut(service))
 		add("slow the way"+way, way, 5*second, 15*second, impose(service, func() condition { return condition{delay: 300 * time.Millisecond} }))
@@ -147,6 +147,9 @@ func (c *cluster) faults() []func(*rand.Rand) fault {
 			func(b *server, _ context.Context) error { return b.Signal(syscall.SIGCONT) }),
 		func(r *rand.Rand) fault {
 			return outage(r, "kill -9 Redis", c.redis.name, func() { c.redis.kill() }, c.redis.start)
+		},
+		func(r *rand.Rand) fault {
+			return outage(r, "crash PostgreSQL", c.postgres.name, c.crashPostgres, c.postgres.start)
 		},
 		func(r *rand.Rand) fault {
 			return outage(r, "kill -9 ClickHouse", "clickhouse", c.clickHouse.Kill, c.clickHouse.Restart)

@@ -84,6 +84,9 @@ func (f *feed) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := f.createShop(ctx); err != nil {
+		return err
+	}
 	for _, topic := range inputTopics {
 		err := eventually(ctx, time.Second, func() error {
 			_, err := f.cluster.admin.CreateTopic(ctx, partitionsAtFirst[topic], -1, nil, f.topic(topic))

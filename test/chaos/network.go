@@ -1,21 +1,24 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // The services, and the kinds of request that a trap can wait for.
 const (
-	toKafka, toClickHouse, toRedis = "Kafka", "ClickHouse", "Redis"
+	toKafka, toClickHouse, toRedis, toPostgres = "Kafka", "ClickHouse", "Redis", "PostgreSQL"
 	// A process that loses only the way to its group is replaced, and goes on working beside its heir.
 	toGroup = "the group"
 
 	anInsert, aWrite, aCommit, aTrim = "an insert", "a write to Kafka", "a commit", "a trim"
+	aDelivery                        = "a commit to PostgreSQL"
 )
 
 var errCut = errors.New("the connection was cut")
@@ -142,26 +145,59 @@ func (n *network) relay(listener net.Listener, address string, join func(client,
 	}
 }
 
-func (n *network) proxyRedis(address string) (string, error) {
+// proxyBytes is for a service of which only the commits need to be known.
+func (n *network) proxyBytes(name, address string) (string, error) {
 	listener, err := listen()
 	if err != nil {
 		return "", err
 	}
-	pump := func(to, from net.Conn) {
+	pump := func(to, from net.Conn, pass func(message []byte) error) {
 		defer to.Close()
 		for buffer := make([]byte, 16<<10); ; {
 			size, err := from.Read(buffer)
-			if err != nil || n.travel(toRedis) != nil {
-				return
-			}
-			if _, err := to.Write(buffer[:size]); err != nil {
+			if err != nil || pass(buffer[:size]) != nil {
 				return
 			}
 		}
 	}
 	go n.relay(listener, address, func(client, service net.Conn) {
-		go pump(service, client)
-		pump(client, service)
+		// A commit's reply is caught, and not passed on, until a trap has had its turn.
+		var committing atomic.Bool
+		replies := make(chan []byte, 1)
+		go pump(service, client, func(message []byte) error {
+			if !bytes.Equal(message, postgresCommit) {
+				return n.send(name, service, message)
+			}
+			var reply []byte
+			err := n.roundTrip(name, aDelivery, func() error {
+				committing.Store(true)
+				_, err := service.Write(message)
+				if reply = <-replies; reply == nil {
+					return errCut
+				}
+				return err
+			})
+			if err == nil {
+				_, err = client.Write(reply)
+			}
+			return err
+		})
+		defer close(replies)
+		pump(client, service, func(message []byte) error {
+			if committing.Swap(false) {
+				replies <- bytes.Clone(message)
+				return nil
+			}
+			return n.send(name, client, message)
+		})
 	})
 	return listener.Addr().String(), nil
+}
+
+func (n *network) send(service string, to net.Conn, message []byte) error {
+	if err := n.travel(service); err != nil {
+		return err
+	}
+	_, err := to.Write(message)
+	return err
 }

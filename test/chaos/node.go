@@ -39,12 +39,17 @@ func (f *feed) newNode(ctx context.Context, number int) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	redis, err := n.network.proxyRedis(f.cluster.redis.address)
+	redis, err := n.network.proxyBytes(toRedis, f.cluster.redis.address)
+	if err != nil {
+		return nil, err
+	}
+	postgres, err := n.network.proxyBytes(toPostgres, f.cluster.postgres.address)
 	if err != nil {
 		return nil, err
 	}
 	clickHouse, err := n.network.proxyClickHouse(f.clickHouse.URL)
 	n.env = append(os.Environ(), "CHAOS_NAME="+f.name, "CHAOS_COMMIT_EVERY="+f.commitEvery.String(),
+		"CHAOS_POSTGRES="+postgresURL(postgres, f.name),
 		"STREAMER_KAFKA="+kafka, "STREAMER_REDIS="+redis, "STREAMER_CLICKHOUSE="+clickHouse+"/"+f.name,
 		"STREAMER_REGISTRY="+f.sink.URL, "OTEL_EXPORTER_OTLP_ENDPOINT="+f.sink.URL)
 	return n, err

@@ -3,6 +3,8 @@ description: Every kind of state and output. checks.sql says the same in SQL.
 shards: 4
 commit_every: ${CHAOS_COMMIT_EVERY}
 
+connections:
+  shop: ${CHAOS_POSTGRES}
 steps:
   - name: SQ_orders
     source:
@@ -19,6 +21,10 @@ steps:
   - name: fact_orders
     target: {table: fact_orders, partition_by: id % 2}
 
+  - name: shop_orders
+    description: Its table refuses some totals.
+    from: LKP_product
+    target: {connection: shop, table: shop_orders, ports: [id, category, total]}
   - name: FIL_large
     from: LKP_product
     filter: quantity >= 7
@@ -90,3 +96,6 @@ steps:
         note: MAX(note)
   - name: depots
     target: {table: depots}
+  - name: shop_stock
+    from: SQ_stock
+    target: {connection: shop, table: shop_stock, ports: [item, depot, units]}
