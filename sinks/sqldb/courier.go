@@ -117,12 +117,14 @@ func (c *courier) deliver(t *tx, b *block, rows *batch.Batch) []batch.Failure {
 	into := t.open(b.Into)
 	at := t.lockCursor(b.Into, b.End.Lane)
 	// The changes of a key must meet what others have committed. Rows that are only added need no lock until their commit.
-	a, locked := t.account(b.Into, "")
+	a, known := t.account(b.Into, "")
 	if t.err != nil {
 		return nil
 	}
-	if locked = !locked || b.Layout.Keyed || a.storageOf(t, into) != a.Storage; locked {
+	locked := !known || b.Layout.Keyed || a.storageOf(t, into) != a.Storage
+	if locked {
 		a = t.lockAccount(b.Into)
+		// The deletes of keys must not outlive a table's rows.
 		if a.audit(t, into) && a.Versions != "" && t.describe(t, beside(b.Into, a.Versions)) != nil {
 			t.exec("DELETE FROM " + t.table(beside(b.Into, a.Versions)))
 		}
@@ -140,15 +142,14 @@ func (c *courier) deliver(t *tx, b *block, rows *batch.Batch) []batch.Failure {
 		t.refuse("it has had other rows in the place of these, as if Kafka had been restored from a backup; run streamer replay --rebuild")
 		return nil
 	}
+	c.checkSwapped(t, b, a)
 	w := c.newWriting(t, b, into, a, rows)
 	if w == nil {
 		return nil
 	}
 	if w.write(); !locked {
 		a = t.lockAccount(b.Into)
-	}
-	if t.err == nil && a.Swapped != c.swaps[b.Into] {
-		t.fail(retry.Permanent(swappedError{a.Swapped}))
+		c.checkSwapped(t, b, a)
 	}
 	w.enter(a)
 	t.saveAccount(b.Into, a)
@@ -157,6 +158,12 @@ func (c *courier) deliver(t *tx, b *block, rows *batch.Batch) []batch.Failure {
 	t.recordRefusals(b, refused)
 	c.terms.Reached("uncommitted")
 	return refused
+}
+
+func (c *courier) checkSwapped(t *tx, b *block, a *account) {
+	if a.Swapped != c.swaps[b.Into] {
+		t.fail(retry.Permanent(swappedError{a.Swapped}))
+	}
 }
 
 // newWriting fits a block to its table as that is now. It returns nil after an error.

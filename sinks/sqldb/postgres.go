@@ -96,8 +96,6 @@ func (d postgres) retype(table string, to *column) string {
 	return "ALTER TABLE " + table + " ALTER COLUMN " + d.quote(to.name) + " TYPE " + to.declared
 }
 
-func (d postgres) rename(from, to string) string { return "ALTER TABLE " + from + " RENAME TO " + to }
-
 func (postgres) scratch(t *tx, _, definitions string) string {
 	// A table that is used again costs the catalog less, and a transaction no further lock.
 	name := fmt.Sprintf("pg_temp._streamer_%.8x", sha256.Sum256([]byte(definitions)))
@@ -128,5 +126,8 @@ func (postgres) insertNew(table, columns, values string) string {
 }
 
 func (d postgres) exchange(table, aside, other sqldb.Name) []string {
-	return []string{d.rename(quoteTable(d, table), d.quote(aside.Table)), d.rename(quoteTable(d, other), d.quote(table.Table))}
+	rename := func(from, to sqldb.Name) string {
+		return "ALTER TABLE " + quoteTable(d, from) + " RENAME TO " + d.quote(to.Table)
+	}
+	return []string{rename(table, aside), rename(other, table)}
 }

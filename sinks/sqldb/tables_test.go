@@ -2,10 +2,15 @@ package sqldb_test
 
 import (
 	"fmt"
+	"io"
+	"log/slog"
 	"net/url"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"streamer/internal/engine"
 	"streamer/test/enginetest"
@@ -212,5 +217,55 @@ func TestOtherTargetsGoOnWhileOneWaits(t *testing.T) {
 		in.Send(`{"id":5}`)
 		f.Run()
 		f.Expect("SELECT count() FROM t", "5")
+	})
+}
+
+func TestAnEmptiedPartitionedTableIsInDoubt(t *testing.T) {
+	onEach(t, func(f *feed) {
+		f.db.Exec("CREATE TABLE t (id int PRIMARY KEY, v int) PARTITION BY RANGE (id)" +
+			f.either("; CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10)", " (PARTITION low VALUES LESS THAN (10))"))
+		f.define("", source("ports: {id: integer, v: integer}"), "{name: t, target: {connection: db, table: t, key: [id]}}")
+		in := f.Topic("in", 1)
+		in.Send(`{"id":1}`, `{"id":10}`)
+		f.Run()
+		f.db.Exec("TRUNCATE t")
+		in.Send(`{"id":2}`)
+		var log strings.Builder
+		if f.RunWith(engine.Options{Log: slog.New(slog.NewTextHandler(&log, nil))}); !strings.Contains(log.String(), "db:t may lack") {
+			f.T.Errorf("the log has %s", &log)
+		}
+		f.expect("SELECT id FROM t", "2")
+		f.expectLetters("partition")
+	})
+}
+
+func TestAnOwnerThatIsFrozenWithinACopyIsEnded(t *testing.T) {
+	t.Parallel()
+	f := products[0].connect(enginetest.New(t, ""))
+	f.define("", source("ports: {id: integer}"), "{name: t, target: {connection: db, table: t}}")
+	in := f.Topic("in", 1)
+	in.Send(`{"id":1}`)
+	f.Run()
+	frozen, err := pgconn.Connect(t.Context(), f.db.URL+"?application_name=streamer%20target")
+	f.Must(err)
+	_, err = frozen.Exec(t.Context(), "BEGIN; SELECT FROM _streamer_cursors FOR UPDATE").ReadAll()
+	f.Must(err)
+	never, stop := io.Pipe()
+	defer stop.Close()
+	go frozen.CopyFrom(t.Context(), never, "COPY t (id) FROM STDIN") //nolint:errcheck // it is to be ended
+	in.Send(`{"id":2}`)
+	f.RunWith(engine.Options{Lease: time.Second})
+	f.expect("SELECT id FROM t ORDER BY id", "1|2")
+}
+
+func TestADimensionStartsFromYourTable(t *testing.T) {
+	onEach(t, func(f *feed) {
+		f.db.Exec("CREATE TABLE dim (sk bigint PRIMARY KEY, code char(5), price numeric(9,2), day date); " +
+			"INSERT INTO dim VALUES (7, 'a', 1.5, '2024-01-01')")
+		f.define("", source(`ports: {code: string, price: "decimal(5,1)", day: date}`),
+			"{name: dim, dimension: {connection: db, table: dim, key: [code], surrogate: sk}}")
+		f.Topic("in", 1).Send(`{"code":"a","price":2,"day":"2024-01-01"}`, `{"code":"b"}`)
+		f.Run()
+		f.expect("SELECT sk, trim(code), price FROM dim ORDER BY sk", "7,a,2.00|8,b,NULL")
 	})
 }

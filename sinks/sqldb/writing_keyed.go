@@ -150,14 +150,12 @@ func (k *keyedWriting) apply(rows []int32) effect {
 	states, done := k.look(rows), effect{newest: noRow}
 	for _, row := range rows {
 		state, change := &states[k.keyOf[row]], &k.meta[row]
-		if change.Version.Less(state.version) {
-			continue
-		}
-		switch k.rules.Apply(&state.Net, int(row), change) {
+		switch k.rules.DecideAfter(state.version, state.Exists, change) {
 		case sinks.Ignore:
 		case sinks.Reject:
 			done.rejected = append(done.rejected, batch.Failure{Row: row, RowError: sinks.Rejection(state.Exists)})
 		default:
+			k.rules.Apply(&state.Net, int(row), change)
 			state.version, state.last = change.Version, row
 		}
 	}
