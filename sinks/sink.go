@@ -110,6 +110,8 @@ type Traits struct {
 	Appends bool
 	// Updates is true if it follows Input.Updates. Otherwise a target that has any is refused.
 	Updates bool
+	// Gathers, if it is not 0, is how many rows a Write is best given, as each costs a query. It gets fewer at a commit.
+	Gathers int
 	// Unread is true if it takes only whole rows, and cannot be asked for a key's. A Merger then follows Input.Updates for it.
 	Unread bool
 	// Shared is true if several targets of one topology may write the place.

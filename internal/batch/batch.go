@@ -75,6 +75,18 @@ func New(ports Schema) *Batch {
 // Len returns the number of rows.
 func (b *Batch) Len() int { return len(b.Meta) }
 
+// TextBytes returns the memory that the text of its columns takes, in arrays and maps too.
+func (b *Batch) TextBytes() (size int) {
+	for _, c := range b.Columns {
+		for ; c != nil; c = c.Items {
+			if size += len(c.Data); c.Keys != nil {
+				size += len(c.Keys.Data)
+			}
+		}
+	}
+	return size
+}
+
 // Reset empties the batch and keeps its memory.
 func (b *Batch) Reset() {
 	for _, c := range b.Columns {

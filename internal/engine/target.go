@@ -10,7 +10,6 @@ import (
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
-	"streamer/internal/retry"
 	"streamer/operators"
 	"streamer/sinks"
 	"streamer/topology"
@@ -71,33 +70,10 @@ func (s *shard) openTarget(ctx context.Context, target *topology.Target) (operat
 	if scope := s.run.mode.scope(s.run.plan, step); scope != nil {
 		operator = &scopedTarget{scope: scope, target: operator, passed: batch.New(target.Input.Ports)}
 	}
+	if rows := target.Sink.Traits().Gathers; rows > 0 {
+		operator = &gatheringTarget{shard: s, target: operator, most: rows, rows: batch.New(target.Input.Ports)}
+	}
 	return operator, nil
-}
-
-// awaitStore is sinks.Shard.AwaitDelivery.
-func (s *shard) awaitStore(ctx context.Context, store string) error {
-	d := s.deliveries[slices.IndexFunc(s.deliveries, func(d *delivery) bool { return d.store == store })]
-	waiting := func() bool {
-		// The committer hands a commit's blocks on before it gives the buffer back.
-		committing := len(s.committer.spare) == 0
-		commits, _ := d.backlog()
-		return committing || commits > 0
-	}
-	// Held rows may reach a target as the first commit is made, which deliveries otherwise wait for.
-	if !s.delivering {
-		if !waiting() {
-			return nil
-		} else if err := s.committer.renew(ctx); err != nil {
-			return err
-		}
-		s.deliver()
-	}
-	for waiting() {
-		if err := retry.Sleep(ctx, recheck); err != nil {
-			return err
-		}
-	}
-	return ask(ctx, d.checks)
 }
 
 func (all writers) buffered() (size int) {
@@ -178,13 +154,6 @@ func (all writers) close() {
 	for _, w := range all {
 		w.writer.Close()
 	}
-}
-
-// rememberingTarget writes nothing, and gives a rebuild the state that the target will go on from.
-type rememberingTarget struct{ merge sinks.Check }
-
-func (t rememberingTarget) Process(in *batch.Batch, _ operators.Output) error {
-	return t.merge(in, new(batch.Failures))
 }
 
 // closedTarget stands for a table or file that has been written whole.

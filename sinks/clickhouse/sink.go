@@ -87,8 +87,12 @@ var (
 
 func (s *sink) Traits() sinks.Traits {
 	t := s.table
-	return sinks.Traits{Place: sinks.Place{Table: t.Name()}, DDL: t.DDL(), NewColumns: s.added,
+	traits := sinks.Traits{Place: sinks.Place{Table: t.Name()}, DDL: t.DDL(), NewColumns: s.added,
 		Store: storeName, Filled: t.filled(), Whole: t.replaces(), Appends: !t.in.Keyed && !t.replaces(), Updates: true}
+	if t.in.Updates.Set() {
+		traits.Gathers = mergeRows
+	}
+	return traits
 }
 
 // filled names the table that gets the rows, as the topology does unless it is a rebuild's.

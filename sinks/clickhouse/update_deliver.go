@@ -121,7 +121,7 @@ func (b *Block) mergeStatement(table *clickhouse.Table, keys, tooLate string) st
 		names, values, old = append(names, c.Name), append(values, value), append(old, name+" AS "+was)
 	}
 	return fmt.Sprintf(`INSERT INTO %[1]s (%[2]s) SELECT %[3]s FROM (%[4]s) AS n
-ALL LEFT JOIN (SELECT %[5]s FROM %[1]s FINAL WHERE (%[6]s) IN (%[7]s) SETTINGS transform_null_in = 1) AS o ON tuple(%[6]s) = _old_key
+ALL LEFT JOIN (SELECT %[5]s FROM %[1]s FINAL PREWHERE (%[6]s) IN (%[7]s) SETTINGS transform_null_in = 1) AS o ON tuple(%[6]s) = _old_key
 WHERE %[8]s != %[9]d OR %[10]s ORDER BY %[6]s SETTINGS join_use_nulls = 0`,
 		table.Name.SQL(), quoteNames(names), strings.Join(values, ", "), fresh,
 		strings.Join(old, ", "), key, keys, merge.Flag, batch.FlaggedUpdate, met)

@@ -12,8 +12,8 @@ import (
 	"streamer/sinks"
 )
 
-// mergeRows bounds a block whose keys go into the text of its statement.
-const mergeRows = 32 * batch.Size
+// mergeRows bounds the keys in the text of one statement. Scattered keys make it read much of the table, so there are many.
+const mergeRows = 64 * batch.Size
 
 // updateWriter decides what each change does, by the table as the earlier commits have left it.
 // The shard's Keys hold the version of each key's last change, for which the table has no room.
@@ -32,9 +32,6 @@ type updateWriter struct {
 	places    map[string]int // in keys
 	keys      []updatedKey
 	taken     *batch.Batch // the changes that a Net has named
-
-	unfitInsert, unfitUpdate batch.Failures
-	view                     batch.Batch
 }
 
 type updatedKey struct {
@@ -52,8 +49,7 @@ func (s *sink) newUpdateWriter(ctx context.Context, shard sinks.Shard) *updateWr
 }
 
 func (w *updateWriter) Write(in *batch.Batch, failures *batch.Failures) error {
-	w.check(in, batch.Unflagged, &w.unfitInsert)
-	w.check(in, batch.FlaggedUpdate, &w.unfitUpdate)
+	unfitInsert, unfitUpdate := w.check(in, batch.Unflagged), w.check(in, batch.FlaggedUpdate)
 	w.asked.Check(in, failures)
 	places, err := w.place(in, failures)
 	if err != nil {
@@ -65,18 +61,16 @@ func (w *updateWriter) Write(in *batch.Batch, failures *batch.Failures) error {
 		if failures.Has(row) {
 			continue
 		}
-		key, change, checked := &w.keys[place], &in.Meta[row], &w.unfitInsert
+		key, change, checked := &w.keys[place], &in.Meta[row], unfitInsert
 		action := updates.DecideAfter(key.last, key.Exists, change)
 		if action == sinks.Update {
-			checked = &w.unfitUpdate
+			checked = unfitUpdate
 		}
 		switch {
 		case action == sinks.Ignore || action == sinks.Reject:
 			sinks.Leave(failures, row, action, key.Exists)
-		case checked.Has(row):
-			list := checked.List()
-			at, _ := slices.BinarySearchFunc(list, int32(row), func(f batch.Failure, row int32) int { return int(f.Row - row) })
-			failures.Add(row, list[at].Code, list[at].Message)
+		case checked[int32(row)].Code != "":
+			failures.Add(row, checked[int32(row)].Code, checked[int32(row)].Message)
 			unfit = true
 		default:
 			updates.Apply(&key.Net, w.taken.Len()+len(taken), change)
@@ -92,14 +86,18 @@ func (w *updateWriter) Write(in *batch.Batch, failures *batch.Failures) error {
 	return nil
 }
 
-// check finds the rows that would not fit under a flag.
-func (w *updateWriter) check(in *batch.Batch, flag batch.Flag, unfit *batch.Failures) {
-	w.view = batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: append(w.view.Meta[:0], in.Meta...)}
-	for row := range w.view.Meta {
-		w.view.Meta[row].Flag = flag
+// check returns the rows that would not fit under a flag.
+func (w *updateWriter) check(in *batch.Batch, flag batch.Flag) map[int32]batch.RowError {
+	flagged := &batch.Batch{Ports: in.Ports, Columns: in.Columns, Meta: slices.Clone(in.Meta)}
+	for row := range flagged.Meta {
+		flagged.Meta[row].Flag = flag
 	}
-	unfit.Reset()
-	w.rows.Check(&w.view, unfit)
+	failures, unfit := new(batch.Failures), map[int32]batch.RowError{}
+	w.rows.Check(flagged, failures)
+	for _, f := range failures.List() {
+		unfit[f.Row] = f.RowError
+	}
+	return unfit
 }
 
 // place returns where each row that has not failed has its key, and asks the table about the keys that are new to this commit.
@@ -120,10 +118,10 @@ func (w *updateWriter) place(in *batch.Batch, failures *batch.Failures) ([]int, 
 		}
 		places[row] = place
 	}
-	for chunk := range slices.Chunk(fresh, queriedRows) {
-		w.view = *batch.New(in.Ports)
-		w.view.Gather(in, chunk)
-		if err := w.ask(&w.view, w.keys[known:]); err != nil {
+	for chunk := range slices.Chunk(fresh, mergeRows) {
+		rows := batch.New(in.Ports)
+		rows.Gather(in, chunk)
+		if err := w.ask(rows, w.keys[known:]); err != nil {
 			return nil, err
 		}
 		known += len(chunk)
@@ -134,7 +132,16 @@ func (w *updateWriter) place(in *batch.Batch, failures *batch.Failures) ([]int, 
 // ask fills in what the table has of some rows' keys.
 func (w *updateWriter) ask(rows *batch.Batch, keys []updatedKey) error {
 	w.asked.Write(rows, new(batch.Failures))
-	block := w.asked.Cut()[0]
+	for _, block := range w.asked.Cut() {
+		if err := w.askBlock(block, keys); err != nil {
+			return err
+		}
+		keys = keys[block.Rows():]
+	}
+	return nil
+}
+
+func (w *updateWriter) askBlock(block *Block, keys []updatedKey) error {
 	defer block.Release()
 	set, err := block.unpack()
 	if err != nil {
@@ -216,11 +223,7 @@ ALL INNER JOIN (SELECT %[1]s, tuple(%[7]s) AS _new_key FROM %[8]s) AS n ON _old_
 
 func (w *updateWriter) Buffered() int {
 	const keyBytes, valueBytes = 160, 16
-	size := len(w.keys)*keyBytes + w.taken.Len()*len(w.taken.Columns)*valueBytes
-	for _, column := range w.taken.Columns {
-		size += len(column.Data)
-	}
-	return size
+	return len(w.keys)*keyBytes + w.taken.Len()*len(w.taken.Columns)*valueBytes + w.taken.TextBytes()
 }
 
 func (w *updateWriter) Cut() (cut sinks.Cut, _ error) {

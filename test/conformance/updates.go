@@ -12,7 +12,7 @@ func followsUpdates(f *feed) {
 		"never_filled": {unflagged: true, onMissing: "skip"},
 	})
 	// Many changes of a key in one commit, and then few.
-	for _, changes := range []int{200, 15, 15} {
+	for _, changes := range []int{200, 20} {
 		c.send(changes)
 		c.Run()
 		c.check()

@@ -99,7 +99,7 @@ func New(config Config) (*Flow, error) {
 		if err != nil {
 			return nil, fmt.Errorf("step %s: %w", target.Node.Step, err)
 		}
-		if target.Node.Inputs[0].Changes {
+		if target.Node.Inputs[0].Changes && !target.Input.Updates.Set() {
 			operator = &withdrawing{target: operator, key: target.Input.Key, deletes: batch.New(target.Input.Ports)}
 		}
 		f.byPlan[target.Node].operator, f.byPlan[target.Node].target = operator, target
