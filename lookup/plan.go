@@ -13,6 +13,7 @@ import (
 	"streamer/internal/clickhouse"
 	"streamer/internal/spec"
 	"streamer/internal/sqldb"
+	"streamer/internal/storage"
 	"streamer/internal/suggest"
 )
 
@@ -29,6 +30,7 @@ type Services struct {
 	Epoch *Epoch
 	// Databases are the other connections.
 	Databases sqldb.Set
+	S3        *storage.S3
 	// Dir is what paths are relative to.
 	Dir   string
 	Zone  *time.Location
@@ -45,6 +47,7 @@ type Services struct {
 	Param func(name string) *batch.Column
 }
 
+// upcoming takes a qualified name.
 func (s *Services) upcoming(table string) batch.Schema {
 	if s.Upcoming == nil || table == "" {
 		return nil
@@ -79,7 +82,8 @@ type Definition struct {
 	cache   *sharedCache // nil where Redis is not in front of the table
 
 	tables   []Table
-	mirror   *mirror // nil unless the table is in ClickHouse
+	mirror   *mirror   // nil unless the table is in ClickHouse
+	sql      *sqlTable // nil unless it is in another database
 	inMemory bool
 }
 

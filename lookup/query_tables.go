@@ -4,12 +4,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"streamer/internal/clickhouse"
 )
 
 // sqlToken matches a comment, a string, a name with its dots, or any other character but a space.
-var sqlToken = regexp.MustCompile(`(?s)--[^\n]*|#[ !][^\n]*|/\*.*?\*/|'(?:[^'\\]|\\.|'')*'|(?:[\w.]|\x60[^\x60]+\x60|"[^"]+")+|\S`)
+var sqlToken = regexp.MustCompile(`(?s)--[^\n]*|#[ !][^\n]*|/\*.*?\*/|'(?:[^'\\]|\\.|'')*'|(?:[\pL\pN_$.]|\x60[^\x60]+\x60|"[^"]+")+|\S`)
 
 // token is a part of a query, from one byte offset up to another.
 type token struct {
@@ -33,13 +35,13 @@ func (t token) is(words string) bool {
 }
 
 func (t token) isName() bool {
-	first := t.text[0] | 0x20
-	return 'a' <= first && first <= 'z' || strings.ContainsRune("_`\"", rune(t.text[0]))
+	first, _ := utf8.DecodeRuneInString(t.text)
+	return unicode.IsLetter(first) || strings.ContainsRune("_`\"", first)
 }
 
 const (
-	endsFrom   = "PREWHERE WHERE GROUP HAVING WINDOW QUALIFY ORDER LIMIT SETTINGS UNION EXCEPT INTERSECT SELECT ARRAY"
-	notAnAlias = endsFrom + " ) , FINAL SAMPLE ON USING JOIN GLOBAL INNER LEFT RIGHT FULL CROSS ANY ALL ASOF SEMI ANTI PASTE"
+	endsFrom   = "PREWHERE WHERE GROUP HAVING WINDOW QUALIFY ORDER LIMIT SETTINGS UNION EXCEPT INTERSECT WITH SELECT VALUES ARRAY"
+	notAnAlias = endsFrom + " ) , ; FINAL SAMPLE ON USING JOIN GLOBAL INNER LEFT RIGHT FULL CROSS ANY ALL ASOF SEMI ANTI NATURAL PASTE"
 )
 
 // mention is a place where a query may name a table.
@@ -58,16 +60,18 @@ func mentionsIn(query string) (found []mention) {
 	tokens, inFrom := tokensOf(query), []bool{false} // for each open bracket
 	for i, t := range tokens {
 		depth := len(inFrom) - 1
+		// Databases put brackets around the joins of a view.
+		tableIsNext := i > 0 && inFrom[depth] && tokens[i-1].is("FROM JOIN , (")
 		switch {
 		case t.is("( ["):
-			inFrom = append(inFrom, false)
+			inFrom = append(inFrom, tableIsNext)
 		case t.is(") ]"):
 			inFrom = inFrom[:max(depth, 1)]
 		case t.is("FROM") || t.is("JOIN") && (i == 0 || !tokens[i-1].is("ARRAY")):
 			inFrom[depth] = true
 		case t.is(endsFrom):
 			inFrom[depth] = false
-		case i > 0 && t.isName() && (tokens[i-1].is("IN") || inFrom[depth] && tokens[i-1].is("FROM JOIN ,")):
+		case i > 0 && t.isName() && (tokens[i-1].is("IN") || tableIsNext):
 			rest := tokens[i+1:]
 			m := mention{token: t, wantsAlias: !tokens[i-1].is("IN") && (len(rest) == 0 || rest[0].is(notAnAlias))}
 			if len(rest) > 0 && rest[0].is("(") {
@@ -108,16 +112,22 @@ func tablesIn(query string) (names []string) {
 	return names
 }
 
-// substitute puts other SQL in the place of each of a query's tables for which by returns some. The old name becomes its alias,
-// for the columns that go by that.
+// substitute puts other SQL in the place of each of a ClickHouse query's tables for which by returns some.
 func substitute(query string, by func(table string) string) string {
+	return replaceMentions(query, func(m mention) (sql, alias string) {
+		return by(m.name()), clickhouse.QuoteName(clickhouse.ParseName(m.name()).Table)
+	})
+}
+
+// replaceMentions leaves those for which by returns no SQL. An alias keeps the old name, for the columns that go by that.
+func replaceMentions(query string, by func(mention) (sql, alias string)) string {
 	var out strings.Builder
 	rest := 0
 	for _, m := range mentionsIn(query) {
-		if sql := by(m.name()); sql != "" && m.args == nil {
+		if sql, alias := by(m); sql != "" && m.args == nil {
 			out.WriteString(query[rest:m.from] + sql)
 			if rest = m.to; m.wantsAlias {
-				out.WriteString(" AS " + clickhouse.QuoteName(clickhouse.ParseName(m.name()).Table))
+				out.WriteString(" AS " + alias)
 			}
 		}
 	}

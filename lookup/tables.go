@@ -9,12 +9,14 @@ import (
 	"streamer/internal/clickhouse"
 )
 
-// Table is a ClickHouse table that a lookup reads.
+// Table is a table that a lookup reads, and that a feed may fill.
 type Table struct {
+	// Name is qualified; see sqldb.Qualify.
 	Name string
-	// ID is that of its clickhouse.Location. It is empty in a run without services.
+	// ID is that of its Location. It is empty in a run without services.
 	ID string
-	// Indirect is true if it is read in a way that no other table can be put into, as through a Merge table.
+	// Indirect is true if it is read in a way that no other table can be put into, as through a Merge table or a view
+	// in an SQL database.
 	Indirect bool
 	// query is that of a user's view.
 	query string

@@ -59,6 +59,8 @@ type Node struct {
 	Scope     Scope
 	// Lasting state outlives a run of bounded sources, as a sequence's does. Other state starts empty when they are read again.
 	Lasting bool
+	// AnyInput state outlives a change of the input's ports. Rows on their way to it must have arrived by then.
+	AnyInput bool
 
 	// OwnsKeys promises that all changes of a key come from one shard, which is the same in every run.
 	OwnsKeys bool
@@ -88,6 +90,11 @@ type Node struct {
 
 	// Groups is set on the node that evaluates an aggregator's arguments.
 	Groups *Grouping
+
+	// keepFlags is set on an update strategy's node, and makes it flag its rows.
+	keepFlags func()
+	// passesChanges promises that a node with state passes on each change that counts, and folds none into another.
+	passesChanges bool
 }
 
 // Scope says which records a row of a node with state depends on, and so which a replay must read to make it again.

@@ -11,6 +11,7 @@ import (
 	"streamer/internal/connect"
 	"streamer/internal/kafka"
 	"streamer/internal/spec"
+	"streamer/state"
 )
 
 // Config is the YAML fields of one kind of target.
@@ -45,6 +46,8 @@ type Input struct {
 	Flags   []int // boolean ports that are false, and not unknown, in rows from before their columns
 	Key     []int
 	Keyed   bool // with no Key, the target has one row
+	Changes bool // a row may replace or delete an earlier one
+	Updates Updates
 	Bounded bool
 	Zone    *time.Location
 	Nanos   batch.Nanos
@@ -105,6 +108,12 @@ type Traits struct {
 	Whole bool
 	// Appends is true if a row that is written again is there twice.
 	Appends bool
+	// Updates is true if it follows Input.Updates. Otherwise a target that has any is refused.
+	Updates bool
+	// Gathers, if it is not 0, is how many rows a Write is best given, as each costs a query. It gets fewer at a commit.
+	Gathers int
+	// Unread is true if it takes only whole rows, and cannot be asked for a key's. A Merger then follows Input.Updates for it.
+	Unread bool
 	// Shared is true if several targets of one topology may write the place.
 	Shared bool
 	// Fingerprint is set if the writer keeps rows from run to run, and describes all that those depend on.
@@ -121,6 +130,13 @@ type Shard struct {
 	Bookmark string
 	// Confirm fails if the shard has had another owner since Bookmark was read. Only Open may call it.
 	Confirm func(ctx context.Context) error
+	// Lose refuses to go on without some rows, unless the user has accepted that. instead is a way that loses none.
+	Lose func(what, instead string) error
+	// Keys is state that is committed with the rows, for a target with Input.Updates. All changes of a key come to one shard.
+	Keys *state.Table
+	// AwaitDelivery returns once the Store has every block of the earlier commits, and has got back any that it had lost.
+	// Only Write may call it.
+	AwaitDelivery func(ctx context.Context) error
 	// Produce puts a record into the transaction that is being filled. The record is only lent.
 	Produce func(to kafka.Destination, record kafka.Record)
 	// TraceHeaders returns the headers that carry a row's trace on.
@@ -133,7 +149,7 @@ type Writer interface {
 	Write(in *batch.Batch, failures *batch.Failures) error
 	// Buffered returns the memory that the rows since the last Cut take.
 	Buffered() int
-	// Cut returns the writer's part of a commit, which covers all rows since the last one.
+	// Cut returns the writer's part of a commit, which covers all rows since the last one. That has been committed by then.
 	Cut() (Cut, error)
 	Close()
 }
@@ -144,6 +160,8 @@ type Cut struct {
 	Blocks []Block
 	// Bookmark goes into the checkpoint, for the writer that goes on from there.
 	Bookmark string
+	// Held counts the rows that a Roller has taken, and that readers cannot see yet.
+	Held int64
 }
 
 // Publisher is the Writer of a sink that is written whole. Each of its methods may be repeated after a crash.

@@ -22,7 +22,7 @@ type Table interface {
 
 // Scan says what Table.Scan reads.
 type Scan struct {
-	// From, if set, names another table of the same service to read.
+	// From, if set, is the live table or Traits.Filled. By default it is the live one.
 	From string
 	// Ports are matched to columns by name. One that is not Wanted, or has no column, is NULL.
 	Ports  batch.Schema

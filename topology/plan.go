@@ -279,7 +279,7 @@ func (p *planning) source(planner *operators.Planner, config *sources.Config, dr
 	source, err := sources.Plan(p.ctx, config, sources.Env{
 		Step: name, Dir: p.Dir(), Zone: p.Zone, Registry: p.catalog.registry(), Kafka: p.catalog.kafka(), Input: p.catalog.input(name),
 		Databases: p.catalog.databases(), Param: p.param, Variables: p.Env.Variables, Drop: drop,
-		Mentions: p.carries, Nanos: p.Env.Nanos,
+		Mentions: p.carries, Nanos: p.Env.Nanos, S3: p.catalog.s3(),
 	})
 	if err != nil {
 		return operators.Stream{}, nil, err
@@ -329,7 +329,8 @@ func (p *Plan) SourceOf(id uint32) *Source {
 
 // DependsOnArrival reports whether results may depend on the order in which rows from different shards or links arrive.
 func (p *Plan) DependsOnArrival() bool {
-	return len(p.Env.Variables) > 0 || slices.ContainsFunc(p.Steps, func(step *Step) bool { return step.Traits.ByArrival })
+	return len(p.Env.Variables) > 0 || slices.ContainsFunc(p.Steps, func(step *Step) bool { return step.Traits.ByArrival }) ||
+		slices.ContainsFunc(p.Targets, func(t *Target) bool { return t.Input.Updates.Set() })
 }
 
 // IsBatch reports whether a plan has only bounded sources, so that its runs end by themselves.

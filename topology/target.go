@@ -17,9 +17,11 @@ import (
 
 type targetConfig struct {
 	Kinds  kinds.Fields `yaml:",inline"`
-	Format spec.Text    `yaml:"format" enum:"json,avro,csv" doc:"How a topic (json, the default, or avro) or a file (by default, as its extension says) is written."`
+	Format spec.Text    `yaml:"format" enum:"json,avro,csv,parquet" doc:"How a topic (json, the default, or avro), a file (by default, as its extension says) or a folder is written."`
 	Key    []spec.Text  `yaml:"key" doc:"The ports that name a row: the table shows the last change of each. Default: the stream's key, if it has one."`
 	Ports  []spec.Text  `yaml:"ports" doc:"The ports to write, in order. Default: all."`
+
+	Updates updateFields `yaml:",inline"`
 
 	ForgetAfter spec.Value[time.Duration] `yaml:"forget_after" doc:"With another key than the stream's: forgets where a row is once it has had no change for this long. Default: as the source says."`
 }
@@ -78,6 +80,11 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 		Node:  planner.Add("", operators.Node{Inputs: []operators.Link{{Stream: in}}}),
 		Input: sinks.Input{Ports: in.Ports, Write: write, Key: key, Keyed: keyed, Bounded: in.Bounded, Format: config.Format},
 	}
+	target.Input.Changes = in.Changes || in.Flagged || len(config.Key) > 0
+	var err error
+	if target.Input.Updates, err = config.Updates.plan(planner, in, target.Input); err != nil {
+		return err
+	}
 	return p.addTarget(kind, target)
 }
 
@@ -89,7 +96,10 @@ func (p *planning) addTarget(config sinks.Config, target *Target) (err error) {
 		return err
 	}
 	traits := target.Sink.Traits()
-	if other := p.writerOf(traits.Place); other != nil && !traits.Shared {
+	if in.Updates.Set() && !traits.Updates && !traits.Unread {
+		return in.Updates.At.Errorf("this %s takes only whole rows; remove `update`, `on_missing` and `on_existing`", config.Noun())
+	}
+	if other := p.writerOf(traits.Place); other != nil && (!traits.Shared || !other.Sink.Traits().Shared) {
 		return config.Subject().Errorf("step %s writes this %s too; use one target, with both inputs in its from", other.Node.Step, config.Noun())
 	}
 	if traits.Topic == p.DeadLetters || slices.ContainsFunc(p.Sources, func(s *Source) bool { return s.Topic != "" && s.Topic == traits.Topic }) {
@@ -97,7 +107,7 @@ func (p *planning) addTarget(config sinks.Config, target *Target) (err error) {
 	}
 	for _, source := range p.Sources {
 		if readsFile(source.Source, traits.Place) {
-			return config.Subject().Errorf("step %s reads this file, which would be overwritten; write to another", source.Step)
+			return config.Subject().Errorf("step %s reads this %s, which would be overwritten; write to another", source.Step, config.Noun())
 		}
 	}
 	if in.Rebuild == 0 && !traits.Whole {
@@ -107,6 +117,8 @@ func (p *planning) addTarget(config sinks.Config, target *Target) (err error) {
 	}
 	if traits.Fingerprint != "" {
 		target.Node.Inputs[0].Shuffle, target.Node.Fingerprint = &operators.Shuffle{}, traits.Fingerprint
+	} else if in.Updates.Set() {
+		target.ownKeys()
 	}
 	p.Targets = append(p.Targets, target)
 	return nil

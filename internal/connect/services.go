@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -10,7 +11,9 @@ import (
 
 	"streamer/internal/clickhouse"
 	"streamer/internal/kafka"
+	"streamer/internal/retry"
 	"streamer/internal/sqldb"
+	"streamer/internal/storage"
 	"streamer/schemas"
 )
 
@@ -20,6 +23,7 @@ type Services struct {
 	Registry   *schemas.Registry
 	Redis      redis.UniversalClient
 	ClickHouse *clickhouse.Client
+	S3         *storage.S3
 	// Databases has the named SQL databases, and ClickHouse.
 	Databases sqldb.Set
 }
@@ -30,12 +34,13 @@ func Open(c Config) (*Services, error) {
 	registryTLS, registryErr := c.Registry.TLS.Load()
 	redisTLS, redisErr := c.Redis.TLS.Load()
 	warehouseTLS, warehouseErr := c.ClickHouse.TLS.Load()
+	s3TLS, s3Err := c.S3.TLS.Load()
 	login, loginErr := c.Kafka.SASL.mechanism()
-	if err := errors.Join(kafkaErr, registryErr, redisErr, warehouseErr, loginErr); err != nil {
+	if err := errors.Join(kafkaErr, registryErr, redisErr, warehouseErr, s3Err, loginErr); err != nil {
 		return nil, err
 	}
 	var err error
-	s := &Services{}
+	s := &Services{S3: c.S3.Open(s3TLS)}
 	if s.Registry, err = schemas.NewRegistry(c.Registry.URL.Value, registryTLS); err != nil {
 		return nil, c.Registry.URL.Errorf("%v", err)
 	}
@@ -54,6 +59,16 @@ func Open(c Config) (*Services, error) {
 	}
 	s.Kafka = kafka.NewClient(kafka.Config{Brokers: c.Kafka.Addresses(), TLS: kafkaTLS, SASL: login})
 	return s, nil
+}
+
+// TableID returns what a qualified table is known by to all feeds, whether or not it exists. It waits while its database is down.
+func (s *Services) TableID(ctx context.Context, qualified string) (id string, err error) {
+	db, table := s.Databases.Holding(qualified)
+	err = retry.Do(ctx, db.Name, func() (err error) {
+		id, err = db.TableID(ctx, table)
+		return err
+	})
+	return id, err
 }
 
 // Close drops all connections.

@@ -114,7 +114,7 @@ func (s *shard) beginLoad() {
 	c.Load = c.Load.Next(s.run.plan, max(s.versions.Millis, c.Load.Millis+1), loadFingerprint(s.run.plan))
 	c.Sources = slices.DeleteFunc(c.Sources, func(source deployment.SourceProgress) bool { return source.Topic == "" })
 	for _, target := range s.run.plan.Targets {
-		if target.Input.Bounded {
+		if target.Input.Bounded && target.Whole() {
 			delete(c.Bookmarks, target.Node.Step)
 		}
 	}
@@ -141,6 +141,9 @@ func (s *shard) finishLoad(ctx context.Context) error {
 		return nil
 	}
 	if err := s.commit(ctx, true); err != nil || s.flow.LoadWaiting() {
+		return err
+	}
+	if err := s.flush(ctx); err != nil {
 		return err
 	}
 	if err := s.awaitDelivery(ctx); err != nil {

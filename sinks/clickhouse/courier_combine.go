@@ -8,11 +8,12 @@ import (
 	"streamer/sinks"
 )
 
-// Combines implements sinks.Combiner. A row of a keyed table wins by its version, however often it comes, unless a view counts it.
+// Combines implements sinks.Combiner. A row of a keyed table wins by its version, however often it comes, unless a view counts it
+// or it is merged with the row before.
 func (c *courier) Combines(block sinks.Block) bool {
 	b := block.(*Block)
 	planned, plan := c.planned(b), b.header.Insert
-	return planned != nil && planned.in.Keyed && plan.assignment(versionColumn) != nil && !plan.Viewed &&
+	return planned != nil && planned.in.Keyed && plan.assignment(versionColumn) != nil && !plan.Viewed && plan.Merge == nil &&
 		plan.Table == planned.feed.insert.Table && slices.Equal(plan.Columns, planned.feed.insert.Columns)
 }
 

@@ -49,7 +49,11 @@ func (c *courier) pass(ctx context.Context, p *passage) error {
 		if p.block.Rows() == 0 {
 			return nil
 		}
-		err := c.insert(ctx, func(deadline time.Time) error { return p.block.Deliver(ctx, c.client, deadline, p.again) })
+		if p.block.header.Insert.Merge != nil {
+			err = c.merge(ctx, p.block, "")
+		} else {
+			err = c.insert(ctx, func(deadline time.Time) error { return p.block.Deliver(ctx, c.client, deadline, p.again) })
+		}
 		changed := refusal(err) && strings.Contains(err.Error(), errLayout.Error())
 		p.again, p.broke = p.again || !changed, p.broke || refusal(err) && !changed
 		switch {
@@ -151,8 +155,7 @@ func (c *courier) setAside(ctx context.Context, p *passage, t *trial) (more bool
 	}
 	switch {
 	case planned == nil:
-		return false, retry.Permanent(errors.New(found.reasons[rows[0]] +
-			"; change the table to take the row, or put its target back, to make it a dead letter"))
+		return false, retry.Permanent(c.sender.Rejectable(p.block.Table(), found.reasons[rows[0]]))
 	case refused.Landed && t.table.PartitionKey != "":
 		// With other rows, the block's partitions may no longer be known by their tokens.
 		return false, retry.Permanent(errors.New(found.reasons[rows[0]] + "; the table has the row already, so change the view to take it"))

@@ -21,7 +21,7 @@ import (
 // Config is the fields of a target that writes a ClickHouse table.
 type Config struct {
 	Pos         spec.Pos
-	Table       spec.Text   `yaml:"table" doc:"The ClickHouse table, as name or database.name. It is created if it is missing."`
+	Table       spec.Text   `yaml:"table" doc:"The table, as name or database.name; in PostgreSQL, as name or schema.name. It is created if it is missing."`
 	OrderBy     []spec.Text `yaml:"order_by" doc:"The sort order of a created table: columns, or ClickHouse expressions. The default is the key, else the order of arrival."`
 	PartitionBy spec.Text   `yaml:"partition_by" doc:"A ClickHouse expression that partitions a created table, such as toYYYYMM(ordered_at)."`
 	TTL         spec.Text   `yaml:"ttl" doc:"When the rows of a created table expire, in ClickHouse's SQL, such as ordered_at + INTERVAL 90 DAY."`
@@ -167,6 +167,7 @@ func (t *Table) plan(existing *clickhouse.Table, knownSettings map[string]string
 	p := &tablePlanner{Config: t.config, in: t.in, placement: t.placement, name: t.name, stored: t.name, version: -1}
 	p.knownSettings = knownSettings
 	p.checkConfig()
+	p.checkUpdates()
 	p.listColumns()
 	switch {
 	case len(p.problems) > 0:
@@ -177,6 +178,9 @@ func (t *Table) plan(existing *clickhouse.Table, knownSettings map[string]string
 		p.planOwn(existing)
 	default:
 		p.planUsers(existing)
+	}
+	if t.in.Updates.Set() && len(p.problems) == 0 {
+		p.planMerge(existing)
 	}
 	if existing != nil && knownSettings != nil {
 		if err := checkReplicas(t.placement, cmp.Or(existing.Inner, existing), len(p.ddl) > 0); err != nil {
@@ -203,24 +207,13 @@ func (p *tablePlanner) fail(at spec.Pos, format string, args ...any) {
 func (p *tablePlanner) refuse(format string, args ...any) { p.fail(p.Table.Pos, format, args...) }
 
 func (p *tablePlanner) checkConfig() {
-	switch mode := p.Mode; {
+	switch unfit := p.in.CheckMode(p.Mode.Value); {
 	case p.in.Format.Set():
 		p.problems = append(p.problems, p.in.Format.Errorf("format is for a topic or a file; remove it"))
 	case p.name.Table == "":
 		p.problems = append(p.problems, p.Pos.Errorf("the target needs the name of a table"))
-	case mode.Value == "replace" && !p.in.Bounded:
-		p.fail(mode.Pos, "mode: replace needs sources that end, and a topic does not; "+
-			"remove mode, and use streamer replay --rebuild to fill the table anew")
-	case mode.Value == "replace", mode.Value == "upsert" && p.in.Keyed:
-	case mode.Value == "upsert":
-		p.fail(mode.Pos, "mode: upsert is for a table with a key; give the target a key, or say mode: append")
-	case mode.Value != "" && mode.Value != "append":
-		p.fail(mode.Pos, "there is no mode %q; use append, upsert or replace", mode.Value)
-	case mode.Value != "" && p.in.Keyed:
-		p.fail(mode.Pos, "mode: append is for a table without a key, and this one has a key; remove mode")
-	case mode.Value == "" && p.in.Bounded && !p.in.Keyed:
-		p.refuse("every run reads its bounded source again, and the table has no key; " +
-			"say mode: append to add the rows each time, or mode: replace, or give the target a key")
+	case unfit != nil:
+		p.fail(p.Mode.Pos, "%v", unfit)
 	}
 	if p.Version.Value == "" {
 		return

@@ -39,6 +39,8 @@ type Checkpoint struct {
 	Load Load      `json:"load"`
 	// Bookmarks holds, by step, what a target's writer needs to go on; see sinks.Cut.
 	Bookmarks map[string]string `json:"bookmarks,omitempty"`
+	// Held counts, for each step that writes a folder, the rows that are not in a file of it yet.
+	Held map[string]int64 `json:"held,omitempty"`
 
 	Sources  []SourceProgress `json:"sources"`
 	Exchange int64            `json:"exchange"` // the next offset to read
@@ -141,6 +143,7 @@ func (c *Checkpoint) Next() *Checkpoint {
 	next.Counts, next.Bookmarks, next.Outbox = flow.Counts{}, map[string]string{}, Outbox{}
 	maps.Copy(next.Bookmarks, c.Bookmarks)
 	maps.Copy(next.Outbox, c.Outbox)
+	next.Held = maps.Clone(c.Held)
 	next.Counts.Add(c.Counts)
 	return &next
 }
