@@ -89,7 +89,7 @@ func (b *Block) mergeStatement(table *clickhouse.Table, keys, tooLate string) st
 	today.nameComputed(table)
 	plan.Computed = today.insert.Computed
 	guard := fmt.Sprintf("%s AND NOT throwIf((SELECT count() FROM system.columns WHERE database = %s AND table = %s) != %d, %s)", b.guard(),
-		databaseOf(table.Name), clickhouse.QuoteString(table.Name.Table), len(table.Columns), clickhouse.QuoteString(errLayout.Error()))
+		table.Name.DatabaseSQL(), clickhouse.QuoteString(table.Name.Table), len(table.Columns), clickhouse.QuoteString(errLayout.Error()))
 	if tooLate != "" {
 		guard += fmt.Sprintf(" AND NOT throwIf(%s, %s)", tooLate, clickhouse.QuoteString(ErrDeadline.Error()))
 	}
