@@ -9,10 +9,12 @@ SERVICE_TESTS = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImp
 
 # Slow tests whose subject is not the broker. `make test-real EMBEDDED_ONLY=` runs them on Apache Kafka too.
 EMBEDDED_ONLY = $(wildcard \
-	$(patsubst %,internal/engine/%_test.go,changes* definition dimension event_time forget load_publish metadata rejects star tables) \
-	$(patsubst %,internal/command/replay/%_test.go,late* lookups losses members overtaken record_time updates) \
-	cmd/streamer/tutorial_test.go test/bench/*_test.go test/conformance/kinds_test.go test/pinned/*_test.go)
+	$(patsubst %,internal/engine/%_test.go,changes* definition deliver* dimension event_time forget load* metadata rejects star tables) \
+	$(patsubst %,internal/command/replay/%_test.go,late* lookups losses members overtaken record_time refused updates) \
+	cmd/streamer/manual*_test.go cmd/streamer/tutorial_test.go test/bench/*_test.go test/conformance/kinds_test.go test/pinned/*_test.go)
 SKIP = $(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(EMBEDDED_ONLY) </dev/null | paste -sd '|' -)
+# The same for the scripts in cmd/streamer/testdata.
+SKIP_SCRIPTS = $(if $(EMBEDDED_ONLY),columns|completion|demo|dev|eval|examples|flights|graph|job_.*|kubernetes|preview|test|times|wrong_calls)
 
 # Tests spend much of their time waiting, so one package more than there are cores runs at once. `make lint` vets them.
 GO_TEST = go test -vet=off -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 20m
@@ -40,7 +42,7 @@ test-real:
 	@dir=$$(mktemp -d) && trap 'compose/real.sh stop "$$dir"; compose/secure.sh stop "$$dir/secure"; rm -rf "$$dir"' EXIT && trap 'exit 130' INT TERM && \
 	compose/real.sh start "$$dir" && compose/real.sh databases "$$dir" && compose/real.sh jaeger "$$dir" && \
 	compose/real.sh engine "$$dir" && compose/secure.sh start "$$dir/secure" && \
-	env $$(cat "$$dir/env" "$$dir/secure/env") $(GO_TEST) -count=1 -skip '^($(SKIP))$$' $(SERVICE_TESTS)
+	env $$(cat "$$dir/env" "$$dir/secure/env") $(GO_TEST) -count=1 -skip '^($(SKIP))$$|^TestScripts$$/^($(SKIP_SCRIPTS))$$' $(SERVICE_TESTS)
 
 bench: build
 	go run ./test/bench $(BENCH)
