@@ -337,3 +337,16 @@ func (p *Plan) DependsOnArrival() bool {
 func (p *Plan) IsBatch() bool {
 	return !slices.ContainsFunc(p.Sources, func(s *Source) bool { return !s.Bounded })
 }
+
+// StepNamed returns nil if the plan has no such step.
+func (p *Plan) StepNamed(name string) *Step {
+	if i := slices.IndexFunc(p.Steps, func(s *Step) bool { return s.Name == name }); i >= 0 {
+		return p.Steps[i]
+	}
+	return nil
+}
+
+// SourceNamed returns the source of a step that is one.
+func (p *Plan) SourceNamed(step string) *Source {
+	return p.Sources[slices.IndexFunc(p.Sources, func(s *Source) bool { return s.Step == step })]
+}

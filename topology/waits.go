@@ -146,11 +146,6 @@ func (p *Plan) FactsFirst(visit func(source *Source, fills bool) error) error {
 	return nil
 }
 
-// SourceNamed returns the source of a step that is one.
-func (p *Plan) SourceNamed(step string) *Source {
-	return p.Sources[slices.IndexFunc(p.Sources, func(s *Source) bool { return s.Step == step })]
-}
-
 func (t *Topology) declaredAs(step string) *declared {
 	return t.steps[slices.IndexFunc(t.steps, func(d *declared) bool { return d.name.Value == step })]
 }

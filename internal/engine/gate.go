@@ -2,9 +2,7 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,7 +11,6 @@ import (
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
-	"streamer/internal/retry"
 	"streamer/topology"
 )
 
@@ -142,35 +139,6 @@ func (g *gate) findLoadsNeeds() {
 	}
 }
 
-// adopt waits for the other feeds that fill the lookups' tables now, and no longer for any that have ceased to.
-func (g *gate) adopt(directory ledger.Directory) {
-	before := g.fillers
-	g.directory, g.fillers = directory, slices.DeleteFunc(slices.Clone(before), func(f *filler) bool { return f.feed != nil })
-	used := map[string]bool{}
-	for _, other := range deployment.OtherFillers(g.run.plan, g.run.tables.Fills, directory) {
-		if other.Circular {
-			g.note(other.Note(nil))
-			continue
-		}
-		if used[other.Feed] = true; g.feeds[other.Feed] == nil {
-			g.feeds[other.Feed] = &otherFeed{name: other.Feed}
-		}
-		if i := slices.IndexFunc(before, func(f *filler) bool { return f.OtherFiller == other }); i >= 0 {
-			g.fillers = append(g.fillers, before[i])
-			continue
-		}
-		other.Wait.Lookup.Changed()
-		g.fillers = append(g.fillers, &filler{run: g.run, OtherFiller: other, feed: g.feeds[other.Feed], passed: &round{}})
-	}
-	maps.DeleteFunc(g.feeds, func(name string, feed *otherFeed) bool {
-		if !used[name] {
-			feed.close()
-		}
-		return !used[name]
-	})
-	g.publish()
-}
-
 func (g *gate) note(text string) {
 	if !g.noted[text] {
 		g.noted[text] = true
@@ -216,20 +184,6 @@ func (g *gate) serve(ctx context.Context) {
 			reviewed = time.Time{}
 		case <-ctx.Done():
 			return
-		}
-	}
-}
-
-func (g *gate) rereadDirectory(ctx context.Context, feeds int, into chan<- ledger.Directory) {
-	// Trouble with other feeds' topics is no outage of this one.
-	quiet := retry.Watch(ctx, func(_ string, cause error) error { return cause })
-	for retry.Sleep(ctx, max(leastDirectoryGap, time.Duration(feeds)*directoryGapPerFeed)) == nil {
-		if directory, err := ledger.ReadDirectory(quiet, g.run.kafka, g.run.plan.Name); err == nil {
-			feeds = len(directory)
-			select {
-			case into <- directory:
-			case <-ctx.Done():
-			}
 		}
 	}
 }
@@ -332,53 +286,6 @@ func (g *gate) holding() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return len(g.waiters) > 0
-}
-
-// review finds out why rounds are stuck. Another feed may have been rebuilt, edited or reset meanwhile.
-func (g *gate) review(ctx context.Context) {
-	holding, retired := g.holding(), false
-	for name, feed := range g.feeds {
-		stuck := slices.ContainsFunc(g.fillers, func(f *filler) bool { return f.feed == feed && f.stuckFor() >= reviewEvery })
-		if feed.peers != nil && (!stuck || !holding) && feed.broken.Load() == nil {
-			continue
-		}
-		if tables, found := feed.find(ctx, g.run.kafka, g.wake); found && !tables.Equal(g.directory[name]) {
-			g.directory[name], retired = tables, true
-		}
-	}
-	if retired {
-		g.adopt(g.directory)
-	}
-	causes := map[string]error{}
-	for _, f := range g.fillers {
-		if checkpoints := f.checkpoints(); f.feed != nil && len(checkpoints) > 0 &&
-			checkpoints[0] != nil && checkpoints[0].Fills[f.Table.ID].DelayedBy != "" {
-			g.note(f.Note(checkpoints[0]))
-		}
-		if holding && f.stuckFor() >= max(stuckAfter, 2*g.run.plan.CommitEvery) {
-			cause := errors.New(f.explain(ctx))
-			causes["table "+f.Table.Name] = cause
-			// A run that is to end cannot wait for a feed that nobody may start.
-			if g.run.ends != nil && f.feed != nil && !f.feed.running && f.stuckFor() > g.run.options.Session+sessionSlack {
-				g.run.stopper.stop(fmt.Errorf("stopped before the end, waiting for table %s: %w", f.Table.Name, cause))
-			}
-		}
-	}
-	g.report(causes)
-}
-
-// report tells status and the log what facts are waiting for.
-func (g *gate) report(causes map[string]error) {
-	for table := range g.reported {
-		if causes[table] == nil {
-			_ = g.run.monitor.waits.watch(table, nil)
-		}
-	}
-	g.reported = map[string]bool{}
-	for table, cause := range causes {
-		g.reported[table] = true
-		_ = g.run.monitor.waits.watch(table, cause)
-	}
 }
 
 // shardGate is the operators.Gate of one shard.

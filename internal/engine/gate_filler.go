@@ -3,17 +3,13 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
-	"streamer/internal/engine/ledger"
 	"streamer/internal/kafka"
-	"streamer/internal/retry"
 	"streamer/topology"
 )
 
@@ -223,113 +219,4 @@ func (f *filler) loaded(first *deployment.Checkpoint, source *deployment.SourceP
 		return first.Load.Done || first.Load.Millis > g.load
 	}
 	return f.run.loadDone(first) || !f.needsLoad && first.Run.Number >= f.run.record.Number && source != nil && source.Place.Ended
-}
-
-func (f *filler) stuckFor() time.Duration {
-	switch {
-	case len(f.rounds) > 0:
-		return time.Since(f.rounds[0].began)
-	case !f.failing.IsZero():
-		return time.Since(f.failing)
-	}
-	return 0
-}
-
-// explain says what a filler that is stuck waits for.
-func (f *filler) explain(ctx context.Context) string {
-	prefix := fmt.Sprintf("step %s needs its latest changes, ", f.Wait.Step)
-	reason, open := f.obstacle(ctx)
-	switch {
-	case open:
-		return prefix + "and " + reason
-	case f.feed == nil:
-		return prefix + "and this feed " + reason
-	case f.feed.broken.Load() != nil:
-		return prefix + fmt.Sprintf("and how far feed %s is cannot be read: %v", f.Feed, *f.feed.broken.Load())
-	case !f.feed.running:
-		return prefix + fmt.Sprintf("and feed %s, which %s, is not running; run it, or retire it with streamer reset", f.Feed, reason)
-	}
-	return prefix + fmt.Sprintf("and feed %s %s", f.Feed, reason)
-}
-
-// obstacle says what the feed has yet to do, unless it is an open transaction that keeps it from doing so.
-func (f *filler) obstacle(ctx context.Context) (reason string, open bool) {
-	if len(f.rounds) == 0 && f.failure != nil && !errors.Is(f.failure, errUnstarted) {
-		return "cannot be followed: " + f.failure.Error(), false
-	} else if len(f.rounds) == 0 {
-		return errUnstarted.Error(), false
-	}
-	r, checkpoints := f.rounds[0], f.checkpoints()
-	for shard, c := range checkpoints {
-		if c == nil || r.hop > 0 {
-			continue
-		}
-		step, partition := f.unread(r.goal, shard, c, len(checkpoints))
-		topic := r.goal.filling.Topics[step]
-		if step == "" {
-			continue
-		} else if topic == "" {
-			return "has not finished loading " + step, false
-		}
-		if stable, err := f.run.kafka.EndOffsets(ctx, topic, true); err == nil && endIn(stable, partition) < r.goal.ends[step][partition] {
-			return fmt.Sprintf("a producer's transaction is still open at offset %d of partition %d of %s",
-				endIn(stable, partition), partition, topic), true
-		}
-		return fmt.Sprintf("has not read all of %s", topic), false
-	}
-	if r.hop == 0 {
-		return "has a shard that has not committed", false
-	}
-	return "has rows on their way to the table", false
-}
-
-// otherFeed follows the checkpoints of another topology.
-type otherFeed struct {
-	name string
-	// id tells its deployments and generations apart.
-	id      string
-	running bool
-	peers   *peers
-	stop    func()
-	broken  atomic.Pointer[error]
-}
-
-// find follows the feed's current generation, and returns the tables that it has now.
-func (f *otherFeed) find(ctx context.Context, client *kafka.Client, wake chan<- struct{}) (tables ledger.Tables, found bool) {
-	d, err := deployment.Find(ctx, client, f.name)
-	if err != nil {
-		f.broken.Store(&err)
-		return tables, false
-	}
-	// One who may not see its group has nothing to add about that.
-	if f.running, err = d.Running(ctx); err != nil {
-		f.running = true
-	}
-	id := fmt.Sprint(d.Generation, d.Shards)
-	if d.Ledger.Former != nil {
-		id += d.Ledger.Former.Feed.ID
-	}
-	if f.broken.Swap(nil) != nil || id != f.id {
-		f.close()
-		f.id, f.peers = id, newPeers(d.Shards)
-		f.peers.notify(wake)
-		// Its topics may be deleted at any time, which is no outage of this feed.
-		following, cancel := context.WithCancel(retry.Watch(ctx, func(_ string, cause error) error { return cause }))
-		done, peers := make(chan struct{}), f.peers
-		f.stop = func() { cancel(); <-done }
-		go func() {
-			defer close(done)
-			if err := peers.follow(following, client, d); err != nil && following.Err() == nil {
-				f.broken.Store(&err)
-			}
-		}()
-	}
-	return d.Ledger.Tables, true
-}
-
-func (f *otherFeed) close() {
-	if f.stop != nil {
-		f.stop()
-		f.stop = nil
-	}
 }

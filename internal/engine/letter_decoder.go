@@ -62,11 +62,10 @@ func (r *LetterDecoder) entryOf(l *sinks.Letter) *entry {
 }
 
 func (e *entry) open(plan *topology.Plan) error {
-	at := slices.IndexFunc(plan.Steps, func(s *topology.Step) bool { return s.Name == e.step })
-	if at < 0 {
+	step := plan.StepNamed(e.step)
+	if step == nil {
 		return errors.New("the topology has no such step any more")
 	}
-	step := plan.Steps[at]
 	if i := slices.IndexFunc(plan.Sources, func(s *topology.Source) bool { return s.Step == e.step }); i >= 0 {
 		e.source = plan.Sources[i]
 	}

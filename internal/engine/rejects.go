@@ -56,10 +56,6 @@ func (r *rejects) Sink(table string) sinks.Sink {
 // Replan implements sinks.Sender.
 func (r *rejects) Replan(cause error) { r.run.stopper.stop(cause) }
 
-func (r *rejects) stepOf(target *topology.Target) *topology.Step {
-	return r.run.plan.Steps[slices.IndexFunc(r.run.plan.Steps, func(s *topology.Step) bool { return s.Name == target.Node.Step })]
-}
-
 // Rejectable implements sinks.Sender.
 func (r *rejects) Rejectable(table, cause string) error {
 	switch target := r.target(table); {
@@ -67,7 +63,7 @@ func (r *rejects) Rejectable(table, cause string) error {
 		return fmt.Errorf("%s; change the table to take the row, or put its target back, to make it a dead letter", cause)
 	case target.Dimension != nil:
 		return fmt.Errorf("%s; a dimension's table must take each row that its step has made, so change the table to take this one", cause)
-	case r.stepOf(target).FailOnError:
+	case r.run.plan.StepNamed(target.Node.Step).FailOnError:
 		return fmt.Errorf("%s; on_error is fail, so change the table to take the row, or use on_error: dead_letter to go on", cause)
 	}
 	return nil
@@ -79,7 +75,7 @@ func (r *rejects) Reject(ctx context.Context, block sinks.Block, refused sinks.R
 	if err := r.Rejectable(block.Table(), first); err != nil {
 		return err
 	}
-	step := r.stepOf(r.target(block.Table()))
+	step := r.run.plan.StepNamed(r.target(block.Table()).Node.Step)
 	rows := int64(len(refused.Failures))
 	request := &rejection{
 		block: block.ID(), rows: deployment.SetAside{Commit: r.commit, Rows: [][]byte{refused.Omit}}, done: make(chan struct{}),

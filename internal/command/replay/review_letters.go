@@ -89,7 +89,7 @@ func (r *letterReview) see(ctx context.Context, l *sinks.Letter) error {
 		return nil
 	}
 	from := l.Step
-	if !r.hasStep(from) {
+	if r.plan.StepNamed(from) == nil {
 		from = source.Step
 	}
 	for _, target := range r.plan.Targets {

@@ -109,7 +109,7 @@ func (r *review) newFailures(ctx context.Context, step *topology.Step, target *t
 	fresh := map[batch.Position]int{}
 	for at, now := range r.failed[step.Name] {
 		for _, failedAt := range earlier[at] {
-			if at.Source != 0 && (r.leadsTo(target)(failedAt) || !r.hasStep(failedAt)) {
+			if at.Source != 0 && (r.leadsTo(target)(failedAt) || r.plan.StepNamed(failedAt) == nil) {
 				now.rows--
 			}
 		}
@@ -150,10 +150,6 @@ func (r *review) droppedAmong(step string, fresh map[batch.Position]int) func(ba
 	return func(at batch.Position) bool {
 		return slices.ContainsFunc(explaining, func(d ledger.Dropped) bool { return d.Holds(at) })
 	}
-}
-
-func (r *review) hasStep(name string) bool {
-	return slices.ContainsFunc(r.plan.Steps, func(s *topology.Step) bool { return s.Name == name })
 }
 
 // showsFailures reports whether a table takes a step's red link, and has no rows but those that failed on their way to a target.

@@ -62,7 +62,7 @@ func (w *shapeWalk) walk(name string) (windows []*operators.Node, err error) {
 	if windows, seen := w.seen[name]; seen {
 		return windows, nil
 	}
-	step := w.plan.Steps[slices.IndexFunc(w.plan.Steps, func(s *topology.Step) bool { return s.Name == name })]
+	step := w.plan.StepNamed(name)
 	for i, from := range step.From {
 		upstream, route, _ := strings.Cut(from, ".")
 		above, err := w.walk(upstream)

@@ -64,8 +64,8 @@ func (a *Admission) droppedState() (losses []Loss) {
 
 // remembers reports whether what a step gives depends on all the records before. A dimension has its table for that.
 func remembers(plan *topology.Plan, step string) bool {
-	i := slices.IndexFunc(plan.Steps, func(s *topology.Step) bool { return s.Name == step })
-	return !plan.Steps[i].Traits.Reads && !plan.Steps[i].Traits.Writes && hasState(plan, step)
+	traits := plan.StepNamed(step).Traits
+	return !traits.Reads && !traits.Writes && hasState(plan, step)
 }
 
 func hasState(plan *topology.Plan, step string) bool {

@@ -39,7 +39,7 @@ func StaleTotals(ctx context.Context, plan *topology.Plan, load Load) (losses []
 
 // grouped reports whether every row that leaves a step stands for a group of rows.
 func grouped(plan *topology.Plan, name string) bool {
-	step := plan.Steps[slices.IndexFunc(plan.Steps, func(s *topology.Step) bool { return s.Name == name })]
+	step := plan.StepNamed(name)
 	return step.Traits.Groups || len(step.From) > 0 && !slices.ContainsFunc(step.From, func(from string) bool {
 		upstream, route, _ := strings.Cut(from, ".")
 		return route == operators.ErrorsRoute || !grouped(plan, upstream)

@@ -40,7 +40,7 @@ func (all yields) of(name string) Yield {
 	if y, known := all.known[name]; known {
 		return y
 	}
-	step := all.plan.Steps[slices.IndexFunc(all.plan.Steps, func(s *topology.Step) bool { return s.Name == name })]
+	step := all.plan.StepNamed(name)
 	in, rejected := all.counts[name][flow.In], all.counts[name][flow.Rejected]
 	y := Yield{Share: 1, read: in}
 	if len(step.From) > 0 {

@@ -53,7 +53,7 @@ func (s *search) watchGroups(f *flow.Flow) (all []*census) {
 			}
 			if all = append(all, censuses...); len(censuses) > 0 {
 				f.Watch(link.Stream, countArguments(censuses, link.Stream))
-				f.Watch(stepNamed(s.plan, n.Step).Outputs[0].Stream, findResults(censuses))
+				f.Watch(s.plan.StepNamed(n.Step).Outputs[0].Stream, findResults(censuses))
 			}
 		}
 	}

@@ -28,7 +28,7 @@ type stretch struct {
 // needsOthers reports whether what happens to a row depends on other records.
 func needsOthers(plan *topology.Plan) bool {
 	return slices.ContainsFunc(plan.Nodes, func(n *operators.Node) bool {
-		return n.Fingerprint != "" && len(stepNamed(plan, n.Step).Outputs) > 0
+		return n.Fingerprint != "" && len(plan.StepNamed(n.Step).Outputs) > 0
 	})
 }
 

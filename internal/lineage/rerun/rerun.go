@@ -104,7 +104,7 @@ func upstream(plan *topology.Plan, target *topology.Target) *topology.Plan {
 		name, _, _ := strings.Cut(queue[0], ".")
 		if !needed[name] {
 			needed[name] = true
-			queue = append(queue, stepNamed(plan, name).From...)
+			queue = append(queue, plan.StepNamed(name).From...)
 		}
 	}
 	part := *plan
@@ -117,10 +117,6 @@ func upstream(plan *topology.Plan, target *topology.Target) *topology.Plan {
 
 func only[T any](all []T, wanted func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !wanted(item) })
-}
-
-func stepNamed(plan *topology.Plan, name string) *topology.Step {
-	return plan.Steps[slices.IndexFunc(plan.Steps, func(s *topology.Step) bool { return s.Name == name })]
 }
 
 // search is the passes over the records that one trace takes. A pass follows the wanted positions, and learns
