@@ -40,6 +40,8 @@ var wideInputs = map[string]input{
 	"orders.csv.gz":   fileInput("orders", "CSVWithNames"),
 	"orders.jsonl":    fileInput("orders", "JSONEachRow"),
 	"orders.avro":     fileInput("typed_orders", "Avro"),
+	"orders.parquet":  fileInput("typed_orders", "Parquet"),
+	"s3":              mockS3,
 	"order.avsc":      orderSchema,
 	"clickhouse":      clickHouseOrders,
 	"postgres":        sqlOrders(postgres),

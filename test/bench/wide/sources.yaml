@@ -65,6 +65,32 @@
   got: *copy
   want: *orders
 
+- name: Parquet file
+  reason: Its bytes are counted compressed.
+  steps: |
+    - {name: SQ, source: {file: ${orders.parquet}}}
+    - {name: out, target: {table: out, mode: append}}
+  got: *copy
+  want: *orders
+
+- name: Parquet file on S3
+  reason: Its bytes are counted compressed.
+  one_in: 4
+  files:
+    put.yaml: |
+      name: put-${RUN}
+      connections: ${s3}
+      steps:
+      - {name: SQ, source: {file: ${orders.parquet}}}
+      - {name: out, target: {file: "s3://lake/${RUN}.parquet"}}
+  before: [run put.yaml]
+  steps: |
+    - {name: SQ, source: {file: "s3://lake/${RUN}.parquet"}}
+    - {name: out, target: {table: out, mode: append}}
+    connections: ${s3}
+  got: *copy
+  want: *orders
+
 - name: ClickHouse table
   steps: |
     - {name: SQ, source: {connection: clickhouse, table: ${clickhouse}}}

@@ -139,3 +139,56 @@
   after: [run back.yaml]
   got: *copy
   want: *latest
+
+- name: Text file in fixed widths, windows-1252
+  setup: CREATE TABLE out (line String) ENGINE = File(LineAsString, '${DIR}/out.txt')
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - name: out
+      target:
+        file: out.txt
+        encoding: windows-1252
+        widths: {order_id: 10, customer_id: 6, product_id: 4, quantity: 1, unit_price: 6, status: 8, country: 4, city: 12, email: 25, note: 30,
+          ordered_at: 24}
+  got: SELECT toInt64(trimLeft(substring(line, 1, 10))), trimRight(substring(line, 52, 25)), length(line) FROM out
+  want: SELECT order_id, email, toUInt64(130) FROM ${IN}.orders
+
+- name: Parquet file
+  setup: &parquet_file CREATE TABLE out AS ${IN}.orders ENGINE = File(Parquet, '${DIR}/out.parquet')
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {file: out.parquet}}
+  got: *copy
+  want: *orders
+
+- name: Parquet file with a key
+  setup: *parquet_file
+  steps: |
+    - {name: SQ, source: {topic: ${changes}, key: [order_id]}}
+    - {name: out, target: {file: out.parquet}}
+  got: *copy
+  want: *latest
+
+- name: Parquet folder
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {folder: out, format: parquet}}
+  got: SELECT ${COLUMNS} FROM file('${DIR}/out/*.parquet')
+  want: *orders
+
+- name: Parquet folder on S3
+  one_in: 4
+  steps: |
+    - {name: SQ, source: {topic: ${orders}}}
+    - {name: out, target: {folder: "s3://lake/${RUN}", format: parquet}}
+    connections: ${s3}
+  files:
+    back.yaml: |
+      name: back-${RUN}
+      connections: ${s3}
+      steps:
+      - {name: SQ, source: {file: "s3://lake/${RUN}/*.parquet"}}
+      - {name: out, target: {table: out, mode: append}}
+  after: [run back.yaml]
+  got: *copy
+  want: *orders
