@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -38,10 +38,12 @@ func (f *whole) Traits() sinks.Traits {
 
 // Prepare finds a bucket that is missing or closed before the rows are read, and not after.
 func (f *whole) Prepare(ctx context.Context, _ int) error {
-	if _, err := f.files.Stat(ctx, f.path); storage.OnS3(f.path) && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if !storage.OnS3(f.path) {
+		return nil
 	}
-	return nil
+	folder, name := path.Split(f.path)
+	_, err := f.files.List(ctx, folder, name)
+	return err
 }
 
 // fingerprint describes all that the rows in a spool depend on. It is stored, so what came later adds to it only where it is used.
