@@ -184,3 +184,24 @@ func TestUpdatesOutliveRedrivesEditsAndRebuilds(t *testing.T) {
 	f.expectRows("1 a 3|2 a new|3 hand early")
 	last(`{"id":1,"a":"a","b":"3"}`)
 }
+
+func TestLoadUpdatesRowsWithItsFinalTotals(t *testing.T) {
+	t.Parallel()
+	f := newFeed(t, `steps:
+  - {name: in, source: {file: in.csv, ports: {id: bigint}}}
+  - {name: counted, aggregator: {group_by: [id], ports: {n: "COUNT(*)"}}}
+  - {name: final, sorter: {by: [id]}}
+  - {name: out, target: {table: t, key: [id], update: [n], on_missing: dead_letter}}
+`)
+	f.Query("CREATE TABLE t (id Nullable(Int64), a String, n Int64, checked UInt8 MATERIALIZED throwIf(n = 3), v UInt128, gone UInt8)" + replacing)
+	f.Query("INSERT INTO t (id, a) VALUES (1, 'a'), (2, 'a'), (3, 'a')")
+	for _, ids := range []string{"1\n1\n2\n", "1\n3\n3\n3\n4\n"} {
+		f.WriteFile("in.csv", "id\n"+ids)
+		f.Run()
+	}
+	f.Expect("SELECT id, a, n FROM t FINAL ORDER BY id FORMAT Values", "(1,'a',1),(2,'a',1),(3,'a',0)")
+	f.Query("ALTER TABLE t DROP COLUMN checked")
+	f.Query("INSERT INTO t (id, a) VALUES (4, 'a')")
+	f.redrive(ledger.Filter{}, 2, 0)
+	f.Expect("SELECT id, a, n FROM t FINAL ORDER BY id FORMAT Values", "(1,'a',1),(2,'a',1),(3,'a',3),(4,'a',1)")
+}
