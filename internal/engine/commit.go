@@ -13,7 +13,6 @@ import (
 	"streamer/internal/engine/flow"
 	"streamer/internal/kafka"
 	"streamer/sinks"
-	"streamer/state"
 )
 
 // A shard runs as one goroutine that processes rows, one that commits, and one a store that delivers. What always holds:
@@ -43,7 +42,7 @@ type commit struct {
 	blocks     map[string][]sinks.Block // by store
 	outboxed   []string                 // the steps that have blocks
 	counts     flow.Counts
-	compaction state.Compaction
+	stateCommit
 }
 
 // committer is the goroutine that writes one shard's transactions. Others reach it through its channels alone.
@@ -70,6 +69,7 @@ type committer struct {
 	standsStill func() bool
 	interval    time.Duration
 	exchanges   bool
+	stateTrims
 
 	// taken is the shard's last checkpoint, and last that as it was written, with what only the committer knows.
 	taken, last *deployment.Checkpoint
@@ -80,8 +80,6 @@ type committer struct {
 	rejected, rejectedOfLoad flow.Counts
 	setAside                 map[string]deployment.SetAside
 	empty                    kafka.Outgoing
-	lastLogged               int64            // where the last commit that changed state began in the state log
-	compactionStart          int64            // where the state log's running compaction began
 	trims                    map[string]int64 // by topic: offsets that are needless and not trimmed yet
 	trimmedAt                time.Time
 	outboxNeeded             int64 // the offset that the last checkpoint needs the outbox from
@@ -169,20 +167,6 @@ func (c *committer) commit(ctx context.Context, next *commit) error {
 	c.spare <- next.out
 	signal(c.signals.wake)
 	return nil
-}
-
-// noteState lets the state log be trimmed up to the last compaction, but never past the last commit in it,
-// by which a restore knows that the log is whole.
-func (c *committer) noteState(done *commit) {
-	if first, _, logged := c.topics.written(done.out, deployment.StateTopic); logged {
-		c.lastLogged = first
-	}
-	if done.compaction.Began {
-		c.compactionStart = c.lastLogged
-	}
-	if done.compaction.Ended {
-		c.trims[deployment.StateTopic] = c.compactionStart
-	}
 }
 
 // commitNews makes an empty commit, if the last checkpoint is out of date.

@@ -15,7 +15,6 @@ import (
 	"streamer/internal/expr"
 	"streamer/internal/kafka"
 	"streamer/operators"
-	"streamer/state"
 	"streamer/topology"
 )
 
@@ -134,38 +133,6 @@ func (s *shard) drainOutbox(ctx context.Context) error {
 		return cmp.Or(s.awaitDelivery(ctx), fmt.Errorf("%w: its last load has been delivered", errLost))
 	})
 	return group.Wait()
-}
-
-func (s *shard) restoreState(ctx context.Context, stored *deployment.Checkpoint) error {
-	s.store = state.NewStore()
-	if stored.Logged == 0 {
-		return nil
-	}
-	last, found := int64(0), deployment.Extent{From: stored.StateLog.From}
-	var unfit error
-	end, err := s.topics.scanChunks(ctx, deployment.StateTopic, func(commit int64, chunk []byte) error {
-		if last = commit; commit >= found.From {
-			// A chunk that has lost its start does not fit either, and is better explained by its size.
-			if found.From, found.Bytes = cmp.Or(found.From, commit), found.Bytes+int64(len(chunk)); unfit == nil {
-				unfit = s.store.Apply(chunk)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	if last != stored.Logged || found != cmp.Or(stored.StateLog, found) {
-		return s.shortLog(ctx, stored, deployment.StateTopic, end)
-	} else if unfit != nil {
-		return unfit
-	}
-	s.previous.StateLog, s.stateLog = found, stateLog{last: found, compacted: found}
-	ofLoad, sameLoad := flow.LoadFingerprints(s.run.plan), s.previous.Load.Millis == stored.Load.Millis
-	s.store.Keep(func(node, suffix string) bool {
-		return s.run.fingerprints[node] != "" && stored.Fingerprints[node] != "" || ofLoad[node] != "" && (sameLoad || operators.OutlastsLoad(suffix))
-	})
-	return nil
 }
 
 func (s *shard) restoreExchange(ctx context.Context, stored *deployment.Checkpoint) error {

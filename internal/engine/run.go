@@ -207,7 +207,7 @@ type run struct {
 	partitions  map[string]*atomic.Int64 // by source topic
 	ledger      atomic.Pointer[ledger.Ledger]
 	localShards atomic.Int64
-	stateBytes  atomic.Int64
+	runState
 }
 
 // observe takes note of the ledger, and returns an error if this run must end.

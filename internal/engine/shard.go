@@ -15,7 +15,6 @@ import (
 	"streamer/internal/expr"
 	"streamer/internal/kafka"
 	"streamer/schemas"
-	"streamer/state"
 )
 
 const (
@@ -52,9 +51,8 @@ type shard struct {
 	// deliver starts them, unless it has done so.
 	deliver func()
 
+	shardState
 	flow      *flow.Flow
-	store     *state.Store
-	stateLog  stateLog
 	versions  flow.Versions
 	variables *expr.VariableStore
 	intake    intake
@@ -66,11 +64,10 @@ type shard struct {
 	writers   writers
 	letters   *deadLetters
 
-	out       *kafka.Outgoing
-	previous  *deployment.Checkpoint // the last one handed to the committer
-	rows      int                    // read since then
-	due       time.Time
-	stateSize int64 // this shard's part of run.stateBytes
+	out      *kafka.Outgoing
+	previous *deployment.Checkpoint // the last one handed to the committer
+	rows     int                    // read since then
+	due      time.Time
 
 	delivering, stopping, catchingUp bool
 	freshAt                          time.Time // of the last commit that held no results back
@@ -85,10 +82,8 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 		run: r, number: number, topics: shardTopics{r.kafka, r.deployment, number}, out: new(kafka.Outgoing), freshAt: time.Now(),
 		signals: &signals{wake: make(chan struct{}, 1), progressed: make(chan struct{}, 1), sent: make([]atomic.Int64, r.deployment.Shards)},
 	}
-	defer func() {
-		r.stateBytes.Add(-s.stateSize)
-		s.writers.close()
-	}()
+	defer s.closeState()
+	defer func() { s.writers.close() }()
 	if err := s.restore(ctx); err != nil {
 		return err
 	}

@@ -1,16 +1,11 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"streamer/internal/batch"
-	"streamer/internal/engine/deployment"
-	"streamer/internal/engine/flow"
 	"streamer/sinks"
-	"streamer/state"
 )
 
 func (s *shard) full() bool {
@@ -53,15 +48,9 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	}
 	c.Commit, c.Millis, c.Links = s.versions.Commit, s.versions.Millis, s.flow.Links()
 	c.Counts.Add(next.counts)
-	c.StateBytes, c.StepBytes, c.Queued = s.stateSize, s.store.BytesBy(flow.StepOf), s.flow.Waiting()
-	c.Queues = s.flow.Queues()
+	c.Queued, c.Queues = s.flow.Waiting(), s.flow.Queues()
 	s.stamps.save(c)
-	logged := int64(0)
-	next.compaction = s.store.Log(func(chunk []byte) {
-		c.Logged, logged = c.Commit, logged+int64(len(chunk))
-		addChunks(next.out, s.topics.of(deployment.StateTopic), c.Commit, chunk)
-	})
-	s.stateLog.note(c, logged, next.compaction)
+	s.logState(next)
 	c.Run.Changes = s.variables.Changes()
 	s.noteLoad(next)
 	if err := s.writers.cut(next); err != nil {
@@ -77,25 +66,6 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	}
 }
 
-func (s *shard) checkStateSize() error {
-	size := s.store.Bytes()
-	total := s.run.stateBytes.Add(size - s.stateSize)
-	if s.stateSize = size; total <= s.run.plan.StateLimit {
-		return nil
-	}
-	largest, sizes := "", s.store.BytesBy(flow.StepOf)
-	for _, step := range s.run.plan.Steps {
-		if largest == "" || sizes[step.Name] > sizes[largest] {
-			largest = step.Name
-		}
-	}
-	advice := "raise state_limit, start more processes, or bound the step with lateness, a window, within or forget_after"
-	if s.previous.Holds(largest) {
-		advice = "its rows wait for a table that their own source fills, so raise state_limit until that has caught up"
-	}
-	return fmt.Errorf("state takes %d MB, which is past state_limit, and step %s holds the most; %s", total>>20, largest, advice)
-}
-
 // mostStale bounds how long results wait for a backlog to be read.
 const mostStale = 15 * time.Second
 
@@ -106,24 +76,5 @@ func (s *shard) judgeBacklog() {
 	s.catchingUp = reading && min(behind, s.inputs.behind()) != batch.EndOfTime && time.Since(s.freshAt) < mostStale
 	if !s.catchingUp {
 		s.freshAt = time.Now()
-	}
-}
-
-// stateLog follows which part of the state log a restore needs, as the committer does for its trims.
-type stateLog struct {
-	last      deployment.Extent // since the last commit that changed state
-	compacted deployment.Extent // since the running compaction began
-}
-
-func (l *stateLog) note(c *deployment.Checkpoint, logged int64, compaction state.Compaction) {
-	if logged > 0 {
-		l.last = deployment.Extent{From: c.Commit, Bytes: logged}
-		c.StateLog = deployment.Extent{From: cmp.Or(c.StateLog.From, c.Commit), Bytes: c.StateLog.Bytes + logged}
-	}
-	if l.compacted.Bytes += logged; compaction.Began {
-		l.compacted = l.last
-	}
-	if compaction.Ended {
-		c.StateLog = l.compacted
 	}
 }

@@ -54,6 +54,7 @@ func (r *run) supervise(request context.Context) error {
 	helpers.Go(s.housekeeping)
 	helpers.Go(func() { stopper.stop(r.deployment.Store().Follow(ctx, r.observe)) })
 	helpers.Go(func() { r.changes.announce(ctx) })
+	helpers.Go(func() { r.followState(ctx) })
 	if r.gate != nil {
 		helpers.Go(func() { r.gate.serve(ctx) })
 	}
