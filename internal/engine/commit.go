@@ -18,12 +18,13 @@ import (
 // A shard runs as one goroutine that processes rows, one that commits, and one a store that delivers. What always holds:
 //
 //  1. Everything that a row causes is in the one transaction that also moves the checkpoint past it:
-//     state, rows for other shards, dead letters, and blocks, which go into the outbox.
+//     state, rows for other processes, dead letters, and blocks, which go into the outbox. That includes what it
+//     causes on the other shards of its crew.
 //  2. A block is sent to its store only after its transaction has committed, and never changes. So no step has to be repeatable.
 //  3. A frozen owner that wakes cannot write behind its successor's back; see sinks.LeaseTerms.
 //  4. A topic is trimmed only up to what a committed checkpoint no longer needs. It needs a delivered block until the
 //     store has had the time to put that on disk, and has been seen to have it still.
-//  5. After a failed commit the outcome is unknown, so the shard's memory is thrown away and restored.
+//  5. After a failed commit the outcome is unknown, so the memory of the crew's shards is thrown away and restored.
 //  6. An owner restores from the very last checkpoint and ledger, which it proves with a write; see kafka.Probe.
 
 const (
@@ -35,13 +36,15 @@ const (
 // errLost ends a shard that must be restored, by this process if the group still gives it the shard.
 var errLost = errors.New("the shard must be restored")
 
-// commit is one transaction's content.
+// commit is one shard's part of a transaction.
 type commit struct {
-	checkpoint *deployment.Checkpoint
-	out        *kafka.Outgoing
-	blocks     map[string][]sinks.Block // by store
-	outboxed   []string                 // the steps that have blocks
-	counts     flow.Counts
+	transaction *transaction
+	mate        *mate
+	checkpoint  *deployment.Checkpoint
+	out         *kafka.Outgoing
+	blocks      map[string][]sinks.Block // by store
+	outboxed    []string                 // the steps that have blocks
+	counts      flow.Counts
 	stateCommit
 }
 
@@ -57,7 +60,8 @@ type committer struct {
 	// closing is answered in the same way, after a last trim.
 	closing chan chan struct{}
 
-	topics     shardTopics
+	topics shardTopics
+	// transactor is the shard's own.
 	transactor *kafka.Transactor
 	deliveries []*delivery
 	sources    *sourceWatch
@@ -66,9 +70,9 @@ type committer struct {
 	monitor    *monitor
 	count      func(flow.Counts)
 	// standsStill reports whether no commit of rows is to be expected.
-	standsStill func() bool
-	interval    time.Duration
-	exchanges   bool
+	standsStill       func() bool
+	interval, session time.Duration
+	exchanges         bool
 	stateTrims
 
 	// taken is the shard's last checkpoint, and last that as it was written, with what only the committer knows.
@@ -81,7 +85,7 @@ type committer struct {
 	setAside                 map[string]deployment.SetAside
 	empty                    kafka.Outgoing
 	trims                    map[string]int64 // by topic: offsets that are needless and not trimmed yet
-	trimmedAt                time.Time
+	trimmedAt, wroteAt       time.Time
 	outboxNeeded             int64 // the offset that the last checkpoint needs the outbox from
 }
 
@@ -146,7 +150,14 @@ func (c *committer) commit(ctx context.Context, next *commit) error {
 	}
 	c.backlog.hold(next, c.taken)
 	c.taken = next.checkpoint
-	if err := c.write(ctx, next.out); err != nil {
+	// Those who come after a silent process may have lost the checkpoints that name its crew, and have then fenced only the shard.
+	if next.mate.crew.id != "" && time.Since(c.wroteAt) > c.session {
+		if err := c.transactor.Confirm(ctx, c.topics.of(deployment.CheckpointTopic)); err != nil {
+			return lostIfFenced(err)
+		}
+	}
+	together := func() error { return next.transaction.commit(ctx, next.mate, next.out, c.monitor.reach) }
+	if err := c.write(ctx, next.out, together); err != nil {
 		return err
 	}
 	_, end, _ := c.topics.written(next.out, deployment.OutboxTopic)
@@ -181,7 +192,7 @@ func (c *committer) commitNews(ctx context.Context) error {
 // commitEmpty commits the last checkpoint again, with the deliveries since and new leases.
 func (c *committer) commitEmpty(ctx context.Context) error {
 	c.empty.Reset()
-	return c.write(ctx, &c.empty)
+	return c.writeAlone(ctx, &c.empty)
 }
 
 func (c *committer) commitRejection(ctx context.Context, request *rejection) error {
@@ -194,7 +205,7 @@ func (c *committer) commitRejection(ctx context.Context, request *rejection) err
 	c.backlog.reject(request.rows.Commit, request.unwritten)
 	request.rows.Rows = slices.Concat(c.setAside[request.block].Rows, request.rows.Rows)
 	c.setAside[request.block] = request.rows
-	if err := c.write(ctx, &request.out); err != nil {
+	if err := c.writeAlone(ctx, &request.out); err != nil {
 		return err
 	}
 	c.count(request.counts)
@@ -227,7 +238,13 @@ func (c *committer) complete() (checkpoint deployment.Checkpoint, arrived flow.C
 	return checkpoint, arrived
 }
 
-func (c *committer) write(ctx context.Context, out *kafka.Outgoing) error {
+// writeAlone is for what depends on no other shard, as it takes no rows.
+func (c *committer) writeAlone(ctx context.Context, out *kafka.Outgoing) error {
+	return c.write(ctx, out, func() error { return lostIfFenced(c.transactor.Commit(ctx, out, c.monitor.reach)) })
+}
+
+// write adds the checkpoint to out, and calls transact to commit that.
+func (c *committer) write(ctx context.Context, out *kafka.Outgoing, transact func() error) error {
 	checkpoint, arrived := c.complete()
 	value, err := json.Marshal(&checkpoint)
 	if err != nil {
@@ -235,10 +252,10 @@ func (c *committer) write(ctx context.Context, out *kafka.Outgoing) error {
 	}
 	out.Add(c.topics.of(deployment.CheckpointTopic), kafka.Record{Value: value})
 	c.monitor.reach("prepared")
-	if err := c.transactor.Commit(ctx, out, c.monitor.reach); err != nil {
-		return lostIfFenced(err)
+	if err := transact(); err != nil {
+		return err
 	}
-	c.last = &checkpoint
+	c.last, c.wroteAt = &checkpoint, time.Now()
 	c.count(arrived)
 	for _, d := range c.deliveries {
 		d.lease.Store(checkpoint.Outbox[d.store].Lease)

@@ -160,7 +160,7 @@ func (g *gate) serve(ctx context.Context) {
 		}
 		g.report(nil)
 	}()
-	gap := min(max(g.run.interval/4, leastRoundGap), greatestRoundGap)
+	gap := min(max(g.run.interval(false)/4, leastRoundGap), greatestRoundGap)
 	var begun, reviewed time.Time
 	for timer := time.NewTimer(0); ; {
 		if time.Since(reviewed) >= reviewEvery {

@@ -86,15 +86,27 @@ func (t *stamps) record(receiver int, message []byte, commit int64) kafka.Record
 	}
 	t.sent[receiver]++
 	t.key = binary.AppendVarint(binary.AppendVarint(t.key[:0], int64(t.shard)), t.sent[receiver])
+	for _, news := range t.latest(commit) {
+		t.key = binary.AppendVarint(t.key, news)
+	}
+	return kafka.Record{Key: t.key, Value: message}
+}
+
+// latest returns the news that rows must take along, by shard.
+func (t *stamps) latest(commit int64) []int64 {
 	if g := t.gate; g != nil {
 		if changes := g.changes.Load(); changes != t.changes {
 			t.changes, t.news[t.shard] = changes, commit<<nonceBits|g.news.nonce
 		}
-		for _, news := range t.news {
-			t.key = binary.AppendVarint(t.key, news)
-		}
 	}
-	return kafka.Record{Key: t.key, Value: message}
+	return t.news
+}
+
+func (t *stamps) hear(shard int, news int64) {
+	if news > t.news[shard] {
+		t.news[shard] = news
+		t.gate.hear(shard, news)
+	}
 }
 
 // read takes in a message's key. Those of the first release have none.
@@ -108,10 +120,7 @@ func (t *stamps) read(key []byte) {
 		t.received[sender] = number
 	}
 	for shard := range t.news {
-		if news := next(); news > t.news[shard] {
-			t.news[shard] = news
-			t.gate.hear(shard, news)
-		}
+		t.hear(shard, next())
 	}
 }
 

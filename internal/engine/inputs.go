@@ -142,6 +142,13 @@ func (p *pacedInput) aheadOf(watermark int64) int64 {
 	return p.rows - p.steps[0].rows
 }
 
+func (in *inputs) backlog() (records int64) {
+	for _, p := range in.all {
+		records += p.backlog()
+	}
+	return records
+}
+
 func (in *inputs) behind() int64 {
 	least := batch.EndOfTime
 	for _, p := range in.all {
@@ -178,10 +185,9 @@ func (in *inputs) loaded() bool {
 // save puts every input's place into a checkpoint, and reports whether any has changed.
 func (in *inputs) save(c *deployment.Checkpoint) (moved bool) {
 	behind := in.behind()
-	moved, c.Behind, c.Lag = behind != c.Behind, behind, 0
+	moved, c.Behind, c.Lag = behind != c.Behind, behind, in.backlog()
 	for _, p := range in.all {
 		moved = p.save(c.Source(p.source.Step, p.source.Topic)) || moved
-		c.Lag += p.backlog()
 	}
 	return in.saveMarks(c) || moved
 }

@@ -38,7 +38,7 @@ func (s *shard) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stored, err := d.ReadCheckpoint(ctx, s.number, true)
+	stored, err := d.TakeCheckpoint(ctx, s.number)
 	if err == nil {
 		err = r.readmit(latest, s.number, stored)
 	}
@@ -89,8 +89,8 @@ func (s *shard) newCommitter(transactor *kafka.Transactor, stored *deployment.Ch
 	c := &committer{
 		commits: make(chan *commit), spare: make(chan *kafka.Outgoing, 1), renewals: make(chan chan struct{}), closing: make(chan chan struct{}),
 		topics: s.topics, transactor: transactor, signals: s.signals, peers: r.peers, monitor: r.monitor, count: r.count,
-		standsStill: s.intake.standsStill, interval: r.interval, exchanges: r.stages > 0,
-		last: stored, trims: map[string]int64{}, trimmedAt: time.Now(),
+		standsStill: s.intake.standsStill, interval: r.interval(true), session: r.options.Session, exchanges: r.stages > 0,
+		last: stored, trims: map[string]int64{}, trimmedAt: time.Now(), wroteAt: time.Now(),
 	}
 	c.spare <- new(kafka.Outgoing)
 	return c
@@ -206,6 +206,8 @@ func (s *shard) restoreFlow(ctx context.Context, stored *deployment.Checkpoint) 
 		MayDrop:     func(step string) bool { return s.run.options.Consent().Has(deployment.DropQueued + " " + step) },
 		Tracing:     s.tracing(),
 		Target:      func(target *topology.Target) (operators.Operator, error) { return s.openTarget(ctx, target) },
+		Hand:        s.hand,
+		Meet:        func() (bool, error) { return s.meet(ctx) },
 		Send: func(shard int, message []byte) {
 			s.out.Add(s.topics.ofShard(deployment.ExchangeTopic, shard), s.stamps.record(shard, message, s.versions.Commit))
 		},

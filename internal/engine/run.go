@@ -191,9 +191,8 @@ type run struct {
 	admitted []*deployment.Checkpoint
 	// admission is nil for a job.
 	admission *deployment.Admission
-	// stages is how many times a row may cross the exchange, and interval the time between commits.
+	// stages is how many times a row may cross the exchange.
 	stages     int
-	interval   time.Duration
 	fetchBytes int
 	rowsAhead  int64
 
@@ -207,6 +206,7 @@ type run struct {
 	partitions  map[string]*atomic.Int64 // by source topic
 	ledger      atomic.Pointer[ledger.Ledger]
 	localShards atomic.Int64
+	crews       crews
 	runState
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +52,11 @@ type shard struct {
 	// deliver starts them, unless it has done so.
 	deliver func()
 
+	// mate is the shard in the crew that it commits with. membership is that in crew, the process's, once it has joined.
+	mate, membership *mate
+	crew             *crew // nil for an only shard
+	outlook          outlook
+
 	shardState
 	flow      *flow.Flow
 	versions  flow.Versions
@@ -83,6 +89,7 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 		signals: &signals{wake: make(chan struct{}, 1), progressed: make(chan struct{}, 1), sent: make([]atomic.Int64, r.deployment.Shards)},
 	}
 	defer s.closeState()
+	defer s.quitCrew()
 	defer func() { s.writers.close() }()
 	if err := s.restore(ctx); err != nil {
 		return err
@@ -92,10 +99,8 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 	s.deliver = func() { s.startDeliveries(ctx, group) }
 	group.Go(func() error { return s.committer.run(ctx) })
 	group.Go(func() error {
-		// The first commit proves the ownership, and gives deliveries a lease.
-		err := s.commit(ctx, true)
+		err := s.begin(ctx)
 		if err == nil {
-			s.deliver()
 			err = s.finish(ctx, s.process(ctx, stop))
 		}
 		if err == nil {
@@ -117,8 +122,10 @@ func (s *shard) startDeliveries(ctx context.Context, group *errgroup.Group) {
 }
 
 func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
-	timer := time.NewTimer(0)
-	for {
+	if err := s.joinCrew(ctx); err != nil {
+		return err
+	}
+	for timer := time.NewTimer(0); ; {
 		select {
 		case <-stop:
 			return nil
@@ -138,7 +145,10 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 		}
 		// A paused shard commits early because others may be waiting for its rows or its watermark.
 		hurry := !worked && (paused || s.signals.draining.Load())
-		if s.full() || len(s.committer.spare) > 0 && (hurry || time.Now().After(s.due) || s.writers.due()) {
+		s.look(worked || !hurry && s.inputs.backlog() > 0)
+		crew := s.outlook
+		wanted := hurry && !crew.busy || time.Now().After(s.due) || s.writers.due()
+		if crew.called || s.full() || wanted && !crew.committing && len(s.committer.spare) > 0 {
 			if err := s.commit(ctx, false); err != nil {
 				return err
 			}
@@ -153,6 +163,8 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 		timer.Reset(wait)
 		select {
 		case <-s.signals.wake:
+		case <-s.mate.summons:
+		case <-s.mate.crew.disbanded:
 		case <-timer.C:
 		case <-stop:
 		case <-ctx.Done():
@@ -160,19 +172,32 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 	}
 }
 
-// work runs one batch, from the exchange first, so that a shard takes in no more than it can pass on.
+// look tells the crew how the shard stands, and learns how the others do.
+func (s *shard) look(busy bool) {
+	s.outlook = s.mate.look(status{busy: busy, congested: s.congested(), behind: s.inputs.behind()})
+}
+
+func (s *shard) congested() bool {
+	return slices.ContainsFunc(s.deliveries, func(d *delivery) bool {
+		commits, bytes := d.backlog()
+		return commits >= maxBacklog || bytes > s.run.budget()
+	})
+}
+
+// work runs one batch, from other shards first, so that a shard takes in no more than it can pass on.
 // paused is true if the sources were held back for other shards' sake.
 func (s *shard) work(ctx context.Context) (worked, paused bool, err error) {
-	// Delivery waits for nothing but its store, so here even the exchange can wait.
-	for _, d := range s.deliveries {
-		if commits, bytes := d.backlog(); commits >= maxBacklog || bytes > s.run.budget() {
-			return false, false, nil
-		}
+	// Delivery waits for nothing but its store, so here even the exchange can wait. Parcels cannot wait beyond a round.
+	if s.look(true); s.congested() || s.exchange != nil && s.outlook.congested {
+		return false, false, nil
 	}
 	if s.exchange != nil {
 		if worked, err := s.receive(); worked || err != nil {
 			return worked, false, err
 		}
+	}
+	if s.outlook.handed >= mostHanded {
+		return false, false, nil
 	}
 	behind, lagging := s.others()
 	if lagging {
@@ -196,11 +221,18 @@ func (s *shard) batchLimit() int {
 }
 
 func (s *shard) receive() (bool, error) {
-	var err error
+	found, err := s.takeParcel()
+	if found {
+		return true, err
+	}
 	if s.messages, err = s.exchange.Read(s.messages, 1); errors.Is(err, kafka.ErrOffsetOutOfRange) {
 		return false, fmt.Errorf("%w: another owner has trimmed its exchange", errLost)
 	} else if err != nil || len(s.messages) == 0 {
 		return false, err
+	}
+	if token := tokenIn(s.messages[0]); token != 0 {
+		s.mate.openPipe(token)
+		return true, nil
 	}
 	s.stamps.read(s.messages[0].Key)
 	return true, s.flow.Receive(s.messages[0].Value)
@@ -208,13 +240,13 @@ func (s *shard) receive() (bool, error) {
 
 // others returns the least watermark that other shards have a backlog at, and whether one is far behind this shard's messages.
 func (s *shard) others() (behind int64, lagging bool) {
-	behind = batch.EndOfTime
 	if s.run.stages == 0 {
-		return behind, false
+		return batch.EndOfTime, false
 	}
+	behind = s.outlook.behind
 	checkpoints, _ := s.run.peers.view()
 	for shard, c := range checkpoints {
-		if c != nil && shard != s.number {
+		if c != nil && !s.mate.isWith(shard) {
 			behind, lagging = min(behind, c.Behind), lagging || s.signals.sent[shard].Load()-c.Exchange > maxExchangeLag
 		}
 	}
@@ -224,26 +256,21 @@ func (s *shard) others() (behind int64, lagging bool) {
 // finish ends a shard whose processing has stopped, for the given cause or, if that is nil, cleanly.
 // What has been committed is delivered either way, but rows are committed only if no batch was cut short.
 func (s *shard) finish(ctx context.Context, cause error) error {
-	if errors.Is(cause, errLost) || ctx.Err() != nil {
+	if errors.Is(cause, errLost) && !errors.Is(cause, errDisbanded) || ctx.Err() != nil {
 		return cause
 	}
-	if cause != nil {
+	if cause != nil && !errors.Is(cause, errDisbanded) {
 		s.run.stopper.stop(cause) // which bounds the wait below
 	}
 	s.signals.draining.Store(true)
 	s.stopping = true
 	ending := cause == nil && s.run.stopper.ending.Load()
-	if ending && s.run.duties.ownsRun && (!s.loads() || s.previous.Load.Done) {
-		s.previous = s.previous.Next()
-		s.previous.Run.Ended = true
-	}
-	if cause == nil || errors.Is(cause, schemas.ErrSchemaChanged) {
-		if err := s.commit(ctx, ending); err != nil {
-			return err
-		}
-		if err := s.flush(ctx); err != nil {
-			return err
-		}
+	if cause != nil && !errors.Is(cause, schemas.ErrSchemaChanged) {
+		s.mate.crew.disband()
+	} else if err := s.commitLast(ctx, ending); errors.Is(err, errDisbanded) {
+		cause, ending = err, false
+	} else if err != nil {
+		return err
 	}
 	if err := s.awaitDelivery(ctx); err != nil {
 		return err
@@ -253,7 +280,25 @@ func (s *shard) finish(ctx context.Context, cause error) error {
 			return err
 		}
 	}
-	return s.committer.close(ctx)
+	if err := s.committer.close(ctx); err != nil || !errors.Is(cause, errDisbanded) {
+		return err
+	}
+	return cause
+}
+
+// commitLast leaves the crew with one commit, and then commits what the writers still hold.
+func (s *shard) commitLast(ctx context.Context, ending bool) error {
+	if ending && s.run.duties.ownsRun && (!s.loads() || s.previous.Load.Done) {
+		s.previous = s.previous.Next()
+		s.previous.Run.Ended = true
+	}
+	if err := s.commit(ctx, ending); err != nil {
+		return err
+	}
+	if err := s.workAlone(ctx); err != nil {
+		return err
+	}
+	return s.flush(ctx)
 }
 
 // awaitDelivery returns once the last commit has been written, and a checkpoint says that its rows are in their stores.

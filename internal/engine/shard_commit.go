@@ -10,18 +10,36 @@ import (
 
 func (s *shard) full() bool {
 	bytes := s.out.Bytes() + s.writers.buffered() + int(s.store.DirtyBytes()/stateDiscount)
-	return bytes >= s.run.budget() || s.run.plan.CommitRows > 0 && s.rows >= s.run.plan.CommitRows
+	return bytes >= s.run.budget() || s.outlook.handed >= overHanded || s.run.plan.CommitRows > 0 && s.rows >= s.run.plan.CommitRows
 }
 
 // stateDiscount weighs changed state less than other bytes, as it is logged compressed and takes no memory until then.
 const stateDiscount = 4
 
-// commit hands everything since the last commit to the committer, once that is free. With nothing new it does nothing, unless forced.
+// interval is the time between commits. A row that goes through Kafka waits for one at each exchange, and a fact for one more.
+func (r *run) interval(inMemory bool) time.Duration {
+	commits := 1
+	if !inMemory {
+		commits += r.stages
+	}
+	if r.waitsForItself() {
+		commits++
+	}
+	return max(r.plan.CommitEvery/time.Duration(commits), min(r.plan.CommitEvery, leastInterval))
+}
+
+// commit is a round of the crew. It hands everything since the last commit to the committer, once that is free.
+// With nothing new the shard has no part in the transaction, unless forced.
 func (s *shard) commit(ctx context.Context, force bool) error {
-	s.due = time.Now().Add(s.run.interval)
+	began := time.Now()
 	if err := s.inputs.discover(ctx); err != nil {
 		return err
 	}
+	if err := s.mate.beginRound(ctx); err != nil {
+		return err
+	}
+	s.look(false)
+	s.due = began.Add(s.run.interval(s.outlook.whole))
 	s.judgeBacklog()
 	if err := s.flow.Settle(s.inputs.mark); err != nil {
 		return err
@@ -31,16 +49,32 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 	}
 	next := &commit{checkpoint: s.previous.Next(), out: s.out, blocks: map[string][]sinks.Block{}, counts: s.flow.TakeCounts()}
 	c := next.checkpoint
-	sourcesMoved, intakeMoved := s.inputs.save(c), s.intake.save(c)
-	moved := sourcesMoved || intakeMoved || c.Stale != s.catchingUp
-	c.Stale, c.Closed = s.catchingUp, s.flow.Closed()
+	sourcesMoved, intakeMoved, traded := s.inputs.save(c), s.intake.save(c), s.endTrade()
+	moved := sourcesMoved || intakeMoved || traded || c.Stale != s.catchingUp || c.Crew != s.crewID()
+	c.Stale, c.Closed, c.Crew = s.catchingUp, s.flow.Closed(), s.crewID()
 	if s.exchange != nil {
 		moved, c.Exchange = moved || c.Exchange != s.exchange.Position(), s.exchange.Position()
 	}
-	if !force && !moved && len(next.counts) == 0 && s.out.Empty() && !s.store.Dirty() && !s.writers.due() {
+	own := pledge{leaving: s.stopping && s.mate == s.membership, due: s.due}
+	if force || moved || len(next.counts) > 0 || !s.out.Empty() || s.store.Dirty() || s.writers.due() {
+		own.commit = s.versions.Commit
+	}
+	var err error
+	if next.transaction, s.due, err = s.mate.endRound(ctx, own); err != nil {
+		return err
+	} else if own.commit == 0 {
 		s.versions.Commit++ // only lookups see it: a miss is remembered for one interval at most
 		return nil
 	}
+	if next.mate = s.mate; s.exchange != nil {
+		noteJoint(c, next.transaction)
+	}
+	return s.cut(ctx, next)
+}
+
+// cut completes a commit that the shard has pledged.
+func (s *shard) cut(ctx context.Context, next *commit) error {
+	c := next.checkpoint
 	select {
 	case s.out = <-s.committer.spare:
 	case <-ctx.Done():

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 )
 
 const (
+	// mostDefaultShards holds unless the process has more cores.
 	mostDefaultShards = 8
 	leastInterval     = 10 * time.Millisecond
 )
@@ -134,7 +136,7 @@ func (r *run) createTopics(ctx context.Context) error {
 		largestRecord, mostPartitions = max(largestRecord, source.MaxBytes), max(mostPartitions, r.partitionsOf(topic))
 	}
 	// The checkpoint topic comes first, as it settles the shard count among processes that start together.
-	shards := cmp.Or(r.duties.shards, d.Shards, r.plan.Shards, min(mostPartitions, mostDefaultShards))
+	shards := cmp.Or(r.duties.shards, d.Shards, r.plan.Shards, min(mostPartitions, max(mostDefaultShards, runtime.GOMAXPROCS(0))))
 	checkpoints, err := r.kafka.EnsureOutput(ctx, deployment.KeptTopic(d.Topic(deployment.CheckpointTopic), shards, 2*chunkBytes))
 	if err != nil {
 		return err
@@ -142,12 +144,6 @@ func (r *run) createTopics(ctx context.Context) error {
 	if d.Shards = checkpoints.Partitions; d.Shards > 1 {
 		r.stages = flow.Depth(r.plan)
 	}
-	// A row waits for one commit a stage, and a fact for one more.
-	commits := r.stages + 1
-	if r.waitsForItself() {
-		commits++
-	}
-	r.interval = max(r.plan.CommitEvery/time.Duration(commits), min(r.plan.CommitEvery, leastInterval))
 
 	// A dead letter holds its record, and the row again as text.
 	roomy := min(3*max(largestRecord, 1<<20)+1<<20, 1<<30)

@@ -64,7 +64,7 @@ func (t *gatheringTarget) Flush(out operators.Output) error {
 	if t.rows.Len() == 0 {
 		return nil
 	}
-	defer func() { t.shard.due = time.Now().Add(t.shard.run.interval) }()
+	defer func() { t.shard.due = time.Now().Add(t.shard.run.interval(t.shard.outlook.whole)) }()
 	return t.pass(out)
 }
 

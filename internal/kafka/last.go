@@ -17,7 +17,7 @@ func (c *Client) Probe(ctx context.Context, topic string, partition int32) (int6
 	anonymous.id, anonymous.epoch, anonymous.sequences[topicPartition{topic, partition}] = -1, -1, -1
 	var o Outgoing
 	o.Add(Destination{Topic: topic, Partition: partition}, Record{})
-	err := anonymous.write(ctx, &o)
+	err := anonymous.write(ctx, sortedQueues(&o))
 	offset, _, _ := o.Range(topic, partition)
 	return offset, err
 }

@@ -141,9 +141,20 @@ func (o *Outgoing) Range(topic string, partition int32) (first, next int64, ok b
 	return q.first, q.next, true
 }
 
-// sorted returns a copy of the queues in use, ordered by topic.
-func (o *Outgoing) sorted() []*queue {
-	return slices.SortedFunc(slices.Values(o.used), func(a, b *queue) int { return cmp.Compare(a.topic, b.topic) })
+// sortedQueues returns the queues in use, ordered by topic. Those of one partition keep their order.
+func sortedQueues(outs ...*Outgoing) (queues []*queue) {
+	for _, o := range outs {
+		queues = append(queues, o.used...)
+	}
+	slices.SortStableFunc(queues, func(a, b *queue) int {
+		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
+	})
+	return queues
+}
+
+// firstOfEach returns the first of each partition's sorted queues.
+func firstOfEach(queues []*queue) []*queue {
+	return slices.CompactFunc(slices.Clone(queues), func(a, b *queue) bool { return a.topicPartition == b.topicPartition })
 }
 
 // rewind marks every batch as not sent.

@@ -65,18 +65,17 @@ func (c *Client) Produce(ctx context.Context, o *Outgoing) error {
 	if !o.unfinished {
 		o.rewind()
 	}
-	err := o.producer.write(ctx, o)
+	err := o.producer.write(ctx, sortedQueues(o))
 	o.unfinished = err != nil
 	return err
 }
 
 // write sends the batches that have no ack yet. A request may hold only one
 // batch for each partition, so they go in rounds, which keeps them in order.
-func (p *producer) write(ctx context.Context, o *Outgoing) error {
-	pending := o.sorted()
+func (p *producer) write(ctx context.Context, pending []*queue) error {
 	round := func() error {
 		pending = slices.DeleteFunc(pending, func(q *queue) bool { return q.acked == len(q.batches) })
-		return p.writeRound(ctx, pending)
+		return p.writeRound(ctx, firstOfEach(pending))
 	}
 	for len(pending) > 0 {
 		if err := persist(ctx, round); err != nil {

@@ -45,16 +45,24 @@ func (c *Client) Fence(ctx context.Context, transactionalID string, timeout time
 // then read what was committed. Without a new epoch, a write that is still on
 // its way could join the next transaction.
 func (t *Transactor) Commit(ctx context.Context, o *Outgoing, reached func(point string)) error {
-	if t.err != nil || o.Empty() {
+	return t.CommitAll(ctx, []*Outgoing{o}, reached)
+}
+
+// CommitAll is Commit for the records of several buffers.
+func (t *Transactor) CommitAll(ctx context.Context, outs []*Outgoing, reached func(point string)) error {
+	queues := sortedQueues(outs...)
+	if t.err != nil || len(queues) == 0 {
 		return t.err
 	}
-	o.rewind()
+	for _, o := range outs {
+		o.rewind()
+	}
 	ctx = throughFailover(ctx)
 	for _, step := range []struct {
-		run   func(context.Context, *Outgoing) error
+		run   func(context.Context, []*queue) error
 		point string
 	}{{t.enlist, "enlisted"}, {t.producer.write, "produced"}, {t.end, "ended"}} {
-		if err := step.run(ctx, o); err != nil {
+		if err := step.run(ctx, queues); err != nil {
 			t.err = wrap(err, "commit as %q", t.key.name)
 			return t.err
 		}
@@ -69,8 +77,8 @@ func (t *Transactor) Commit(ctx context.Context, o *Outgoing, reached func(point
 // a partition. An error is as one of Commit.
 func (t *Transactor) Confirm(ctx context.Context, in Destination) error {
 	ctx = throughFailover(ctx)
-	empty := &Outgoing{used: []*queue{{topicPartition: topicPartition{in.Topic, in.Partition}}}}
-	for _, step := range []func(context.Context, *Outgoing) error{t.enlist, t.end} {
+	empty := []*queue{{topicPartition: topicPartition{in.Topic, in.Partition}}}
+	for _, step := range []func(context.Context, []*queue) error{t.enlist, t.end} {
 		if t.err == nil {
 			t.err = wrap(step(ctx, empty), "commit as %q", t.key.name)
 		}
@@ -78,10 +86,10 @@ func (t *Transactor) Confirm(ctx context.Context, in Destination) error {
 	return t.err
 }
 
-func (t *Transactor) enlist(ctx context.Context, o *Outgoing) error {
+func (t *Transactor) enlist(ctx context.Context, all []*queue) error {
 	p := t.producer
 	req := addpartitionstotxn.Request{TransactionalID: p.transactionalID, ProducerID: p.id, ProducerEpoch: p.epoch}
-	for _, queues := range byTopic(o.sorted()) {
+	for _, queues := range byTopic(firstOfEach(all)) {
 		topic := addpartitionstotxn.RequestTopic{Name: queues[0].topic}
 		for _, q := range queues {
 			topic.Partitions = append(topic.Partitions, q.partition)
@@ -118,7 +126,7 @@ func (t *Transactor) enlistError(ctx context.Context, reply addpartitionstotxn.R
 	return gravest(errs)
 }
 
-func (t *Transactor) end(ctx context.Context, _ *Outgoing) error {
+func (t *Transactor) end(ctx context.Context, _ []*queue) error {
 	p := t.producer
 	req := endtxn.Request{TransactionalID: p.transactionalID, ProducerID: p.id, ProducerEpoch: p.epoch, Committed: true}
 	return p.client.withCoordinator(ctx, t.key, func(broker string) error {

@@ -26,6 +26,10 @@ type Checkpoint struct {
 	Deployment string `json:"deployment,omitempty"`
 	// Commit counts the commits that took rows. An empty commit repeats the number.
 	Commit int64 `json:"commit"`
+	// Crew is a transactional id, beside the shard's own, under which its owner may commit with other shards.
+	Crew string `json:"crew,omitempty"`
+	// Joint holds, by shard, the last commit that shared a transaction with one of this shard's, if rows cross shards.
+	Joint []int64 `json:"joint,omitempty"`
 	// Millis is the time in derived rows' versions. It never goes back.
 	Millis int64 `json:"millis"`
 

@@ -160,7 +160,13 @@ func (c *Checkpoint) HasReceived(shard int, senders []*Checkpoint) bool {
 			return false
 		}
 	}
-	return true
+	return c.joined(shard, senders)
+}
+
+// joined reports whether a shard has come to the transactions of some checkpoints, and so has what they handed it in memory.
+// One transaction's checkpoints are in several partitions, and are not seen at the same moment.
+func (c *Checkpoint) joined(shard int, senders []*Checkpoint) bool {
+	return !slices.ContainsFunc(senders, func(from *Checkpoint) bool { return shard < len(from.Joint) && from.Joint[shard] > c.Commit })
 }
 
 // HasReleased reports whether a node has passed on the rows that waited in it at an earlier checkpoint.

@@ -106,16 +106,6 @@ func (d *Deployment) Drain(ctx context.Context, met func(shard int, c *Checkpoin
 	return d.DrainFrom(ctx, d.Await, checkpoints[0].Stages, checkpoints)
 }
 
-// Fence keeps whoever runs the shards from committing, and returns their last checkpoints.
-func (d *Deployment) Fence(ctx context.Context) ([]*Checkpoint, error) {
-	for shard := range d.Shards {
-		if _, err := d.FenceShard(ctx, shard); err != nil {
-			return nil, err
-		}
-	}
-	return d.readCheckpoints(ctx, true)
-}
-
 // Remove deletes the internal topics, which must have been fenced.
 func (d *Deployment) Remove(ctx context.Context) error {
 	return kafka.Wait(ctx, func() error {
@@ -176,7 +166,10 @@ func (d *Deployment) DrainFrom(ctx context.Context, await Awaiter, stages int, c
 			return err
 		})
 		if err == nil {
-			checkpoints, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.Exchange >= ends[shard] && !c.Stale })
+			senders := checkpoints
+			checkpoints, err = await(ctx, func(shard int, c *Checkpoint) bool {
+				return c.Exchange >= ends[shard] && c.joined(shard, senders) && !c.Stale
+			})
 		}
 		if err == nil {
 			checkpoints, err = pastQueues(ctx, await, checkpoints)
@@ -186,15 +179,4 @@ func (d *Deployment) DrainFrom(ctx context.Context, await Awaiter, stages int, c
 		_, err = await(ctx, func(shard int, c *Checkpoint) bool { return c.DeliveredAllOf(checkpoints[shard]) })
 	}
 	return err
-}
-
-const transactionTimeout = time.Minute
-
-// FenceShard keeps a shard's owner from committing, and returns the transactor of the next one.
-func (d *Deployment) FenceShard(ctx context.Context, shard int) (transactor *kafka.Transactor, err error) {
-	err = kafka.Wait(ctx, func() (err error) {
-		transactor, err = d.kafka.Fence(ctx, fmt.Sprintf("%s.shard-%d", d.prefix, shard), transactionTimeout)
-		return err
-	})
-	return transactor, err
 }

@@ -29,7 +29,7 @@ func (d *Deployment) adoptTables(ctx context.Context, stores sinks.Stores, befor
 		if err != nil {
 			return err
 		}
-		c, err := d.ReadCheckpoint(ctx, shard, true)
+		c, err := d.TakeCheckpoint(ctx, shard)
 		if err != nil {
 			return err
 		} else if c == nil {

@@ -50,8 +50,10 @@ type exchange struct {
 	broadcast bool
 
 	pending []*batch.Batch // by receiver; the shard's own holds rows only while they are processed
-	marks   []Mark         // by sender
-	sent    *Mark
+	// spare takes back the batches of parcels.
+	spare chan *batch.Batch
+	marks []Mark // by sender
+	sent  *Mark
 
 	leaving, arriving [][]*visit // by receiver, and by sender
 
@@ -68,7 +70,7 @@ func (f *Flow) newExchange(e *edge, input int) *exchange {
 	x := &exchange{
 		flow: f, edge: e, keys: link.Shuffle.Ports, broadcast: link.Shuffle.Broadcast,
 		id:   linkID(e.to.plan, input),
-		rows: make([][]int32, shards), received: batch.New(link.Ports),
+		rows: make([][]int32, shards), received: batch.New(link.Ports), spare: make(chan *batch.Batch, 2*shards),
 		leaving: make([][]*visit, shards), arriving: make([][]*visit, shards),
 	}
 	if x.marks = slices.Clone(f.config.Links.Marks[x.id]); x.marks == nil {
@@ -157,11 +159,12 @@ func textBytes(columns ...*batch.Column) (size int) {
 }
 
 func (x *exchange) flush(shard int) {
-	if pending := x.pending[shard]; pending.Len() > 0 {
-		x.sendVisits(shard)
-		x.sendRows(shard, pending)
-		pending.Reset()
+	rows := x.pending[shard]
+	if rows.Len() == 0 {
+		return
 	}
+	x.dispatch(shard, Parcel{from: x, rows: rows, visits: x.leaving[shard]})
+	x.pending[shard], x.leaving[shard] = x.emptyBatch(), nil
 }
 
 func (x *exchange) sendRows(shard int, rows *batch.Batch) {
@@ -180,6 +183,18 @@ func (x *exchange) sendRows(shard int, rows *batch.Batch) {
 	}
 }
 
+func (x *exchange) sendMark(shard int, mark Mark) {
+	x.begin(markMessage)
+	x.message = append(binary.BigEndian.AppendUint64(x.message, uint64(mark.Time)), 0)
+	if mark.Idle {
+		x.message[len(x.message)-1] = 1
+	}
+	if mark.Read != 0 {
+		x.message = binary.BigEndian.AppendUint64(x.message, uint64(mark.Read))
+	}
+	x.flow.config.Send(shard, x.message)
+}
+
 func (x *exchange) begin(kind byte) {
 	x.message = binary.BigEndian.AppendUint16(append(x.message[:0], messageFormat, kind), uint16(x.flow.config.Shard))
 	x.message = append(binary.BigEndian.AppendUint16(x.message, uint16(len(x.id))), x.id...)
@@ -194,15 +209,7 @@ func (x *exchange) settle(mark Mark) []Mark {
 		}
 		x.flush(shard)
 		if x.sent == nil || *x.sent != mark {
-			x.begin(markMessage)
-			x.message = append(binary.BigEndian.AppendUint64(x.message, uint64(mark.Time)), 0)
-			if mark.Idle {
-				x.message[len(x.message)-1] = 1
-			}
-			if mark.Read != 0 {
-				x.message = binary.BigEndian.AppendUint64(x.message, uint64(mark.Read))
-			}
-			x.flow.config.Send(shard, x.message)
+			x.dispatch(shard, Parcel{from: x, mark: mark})
 		}
 	}
 	x.sent, x.marks[own] = &mark, mark
@@ -232,9 +239,7 @@ func (f *Flow) Receive(message []byte) error {
 	case x == nil:
 		return fmt.Errorf("shard %d sent rows to %s, which this process does not have; run the same topology file in every process", sender, id)
 	case message[1] == rowsMessage:
-		defer f.closeVisits(false)
-		x.takeOver(sender)
-		return x.receiveRows(body)
+		return x.receiveRows(sender, body)
 	case message[1] == visitMessage:
 		return x.receiveVisit(sender, body)
 	case message[1] == markMessage && (len(body) == 9 || len(body) == 17):
@@ -247,7 +252,7 @@ func (f *Flow) Receive(message []byte) error {
 	return errBadMessage
 }
 
-func (x *exchange) receiveRows(body []byte) error {
+func (x *exchange) receiveRows(sender int, body []byte) error {
 	size, err := s2.DecodedLen(body)
 	if err != nil || size > maxDecoded {
 		return errBadMessage
@@ -258,5 +263,15 @@ func (x *exchange) receiveRows(body []byte) error {
 	if err := x.received.Decode(x.inflated); err != nil {
 		return fmt.Errorf("%w: %w", errBadMessage, err)
 	}
-	return x.edge.deliver(x.received)
+	visits := x.arriving[sender]
+	x.arriving[sender] = nil
+	return x.arrive(x.received, visits)
+}
+
+func (x *exchange) arrive(rows *batch.Batch, visits []*visit) error {
+	defer x.flow.closeVisits(false)
+	for _, v := range visits {
+		x.edge.to.step.visits.add(v.At, v)
+	}
+	return x.edge.deliver(rows)
 }

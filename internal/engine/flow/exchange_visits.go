@@ -28,15 +28,14 @@ func (x *exchange) handOver(in *batch.Batch) {
 	}
 }
 
-func (x *exchange) sendVisits(shard int) {
-	for _, v := range x.leaving[shard] {
+func (x *exchange) sendVisits(shard int, visits []*visit) {
+	for _, v := range visits {
 		// A span is not worth failing for.
 		if body, err := json.Marshal(v); err == nil && len(body) < maxMessage {
 			x.begin(visitMessage)
 			x.flow.config.Send(shard, append(x.message, body...))
 		}
 	}
-	x.leaving[shard] = nil
 }
 
 // receiveVisit keeps a span until its sender's rows come, as a commit in between would end it.
@@ -49,11 +48,4 @@ func (x *exchange) receiveVisit(sender int, body []byte) error {
 		x.arriving[sender] = append(x.arriving[sender], v)
 	}
 	return nil
-}
-
-func (x *exchange) takeOver(sender int) {
-	for _, v := range x.arriving[sender] {
-		x.edge.to.step.visits.add(v.At, v)
-	}
-	x.arriving[sender] = nil
 }

@@ -25,6 +25,11 @@ type Config struct {
 	Rejected func(step *topology.Step, rows *batch.Batch, failures []batch.Failure)
 	// Send takes a message for another shard's Receive. The bytes are only lent.
 	Send func(shard int, message []byte)
+	// Hand, if set, offers a parcel to another shard's Take, and reports whether it was accepted. If not, it is sent.
+	Hand func(shard int, p Parcel) bool
+	// Meet, if set, is called in Settle, where shards that hand each other parcels wait for each other.
+	// If any has parcels, they all Take theirs, and more is true.
+	Meet func() (more bool, err error)
 	// MayDrop reports whether rows on their way to a step that an edit has removed may be dropped.
 	MayDrop func(step string) bool
 	// Links is what Flow.Links returned at the last commit.

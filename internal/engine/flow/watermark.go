@@ -52,8 +52,10 @@ func (f *Flow) Settle(sourceMark func(*topology.Source) Mark) error {
 			n.mark = sourceMark(n.source)
 			continue
 		}
-		marks := n.inputMarks()
-		n.mark = n.shareMarks(Least(marks))
+		marks, err := n.agreeOnMark()
+		if err != nil {
+			return err
+		}
 		n.seen = max(n.seen, n.mark.Time)
 		n.mark.Time = n.seen
 		if err := n.settle(); err != nil {
@@ -64,6 +66,20 @@ func (f *Flow) Settle(sourceMark func(*topology.Source) Mark) error {
 		}
 	}
 	return nil
+}
+
+// agreeOnMark sets the node's mark, and returns those of its inputs. It first takes in all that the shards which it meets
+// have for the node, so that among them a row passes any number of exchanges in one commit, and each node settles once.
+func (n *node) agreeOnMark() (inputs []Mark, err error) {
+	meet := n.step.flow.config.Meet
+	meets := meet != nil && slices.ContainsFunc(n.inputs, func(e *edge) bool { return e.exchange != nil })
+	for more := true; more && err == nil; {
+		inputs = n.inputMarks()
+		if n.mark, more = n.shareMarks(Least(inputs)), meets; meets {
+			more, err = meet()
+		}
+	}
+	return inputs, err
 }
 
 func (n *node) inputMarks() (marks []Mark) {
