@@ -21,6 +21,7 @@ func TestEncodeRoundTrip(t *testing.T) {
 			b.Gather(src, drawRows(t, src.Len()))
 			for i := range b.Meta {
 				b.Meta[i] = metas.Draw(t, "meta")
+				b.Meta[i].Flag %= batch.FlaggedUpdate + 1
 			}
 			for _, c := range b.Columns {
 				slices.Reverse(c.Spans)
