@@ -37,7 +37,7 @@ func locate(ctx context.Context, client *clickhouse.Client, query string) (table
 				if behind, err = tablesBehind(ctx, client, m); err != nil {
 					return nil, err
 				}
-			} else if table := (Table{Name: m.name(), Indirect: queue[0].indirect}); !slices.ContainsFunc(tables, table.sameUse) {
+			} else if table := (Table{Name: clickhouse.ParseName(m.name()).String(), Indirect: queue[0].indirect}); !slices.ContainsFunc(tables, table.sameUse) {
 				at, err := client.Locate(ctx, table.Name)
 				if err != nil {
 					return nil, err

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,6 +96,8 @@ func tableColumn(c column) string {
 	return "`" + c.port + "`"
 }
 
+var foreseenRefusal = regexp.MustCompile("no window would ever close|which row to rewrite|no key by which a delete could find")
+
 // drawPlanned draws until it has a case whose windows can close, and whose restated facts have keys. Any other refusal is a failure.
 func drawPlanned(t *testing.T, seed uint64, live bool) (*testCase, *topology.Plan) {
 	random, path := rand.New(rand.NewPCG(seed, 0)), filepath.Join(t.TempDir(), "drawn.yaml")
@@ -121,7 +124,7 @@ func drawPlanned(t *testing.T, seed uint64, live bool) (*testCase, *topology.Pla
 		}
 		if err == nil {
 			return c, plan
-		} else if !strings.Contains(err.Error(), "no window would ever close") && !strings.Contains(err.Error(), "which row to rewrite") {
+		} else if !foreseenRefusal.MatchString(err.Error()) {
 			t.Fatalf("%v\n%s", err, c.yaml())
 		}
 	}
