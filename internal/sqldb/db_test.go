@@ -217,7 +217,7 @@ func TestTimestampMeetsAColumnOfInstantsAsOne(t *testing.T) {
 	s := onMySQL(t)
 	s.Exec("SET time_zone = '+00:00'; CREATE TABLE t (at TIMESTAMP); INSERT INTO t VALUES ('2026-01-01 10:00:00')")
 	last := batchtest.Column(t, batch.Of(batch.Timestamp), `"2026-01-01T10:00:00Z"`)
-	for _, condition := range []string{"t.`at`>=$$last", "$$last = t.at", "at BETWEEN $$last AND $$last", "at + INTERVAL 1 HOUR = $$last"} {
+	for _, condition := range []string{"t.`at`>=$$last", "$$last = t.at", "at BETWEEN $$last AND $$last", "at = CONVERT_TZ($$last, '+01:00', '+00:00')"} {
 		if _, lines := readAll(t, s.db, "SELECT * FROM t WHERE "+condition, func(string) *batch.Column { return last }); len(lines) != 1 {
 			t.Errorf("%s gives %s", condition, lines)
 		}
