@@ -40,6 +40,8 @@ func (s *site) start(arguments []string) *process {
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	p := &process{cmd: exec.CommandContext(ctx, s.program, arguments...), done: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = s.dir, &p.output, &p.output
+	// A command that hangs shows where.
+	p.cmd.Cancel = func() error { return p.cmd.Process.Signal(syscall.SIGQUIT) }
 	p.cmd.Env = []string{
 		"STREAMER_KAFKA=" + services.Kafka(s.t), "STREAMER_REDIS=" + services.Redis(s.t), "STREAMER_CLICKHOUSE=" + s.database, "STREAMER_OTLP=off",
 		// These short processes spend much of their time in idle threads and the collector.
