@@ -146,7 +146,11 @@ func (w *TextWriter) appendLine(dst []byte, columns []*batch.Column, row int) ([
 }
 
 func isFormula(text []byte) bool {
-	return len(text) > 1 && strings.IndexByte("=+-@\t\r", text[0]) >= 0 && len(bytes.Trim(text[1:], "0123456789. ")) > 0
+	if len(text) < 2 {
+		return false
+	}
+	signed := text[0] == '+' || text[0] == '-'
+	return strings.IndexByte("=@\t\r", text[0]) >= 0 || signed && len(bytes.Trim(text[1:], "0123456789. ")) > 0
 }
 
 func (w *TextWriter) hasSpecial(text []byte) bool {

@@ -85,7 +85,14 @@ func (c *contents) NamesWriters() bool { return c.layout.fills(c.table, writerCo
 func (c *contents) NamesSources() bool { return c.layout.fills(c.table, sourceColumn) }
 func (c *contents) NamesRecords() bool { return c.layout.fills(c.table, positionPorts.Names()...) }
 
-func (*contents) WrittenSince(context.Context, time.Time) (int64, string, error) { return 0, "", nil }
+func (c *contents) WrittenSince(ctx context.Context, since time.Time) (rows int64, removal string, err error) {
+	if !c.layout.fills(c.table, writerColumn, loadColumn) {
+		return 0, "", nil
+	}
+	condition := fmt.Sprintf("%s = %d AND %s >= %d", writerColumn, c.in.Writer, loadColumn, since.UnixMilli())
+	rows, err = c.rowsWhere(ctx, condition)
+	return rows, fmt.Sprintf("DELETE FROM %s WHERE %s", quoteTable(c.dialect, c.live), condition), err
+}
 
 func (c *contents) RowsAt(ctx context.Context, at []sinks.Offsets) (int64, error) {
 	return c.rowsWhere(ctx, atOffsets(at))

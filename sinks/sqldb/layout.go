@@ -31,6 +31,9 @@ type layout struct {
 	Nanos  batch.Nanos `json:"nanos,omitempty"`
 	Writer uint32      `json:"writer"`
 	Run    int         `json:"run,omitempty"`
+	// Bounded is true if loads bring the rows. In a block, Load then tells which.
+	Bounded bool  `json:"bounded,omitempty"`
+	Load    int64 `json:"load,omitempty"`
 }
 
 // layoutOf also returns which of the input's ports are stored.
@@ -49,7 +52,7 @@ func layoutOf(in sinks.Input) (*layout, []int) {
 	l := &layout{
 		Key: place(in.Key), Keyed: in.Keyed, Private: place(in.Private), Flags: place(in.Flags),
 		Update: place(in.Updates.Ports), Partial: in.Updates.Partial, OnMissing: in.Updates.OnMissing, OnExisting: in.Updates.OnExisting,
-		Zone: in.Zone.String(), Nanos: in.Nanos, Writer: in.Writer, Run: in.Replay,
+		Zone: in.Zone.String(), Nanos: in.Nanos, Writer: in.Writer, Run: in.Replay, Bounded: in.Bounded,
 	}
 	l.Ports = sinks.Unhidden(in.Ports.Pick(stored))
 	return l, stored
@@ -76,6 +79,7 @@ const (
 	partitionColumn = "_source_partition"
 	offsetColumn    = "_source_offset"
 	runColumn       = "_run"
+	loadColumn      = "_load"
 	versionColumn   = "_version"
 )
 
@@ -86,17 +90,21 @@ type origin struct {
 	value func(l *layout, row *batch.Meta) int64
 }
 
-// origins has those of all tables, and last that of a table without a key.
+// origins has those of all tables, then that of a table without a key, and last that of such a table which loads fill.
 var origins = []origin{
 	{writerColumn, batch.Bigint, func(l *layout, _ *batch.Meta) int64 { return int64(l.Writer) }},
 	{sourceColumn, batch.Bigint, func(_ *layout, row *batch.Meta) int64 { return int64(row.Source) }},
 	{partitionColumn, batch.Integer, func(_ *layout, row *batch.Meta) int64 { return int64(row.Partition) }},
 	{offsetColumn, batch.Bigint, func(_ *layout, row *batch.Meta) int64 { return row.Offset }},
 	{runColumn, batch.Integer, func(l *layout, _ *batch.Meta) int64 { return int64(l.Run) }},
+	{loadColumn, batch.Bigint, func(l *layout, _ *batch.Meta) int64 { return l.Load }},
 }
 
 func (l *layout) origins() []origin {
-	if l.Keyed {
+	switch {
+	case l.Keyed:
+		return origins[:len(origins)-2]
+	case !l.Bounded:
 		return origins[:len(origins)-1]
 	}
 	return origins

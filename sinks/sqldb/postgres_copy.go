@@ -8,6 +8,7 @@ import (
 	"math/bits"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"streamer/internal/batch"
@@ -26,10 +27,12 @@ func (d postgres) insert(t *tx, table string, fields []field, rows []int32) {
 		return
 	}
 	statement := fmt.Sprintf("COPY %s (%s) FROM STDIN (FORMAT binary)", table, strings.Join(quoteAll(d, namesOf(fields)), ", "))
-	t.err = t.conn.Raw(func(conn any) error {
-		_, err := conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(t.ctx, &copyReader{fields: fields, rows: rows, ready: []byte(copyHeader)}, statement)
+	var copied pgconn.CommandTag
+	t.err = t.conn.Raw(func(conn any) (err error) {
+		copied, err = conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(t.ctx, &copyReader{fields: fields, rows: rows, ready: []byte(copyHeader)}, statement)
 		return err
 	})
+	t.expect(copied.RowsAffected(), int64(len(rows)))
 }
 
 // copyReader encodes rows as they are asked for, so that the server works meanwhile.

@@ -95,10 +95,6 @@ func (r *replacement) Ready(ctx context.Context) error {
 		if live := t.describe(t, r.Live); live != nil && !r.Anew && (r.Where != "" || !live.own()) {
 			r.copy(t, t.lockAccount(r.Live))
 		}
-		if cause, refused := t.refusal(t.err); refused {
-			t.err = nil
-			t.refuse("it would refuse the new rows: %s; mend the table or the topology", cause)
-		}
 		t.fail(errUndo)
 	})
 }
@@ -135,8 +131,17 @@ func (t *tx) bind(l *layout, name sqldb.Name) *binding {
 }
 
 func (t *tx) copyRows(from, to sqldb.Name, columns []string, condition string) int64 {
-	return t.exec(fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s AS s WHERE %s",
-		t.table(to), strings.Join(quoteAll(t.dialect, columns), ", "), t.table(from), condition))
+	var given int64
+	picked := t.table(from) + " AS s WHERE " + condition
+	t.row("SELECT count(*) FROM "+picked, &given)
+	t.expect(t.exec(fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s", t.table(to), strings.Join(quoteAll(t.dialect, columns), ", "), picked)), given)
+	return given
+}
+
+func (t *tx) deleteRows(from sqldb.Name, condition string) int64 {
+	given := t.count(from, condition)
+	t.expect(t.exec("DELETE FROM "+t.table(from)+" WHERE "+condition), given)
+	return given
 }
 
 func (b book) names() (names []string) {
@@ -146,8 +151,14 @@ func (b book) names() (names []string) {
 	return names
 }
 
-// copy puts the new rows into the live table, and brings its account up to date.
+// copy puts the new rows into the live table, and brings its account up to date. Only here do its triggers and partitions see them.
 func (r *replacement) copy(t *tx, a *account) {
+	defer func() {
+		if cause, refused := t.refusal(t.err); refused {
+			t.err = nil
+			t.refuse("it keeps its old rows, as it would refuse the new ones: %s; mend the table, the input or the topology", cause)
+		}
+	}()
 	live, staged := t.bind(r.Layout, r.Live), t.bind(r.Layout, r.Staging)
 	if t.err != nil {
 		return
@@ -157,7 +168,7 @@ func (r *replacement) copy(t *tx, a *account) {
 		r.copyRange(t, a, live, staged)
 		return
 	}
-	t.exec("DELETE FROM " + t.table(r.Live))
+	t.deleteRows(r.Live, "1 = 1")
 	rows := t.copyRows(r.Staging, r.Live, live.filledNames(), "1 = 1")
 	r.inherit(t, a, live.table)
 	if a.Rows = rows; r.Layout.Keyed {

@@ -82,7 +82,7 @@ func (r *replacement) Begin(ctx context.Context) (int64, error) { return 0, r.Cl
 
 // copyRange takes the range's old rows and deletes away. Its new ones then count wherever their keys have no later change.
 func (r *replacement) copyRange(t *tx, a *account, live, staged *binding) {
-	added, newer := -t.exec("DELETE FROM "+t.table(r.Live)+" WHERE "+r.own()), "1 = 1"
+	added, newer := -t.deleteRows(r.Live, r.own()), "1 = 1"
 	if r.Layout.Keyed {
 		sameKey := "1 = 1"
 		for _, name := range quoteAll(t.dialect, live.keyNames()) {

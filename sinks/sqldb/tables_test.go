@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net/url"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -267,5 +268,37 @@ func TestADimensionStartsFromYourTable(t *testing.T) {
 		f.Topic("in", 1).Send(`{"code":"a","price":2,"day":"2024-01-01"}`, `{"code":"b"}`)
 		f.Run()
 		f.expect("SELECT sk, trim(code), price FROM dim ORDER BY sk", "7,a,2.00|8,b,NULL")
+	})
+}
+
+func TestRowsThatATriggerSkipsAreNotLost(t *testing.T) {
+	t.Parallel()
+	f := products[0].connect(enginetest.New(t, ""))
+	f.db.Exec(`CREATE TABLE t (id int); CREATE TABLE whole (id int); INSERT INTO whole VALUES (9);
+		CREATE FUNCTION positive() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN CASE WHEN new.id > 0 THEN new END; END';
+		CREATE TRIGGER positive BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION positive();
+		CREATE TRIGGER positive BEFORE INSERT ON whole FOR EACH ROW EXECUTE FUNCTION positive()`)
+	f.WriteFile("in.csv", "id\n1\n-2\n3\n")
+	f.define("", "{name: src, source: {file: in.csv}}", "{name: t, target: {connection: db, table: t, mode: append}}",
+		"{name: whole, from: src, target: {connection: db, table: whole, mode: replace}}")
+	f.Fails("keeps its old rows", "has skipped a row")
+	f.expect("SELECT id FROM t ORDER BY id", "1|3")
+	f.expect("SELECT id FROM whole", "9")
+	f.expectLetters("has skipped a row")
+}
+
+func TestARestartDoesNotAppendRowsAgain(t *testing.T) {
+	onEach(t, func(f *feed) {
+		f.define("commit_rows: 2", "{name: src, source: {file: in.csv}}", "{name: t, target: {connection: db, table: t, mode: append}}")
+		f.WriteFile("in.csv", "id\n1\n")
+		f.Run()
+		f.WriteFile("in.csv", "id\n2\n3\n4\n")
+		f.Spawn(enginetest.Child{Point: "loaded", Nth: 1, Signal: syscall.SIGKILL}).WaitKilled()
+		restart := engine.Options{Restart: true}
+		_, err := f.Start(restart).Wait()
+		f.IsRefusal(err, "has 3 rows of the last load")
+		f.db.Exec(regexp.MustCompile(`DELETE FROM .* >= \d+`).FindString(fmt.Sprint(err)))
+		f.RunWith(restart)
+		f.expect("SELECT id FROM t ORDER BY id", "1|2|3|4")
 	})
 }

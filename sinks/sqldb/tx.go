@@ -87,6 +87,24 @@ func (t *tx) exec(statements ...string) (rows int64) {
 	return rows
 }
 
+// errSkipped stands for the error that a database does not give when it leaves a row out of a statement.
+var errSkipped = errors.New("a trigger, a rule or a row-level policy has skipped a row")
+
+// expect fails a statement that has changed fewer rows than it was given.
+func (t *tx) expect(changed, given int64) {
+	if t.err == nil && changed < given {
+		t.err = errSkipped
+	}
+}
+
+// refusal returns the cause if an error is about some row.
+func (t *tx) refusal(err error) (cause string, refused bool) {
+	if errors.Is(err, errSkipped) {
+		return err.Error(), true
+	}
+	return t.dialect.refusal(err)
+}
+
 // each scans every row of a query into some variables, and calls visit after each.
 func (t *tx) each(query string, visit func(), into ...any) {
 	if t.err != nil {

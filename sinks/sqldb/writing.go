@@ -112,8 +112,9 @@ func (w *writing) insert(rows []int32) {
 		return
 	}
 	scratch, values := w.stage(w.filled, rows)
-	t.exec(fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s AS s",
+	inserted := t.exec(fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM %s AS s",
 		table, strings.Join(quoteAll(t.dialect, namesOf(w.filled)), ", "), strings.Join(values, ", "), scratch))
+	t.expect(inserted, int64(len(rows)))
 }
 
 // stage puts rows into a scratch table, in place of any before. It returns the expression for each field, with that table as s.

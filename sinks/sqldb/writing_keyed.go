@@ -196,7 +196,7 @@ func (k *keyedWriting) apply(rows []int32) effect {
 func (k *keyedWriting) delete(rows []int32) {
 	if len(rows) > 0 {
 		scratch, values := k.stage(append(slices.Clone(k.key), k.numbers), rows)
-		k.t.exec(k.t.delete(k.t.table(k.table.name), scratch, k.matching(values, false)))
+		k.change(rows, k.t.delete(k.t.table(k.table.name), scratch, k.matching(values, false)))
 	}
 }
 
@@ -217,7 +217,15 @@ func (k *keyedWriting) update(rows []int32) {
 	for _, name := range k.forsaken {
 		sets = append(sets, assignment{name, "NULL"})
 	}
-	k.t.exec(k.t.update(k.t.table(k.table.name), scratch, k.matching(values, false), sets))
+	k.change(rows, k.t.update(k.t.table(k.table.name), scratch, k.matching(values, false), sets))
+}
+
+// change updates or deletes rows that are there. A policy that hides one from the statement refuses it. A trigger that skips one
+// has done the change in its own way: that is how a delete only marks its row, and how an update of nothing is spared.
+func (k *keyedWriting) change(rows []int32, statement string) {
+	if changed := k.t.exec(statement); k.table.guarded {
+		k.t.expect(changed, int64(len(rows)))
+	}
 }
 
 func (k *keyedWriting) record(rows []int32) {
