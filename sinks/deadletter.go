@@ -1,7 +1,7 @@
 package sinks
 
 import (
-	"cmp"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -47,90 +47,99 @@ type DeadLetter struct {
 	AtSource bool
 	// Traceparent names the failed step's span. It is nil if the row is not traced.
 	Traceparent []byte
-	// Origin gets its version and time from the row and the record.
-	Origin Origin
-}
-
-// StoredRow is the value of HeaderRow: the failed step's input, for a redrive.
-type StoredRow struct {
-	Ports   batch.Schema    `json:"ports"`
-	Values  json.RawMessage `json:"values"`
-	Version string          `json:"version"` // 32 hex digits
-	Delete  bool            `json:"delete,omitempty"`
-	Flag    batch.Flag      `json:"flag,omitempty"`
-	Time    *int64          `json:"event_time,omitempty"` // µs
+	Origin      Origin
 }
 
 // LetterWriter encodes the dead letters of one batch, whose ports it spells once.
 type LetterWriter struct {
 	visible, all batch.JSONWriter
+	origins      originWriter
 	row          []byte // the last StoredRow
 	head         int    // its bytes before the values
+
+	headers     headerList
+	value, text []byte
 }
 
 // NewLetterWriter returns a writer for failed rows with these ports.
 func NewLetterWriter(ports batch.Schema) *LetterWriter {
 	text, _ := json.Marshal(ports) // it holds nothing that can fail
 	head := fmt.Appendf(nil, `{"ports":%s,"values":`, text)
-	return &LetterWriter{batch.NewJSONWriter(ports), batch.NewJSONWriter(Unhidden(ports)), head, len(head)}
+	return &LetterWriter{visible: batch.NewJSONWriter(ports), all: batch.NewJSONWriter(Unhidden(ports)), row: head, head: len(head)}
 }
 
-// Encode returns a dead letter as a record of at most maxBytes.
+// Encode returns a dead letter as a record of at most maxBytes. It is valid until the next call.
 func (w *LetterWriter) Encode(d *DeadLetter, maxBytes int) kafka.Record {
 	var record kafka.Record
 	if d.Record != nil {
 		record = kafka.Record{Key: d.Record.Key, Value: d.Record.Value, Headers: d.Record.Headers}
 	} else {
-		record.Value = w.visible.Append(nil, d.Rows.Columns, int(d.Row))
+		w.value = w.visible.Append(w.value[:0], d.Rows.Columns, int(d.Row))
+		record.Value = w.value
 	}
 	var row []byte
 	if !d.AtSource {
 		row = w.storedRow(d)
 	}
 	own := record.Headers
-	record.Headers = d.describe(own, own)
+	w.describe(d, own, own)
 	// What is left out can still be read from the source topic, at the position in the headers.
-	switch size := len(record.Key) + len(record.Value) + len(record.Headers); {
+	switch size := len(record.Key) + len(record.Value) + len(w.headers.wire()); {
 	case size > maxBytes:
-		record = kafka.Record{Headers: d.describe(nil, own).Add(HeaderOmitted, []byte(omittedAll))}
+		record = kafka.Record{}
+		w.describe(d, nil, own)
+		addHeader(&w.headers, HeaderOmitted, omittedAll)
 	case size+len(row) > maxBytes:
-		record.Headers = record.Headers.Add(HeaderOmitted, []byte("row"))
+		addHeader(&w.headers, HeaderOmitted, "row")
 	case row != nil:
-		record.Headers = record.Headers.Add(HeaderRow, row)
+		addHeader(&w.headers, HeaderRow, row)
 	}
+	record.Headers = w.headers.wire()
 	return record
 }
 
-func (d *DeadLetter) describe(headers, own kafka.Headers) kafka.Headers {
-	meta := &d.Rows.Meta[d.Row]
-	add := func(name, value string) { headers = headers.Add(name, []byte(value)) }
-	add(HeaderFormat, DeadLetterFormat)
-	add(HeaderStep, d.Step)
-	add(HeaderCode, string(d.Code))
-	add(HeaderError, fmt.Sprintf("%.*s", maxErrorBytes, d.Message))
-	origin := d.Origin
-	if origin.Version = versionText(meta.Version); d.Record != nil {
-		origin.RecordTime = d.Record.Time
+// describe starts the headers anew, with those that are kept of the source record's own.
+func (w *LetterWriter) describe(d *DeadLetter, kept, own kafka.Headers) {
+	meta, headers, message := &d.Rows.Meta[d.Row], &w.headers, d.Message
+	if len(message) > maxErrorBytes {
+		message = fmt.Sprintf("%.*s", maxErrorBytes, message)
 	}
-	text, _ := json.Marshal(origin) // it holds nothing that can fail
-	add(HeaderOrigin, string(text))
-	parent := lineage.Parent(d.Step, int32(meta.Version.Hi), int64(meta.Version.Lo), nil)
+	headers.reset(kept)
+	addHeader(headers, HeaderFormat, DeadLetterFormat)
+	addHeader(headers, HeaderStep, d.Step)
+	addHeader(headers, HeaderCode, string(d.Code))
+	addHeader(headers, HeaderError, message)
+	var recordTime int64
+	if d.Record != nil {
+		recordTime = d.Record.Time
+	}
+	w.text = w.origins.append(w.text[:0], d.Origin, meta.Version, recordTime)
+	addHeader(headers, HeaderOrigin, w.text)
 	if d.Source != "" {
-		add(HeaderTopic, d.Source)
-		add(HeaderPartition, strconv.Itoa(int(meta.Partition)))
-		add(HeaderOffset, strconv.FormatInt(meta.Offset, 10))
-		parent = lineage.Parent(d.Source, meta.Partition, meta.Offset, own.Get(lineage.Header))
+		addHeader(headers, HeaderTopic, d.Source)
+		addHeader(headers, HeaderPartition, strconv.AppendInt(w.text[:0], int64(meta.Partition), 10))
+		addHeader(headers, HeaderOffset, strconv.AppendInt(w.text[:0], meta.Offset, 10))
 	}
-	if traceparent := cmp.Or(string(d.Traceparent), lineage.Traceparent(parent)); traceparent != string(headers.Get(lineage.Header)) {
-		add(lineage.Header, traceparent)
+	if traceparent := d.traceparent(own); traceparent != string(kept.Get(lineage.Header)) {
+		addHeader(headers, lineage.Header, traceparent)
 	}
-	return headers
+}
+
+func (d *DeadLetter) traceparent(own kafka.Headers) string {
+	switch meta := &d.Rows.Meta[d.Row]; {
+	case len(d.Traceparent) > 0:
+		return string(d.Traceparent)
+	case d.Source != "":
+		return lineage.Traceparent(lineage.Parent(d.Source, meta.Partition, meta.Offset, own.Get(lineage.Header)))
+	default:
+		return lineage.Traceparent(lineage.Parent(d.Step, int32(meta.Version.Hi), int64(meta.Version.Lo), nil))
+	}
 }
 
 // storedRow appends the values itself, since json.Marshal would parse them again.
 func (w *LetterWriter) storedRow(d *DeadLetter) []byte {
 	meta := &d.Rows.Meta[d.Row]
-	w.row = append(w.all.Append(w.row[:w.head], d.Rows.Columns, int(d.Row)), `,"version":"`+versionText(meta.Version)+`"`...)
+	w.row = appendVersion(w.all.Append(w.row[:w.head], d.Rows.Columns, int(d.Row)), meta.Version)
 	if meta.Change == batch.Delete {
 		w.row = append(w.row, `,"delete":true`...)
 	} else if meta.Flag != batch.Unflagged {
@@ -141,4 +150,30 @@ func (w *LetterWriter) storedRow(d *DeadLetter) []byte {
 	}
 	w.row = append(w.row, '}')
 	return w.row
+}
+
+// headerList builds a record's headers in memory that it uses again, where Headers.Add would copy them all for each.
+type headerList struct {
+	data  []byte // room for the count, then the headers
+	count int64
+}
+
+const countRoom = binary.MaxVarintLen64
+
+func (h *headerList) reset(first kafka.Headers) {
+	count, size := binary.Varint(first)
+	h.data, h.count = append(batch.Sized(h.data, countRoom), first[max(size, 0):]...), count
+}
+
+func addHeader[T string | []byte](h *headerList, name string, value T) {
+	h.data = append(binary.AppendVarint(h.data, int64(len(name))), name...)
+	h.data = append(binary.AppendVarint(h.data, int64(len(value))), value...)
+	h.count++
+}
+
+func (h *headerList) wire() kafka.Headers {
+	var count [countRoom]byte
+	size := binary.PutVarint(count[:], h.count)
+	copy(h.data[countRoom-size:], count[:size])
+	return h.data[countRoom-size:]
 }

@@ -1,8 +1,11 @@
 package sinks
 
 import (
+	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"time"
 	"unicode/utf8"
 
@@ -34,11 +37,40 @@ func (l *Letter) Shown() ShownLetter {
 	}
 	switch {
 	case l.Row != nil:
-		s.Row = l.Row.Values
+		s.Row = slices.Clone(l.Row.Values)
 	case !utf8.Valid(l.Value) || slices.Contains(l.Value, 0):
 		s.ValueBase64 = slices.Clone(l.Value)
 	case l.Value != nil:
 		s.Value = new(string(l.Value))
 	}
 	return s
+}
+
+// AppendJSON appends what encoding/json would, on one line, and without parsing the row again.
+func (s *ShownLetter) AppendJSON(dst []byte) []byte {
+	text := func(member, value string) { dst = batch.AppendJSONString(append(dst, member...), []byte(value)) }
+	text(`{"step":`, s.Step)
+	text(`,"code":`, s.Code)
+	text(`,"error":`, s.Error)
+	dst = append(s.FailedAt.AppendFormat(append(dst, `,"failed_at":"`...), time.RFC3339Nano), '"')
+	if s.Topic != "" {
+		text(`,"topic":`, s.Topic)
+		dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(*s.Partition), 10)
+		dst = strconv.AppendInt(append(dst, `,"offset":`...), *s.Offset, 10)
+	}
+	if s.Delete {
+		dst = append(dst, `,"delete":true`...)
+	}
+	switch {
+	case s.Row != nil:
+		dst = append(dst, `,"row":`...)
+		for line := range bytes.SplitSeq(s.Row, []byte("\n")) {
+			dst = append(dst, line...)
+		}
+	case s.Value != nil:
+		text(`,"value":`, *s.Value)
+	case s.ValueBase64 != nil:
+		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"value_base64":"`...), s.ValueBase64), '"')
+	}
+	return append(dst, '}')
 }

@@ -169,12 +169,16 @@ A record that could not be decoded is shown as it is. Those that have been redri
 		if a.json && !c.Flags().Changed("limit") {
 			limit = 0
 		}
-		out, count, errEnough := bufio.NewWriter(c.OutOrStdout()), uint(0), errors.New("enough")
+		out, count, errEnough := bufio.NewWriterSize(c.OutOrStdout(), 64<<10), uint(0), errors.New("enough")
+		var line []byte
 		err := replay.Letters(c.Context(), c.t, c.services, c.filter, func(l *sinks.Letter) error {
 			if count++; limit > 0 && count > limit {
 				return errEnough
 			} else if a.json {
-				return writeJSON(out, l.Shown())
+				shown := l.Shown()
+				line = append(shown.AppendJSON(line[:0]), '\n')
+				_, err := out.Write(line)
+				return err
 			}
 			writeLetter(out, l.Shown())
 			return nil

@@ -16,6 +16,7 @@ type deadLetters struct {
 	shard   *shard
 	ctx     context.Context
 	records refetcher
+	found   kafka.Record
 }
 
 // refetcher fetches the record of a row that waited in state or in the outbox, or came from another shard.
@@ -67,13 +68,14 @@ func (d *deadLetters) add(step *topology.Step, rows *batch.Batch, failures []bat
 	return nil
 }
 
-// find returns nil if the record is gone.
+// find returns nil if the record is gone. The record is valid until the next call.
 func (d *deadLetters) find(source *topology.Source, at batch.Position) (*kafka.Record, error) {
-	if record, ok := d.shard.redriver.sources[at]; ok {
-		return &record, nil
+	var ok bool
+	if d.found, ok = d.shard.redriver.sources[at]; ok {
+		return &d.found, nil
 	}
-	if record, ok := d.shard.inputs.current(at); ok {
-		return &record, nil
+	if d.found, ok = d.shard.inputs.current(at); ok {
+		return &d.found, nil
 	}
 	return d.records.find(d.ctx, d.shard.run.kafka, source, at)
 }

@@ -104,20 +104,24 @@ func (r *redriver) takeLetter(ctx context.Context, partition int32, record kafka
 	if r.filling = e; l.Source != "" {
 		l.Meta.Source = sources.IDOf(l.Source)
 	}
-	source := new(l.SourceRecord())
+	source, gone := l.SourceRecord(), false
 	if l.RecordOmitted && e.source != nil {
-		if source, err = s.letters.find(e.source, l.Meta.Position); err != nil {
+		found, err := s.letters.find(e.source, l.Meta.Position)
+		if err != nil {
 			return err
 		}
+		if gone = found == nil; !gone {
+			source = *found
+		}
 	}
-	if source == nil || e.add(l) != nil {
+	if gone || e.add(l) != nil {
 		// The redrive settles all that it covers, so a letter that is to stay is written again.
 		s.out.Add(s.run.letterTopic.Destination(s.number), record)
 		return nil
 	}
-	r.sources[l.Meta.Position] = *source
+	r.sources[l.Meta.Position] = source
 	if e.source != nil {
-		return e.decode(ctx, l, *source, s.inputs.findings(e.source, l.Meta.Partition))
+		return e.decode(ctx, l, source, s.inputs.findings(e.source, l.Meta.Partition))
 	}
 	return nil
 }
