@@ -103,33 +103,50 @@ func Tallies(ctx context.Context, t *topology.Topology, services *connect.Servic
 	}), err
 }
 
-// scan visits every record of the dead-letter topic, with a nil letter for one that is none, and returns the ends that it read to.
-// With stable it stops before any open transaction; else it waits for their outcome.
-func (s *session) scan(ctx context.Context, topic string, stable bool,
-	visit func(partition int32, offset int64, l *sinks.Letter) error) ([]int64, error) {
-	ends, err := s.services.Kafka.EndOffsets(ctx, topic, stable)
+// letterVisitor is lent each record of the dead-letter topic, with a nil letter for one that is none.
+type letterVisitor func(partition int32, offset int64, l *sinks.Letter) error
+
+// letterEnds returns the offsets to read the dead-letter topic to.
+// With stable they lie before any open transaction; else reading waits for their outcome.
+func (s *session) letterEnds(ctx context.Context, stable bool) ([]int64, error) {
+	ends, err := s.services.Kafka.EndOffsets(ctx, s.t.DeadLetters, stable)
 	if errors.Is(err, kafka.ErrNoTopic) {
 		return nil, nil
-	}
-	var letters sinks.LetterReader
-	for p := int32(0); err == nil && int(p) < len(ends); p++ {
-		err = s.services.Kafka.Scan(ctx, topic, p, 0, ends[p], func(record kafka.Record) error {
-			l, err := letters.Read(p, record)
-			if err != nil && !errors.Is(err, sinks.ErrNoLetter) {
-				return retry.Permanent(fmt.Errorf("dead letter %s:%d:%d: %w", topic, p, record.Offset, err))
-			}
-			return visit(p, record.Offset, l)
-		})
 	}
 	return ends, err
 }
 
-func (s *session) scanPending(ctx context.Context, view *ledger.Ledger, stable bool, visit func(*sinks.Letter) error) error {
-	_, err := s.scan(ctx, s.t.DeadLetters, stable, func(_ int32, _ int64, l *sinks.Letter) error {
-		if l == nil {
-			return nil
+// scan visits the dead-letter topic from an offset of each partition, which may be missing, and returns the ends that it read to.
+func (s *session) scan(ctx context.Context, from map[int32]int64, stable bool, visit letterVisitor) ([]int64, error) {
+	ends, err := s.letterEnds(ctx, stable)
+	for p := int32(0); err == nil && int(p) < len(ends); p++ {
+		err = s.scanPartition(ctx, p, from[p], ends[p], visit)
+	}
+	return ends, err
+}
+
+func (s *session) scanPartition(ctx context.Context, partition int32, from, to int64, visit letterVisitor) error {
+	var letters sinks.LetterReader
+	return s.services.Kafka.Scan(ctx, s.t.DeadLetters, partition, from, to, func(record kafka.Record) error {
+		l, err := letters.Read(partition, record)
+		if err != nil && !errors.Is(err, sinks.ErrNoLetter) {
+			return retry.Permanent(fmt.Errorf("dead letter %s:%d:%d: %w", s.t.DeadLetters, partition, record.Offset, err))
 		}
-		if standing, _ := view.Standing(s.t.Name, s.t.DeadLetters, l); standing != ledger.Pending {
+		return visit(partition, record.Offset, l)
+	})
+}
+
+// standing is Ledger.Standing for a letter that may be nil.
+func (s *session) standing(view *ledger.Ledger, l *sinks.Letter) (standing ledger.Standing, selection int) {
+	if l == nil {
+		return ledger.Foreign, 0
+	}
+	return view.Standing(s.t.Name, s.t.DeadLetters, l)
+}
+
+func (s *session) scanPending(ctx context.Context, view *ledger.Ledger, stable bool, visit func(*sinks.Letter) error) error {
+	_, err := s.scan(ctx, nil, stable, func(_ int32, _ int64, l *sinks.Letter) error {
+		if standing, _ := s.standing(view, l); standing != ledger.Pending {
 			return nil
 		}
 		return visit(l)
@@ -170,11 +187,14 @@ func (s *session) trimLetters(ctx context.Context) error {
 	topic, firstKept, needed := s.t.DeadLetters, map[int32]int64{}, map[int]bool{}
 	// A topic that the user has named may have other readers.
 	own := topic == s.t.Name+topology.DeadLettersSuffix
-	ends, err := s.scan(ctx, topic, true, func(partition int32, offset int64, l *sinks.Letter) error {
-		standing, selection := ledger.Foreign, 0
-		if l != nil {
-			standing, selection = view.Standing(s.t.Name, topic, l)
+	var from map[int32]int64
+	if own {
+		if from, err = s.knownSettled(ctx, view); err != nil {
+			return err
 		}
+	}
+	ends, err := s.scan(ctx, from, true, func(partition int32, offset int64, l *sinks.Letter) error {
+		standing, selection := s.standing(view, l)
 		_, kept := firstKept[partition]
 		if !kept && (standing != ledger.Settled || !own) {
 			firstKept[partition], kept = offset, true

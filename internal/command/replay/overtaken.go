@@ -25,34 +25,37 @@ type letterRef struct {
 	overtaken    bool
 }
 
-// settleOvertaken settles in a view those of a filter's letters that are surely overtaken, and counts them. It refuses if some may be.
-func (s *session) settleOvertaken(ctx context.Context, plan *topology.Plan, view *ledger.Ledger, filter ledger.Filter) (settled int64, err error) {
-	checkpoints, err := s.live.Checkpoints(ctx)
-	if err != nil || !deployment.AnyCheckpoint(checkpoints) {
-		return 0, err
+// letterJudge makes letterRefs. Goroutines may share it.
+type letterJudge struct {
+	plan   *topology.Plan
+	first  *deployment.Checkpoint
+	reused ledger.Offsets
+}
+
+// newLetterJudge returns nil for a feed that has loaded nothing.
+func (s *session) newLetterJudge(ctx context.Context, plan *topology.Plan, checkpoints []*deployment.Checkpoint) (*letterJudge, error) {
+	if !deployment.AnyCheckpoint(checkpoints) {
+		return nil, nil
 	}
 	reused, err := s.live.Reused(ctx, checkpoints)
-	if err != nil {
-		return 0, err
+	return &letterJudge{plan, checkpoints[0], reused}, err
+}
+
+func (j *letterJudge) refOf(l *sinks.Letter) letterRef {
+	ref := letterRef{partition: l.Partition, offset: l.Offset, time: l.Time, replay: l.Replay}
+	switch source := j.plan.SourceOf(sources.IDOf(l.Source)); {
+	case source == nil || l.Meta.Derived():
+	case source.Bounded:
+		ref.overtaken = j.first != nil && slices.Contains(j.first.Load.Repeated[source.Step], l.Meta.RecordMillis())
+	case l.Meta.Offset >= j.reused[l.Source][l.Meta.Partition]:
+		ref.record = batch.Position{Source: source.ID, Partition: l.Meta.Partition, Offset: l.Meta.Offset}
 	}
-	bySteps := map[string][]letterRef{}
-	err = s.scanPending(ctx, view, true, func(l *sinks.Letter) error {
-		if filter.Picks(l) {
-			ref := letterRef{partition: l.Partition, offset: l.Offset, time: l.Time, replay: l.Replay}
-			switch source := plan.SourceOf(sources.IDOf(l.Source)); {
-			case source == nil || l.Meta.Derived():
-			case source.Bounded:
-				ref.overtaken = checkpoints[0] != nil && slices.Contains(checkpoints[0].Load.Repeated[source.Step], l.Meta.RecordMillis())
-			case l.Meta.Offset >= reused[l.Source][l.Meta.Partition]:
-				ref.record = batch.Position{Source: source.ID, Partition: l.Meta.Partition, Offset: l.Meta.Offset}
-			}
-			bySteps[l.Step] = append(bySteps[l.Step], ref)
-		}
-		return nil
-	})
-	if err != nil {
-		return 0, err
-	}
+	return ref
+}
+
+// settleOvertaken settles in a view those of a filter's letters that are surely overtaken, and counts them. It refuses if some may be.
+func (s *session) settleOvertaken(ctx context.Context, plan *topology.Plan, view *ledger.Ledger, filter ledger.Filter,
+	bySteps map[string][]letterRef) (settled int64, err error) {
 	var losses []deployment.Loss
 	for step, letters := range bySteps {
 		doubtful, err := s.findReplayed(ctx, plan, step, letters)
@@ -73,7 +76,7 @@ func (s *session) settleOvertaken(ctx context.Context, plan *topology.Plan, view
 // findReplayed marks the letters whose records a later range of this topology has run for all that their step feeds.
 // It returns a loss for each table that has rows of the records of any others.
 func (s *session) findReplayed(ctx context.Context, plan *topology.Plan, step string, letters []letterRef) (losses []deployment.Loss, err error) {
-	var records []batch.Position
+	records := make([]batch.Position, 0, len(letters))
 	for _, l := range letters {
 		if l.record.Source != 0 {
 			records = append(records, l.record)

@@ -46,11 +46,16 @@ func (r *Redriven) note(decoder *engine.LetterDecoder, l *sinks.Letter) (fits bo
 		r.Rows++
 		return true
 	}
-	if !slices.ContainsFunc(r.Unfit, func(u Unfit) bool { return u.Step == l.Step }) {
-		r.Unfit = append(r.Unfit, Unfit{Step: l.Step, Reason: err.Error()})
-	}
-	r.Unfit[slices.IndexFunc(r.Unfit, func(u Unfit) bool { return u.Step == l.Step })].Count++
+	r.addUnfit(Unfit{Step: l.Step, Count: 1, Reason: err.Error()})
 	return false
+}
+
+func (r *Redriven) addUnfit(more Unfit) {
+	if i := slices.IndexFunc(r.Unfit, func(u Unfit) bool { return u.Step == more.Step }); i >= 0 {
+		r.Unfit[i].Count += more.Count
+	} else {
+		r.Unfit = append(r.Unfit, more)
+	}
 }
 
 // Redrive puts the dead letters that meet a filter back at their steps, and returns once their results are delivered.
@@ -97,16 +102,12 @@ func (s *session) redrive(ctx context.Context, plan *topology.Plan, filter ledge
 	if err != nil {
 		return done, err
 	}
-	decoder, err := s.newLetterDecoder(ctx, plan)
+	found, err := s.choose(ctx, plan, before, filter)
 	if err != nil {
 		return done, err
 	}
-	if done.Overtaken, err = s.settleOvertaken(ctx, plan, before, filter); err != nil {
-		return Redriven{}, err
-	}
-	request, _, err := s.selectLetters(ctx, before, before.Numbers+1, filter, func(l *sinks.Letter) { done.note(decoder, l) })
-	if err != nil || done.Rows+done.Overtaken == 0 || s.DryRun {
-		return done, err
+	if done = found.Redriven; done.Rows+done.Overtaken == 0 || s.DryRun {
+		return done, nil
 	}
 	if done.Rows == 0 {
 		_, err = s.record(ctx, before, nil)
@@ -116,14 +117,14 @@ func (s *session) redrive(ctx context.Context, plan *topology.Plan, filter ledge
 	if err := s.checkLogic(ctx, plan); err != nil {
 		return Redriven{}, err
 	}
-	asked, err := s.record(ctx, before, request)
+	asked, err := s.record(ctx, before, &found.request)
 	if err != nil {
 		return Redriven{}, err
 	}
+	s.chosen = found
 	s.reach("asked")
-	overtaken := done.Overtaken
 	done, err = s.seeThrough(ctx, plan, asked)
-	done.Overtaken = overtaken
+	done.Overtaken = found.Overtaken
 	return done, err
 }
 
@@ -259,6 +260,11 @@ func (s *session) countRedriven(ctx context.Context, plan *topology.Plan, asked 
 		version batch.Int128
 	}
 	type history struct{ redriven, later int64 }
+	if holds, err := s.choiceHolds(ctx, asked); err != nil {
+		return done, err
+	} else if holds {
+		return s.chosen.Redriven, nil
+	}
 	decoder, err := s.newLetterDecoder(ctx, plan)
 	if err != nil {
 		return done, err

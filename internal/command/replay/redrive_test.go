@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/command/replay"
@@ -100,6 +101,32 @@ func TestRedriveLandsOnce(t *testing.T) {
 			f.redrive(ledger.Filter{}, 0, 0)
 			expectFacts(f, 10)
 		})
+	}
+}
+
+// A redrive does not read its letters again to count and trim them, but must notice if the topic no longer has them.
+func TestRedriveNoticesDeletedLetters(t *testing.T) {
+	t.Parallel()
+	const steps = "  - {name: test, filter: \"IIF(id < %d, ERROR('no'), TRUE)\"}\n  - {name: t, target: {table: t}}\n"
+	f := newFeed(t, eventSource+fmt.Sprintf(steps, 5))
+	sendEvents(f.Topic("events", 1), 0, 6)
+	f.Run()
+	f.Edit(eventSource + fmt.Sprintf(steps, 0))
+	options, third := f.options(), f.DeadLetters()[2]
+	options.Engine.Reached = func(point string) {
+		if point == "asked" {
+			_, err := f.Admin().DeleteRecords(t.Context(), kadm.Offsets{third.Topic: {third.Partition: {At: third.Offset}}})
+			f.Must(err)
+		}
+	}
+	loaded, services := f.Open()
+	if done, err := replay.Redrive(f.context(), loaded, services, ledger.Filter{}, options); err != nil || done.Rows != 3 {
+		t.Errorf("the redrive gave %+v and %v, want 3 rows", done, err)
+	}
+	f.Expect("SELECT id FROM t ORDER BY id", "2\n3\n4\n5")
+	starts, err := f.Admin().ListStartOffsets(t.Context(), third.Topic)
+	if start, _ := starts.Lookup(third.Topic, third.Partition); err != nil || start.Offset < third.Offset+3 {
+		t.Errorf("the topic starts at %d, so it still has settled letters; error %v", start.Offset, err)
 	}
 }
 

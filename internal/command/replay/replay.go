@@ -96,6 +96,8 @@ type session struct {
 	// redriven is the number of the redrive that it has seen through, and forRedrive true if its job is for one's late rows.
 	redriven   int
 	forRedrive bool
+	// chosen is what it has found in choosing the redrive that it has asked for, or nil.
+	chosen *choice
 }
 
 func open(ctx context.Context, t *topology.Topology, services *connect.Services, options Options) (*session, error) {
