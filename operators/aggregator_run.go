@@ -95,7 +95,7 @@ func (o *aggregatorOp) merge(in *batch.Batch) {
 		known, partial := o.groups.Table.Len(), in.Columns[1].Bytes(int(row))
 		r := o.groups.EnsureAt(&o.keys, i)
 		if len(partial) > 0 {
-			o.groups.Merge(r, partial, 1)
+			o.groups.BeginMerge(r, partial, 1)
 		} else if o.groups.Table.Len() == known {
 			continue // a restart is no change, and must not repeat a failed result's dead letter
 		}
@@ -103,6 +103,7 @@ func (o *aggregatorOp) merge(in *batch.Batch) {
 			o.changed.add(o.groups, r)
 		}
 	}
+	o.groups.Settle()
 	o.keys.Reset()
 	o.partials = o.partials[:0]
 }

@@ -1,6 +1,8 @@
 package operators
 
 import (
+	"slices"
+
 	"streamer/internal/batch"
 	"streamer/operators/aggregate"
 	"streamer/state"
@@ -23,8 +25,9 @@ type sessionOp struct {
 	changed  changedGroups
 	writer   *groupWriter
 
-	key, exported []byte
-	due, moving   []state.Ref
+	groups                state.Keys
+	key, exported         []byte
+	due, moving, unlisted []state.Ref
 }
 
 const sessionLane, instantLane = 0, 1
@@ -78,8 +81,12 @@ func (o *sessionOp) unlist(group []byte, lane int, at int64) {
 
 // around returns the last listing at or before a time, and the first after it.
 func (o *sessionOp) around(group []byte, lane int, at int64) (before, after listing) {
+	return o.aroundIn(o.timeline.Find(group).Lane(lane), at)
+}
+
+func (o *sessionOp) aroundIn(listings state.Set, at int64) (before, after listing) {
 	var item [8]byte
-	below, found, above := o.timeline.Find(group).Lane(lane).Around(batch.AppendSortInt(item[:0], at))
+	below, found, above := listings.Around(batch.AppendSortInt(item[:0], at))
 	if found != 0 {
 		below = found
 	}
@@ -95,6 +102,11 @@ func (o *sessionOp) listing(item state.Ref) listing {
 
 func (o *sessionOp) Process(in *batch.Batch, out Output) error {
 	closed, forgotten := o.closed.get(), o.old.forgotten()
+	o.groups.Reset()
+	for row := range in.Meta {
+		o.groups.Data = append(o.groups.Data, in.Columns[0].Bytes(row)...)
+		o.groups.End()
+	}
 	for row := range in.Meta {
 		group, partial := in.Columns[0].Bytes(row), in.Columns[1].Bytes(row)
 		span, exported := readSpan(partial), partial[spanSize:]
@@ -115,7 +127,7 @@ func (o *sessionOp) Process(in *batch.Batch, out Output) error {
 			instant = o.instants.Ensure(o.key)
 			o.list(group, instantLane, span.first, instant)
 		}
-		s := o.cover(group, span)
+		s := o.cover(group, o.timeline.FindAt(&o.groups, row).Lane(sessionLane), span)
 		o.sessions.Merge(s, exported, 1)
 		o.touch(s)
 		if instant == 0 {
@@ -169,8 +181,8 @@ func (o *sessionOp) retire(s state.Ref) {
 }
 
 // cover returns the session that holds a span, which is shorter than the gap. It makes, widens or joins sessions as need be.
-func (o *sessionOp) cover(group []byte, span timeSpan) state.Ref {
-	before, after := o.around(group, sessionLane, span.first)
+func (o *sessionOp) cover(group []byte, sessions state.Set, span timeSpan) state.Ref {
+	before, after := o.aroundIn(sessions, span.first)
 	var s state.Ref
 	if before.ref != 0 && span.first-o.span(before.ref).last < o.gap {
 		s = before.ref
@@ -290,25 +302,44 @@ func (o *sessionOp) Advance(watermark int64, out Output) (int64, error) {
 	promised := o.closed.get()
 	watermark = o.closed.raise(watermark)
 	o.due = o.sessions.Table.Due(o.due, watermark, func(s state.Ref) int64 { return o.span(s).last + o.gap })
-	for _, s := range o.due {
-		row := o.rowOf(s, o.span(s))
-		if o.final {
-			row.time = max(row.time, promised) // a retraction may have ended the session before the last watermark
-			o.writer.show(s, row, out)
+	for due := range slices.Chunk(o.due, freedTogether) {
+		for _, s := range due {
+			if o.final {
+				row := o.rowOf(s, o.span(s))
+				row.time = max(row.time, promised) // a retraction may have ended the session before the last watermark
+				o.writer.show(s, row, out)
+			}
 		}
-		o.free(s)
+		o.free(due...)
 	}
 	return watermark, o.writer.finish(out)
 }
 
-func (o *sessionOp) free(s state.Ref) {
-	group, span := o.groupOf(s), o.span(s)
-	for _, item := range o.instantsIn(group, span) {
-		o.instants.Delete(o.listing(item).ref)
-		o.timeline.Delete(item)
+// freedTogether is enough sessions for their groups to be fetched ahead, and so few that they stay in the processor's cache.
+const freedTogether = 256
+
+func (o *sessionOp) free(sessions ...state.Ref) {
+	o.groups.Reset()
+	for _, s := range sessions {
+		o.groups.Data = append(o.groups.Data, o.groupOf(s)...)
+		o.groups.End()
 	}
-	o.unlist(group, sessionLane, span.first)
-	o.sessions.Delete(s)
+	o.unlisted = o.unlisted[:0]
+	for i, s := range sessions {
+		var first [8]byte
+		span := o.span(s)
+		o.unlisted = append(o.unlisted, o.timeline.FindAt(&o.groups, i).Lane(sessionLane).Find(batch.AppendSortInt(first[:0], span.first)))
+		if o.retracts {
+			for _, item := range o.instantsIn(o.groupOf(s), span) {
+				o.instants.Delete(o.listing(item).ref)
+				o.unlisted = append(o.unlisted, item)
+			}
+		}
+	}
+	o.timeline.DeleteAll(o.unlisted)
+	for _, s := range sessions {
+		o.sessions.Delete(s)
+	}
 }
 
 // Forget emits nothing: a session's last result stays.

@@ -207,6 +207,32 @@ func TestPartialGroupsFitAKafkaRecord(t *testing.T) {
 	}
 }
 
+// Values that are only counted are kept in another way than those that a result needs in order, as all were at first.
+func TestValuesOutliveAnEditOfWhatReadsThem(t *testing.T) {
+	in := timedSource(t, "v bigint", false)
+	plan := func(second string) (*pipeline, operators.Stream) {
+		p := &pipeline{t: t}
+		return p, then[operators.Aggregator](p, in, "ports: {n: COUNT(DISTINCT v), m: "+second+"}")
+	}
+	p, out := plan("MEDIAN(v)")
+	cluster := p.start(1)
+	table := cluster.Table(out)
+	for _, round := range []struct {
+		second, want string
+		from, to     int
+	}{{"MEDIAN(v)", "599 300", 1, 600}, {"TO_FLOAT(COUNT(*))", "699 1298", 1, 700}, {"MEDIAN(v)", "699 325", 699, 700}} {
+		edited, _ := plan(round.second)
+		cluster.Edit(edited.nodes)
+		var rows []string
+		for v := round.from; v < round.to; v++ {
+			rows = append(rows, fmt.Sprintf(`{"v":%d}`, v))
+		}
+		cluster.Feed(in, batchtest.Rows(t, in.Ports, rows...))
+		cluster.Commit(batch.NoTime)
+		expect(t, table, round.want)
+	}
+}
+
 func TestCalendarWindows(t *testing.T) {
 	zone, err := time.LoadLocation("America/New_York")
 	if err != nil {

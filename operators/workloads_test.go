@@ -58,6 +58,9 @@ var workloads = map[string]func(p *pipeline, first, second operators.Stream){
 	"sessions": func(p *pipeline, in, _ operators.Stream) {
 		then[operators.Aggregator](p, in, "{group_by: [product], window: {session: 2s}, ports: {cities: COUNT(DISTINCT city)}}")
 	},
+	"distinct": func(p *pipeline, in, _ operators.Stream) {
+		then[operators.Aggregator](p, in, "{group_by: [product], ports: {totals: COUNT(DISTINCT total), usual: MEDIAN(id % 9)}}")
+	},
 	"join": func(p *pipeline, in, payments operators.Stream) { p.join(in, payments, "match: {id: id}, within: 1m") },
 	"upsert": func(p *pipeline, in, _ operators.Stream) {
 		then[operators.Aggregator](p, in, "{group_by: [city], ports: {revenue: SUM(total), n: COUNT(*)}}")

@@ -17,6 +17,10 @@ type Groups struct {
 	plan    *Plan
 	header  int
 	members *state.Sorted
+	bags    bags
+	bagged  []bool // by lane: its values are in bags, and not in members
+	name    []byte
+	values  []state.Ref
 
 	in      input
 	refs    []state.Ref
@@ -25,18 +29,31 @@ type Groups struct {
 
 // Open returns a node's groups of this name, with what was restored into them.
 func (p *Plan) Open(store *state.Store, node, name string, header int) *Groups {
-	return p.newGroups(store.Table(node, name), store.Sorted(node, name+" values", p.setLayout()), header)
+	g := p.newGroups(store.Table(node, name), store.Sorted(node, name+" values", p.setLayout()), header)
+	g.bags = bags{values: store.Table(node, name+" bags"), lists: store.Scratch(node)}
+	for lane, set := range p.sets {
+		g.bagged[lane] = !set.ordered
+	}
+	g.restoreBags()
+	return g
 }
 
-// OpenScratch returns groups that are never logged. They may hold more retractions than rows, until they are exported.
+// OpenScratch returns groups that are never logged, and give no results.
+// They may hold more retractions than rows, until they are exported.
 func (p *Plan) OpenScratch(store *state.Store, node string, header int) *Groups {
-	return p.newGroups(store.Scratch(node), store.ScratchSorted(node, p.setLayout()), header)
+	g := p.newGroups(store.Scratch(node), store.ScratchSorted(node, p.setLayout()), header)
+	g.bags = bags{values: store.Scratch(node), lists: store.Scratch(node)}
+	for lane, set := range p.sets {
+		g.bagged[lane] = set.keep == keepAll
+	}
+	return g
 }
 
 func (p *Plan) setLayout() state.Layout { return state.Layout{Lanes: len(p.sets), Counted: true} }
 
 func (p *Plan) newGroups(table *state.Table, members *state.Sorted, header int) *Groups {
-	return &Groups{Table: table, plan: p, header: header, members: members, current: group{members: members, scratch: map[batch.Type]*batch.Column{}}}
+	return &Groups{Table: table, plan: p, header: header, members: members, bagged: make([]bool, len(p.sets)),
+		current: group{members: members, scratch: map[batch.Type]*batch.Column{}}}
 }
 
 // Ensure returns a key's group, which is new and empty if need be.
@@ -52,7 +69,7 @@ func (g *Groups) EnsureAt(keys *state.Keys, i int) state.Ref {
 }
 
 // ValueBytes returns more than the single values of all groups take when exported.
-func (g *Groups) ValueBytes() int64 { return g.members.ItemBytes() }
+func (g *Groups) ValueBytes() int64 { return g.members.ItemBytes() + g.bags.bytes }
 
 // ValueBytesIn returns about how much a batch can add to an exported group.
 func (p *Plan) ValueBytesIn(rows *batch.Batch) (size int) {
@@ -88,12 +105,29 @@ func (g *Groups) Add(keys *state.Keys, rows *batch.Batch) []state.Ref {
 	}
 	for lane, set := range g.plan.sets {
 		for row, fixed := range in.states {
-			if item := in.sortKey(set.ports, row); item != nil {
+			if item := in.sortKey(set.ports, row); item != nil && g.bagged[lane] {
+				g.bags.queue(g.refs[row], keys.At(row), lane, item, in.signs[row])
+			} else if item != nil {
 				g.addMember(fixed, g.members.OpenAt(keys, row), lane, item, in.signs[row])
 			}
 		}
 	}
+	g.Settle()
 	return g.refs
+}
+
+// Settle finishes the merges that BeginMerge has begun.
+func (g *Groups) Settle() { g.bags.settle(g.sizeOfSet) }
+
+func (g *Groups) sizeOfSet(r state.Ref, lane int) []byte {
+	return g.Table.Edit(r)[g.header+g.plan.sets[lane].distinctAt:][:8]
+}
+
+// bag returns the values of one of a group's bags, until the next call; see bags.appendAll.
+func (g *Groups) bag(r state.Ref, lane int, drop bool) []state.Ref {
+	g.name = appendBagName(g.name[:0], lane, g.Table.Key(r))
+	g.values = g.bags.appendAll(g.values[:0], g.name, int(getInt(g.Table.Value(r)[g.header+g.plan.sets[lane].distinctAt:])), drop)
+	return g.values
 }
 
 func (g *Groups) addMember(fixed []byte, sets state.Set, lane int, item []byte, delta int64) {
@@ -116,9 +150,9 @@ func (g *Groups) addMember(fixed []byte, sets state.Set, lane int, item []byte, 
 	}
 }
 
-// sets returns a group's sets of values. A plan that has none spares the lookup.
+// sets returns a group's ordered sets. A plan that has none spares the lookup.
 func (g *Groups) sets(r state.Ref) (sets state.Set) {
-	if len(g.plan.sets) > 0 {
+	if slices.Contains(g.bagged, false) {
 		sets = g.members.Find(g.Table.Key(r))
 	}
 	return sets
@@ -134,14 +168,24 @@ func (g *Groups) Void(r state.Ref) bool {
 func (g *Groups) Export(dst []byte, r state.Ref) []byte {
 	dst = append(dst, g.Table.Value(r)[g.header:]...)
 	sets := g.sets(r)
-	for lane := range g.plan.sets {
-		for member := range sets.Lane(lane).All() {
-			item := g.members.Item(member)
-			dst = binary.AppendVarint(append(dst, byte(lane)), g.members.Count(member))
-			dst = append(binary.AppendUvarint(dst, uint64(len(item))), item...)
+	for lane, bagged := range g.bagged {
+		if bagged {
+			for _, value := range g.bag(r, lane, false) {
+				dst = appendExported(dst, lane, g.bags.count(value), g.bags.values.Key(value)[len(g.name):])
+			}
+			continue
+		}
+		g.values = slices.AppendSeq(g.values[:0], sets.Lane(lane).All())
+		for _, member := range g.values {
+			dst = appendExported(dst, lane, g.members.Count(member), g.members.Item(member))
 		}
 	}
 	return dst
+}
+
+func appendExported(dst []byte, lane int, count int64, item []byte) []byte {
+	dst = binary.AppendVarint(append(dst, byte(lane)), count)
+	return append(binary.AppendUvarint(dst, uint64(len(item))), item...)
 }
 
 // ExportedRows returns Rows of the group that was exported.
@@ -149,6 +193,13 @@ func ExportedRows(exported []byte) int64 { return getInt(exported) }
 
 // Merge adds an exported group to a group. If sign is -1 it takes it away, which only a plan that retracts can do.
 func (g *Groups) Merge(r state.Ref, exported []byte, sign int64) {
+	g.BeginMerge(r, exported, sign)
+	g.Settle()
+}
+
+// BeginMerge is Merge for many groups in a row, and faster. Call Settle before any of them is read or deleted.
+func (g *Groups) BeginMerge(r state.Ref, exported []byte, sign int64) {
+	var sets state.Set
 	fixed := g.Table.Edit(r)[g.header:]
 	addInt(fixed, sign*getInt(exported))
 	for _, part := range g.plan.parts {
@@ -158,7 +209,15 @@ func (g *Groups) Merge(r state.Ref, exported []byte, sign int64) {
 		count, countSize := binary.Varint(rest[1:])
 		size, sizeSize := binary.Uvarint(rest[1+countSize:])
 		lane, item := int(rest[0]), rest[1+countSize+sizeSize:][:size]
-		g.addMember(fixed, g.members.Open(g.Table.Key(r)), lane, item, sign*count)
+		if g.bagged[lane] {
+			g.bags.queue(r, g.Table.Key(r), lane, item, sign*count)
+		} else {
+			// A retraction may have deleted the last item, and so the set.
+			if sets == (state.Set{}) || g.plan.retracts {
+				sets = g.members.Open(g.Table.Key(r))
+			}
+			g.addMember(fixed, sets, lane, item, sign*count)
+		}
 		rest = rest[1+countSize+sizeSize+len(item):]
 	}
 }
@@ -181,8 +240,14 @@ func (g *Groups) Results(r state.Ref, columns []*batch.Column) (failed int) {
 func (g *Groups) Delete(r state.Ref) {
 	sets := g.sets(r)
 	g.refs = g.refs[:0]
-	for lane := range g.plan.sets {
-		g.refs = slices.AppendSeq(g.refs, sets.Lane(lane).All())
+	for lane, bagged := range g.bagged {
+		if !bagged {
+			g.refs = slices.AppendSeq(g.refs, sets.Lane(lane).All())
+			continue
+		}
+		for _, value := range g.bag(r, lane, true) {
+			g.bags.delete(value)
+		}
 	}
 	g.members.DeleteAll(g.refs)
 	g.Table.Delete(r)
@@ -192,4 +257,5 @@ func (g *Groups) Delete(r state.Ref) {
 func (g *Groups) Clear() {
 	g.Table.Clear()
 	g.members.Clear()
+	g.bags.clear()
 }

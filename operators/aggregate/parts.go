@@ -134,10 +134,11 @@ const (
 	keepGreatest keeping = "greatest"
 )
 
-// memberSet is a group's values in order, each with its count. It lies outside the fixed state,
+// memberSet is a group's values, each with its count. It lies outside the fixed state,
 // so that a change to one value neither reads nor logs the others.
 type memberSet struct {
 	ports      []int
 	keep       keeping
-	distinctAt int // where the fixed state has the number of different values
+	distinctAt int  // where the fixed state has the number of different values
+	ordered    bool // a result reads their order
 }

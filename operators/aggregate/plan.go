@@ -82,7 +82,8 @@ func (p *Plan) plan(call Call) (batch.Type, finish, error) {
 	case Count:
 		return counter, finishCount(p.count(call.Value)), nil
 	case CountDistinct:
-		return counter, finishCount(p.sets[p.set(keepAll, call.Value)].distinctAt), nil
+		lane := p.set(keepAll, call.Value)
+		return counter, finishCount(p.sets[lane].distinctAt), nil
 	case Min, Max:
 		return p.planExtreme(call.Function == Max, call.Value)
 	case MinBy, MaxBy:
@@ -93,7 +94,7 @@ func (p *Plan) plan(call Call) (batch.Type, finish, error) {
 		return of, nil, fmt.Errorf("needs a number, not %s", of.Nullable())
 	}
 	if call.Function == Percentile {
-		return double, finishPercentile(p.set(keepAll, call.Value), of, call.Fraction), nil
+		return double, finishPercentile(p.orderedSet(keepAll, call.Value), of, call.Fraction), nil
 	}
 	count := p.count(call.Value)
 	switch {
@@ -133,11 +134,11 @@ func (p *Plan) planExtreme(greatest bool, ports ...int) (batch.Type, finish, err
 	}
 	switch {
 	case p.retracts:
-		return result, finishMember(p.set(keepAll, ports...), greatest, types), nil
+		return result, finishMember(p.orderedSet(keepAll, ports...), greatest, types), nil
 	case fixed:
 		return result, finishBest(p.part(string(keep), size, best{ports, size, greatest}, ports...), types), nil
 	}
-	return result, finishMember(p.set(keep, ports...), greatest, types), nil
+	return result, finishMember(p.orderedSet(keep, ports...), greatest, types), nil
 }
 
 // count returns the offset of the number of a port's values that are not NULL.
@@ -164,10 +165,16 @@ func (p *Plan) part(kind string, size int, a accumulator, ports ...int) int {
 // set returns the lane of a set of values, which it adds if it is new.
 func (p *Plan) set(keep keeping, ports ...int) int {
 	return p.once("set of "+string(keep), ports, func() int {
-		p.sets = append(p.sets, memberSet{slices.Clone(ports), keep, p.size})
+		p.sets = append(p.sets, memberSet{ports: slices.Clone(ports), keep: keep, distinctAt: p.size})
 		p.size += 8
 		return len(p.sets) - 1
 	})
+}
+
+func (p *Plan) orderedSet(keep keeping, ports ...int) int {
+	lane := p.set(keep, ports...)
+	p.sets[lane].ordered = true
+	return lane
 }
 
 func (p *Plan) once(kind string, ports []int, add func() int) int {
