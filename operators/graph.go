@@ -79,6 +79,8 @@ type Node struct {
 	OpenFrom func(watermark int64) int64
 	// Withholds is true if it passes rows on only when the watermark has reached them.
 	Withholds bool
+	// Portions is true if it may take many commits to pass on what it has, after its input has ended.
+	Portions bool
 	// ForgetAfter is set on a node that is to be told how far the topics have been read; see Forgetter.
 	ForgetAfter time.Duration
 

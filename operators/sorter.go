@@ -53,14 +53,19 @@ func (c *Sorter) Plan(p *Planner, in Stream) (Stream, error) {
 		link = p.lastRow("last row", s.planGate(p, in), metaWhole, link.Shuffle, keyLife{after: in.ForgetAfter})
 	}
 	node := p.Add("", Node{
-		Inputs: []Link{link}, Placement: onFirstShard, Scope: AllRecords,
+		Inputs: []Link{link}, Placement: onFirstShard, Scope: AllRecords, Portions: s.window == nil,
 		Fingerprint: stateFingerprint("sorter", describeValues(in.Ports.Pick(s.stored)),
 			fmt.Sprintf("order %s distinct %t changes %t", describeOrder(s.order), s.distinct, s.retracts), s.window.String()),
 	})
 	if s.window != nil {
 		node.OpenFrom, node.Withholds = s.window.openFrom(), true
 	}
-	node.New = func(rt *Runtime) (Operator, error) { return newSorterOp(s, node.Name, rt), nil }
+	node.New = func(rt *Runtime) (Operator, error) {
+		if s.window == nil {
+			return &wholeSorterOp{sorterOp: newSorterOp(s, node.Name, rt)}, nil
+		}
+		return newSorterOp(s, node.Name, rt), nil
+	}
 	return Stream{From: node, Ports: s.ports, Bounded: in.Bounded, Timed: in.Timed, NoLateness: in.NoLateness}, nil
 }
 

@@ -2,53 +2,57 @@ package operators
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
+	"maps"
+	"math"
 	"slices"
 
 	"streamer/internal/batch"
 	"streamer/state"
 )
 
-// A held row's key is its place in time, the bytes that it is ordered by, and its ports. The place is its window's
-// start, or its own time in a session. Its value is how often it is there, where in the key its ports start, and its Meta.
+// A row's key is its place in time, the bytes that it is ordered by, and its ports. The place is its window's
+// start, or its own time while it is held for a session. Its value is how often it is there, where in the key its ports
+// start, and its Meta; and once it is being sorted, its window's end.
 const (
 	placeSize   = 8
 	heldPortsAt = 8
 	heldMetaAt  = heldPortsAt + 4
+	heldEndAt   = heldMetaAt + metaWhole
 )
 
+// sorterOp sorts rows as they come. Only those that it may have to find again, or whose window it cannot know yet,
+// are held by their keys until that closes.
 type sorterOp struct {
 	*sorting
-	held  *state.Table
-	clock *windowClock // nil unless the windows are fixed
-	gate  *timeGate    // nil with no window
-	next  func() batch.Int128
+	held   *state.Table
+	holds  bool
+	rising *mergeSort
+	clock  *windowClock // nil unless the windows are fixed
+	gate   *timeGate    // nil with no window
+	next   func() batch.Int128
 
-	columns  []*batch.Column
-	key      []byte
-	failures batch.Failures
-	due      []state.Ref
-	sorted   *batch.Batch
-}
-
-// heldRow has the start of a row's order beside its entry, so that most comparisons stay in cache.
-type heldRow struct {
-	place     int64
-	high, low uint64
-	ref       state.Ref
+	columns          []*batch.Column
+	key, value, last []byte
+	failures         batch.Failures
+	sorted           *batch.Batch
 }
 
 func newSorterOp(s *sorting, node string, rt *Runtime) *sorterOp {
-	o := &sorterOp{sorting: s, held: rt.State.Table(node, "held"), next: rt.NextVersion, sorted: batch.New(s.ports)}
+	o := &sorterOp{
+		sorting: s, held: rt.State.Table(node, "held"), rising: openMergeSort(rt.State, node), next: rt.NextVersion, sorted: batch.New(s.ports),
+	}
 	if s.window != nil {
 		o.gate = s.gate(rt, node)
 	}
 	if s.window != nil && s.window.gap == 0 {
 		o.clock = s.window.clock(0)
 	}
+	o.holds = s.retracts || s.distinct || o.hasSessions()
 	return o
 }
+
+func (o *sorterOp) hasSessions() bool { return o.window != nil && o.clock == nil }
 
 func (o *sorterOp) Process(in *batch.Batch, out Output) error {
 	o.failures.Reset()
@@ -102,12 +106,29 @@ func (o *sorterOp) holdAt(place int64, m *batch.Meta, portsAt int) bool {
 		}
 		return r != 0
 	}
-	r, made := o.held.Ensure(o.key, heldMetaAt+metaWhole)
-	value := o.held.Edit(r)
-	if addCount(value, 1); made {
-		appendMeta(binary.LittleEndian.AppendUint32(value[:heldPortsAt], uint32(portsAt)), m, metaWhole)
+	o.value = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(o.value[:0], 1), uint32(portsAt))
+	if o.value = appendMeta(o.value, m, metaWhole); !o.holds {
+		o.sort(o.endOf(place))
+	} else if r, made := o.held.Ensure(o.key, heldEndAt); made {
+		o.held.Set(r, o.value)
+	} else {
+		addCount(o.held.Edit(r), 1)
 	}
 	return true
+}
+
+// sort takes the row that is in key and value.
+func (o *sorterOp) sort(end int64) {
+	o.value = binary.LittleEndian.AppendUint64(o.value, uint64(end))
+	o.rising.add(o.key, o.value)
+}
+
+// endOf returns the end of a window that is no session.
+func (o *sorterOp) endOf(start int64) int64 {
+	if o.clock == nil {
+		return batch.EndOfTime
+	}
+	return o.clock.end(start)
 }
 
 func addCount(value []byte, delta int64) int64 {
@@ -116,112 +137,157 @@ func addCount(value []byte, delta int64) int64 {
 	return count
 }
 
+func (o *sorterOp) Flush(Output) error {
+	o.rising.seal()
+	return nil
+}
+
 // Advance passes on the windows that have closed. Its watermark stays at the start of the first that has not.
 func (o *sorterOp) Advance(watermark int64, out Output) (int64, error) {
-	if o.gate != nil {
-		watermark = o.gate.closed.raise(watermark)
-	}
-	if watermark == batch.NoTime || o.window == nil && watermark != batch.EndOfTime {
+	if watermark = o.gate.closed.raise(watermark); watermark == batch.NoTime {
 		return batch.NoTime, nil
 	}
-	for rows := o.dueRows(watermark); len(rows) > 0; {
-		size, end := o.firstWindow(rows)
-		if end > watermark {
-			return rows[0].place, nil
-		}
-		if err := o.emit(rows[:size], rows[0].place, end, out); err != nil {
-			return 0, err
-		}
-		rows = rows[size:]
+	open := o.sortHeld(watermark)
+	if _, err := o.emit(watermark, math.MaxInt, out); err != nil {
+		return 0, err
 	}
 	if o.clock != nil && watermark != batch.EndOfTime {
 		for start := range o.clock.starts(watermark) {
 			return start, nil
 		}
 	}
-	return watermark, nil
+	return min(open, watermark), nil
 }
 
-// dueRows returns, by place, the rows of closed fixed windows, or else all rows up to the watermark.
-func (o *sorterOp) dueRows(watermark int64) []heldRow {
-	o.due = o.held.Due(o.due, watermark, func(r state.Ref) int64 {
-		place := batch.ReadSortInt(o.held.Key(r))
+// sortHeld lets go of the held rows whose windows have closed. It returns the start of a session that has not, or EndOfTime.
+func (o *sorterOp) sortHeld(watermark int64) (open int64) {
+	due := o.held.Due(nil, watermark, func(r state.Ref) int64 {
 		if o.clock != nil {
-			return o.clock.end(place)
+			return o.clock.end(o.placeOf(r))
 		}
-		return place
+		return o.placeOf(r)
 	})
-	rows := make([]heldRow, len(o.due))
-	for i, r := range o.due {
-		var start [placeSize + 16]byte
-		copy(start[:], o.held.Key(r))
-		rows[i] = heldRow{batch.ReadSortInt(start[:]), binary.BigEndian.Uint64(start[placeSize:]), binary.BigEndian.Uint64(start[placeSize+8:]), r}
+	windowOf := func(place int64) (start, end int64) { return place, o.endOf(place) }
+	if o.hasSessions() {
+		windowOf = o.findSessions(due)
 	}
-	slices.SortFunc(rows, func(a, b heldRow) int { return cmp.Compare(a.place, b.place) })
-	return rows
+	open = batch.EndOfTime
+	for _, r := range due {
+		start, end := windowOf(o.placeOf(r))
+		if end > watermark {
+			open = min(open, start)
+			continue
+		}
+		o.key = append(batch.AppendSortInt(o.key[:0], start), o.held.Key(r)[placeSize:]...)
+		o.value = append(o.value[:0], o.held.Value(r)...)
+		o.sort(end)
+		o.held.Delete(r)
+	}
+	o.rising.seal()
+	return open
 }
 
-// firstWindow returns how many of the rows are in the first one's window, and when that ends.
-func (o *sorterOp) firstWindow(rows []heldRow) (size int, end int64) {
-	if o.window == nil {
-		return len(rows), batch.EndOfTime
+func (o *sorterOp) placeOf(r state.Ref) int64 { return batch.ReadSortInt(o.held.Key(r)) }
+
+// findSessions goes by slots as long as the gap, as the rows in one are all in one session.
+func (o *sorterOp) findSessions(rows []state.Ref) func(place int64) (start, end int64) {
+	gap, bySlot := o.window.gap, map[int64]*timeSpan{}
+	for _, r := range rows {
+		at := o.placeOf(r)
+		if slot := batch.FloorDiv(at, gap); bySlot[slot] == nil {
+			bySlot[slot] = &timeSpan{at, at}
+		} else {
+			*bySlot[slot] = bySlot[slot].with(timeSpan{at, at})
+		}
 	}
-	for size = 1; size < len(rows) && rows[size].place-rows[size-1].place < max(o.window.gap, 1); size++ {
+	var session *timeSpan
+	for _, slot := range slices.Sorted(maps.Keys(bySlot)) {
+		if span := bySlot[slot]; session != nil && span.first-session.last < gap {
+			session.last, bySlot[slot] = span.last, session
+		} else {
+			session = span
+		}
 	}
-	if o.clock != nil {
-		return size, o.clock.end(rows[0].place)
+	return func(place int64) (start, end int64) {
+		session := bySlot[batch.FloorDiv(place, gap)]
+		return session.first, session.last + gap
 	}
-	return size, rows[size-1].place + o.window.gap
 }
 
-func (o *sorterOp) compare(a, b heldRow) int {
-	switch {
-	case a.high != b.high:
-		return cmp.Compare(a.high, b.high)
-	case a.low != b.low:
-		return cmp.Compare(a.low, b.low)
-	}
-	return bytes.Compare(o.held.Key(a.ref)[placeSize:], o.held.Key(b.ref)[placeSize:])
-}
-
-// emit passes on one window, and forgets it. Its rows get rising versions, so in a keyed table the last of a key wins.
-func (o *sorterOp) emit(rows []heldRow, start, end int64, out Output) error {
-	slices.SortFunc(rows, o.compare)
-	for i, row := range rows {
-		count := int(binary.LittleEndian.Uint64(o.held.Value(row.ref)))
+// emit passes on about some bytes of the windows that have closed, and returns how many entries it took.
+// The rows get rising versions, so in a keyed table the last of a key wins.
+func (o *sorterOp) emit(watermark int64, room int, out Output) (taken int, err error) {
+	for o.last = o.last[:0]; room > 0 && !o.rising.empty(); taken++ {
+		key, value := o.rising.least()
+		if int64(binary.LittleEndian.Uint64(value[heldEndAt:])) > watermark {
+			break
+		}
+		count := int(binary.LittleEndian.Uint64(value))
 		if o.distinct {
+			// Equal rows of a session were held apart by their times.
 			repeats := count - 1
-			if i > 0 && o.compare(rows[i-1], row) == 0 {
+			if bytes.Equal(o.last, key) {
 				repeats++
 			}
-			if count -= repeats; repeats > 0 {
+			if o.last, count = append(o.last[:0], key...), count-repeats; repeats > 0 {
 				out.Count(Filtered, repeats)
 			}
 		}
 		for range count {
-			if err := o.pass(row.ref, start, end, out); err != nil {
-				return err
+			if err := o.pass(key, value, out); err != nil {
+				return taken, err
 			}
 		}
+		room -= len(key) + len(value)
+		o.rising.pop()
 	}
-	for _, row := range rows {
-		o.held.Delete(row.ref)
-	}
-	return emitAndReset(o.sorted, out)
+	return taken, emitAndReset(o.sorted, out)
 }
 
-func (o *sorterOp) pass(r state.Ref, start, end int64, out Output) error {
-	value := o.held.Value(r)
+func (o *sorterOp) pass(key, value []byte, out Output) error {
 	m := readMeta(value[heldMetaAt:], metaWhole)
 	m.Version = o.next()
 	o.sorted.Meta = append(o.sorted.Meta, m)
 	if o.window != nil {
 		bounds := o.sorted.Columns[len(o.stored):]
-		bounds[0].Ints, bounds[1].Ints = append(bounds[0].Ints, start), append(bounds[1].Ints, end)
+		bounds[0].Ints = append(bounds[0].Ints, batch.ReadSortInt(key))
+		bounds[1].Ints = append(bounds[1].Ints, int64(binary.LittleEndian.Uint64(value[heldEndAt:])))
 	}
-	ports := o.held.Key(r)[binary.LittleEndian.Uint32(value[heldPortsAt:]):]
+	ports := key[binary.LittleEndian.Uint32(value[heldPortsAt:]):]
 	if _, err := batch.ReadValues(ports, o.sorted.Columns[:len(o.stored)]); err != nil || o.sorted.Len() < batch.Size {
 		return err
 	}
 	return emitAndReset(o.sorted, out)
+}
+
+// wholeSorterOp sorts a bounded input. It passes that on in portions, as one commit has to fit in memory.
+type wholeSorterOp struct {
+	*sorterOp
+	ended bool
+}
+
+// The portions for a commit, which alone moves the rows on in a trial run, and for a turn between commits.
+const commitPortion, releasePortion = 8 << 20, 512 << 10
+
+// Advance holds the watermark back until the last row has gone.
+func (o *wholeSorterOp) Advance(watermark int64, out Output) (int64, error) {
+	if o.ended = watermark == batch.EndOfTime; !o.ended {
+		return batch.NoTime, nil
+	}
+	o.sortHeld(watermark)
+	if _, err := o.emit(watermark, commitPortion, out); err != nil || !o.rising.empty() {
+		return batch.NoTime, err
+	}
+	return watermark, nil
+}
+
+func (o *wholeSorterOp) WaitingSince() (commit int64, waiting bool) {
+	return 0, o.ended && !o.rising.empty()
+}
+
+func (o *wholeSorterOp) Release(out Output) (rows int, err error) {
+	if _, waiting := o.WaitingSince(); !waiting {
+		return 0, nil
+	}
+	return o.emit(batch.EndOfTime, releasePortion, out)
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
+	"streamer/internal/batch"
 	"streamer/internal/engine/preview"
 )
 
@@ -131,4 +133,36 @@ func TestSorterMistakes(t *testing.T) {
 		"sorter: {window: {tumbling: 1m}}":                "needs `by`",
 		"sorter: {by: [kk desc], window: {tumbling: 1m}}": `no port "kk"`,
 	})
+}
+
+// The file is many runs of the sorter and several of its portions, and a preview reads it as it goes.
+func TestSorterOrdersMoreThanACommitHolds(t *testing.T) {
+	t.Parallel()
+	const count, step = 70_000, 7919
+	plan := trial{source: "file: FILE, ports: {id: bigint, k: bigint}", steps: []string{
+		"{name: long, expression: {ports: {pad: \"RPAD('x', 150, 'x')\"}}}", "{name: sorted, sorter: {by: [k]}}", "{name: it, sequence: {port: n}}",
+	}}.plan(t)
+	var lines []byte
+	for id := range count {
+		lines = fmt.Appendf(lines, `{"id":%d,"k":%d}`+"\n", id, id*step%count)
+	}
+	if err := os.WriteFile(plan.Sources[0].File.Path(0), append(lines, "broken\n"...), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, chance := range []*rand.Rand{nil, rand.New(rand.NewPCG(1, 2))} {
+		var printed, largest int64
+		results, err := preview.Run(t.Context(), plan, preview.Options{Show: []string{"it"}, Chance: chance, Print: func(rows *batch.Batch) error {
+			for row := range rows.Len() {
+				id, k, n := rows.Columns[0].Ints[row], rows.Columns[1].Ints[row], rows.Columns[rows.Ports.Index("n")].Ints[row]
+				if printed++; k != printed-1 || n != printed || id*step%count != k {
+					return fmt.Errorf("row %d is %s", printed, rows.AppendJSON(nil, row))
+				}
+			}
+			largest = max(largest, int64(rows.Len()))
+			return nil
+		}})
+		if err != nil || printed != count || largest == count || results.Failed != 1 {
+			t.Fatalf("got %d rows, %d at once, and %+v, %v", printed, largest, results, err)
+		}
+	}
 }

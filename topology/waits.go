@@ -76,7 +76,7 @@ func (p *Plan) FillingOf(target *Target) Filling {
 				hops = max(hops, byNode[link.From]+1)
 			}
 		}
-		if _, looksUp := d.operator.config.(operators.Enricher); looksUp && n.Scope == operators.OwnRecord {
+		if _, looksUp := d.operator.config.(operators.Enricher); looksUp && n.Scope == operators.OwnRecord || n.Portions {
 			hops, f.Queues = hops+1, append(f.Queues, n.Name)
 		}
 		if delayer, ok := d.operator.config.(operators.Delayer); ok && delayer.Delays() && !d.bounded() {

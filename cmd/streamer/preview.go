@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"streamer/internal/batch"
 	"streamer/internal/engine"
 	"streamer/internal/engine/preview"
 	"streamer/topology"
@@ -43,19 +44,25 @@ Files stand in for topics and lookup tables.`,
 			if step == "" {
 				step = plan.Steps[len(plan.Steps)-1].Name
 			}
-			results, err := preview.Run(cmd.Context(), plan, preview.Options{Show: []string{step}})
+			printed := 0
+			results, err := preview.Run(cmd.Context(), plan, preview.Options{
+				Show: []string{step}, MostDeadLetters: shownFailures + 1,
+				Print: func(rows *batch.Batch) error {
+					printed += rows.Len()
+					return writeRows(cmd.OutOrStdout(), rows)
+				},
+			})
 			if err != nil {
 				return err
 			}
-			err = writeRows(cmd.OutOrStdout(), results.Rows[step])
 			for _, warning := range results.Warnings {
 				a.log.Warn(warning)
 			}
-			a.reportFailures(cmd.ErrOrStderr(), results.DeadLetters)
-			if results.Rows[step].Len() == 0 && (engine.Report{Plan: plan, Counts: results.Counts}).AllFailed() {
+			a.reportFailures(cmd.ErrOrStderr(), results.DeadLetters, results.Failed)
+			if printed == 0 && (engine.Report{Plan: plan, Counts: results.Counts}).AllFailed() {
 				return errors.New("every row failed")
 			}
-			return err
+			return nil
 		},
 	}
 	flags.add(cmd)
@@ -64,7 +71,7 @@ Files stand in for topics and lookup tables.`,
 	return cmd
 }
 
-func (a *app) reportFailures(w io.Writer, failures []preview.RowFailure) {
+func (a *app) reportFailures(w io.Writer, failures []preview.RowFailure, count int) {
 	for _, f := range failures[:min(len(failures), shownFailures)] {
 		if a.json {
 			a.log.Warn("dead letter", "step", f.Step, "line", f.Offset, "code", f.Code, "error", f.Message)
@@ -73,6 +80,6 @@ func (a *app) reportFailures(w io.Writer, failures []preview.RowFailure) {
 		}
 	}
 	if len(failures) > shownFailures && !a.json {
-		_, _ = english.Fprintf(w, "%d dead letters in all; to see a step's, add --step %s.errors\n", len(failures), failures[shownFailures].Step)
+		_, _ = english.Fprintf(w, "%d dead letters in all; to see a step's, add --step %s.errors\n", count, failures[shownFailures].Step)
 	}
 }

@@ -39,3 +39,16 @@ func NewDry(ctx context.Context, plan *topology.Plan, run deployment.RunRecord, 
 	})
 	return d, err
 }
+
+// Settle is Flow.Settle, but also passes on the rows that go in portions.
+func (d *Dry) Settle(sourceMark func(*topology.Source) flow.Mark) error {
+	for {
+		err, released := d.Flow.Settle(sourceMark), 0
+		for rows := 1; rows > 0 && err == nil; released += rows {
+			rows, err = d.Release()
+		}
+		if released == 0 || err != nil {
+			return err
+		}
+	}
+}

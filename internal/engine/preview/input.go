@@ -2,9 +2,9 @@ package preview
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"streamer/internal/batch"
@@ -14,67 +14,58 @@ import (
 	"streamer/topology"
 )
 
-// partition is the rows of one partition, all in memory so that a crash can go back.
+// partition is the rows of one partition. Those of a file are read as they are needed, and kept while a crash could go back to them.
 type partition struct {
 	source          *topology.Source
+	reader          sources.Reader // nil once all rows have been read
 	rows            *batch.Batch
-	failures        []batch.Failure
-	doubts          []string         // about its file's fields
+	first           int64            // the number of the first of them
+	failures        []batch.Failure  // by their rows' place in rows
 	progress, saved sources.Progress // Offset counts rows
 
 	// stragglers are the rows that wait for all else to be done, as whether they are late depends on what has been committed.
 	stragglers []int64
+	search     stragglerSearch
 
 	part   *batch.Batch
 	picked []int32
 	failed batch.Failures
 }
 
+type stragglerSearch struct {
+	progress       sources.Progress
+	next           int64 // row
+	newest, waited int64
+}
+
 func (p *driver) load() error {
 	for _, source := range p.plan.Sources {
-		var partitions []*partition
 		given, isGiven := p.options.Inputs[source.Step]
 		for number, rows := range given {
-			part := &partition{rows: batch.New(source.Ports)}
-			appendAll(part.rows, rows)
-			for row := range part.rows.Meta {
-				part.rows.Meta[row] = batch.Meta{Change: rows.Meta[row].Change,
+			part := p.addPartition(source, number)
+			appendAll(part.part, rows)
+			for row := range part.part.Meta {
+				part.part.Meta[row] = batch.Meta{Change: rows.Meta[row].Change,
 					Position: batch.Position{Partition: int32(number), Offset: int64(row)}}
 			}
-			partitions = append(partitions, part)
-		}
-		if !isGiven {
-			part, err := readWhole(p.ctx, source)
-			if err != nil {
-				return &flow.StepError{Step: source.Step, Err: err}
-			}
-			for _, doubt := range part.doubts {
-				p.results.Warnings = append(p.results.Warnings, "step "+source.Step+": "+doubt)
-			}
-			partitions = append(partitions, part)
-		}
-		for number, part := range partitions {
-			for row := range part.rows.Meta {
-				meta := &part.rows.Meta[row]
-				meta.Source, meta.Version = source.ID, batch.SourceVersion(p.started.UnixMilli(), meta.Partition, meta.Offset)
-			}
-			if !isGiven {
-				source.FillMetadata(part.rows)
-			}
-			if !isGiven && p.options.Amend != nil {
-				p.options.Amend(source, part.rows)
-				// A delete needs only its key, which Admit checks.
-				part.failures = slices.DeleteFunc(part.failures, func(f batch.Failure) bool {
-					return f.Code == batch.CodeNull && part.rows.Meta[f.Row].Change == batch.Delete
-				})
-			}
-			part.source, part.saved, part.part = source, sources.StartAt(0), batch.New(source.Ports)
+			p.stamp(source, part.part)
+			part.take(nil)
 			part.findStragglers()
-			owner := p.shards[number%len(p.shards)]
-			if source.Bounded {
-				owner = p.shards[0]
-			}
-			owner.partitions = append(owner.partitions, part)
+		}
+		if isGiven {
+			continue
+		}
+		if source.File == nil {
+			return &flow.StepError{Step: source.Step, Err: fmt.Errorf("%w, so give this source a file: --input %s=FILE", ErrNoInput, source.Step)}
+		}
+		reader, err := source.OpenFile(p.ctx)
+		if err != nil {
+			return &flow.StepError{Step: source.Step, Err: err}
+		}
+		part := p.addPartition(source, 0)
+		part.reader = reader
+		if err := p.readAhead(part); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -83,52 +74,124 @@ func (p *driver) load() error {
 // ErrNoInput is the error of a preview that has no rows for a source.
 var ErrNoInput = errors.New("a preview reads no service")
 
-func readWhole(ctx context.Context, source *topology.Source) (*partition, error) {
-	if source.File == nil {
-		return nil, fmt.Errorf("%w, so give this source a file: --input %s=FILE", ErrNoInput, source.Step)
+func (p *driver) addPartition(source *topology.Source, number int) *partition {
+	part := &partition{source: source, rows: batch.New(source.Ports), part: batch.New(source.Ports), saved: sources.StartAt(0),
+		search: stragglerSearch{progress: sources.StartAt(0), newest: batch.NoTime, waited: batch.NoTime}}
+	owner := p.shards[number%len(p.shards)]
+	if source.Bounded {
+		owner = p.shards[0]
 	}
-	reader, err := source.OpenFile(ctx)
-	if err != nil {
-		return nil, err
-	}
-	p := &partition{rows: batch.New(source.Ports)}
-	var fields batch.Batch
-	err = sources.Drain(reader, func(rows *batch.Batch, failures *batch.Failures) error {
-		for _, f := range failures.List() {
-			f.Row += int32(fields.Len())
-			p.failures = append(p.failures, f)
-		}
-		fields.Columns = p.rows.Columns[:len(rows.Columns)]
-		appendAll(&fields, rows)
-		return nil
-	})
-	p.rows.Meta, p.doubts = fields.Meta, source.DoubtfulPorts(ctx, nil)
-	if reader, ok := reader.(sources.Drifting); ok {
-		if drift := schemas.DescribeDrift(reader.TakeDrift()); drift != "" {
-			p.doubts = append(p.doubts, drift)
-		}
-	}
-	return p, err
+	owner.partitions = append(owner.partitions, part)
+	return part
 }
 
-func (p *partition) ended() bool { return int(p.progress.Offset) == p.rows.Len() }
+func (p *driver) closeFiles() {
+	for _, s := range p.shards {
+		for _, part := range s.partitions {
+			if part.reader != nil {
+				part.reader.Close()
+			}
+		}
+	}
+}
+
+func (p *driver) stamp(source *topology.Source, rows *batch.Batch) {
+	for row := range rows.Meta {
+		meta := &rows.Meta[row]
+		meta.Source, meta.Version = source.ID, batch.SourceVersion(p.started.UnixMilli(), meta.Partition, meta.Offset)
+	}
+}
+
+// readAhead reads a file until it is known, of the next batch and the row behind it, how near its end they are.
+func (p *driver) readAhead(part *partition) error {
+	for source := part.source; part.reader != nil && part.end()-part.progress.Offset <= int64(p.options.BatchSize)+sources.Jury; {
+		rows, failures, err := part.reader.Read()
+		if errors.Is(err, io.EOF) {
+			p.endFile(part)
+			break
+		} else if err != nil {
+			return &flow.StepError{Step: source.Step, Err: err}
+		}
+		part.part.Reset()
+		fields := batch.Batch{Columns: part.part.Columns[:len(rows.Columns)], Meta: part.part.Meta}
+		appendAll(&fields, rows)
+		part.part.Meta = fields.Meta
+		p.stamp(source, part.part)
+		source.FillMetadata(part.part)
+		failed := slices.Clone(failures.List())
+		if p.options.Amend != nil {
+			p.options.Amend(source, part.part)
+			// A delete needs only its key, which Admit checks.
+			failed = slices.DeleteFunc(failed, func(f batch.Failure) bool {
+				return f.Code == batch.CodeNull && part.part.Meta[f.Row].Change == batch.Delete
+			})
+		}
+		part.take(failed)
+	}
+	part.findStragglers()
+	return nil
+}
+
+func (p *driver) endFile(part *partition) {
+	part.reader.Close()
+	doubts := part.source.DoubtfulPorts(p.ctx, nil)
+	if reader, ok := part.reader.(sources.Drifting); ok {
+		if drift := schemas.DescribeDrift(reader.TakeDrift()); drift != "" {
+			doubts = append(doubts, drift)
+		}
+	}
+	for _, doubt := range doubts {
+		p.results.Warnings = append(p.results.Warnings, "step "+part.source.Step+": "+doubt)
+	}
+	part.reader = nil
+}
+
+// take adds the rows in part, with the event times that findStragglers needs.
+func (p *partition) take(failures []batch.Failure) {
+	p.failed.Reset()
+	for _, f := range failures {
+		p.failed.Add(int(f.Row), f.Code, f.Message)
+		f.Row += int32(p.rows.Len())
+		p.failures = append(p.failures, f)
+	}
+	if p.source.Closes() {
+		p.source.Admit(p.part, &p.failed, &p.search.progress)
+	}
+	appendAll(p.rows, p.part)
+}
+
+// commit forgets the rows that have been fed, once they are most of those in memory.
+func (p *partition) commit() {
+	p.saved = p.progress
+	fed := int32(p.progress.Offset - p.first)
+	if int(fed) <= p.rows.Len()/2 {
+		return
+	}
+	p.part.Gather(p.rows, batch.Sequence(p.picked, p.rows.Len())[fed:])
+	p.rows.Reset()
+	appendAll(p.rows, p.part)
+	p.first, p.failures = p.progress.Offset, slices.DeleteFunc(p.failures, func(f batch.Failure) bool { return f.Row < fed })
+	for i := range p.failures {
+		p.failures[i].Row -= fed
+	}
+}
+
+// end returns the number of rows that have been read.
+func (p *partition) end() int64 { return p.first + int64(p.rows.Len()) }
+
+func (p *partition) ended() bool { return p.progress.Offset == p.end() }
 
 // findStragglers finds the first row behind each watermark.
 func (p *partition) findStragglers() {
 	if !p.source.Closes() {
 		return
 	}
-	var failed batch.Failures
-	for _, f := range p.failures {
-		failed.Add(int(f.Row), f.Code, f.Message)
-	}
-	p.source.Admit(p.rows, &failed, new(sources.StartAt(0)))
-	newest, waited := batch.NoTime, batch.NoTime
-	for row, meta := range p.rows.Meta {
-		if meta.Time != batch.NoTime && meta.Time+p.source.Lateness.Limit.Microseconds() < newest && (waited < newest || p.nearEnd(int64(row))) {
-			p.stragglers, waited = append(p.stragglers, int64(row)), newest
+	for s := &p.search; s.next < p.end() && (p.reader == nil || !p.nearEnd(s.next)); s.next++ {
+		at := p.rows.Meta[s.next-p.first].Time
+		if at != batch.NoTime && at+p.source.Lateness.Limit.Microseconds() < s.newest && (s.waited < s.newest || p.nearEnd(s.next)) {
+			p.stragglers, s.waited = append(p.stragglers, s.next), s.newest
 		}
-		newest = max(newest, meta.Time)
+		s.newest = max(s.newest, at)
 	}
 }
 
@@ -137,10 +200,10 @@ func (p *partition) stop() int64 {
 	if len(p.stragglers) > 0 {
 		return p.stragglers[0]
 	}
-	return int64(p.rows.Len())
+	return p.end()
 }
 
-func (p *partition) nearEnd(row int64) bool { return int64(p.rows.Len())-row < sources.Jury }
+func (p *partition) nearEnd(row int64) bool { return p.end()-row < sources.Jury }
 
 // watermark believes a leap at once where too few rows are left to decide on it.
 func (p *partition) watermark() int64 {
@@ -151,7 +214,7 @@ func (p *partition) watermark() int64 {
 }
 
 func (p *partition) feed(f *flow.Flow, limit int) error {
-	first := int32(p.progress.Offset)
+	first := int32(p.progress.Offset - p.first)
 	p.picked = batch.Sequence(p.picked, min(limit, int(p.stop()-p.progress.Offset)))
 	for i := range p.picked {
 		p.picked[i] += first
@@ -160,7 +223,7 @@ func (p *partition) feed(f *flow.Flow, limit int) error {
 	p.progress.Offset += int64(len(p.picked))
 	p.failed.Reset()
 	i, _ := slices.BinarySearchFunc(p.failures, first, func(f batch.Failure, row int32) int { return cmp.Compare(f.Row, row) })
-	for ; i < len(p.failures) && int64(p.failures[i].Row) < p.progress.Offset; i++ {
+	for ; i < len(p.failures) && p.first+int64(p.failures[i].Row) < p.progress.Offset; i++ {
 		p.failed.Add(int(p.failures[i].Row-first), p.failures[i].Code, p.failures[i].Message)
 	}
 	p.source.Admit(p.part, &p.failed, &p.progress)

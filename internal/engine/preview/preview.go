@@ -32,16 +32,25 @@ type Options struct {
 	KeepOpen bool
 	// Now, if set, is the time at which the clock stands still.
 	Now time.Time
-	// Amend, if set, may change the rows of a source's file: set their record metadata, and mark them as deletes.
+	// Amend, if set, may change each batch of a source's file: set their record metadata, and mark them as deletes.
 	Amend func(source *topology.Source, rows *batch.Batch)
+	// Print, if set, is lent the final rows of each name in Show as soon as they are known, and Results has none.
+	Print func(rows *batch.Batch) error
+	// MostDeadLetters, if set, is how many of them Results keeps.
+	MostDeadLetters int
 }
+
+// commitRows bounds the rows that a shard reads for one commit, and so holds in memory.
+const commitRows = 1 << 16
 
 // Results is what a plan gave in memory.
 type Results struct {
 	// Rows holds the final rows of each name in Show: for a changing stream or a keyed target, each key's last.
 	Rows        map[string]*batch.Batch
 	DeadLetters []RowFailure
-	Counts      flow.Counts
+	// Failed counts the dead letters, also those that were not kept.
+	Failed int
+	Counts flow.Counts
 	// Warnings tell of ports that the files leave NULL, perhaps by mistake.
 	Warnings []string
 }
@@ -83,6 +92,7 @@ type shard struct {
 	versions  flow.Versions
 	variables *expr.VariableStore
 	received  int
+	read      int64 // rows since the last commit
 	sent      []message
 	letters   []RowFailure
 	seen      []*batch.Batch // by index into shown
@@ -104,12 +114,13 @@ func Run(ctx context.Context, plan *topology.Plan, options Options) (*Results, e
 		if err != nil {
 			return nil, err
 		}
-		p.shown = append(p.shown, shown)
+		shown.print, p.shown = options.Print, append(p.shown, shown)
 	}
 	p.watchTables()
 	for number := range options.Shards {
 		p.shards = append(p.shards, &shard{driver: p, number: number})
 	}
+	defer p.closeFiles()
 	if err := p.load(); err != nil {
 		return nil, err
 	}
@@ -122,7 +133,11 @@ func Run(ctx context.Context, plan *topology.Plan, options Options) (*Results, e
 		return nil, err
 	}
 	for i, name := range options.Show {
-		p.results.Rows[name] = p.shown[i].final()
+		if rows := p.shown[i].final(); options.Print == nil {
+			p.results.Rows[name] = rows
+		} else if err := options.Print(rows); err != nil {
+			return nil, err
+		}
 	}
 	return p.results, nil
 }
@@ -142,7 +157,7 @@ func (p *driver) drive() error {
 		case s.dirty && p.oneIn(40+crashes):
 			crashes++
 			err = s.restore()
-		case !s.hasInput() || p.oneIn(5):
+		case !s.hasInput() || s.read >= commitRows && s.received == len(s.inbox) || p.oneIn(5):
 			err = s.commit()
 		default:
 			err = s.work()
@@ -193,7 +208,13 @@ func (s *shard) work() error {
 		s.received++
 		return s.flow.Receive(s.inbox[s.received-1])
 	}
-	return unread[s.driver.choose(len(unread))].feed(s.flow, s.driver.options.BatchSize-s.driver.choose(s.driver.options.BatchSize))
+	part := unread[s.driver.choose(len(unread))]
+	from := part.progress.Offset
+	if err := part.feed(s.flow, s.driver.options.BatchSize-s.driver.choose(s.driver.options.BatchSize)); err != nil {
+		return err
+	}
+	s.read += part.progress.Offset - from
+	return s.driver.readAhead(part)
 }
 
 // restore throws away all that is not committed.
@@ -249,7 +270,11 @@ func (s *shard) commit() error {
 		}
 	}
 	start := len(s.log)
-	compaction := s.store.Log(func(chunk []byte) { s.log = append(s.log, bytes.Clone(chunk)) })
+	compaction := s.store.Log(func(chunk []byte) {
+		if s.driver.options.Chance != nil { // or else there is no crash to need it
+			s.log = append(s.log, bytes.Clone(chunk))
+		}
+	})
 	if compaction.Began {
 		s.compactionStart = start
 	}
@@ -257,21 +282,33 @@ func (s *shard) commit() error {
 		s.log, s.compactionStart = s.log[s.compactionStart:], 0
 	}
 	for _, partition := range s.partitions {
-		partition.saved = partition.progress
+		partition.commit()
 	}
+	clear(s.inbox[:s.received])
 	for _, message := range s.sent {
 		s.driver.shards[message.to].inbox = append(s.driver.shards[message.to].inbox, message.bytes)
 	}
-	for i, rows := range s.seen {
-		appendAll(s.driver.shown[i].rows, rows)
-		rows.Reset()
+	results := s.driver.results
+	results.Counts.Add(s.flow.TakeCounts())
+	results.DeadLetters, results.Failed = append(results.DeadLetters, s.letters...), results.Failed+len(s.letters)
+	if most := s.driver.options.MostDeadLetters; most > 0 && len(results.DeadLetters) > most {
+		results.DeadLetters = slices.Clone(results.DeadLetters[:most])
 	}
-	s.driver.results.Counts.Add(s.flow.TakeCounts())
-	s.driver.results.DeadLetters = append(s.driver.results.DeadLetters, s.letters...)
 	s.saved = deployment.Checkpoint{Commit: s.versions.Commit, Millis: s.versions.Millis, Exchange: int64(s.received), Links: s.flow.Links()}
 	s.saved.Run.Changes = s.variables.Changes()
-	s.sent, s.letters, s.dirty = nil, nil, false
+	s.sent, s.letters, s.read, s.dirty = nil, nil, 0, false
 	s.versions.Begin(s.saved.Millis, s.saved.Commit)
+	return s.showSeen()
+}
+
+// showSeen is for a commit, which no crash cuts short.
+func (s *shard) showSeen() error {
+	for i, rows := range s.seen {
+		if err := s.driver.shown[i].add(rows); err != nil {
+			return err
+		}
+		rows.Reset()
+	}
 	return nil
 }
 

@@ -16,11 +16,28 @@ import (
 // ErrNoStep is the error of a preview that is asked for a step which the topology does not have.
 var ErrNoStep = errors.New("no such step")
 
-// shownRows collects every change of a stream, or of a target's table.
+// shownRows collects the changes of a stream, or of a target's table.
 type shownRows struct {
 	stream operators.Stream
 	target *topology.Target
 	rows   *batch.Batch
+	keys   int // how many there were when only each key's last row was kept
+	print  func(*batch.Batch) error
+}
+
+// add prints rows that are final if it can, and keeps no more of a changing stream than its keys need.
+func (s *shownRows) add(rows *batch.Batch) error {
+	appendAll(s.rows, rows)
+	switch {
+	case !s.stream.Changes && s.print != nil && rows.Len() > 0:
+		defer s.rows.Reset()
+		return s.print(s.final())
+	case s.stream.Changes && s.rows.Len() > 2*s.keys+commitRows:
+		last := batch.New(s.rows.Ports)
+		last.Gather(s.rows, s.lastByKey())
+		s.rows, s.keys = last, last.Len()
+	}
+	return nil
 }
 
 // CheckShown returns an ErrNoStep for a name that Options.Show cannot hold.

@@ -68,12 +68,16 @@ func (s *shard) releaseAll() error {
 		if rows, err := s.flow.Release(); rows == 0 || err != nil {
 			return err
 		}
+		if err := s.showSeen(); err != nil {
+			return err
+		}
 	}
 }
 
 func (s *shard) mayRelease() bool {
 	for node, since := range s.flow.Queues() {
-		if step := flow.StepOf(node); since != flow.Empty && node == operators.HoldOf(step) && s.driver.Cleared(step, 0) {
+		// What is no part of a step is a sorter, which waits for nothing.
+		if step := flow.StepOf(node); since != flow.Empty && (node == step || node == operators.HoldOf(step) && s.driver.Cleared(step, 0)) {
 			return true
 		}
 	}

@@ -66,7 +66,7 @@
       got: SELECT JSONExtractInt(json, 'row', 'order_id') FROM ${STDOUT}
       want: SELECT order_id FROM ${IN}.orders WHERE order_id > 0
     - name: "`dlq redrive`"
-      reason: "It reads them four times: to choose, to run, to count and to trim."
+      reason: "It reads those letters twice: to choose them, and to run them."
       command: dlq redrive mended.yaml
       got: *copy
       want: *orders

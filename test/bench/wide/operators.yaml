@@ -149,7 +149,7 @@
     QUALIFY order_id - lag(order_id, 1, -60000) OVER (PARTITION BY customer_id ORDER BY order_id) >= 60000
 
 - name: "`aggregator`, `COUNT(DISTINCT)` and `MEDIAN`"
-  reason: Both keep every value, in trees whose nodes miss the processor's cache.
+  reason: Both keep every different value, which goes through the exchange, into state and its log.
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: AGG, aggregator: {group_by: [product_id], ports: {buyers: COUNT(DISTINCT customer_id), usual: MEDIAN(quantity)}}}
@@ -238,7 +238,7 @@
   want: SELECT DISTINCT customer_id, quantity FROM ${IN}.orders
 
 - name: "`sorter`, of a CSV file"
-  reason: It keeps and logs every whole row, and reads them back in another order.
+  reason: It sorts, keeps and logs every whole row, and merges them back.
   one_in: 5
   steps: |
     - {name: SQ, source: {file: ${orders.csv}, ports: {order_id: bigint not null, city: string not null}}}
