@@ -18,7 +18,7 @@ steps:
   - {name: name_file, source: {file: names.csv, ports: {k: bigint not null}}}
   - {name: long, expression: {ports: {name: "RPAD('x', 2000, 'x')"}}}
   - {name: sorted, sorter: {by: [k desc]}}
-  - {name: names, target: {table: names, key: [k], mode: append}}`)
+  - {name: names, target: {table: names, mode: append}}`)
 	f.WriteFile("sales.csv", "k\n0\n")
 	f.WriteFile("names.csv", "k\n"+strings.Join(enginetest.Numbered("%d", 0, 20_000), "\n"))
 	f.Run()
