@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	"streamer/internal/batch"
@@ -80,7 +81,7 @@ func (r *originReader) read(text []byte, l *Letter) (ok bool) {
 	l.Origin, l.RecordTime = whole.Origin, whole.RecordTime
 	l.Meta.Version, ok = parseVersion([]byte(whole.Version))
 	head, _ := json.Marshal(whole.Origin) // as it is written, so that it says nothing else
-	r.last, r.head = whole.Origin, append(head[:len(head)-1], versionMember...)
+	r.last, r.head = whole.Origin, slices.Concat(head[:len(head)-1], []byte(versionMember))
 	return ok
 }
 
