@@ -108,7 +108,8 @@ func (s *Store) Apply(chunk []byte) error {
 	if s.raw, err = s2.Decode(s.raw[:cap(s.raw)], chunk[1:]); err != nil {
 		return errDamaged
 	}
-	s.logBytes += int64(size) + chunkCost
+	s.addToSum(chunk)
+	s.logBytes, s.unsaved = s.logBytes+int64(size)+chunkCost, s.unsaved+int64(size)+chunkCost
 	return s.applyRecords(s.raw)
 }
 
@@ -127,26 +128,53 @@ func (s *Store) applyRecords(records []byte) error {
 		case kind == recordTable:
 			t = s.Table(string(first), string(second))
 		case kind == recordDrop:
-			s.tables = slices.DeleteFunc(s.tables, func(t *Table) bool { return t.node == string(first) && t.suffix == string(second) })
-			t = nil
+			t = s.Table(string(first), string(second))
+			t.free()
+			s.tables, t = slices.DeleteFunc(s.tables, func(other *Table) bool { return other == t }), nil
 		case kind == recordPut && t != nil:
-			t.restore(first, second)
+			ok = t.restore(first, second)
 		case kind == recordDelete && t != nil:
-			if r := t.Find(first); r != 0 {
-				t.cell(r)[0] &^= flagLogged
-				t.Delete(r)
-			}
+			ok = t.restoreDeletion(first)
 		default:
+			ok = false
+		}
+		if !ok {
 			return errDamaged
 		}
+		s.pager.cool()
 		records = rest
 	}
 	return nil
 }
 
-// restore puts an entry that the log has already.
-func (t *Table) restore(key, value []byte) {
-	t.durable = false
-	t.cell(t.Put(key, value))[0] |= flagLogged
-	t.durable = true
+// restore puts an entry that the log has already, and reports whether it fits the table.
+func (t *Table) restore(key, value []byte) bool {
+	if t.sorted != nil && t.count == 0 {
+		t.unsort() // the layout of empty sets may have changed
+	}
+	var r Ref
+	if t.durable = false; t.sorted == nil {
+		r = t.Put(key, value)
+	} else if t.sorted.fits(key) && len(value) >= t.sorted.linksSize() {
+		r = t.sorted.restore(key, value)
+	}
+	if t.durable = true; r != 0 {
+		t.cell(r)[0] |= flagLogged
+		t.Hasten(r)
+	}
+	return r != 0
+}
+
+func (t *Table) restoreDeletion(key []byte) bool {
+	find, remove := t.Find, t.Delete
+	if t.sorted != nil {
+		if find, remove = t.sorted.FindKey, t.sorted.Delete; !t.sorted.fits(key) {
+			return t.count == 0
+		}
+	}
+	if r := find(key); r != 0 {
+		t.cell(r)[0] &^= flagLogged
+		remove(r)
+	}
+	return true
 }

@@ -2,13 +2,12 @@ package state
 
 import (
 	"bytes"
-	"hash/maphash"
+	"encoding/binary"
+
+	"github.com/zeebo/xxh3"
 )
 
-// The seed differs in each process, so no input can be made to collide. Nothing stored depends on it.
-var seed = maphash.MakeSeed()
-
-func hashOf(key []byte) uint32 { return uint32(maphash.Bytes(seed, key)) }
+func hashOf(key []byte, seed uint64) uint32 { return uint32(xxh3.HashSeed(key, seed)) }
 
 // slot is one place of an open-addressed index: a key's hash above its Ref, or 0.
 type slot uint64
@@ -16,14 +15,31 @@ type slot uint64
 func (s slot) hash() uint32 { return uint32(s >> 32) }
 func (s slot) ref() Ref     { return Ref(s) }
 
-const leastSlots = 16
+const (
+	leastSlots = 16
+	slotSize   = word
+)
+
+// newIndex gives the table an empty index of so many slots, which lie in pages as its cells do.
+func (t *Table) newIndex(slots int) {
+	t.slots, t.index = slots, &frames{pager: t.cells.pager}
+	t.index.extend((slots+pageWords-1)/pageWords, min(slots, pageWords)*slotSize)
+}
+
+func (f *frames) slot(i uint32) slot {
+	return slot(binary.LittleEndian.Uint64(f.openOr(int32(i/pageWords), (*frames).reopen)[i%pageWords*slotSize:]))
+}
+
+func (f *frames) setSlot(i uint32, s slot) {
+	binary.LittleEndian.PutUint64(f.openOr(int32(i/pageWords), (*frames).reopen)[i%pageWords*slotSize:], uint64(s))
+}
 
 // probe returns a key's entry, or else the empty slot where it belongs.
 func (t *Table) probe(hash uint32, key []byte) (Ref, uint32) {
-	mask := uint32(len(t.slots) - 1)
+	index, mask := t.index, uint32(t.slots-1)
 	for i := hash & mask; ; i = (i + 1) & mask {
-		s := t.slots[i]
-		if s == 0 || s.hash() == hash && bytes.Equal(t.Key(s.ref()), key) {
+		s := index.slot(i)
+		if s == 0 || s.hash() == hash && bytes.Equal(keyIn(t.cell(s.ref())), key) {
 			return s.ref(), i
 		}
 	}
@@ -31,46 +47,59 @@ func (t *Table) probe(hash uint32, key []byte) (Ref, uint32) {
 
 // link fills the empty slot that probe found.
 func (t *Table) link(place, hash uint32, r Ref) {
-	t.slots[place] = slot(hash)<<32 | slot(r)
-	if t.count*4 > len(t.slots)*3 {
-		t.resizeIndex(2 * len(t.slots))
+	t.index.setSlot(place, slot(hash)<<32|slot(r))
+	if t.count*4 > t.slots*3 {
+		t.resizeIndex(2 * t.slots)
 	}
 }
 
 // unlink empties an entry's slot, and moves up the slots that had passed over it.
 func (t *Table) unlink(hash uint32, r Ref) {
-	mask := uint32(len(t.slots) - 1)
+	index, mask := t.index, uint32(t.slots-1)
 	hole := hash & mask
-	for t.slots[hole].ref() != r {
+	for index.slot(hole).ref() != r {
 		hole = (hole + 1) & mask
 	}
-	for i := (hole + 1) & mask; t.slots[i] != 0; i = (i + 1) & mask {
-		if (i-t.slots[i].hash())&mask >= (i-hole)&mask {
-			t.slots[hole], hole = t.slots[i], i
+	for i := (hole + 1) & mask; ; i = (i + 1) & mask {
+		s := index.slot(i)
+		if s == 0 {
+			break
+		}
+		if (i-s.hash())&mask >= (i-hole)&mask {
+			index.setSlot(hole, s)
+			hole = i
 		}
 	}
-	t.slots[hole] = 0
+	index.setSlot(hole, 0)
 }
 
+// resizeIndex reads and writes pages nearly in order, so it needs few of them in memory.
 func (t *Table) resizeIndex(size int) {
-	slots, mask := make([]slot, size), uint32(size-1)
-	for _, s := range t.slots {
-		if s == 0 {
-			continue
+	old, loop := t.index, t.cells.pager.begin()
+	defer loop.end()
+	t.newIndex(size)
+	index, mask := t.index, uint32(size-1)
+	for n := range int32(len(old.all)) {
+		for rest := old.at(n); len(rest) >= slotSize; rest = rest[slotSize:] {
+			s := slot(binary.LittleEndian.Uint64(rest))
+			if s == 0 {
+				continue
+			}
+			i := s.hash() & mask
+			for index.slot(i) != 0 {
+				i = (i + 1) & mask
+			}
+			index.setSlot(i, s)
 		}
-		i := s.hash() & mask
-		for slots[i] != 0 {
-			i = (i + 1) & mask
-		}
-		slots[i] = s
+		old.drop(n)
+		loop.turn()
 	}
-	t.slots = slots
 }
 
 // shrinkIndex halves an index that has been mostly empty since the last call.
 func (t *Table) shrinkIndex() {
-	if len(t.slots) > leastSlots && t.peak*8 < len(t.slots) {
-		t.resizeIndex(len(t.slots) / 2)
+	if t.slots > leastSlots && t.peak*8 < t.slots {
+		t.resizeIndex(t.slots / 2)
 	}
 	t.peak = t.count
 }
@@ -81,6 +110,7 @@ type Keys struct {
 	Data   []byte
 	ends   []uint32
 	hashes []uint32
+	seed   uint64 // of the hashes
 }
 
 // Reset empties the list and keeps its memory.
@@ -92,9 +122,12 @@ func (k *Keys) End() {
 }
 
 // hashRest hashes the keys that have been added. To hash each as it is written would stall on its unfinished stores.
-func (k *Keys) hashRest() {
+func (k *Keys) hashRest(seed uint64) {
+	if k.seed != seed {
+		k.hashes, k.seed = k.hashes[:0], seed
+	}
 	for i := len(k.hashes); i < len(k.ends); i++ {
-		k.hashes = append(k.hashes, hashOf(k.At(i)))
+		k.hashes = append(k.hashes, hashOf(k.At(i), seed))
 	}
 }
 
@@ -117,28 +150,32 @@ const (
 // warm reads the slots and entries of the keys from i on. The loads do not depend on each other,
 // so their cache misses overlap, where those of one probe after another would not.
 func (t *Table) warm(keys *Keys, i int) {
-	if keys.hashRest(); len(t.slots) <= cachedSlots {
+	if keys.hashRest(t.seed); t.slots <= cachedSlots {
 		return
 	}
-	hashes, mask := keys.hashes[i:min(i+lookAhead, len(keys.hashes))], uint32(len(t.slots)-1)
+	hashes, mask := keys.hashes[i:min(i+lookAhead, len(keys.hashes))], uint32(t.slots-1)
 	var sum slot
+	index := t.index
 	for _, hash := range hashes {
-		sum += t.slots[hash&mask]
+		sum += index.slot(hash & mask)
 	}
 	var found [lookAhead]Ref
 	n := 0
 	for _, hash := range hashes {
-		for i := hash & mask; t.slots[i] != 0; i = (i + 1) & mask {
-			if t.slots[i].hash() == hash {
-				found[n] = t.slots[i].ref()
+		for i := hash & mask; ; i = (i + 1) & mask {
+			s := index.slot(i)
+			if s == 0 {
+				break
+			} else if s.hash() == hash {
+				found[n] = s.ref()
 				n++
 				break
 			}
 		}
 	}
 	for _, r := range found[:n] {
-		p := &t.pages[r.page()]
-		sum += slot(p.data[r.word()*word]) + slot(p.data[r.word()*word+p.cellSize-1])
+		cell := t.cell(r)
+		sum += slot(cell[0]) + slot(cell[t.pages[r.page()].cellSize-1])
 	}
 	t.warmed = sum
 }

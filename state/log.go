@@ -1,6 +1,10 @@
 package state
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/zeebo/xxh3"
+)
 
 // Compaction says how a commit bears on trimming the log. Both fields may be set at once.
 type Compaction struct {
@@ -36,24 +40,32 @@ func (s *Store) Log(emit func(chunk []byte)) Compaction {
 	}
 
 	w := &s.writer
-	w.emit, w.written = emit, 0
+	w.written, w.emit = 0, func(chunk []byte) {
+		s.addToSum(chunk)
+		emit(chunk)
+	}
 	for _, t := range s.dropped {
 		w.drop(t)
 	}
 	for _, t := range s.tables {
 		t.logChanges(w)
+		if t.sorted != nil {
+			t.sorted.groups.shrinkIndex()
+		}
 		t.shrinkIndex()
 	}
 	w.flush()
 	w.emit, s.dropped = nil, nil
 
-	s.logBytes += w.written
+	s.logBytes, s.unsaved = s.logBytes+w.written, s.unsaved+w.written
 	if compaction.Ended {
 		s.logBytes -= s.compaction.logBefore
 		s.compaction = nil
 	}
 	return compaction
 }
+
+func (s *Store) addToSum(chunk []byte) { s.logSum = max(xxh3.HashSeed(chunk, s.logSum), 1) }
 
 // advanceCompaction marks about budget more bytes for logging, and reports whether that completes the compaction.
 func (s *Store) advanceCompaction(budget int64) bool {
@@ -93,22 +105,27 @@ func (t *Table) logChanges(w *chunkWriter) {
 		t.deleted = nil // a burst is over
 	}
 	t.deleted = t.deleted[:0]
-	if t.dirtyBytes == 0 {
+	if !t.marked {
 		return
 	}
+	loop := t.cells.pager.begin()
+	defer loop.end()
 	for number := range t.pages {
 		p := &t.pages[number]
 		if p.dirty == nil {
 			continue
 		}
+		memory := t.cells.at(int32(number))
 		for i, set := range p.dirty {
 			for ; set != 0; set &= set - 1 {
-				cell := p.data[(i*64+bits.TrailingZeros64(set))*word:]
+				cell := memory[(i*64+bits.TrailingZeros64(set))*word:]
 				cell[0] = cell[0]&^flagDirty | flagLogged
 				w.put(t, cell[headerSize:keyEnd(cell)], t.valueIn(cell))
 			}
 		}
 		p.dirty = nil
+		t.cells.pin(int32(number), false)
+		loop.turn()
 	}
-	t.dirtyBytes = 0
+	t.dirtyBytes, t.marked = 0, false
 }

@@ -28,7 +28,6 @@ func refAt(page int32, offset int) Ref { return Ref(page)<<offsetBits | Ref(offs
 
 // page holds cells of one size, or a single large cell.
 type page struct {
-	data     []byte
 	cellSize int
 	used     int   // bytes that have ever been handed out
 	live     int32 // cells in use
@@ -38,11 +37,19 @@ type page struct {
 	dirty    *[pageWords / 64]uint64
 }
 
-func (p *page) full() bool { return p.free == 0 && p.used+p.cellSize > len(p.data) }
+func (p *page) full() bool { return p.free == 0 && p.used+p.cellSize > pageSize }
+
+func (p *page) size() int {
+	if p.cellSize > largestCell {
+		return p.cellSize
+	}
+	return pageSize
+}
 
 // slabs hands out cells that hold no pointers. A page whose last cell is freed is given back.
 type slabs struct {
 	pages  []page  // page 0 stays empty
+	cells  frames  // one for each page
 	vacant []int32 // numbers of pages that were given back
 	roomy  [classes][]int32
 	bytes  int64
@@ -67,17 +74,19 @@ func classOf(size int) (class, cellSize int) {
 }
 
 // cell returns the bytes from a cell's start to its page's end.
-func (s *slabs) cell(r Ref) []byte { return s.pages[r.page()].data[r.word()*word:] }
+func (s *slabs) cell(r Ref) []byte {
+	return s.cells.openOr(int32(r>>offsetBits), (*frames).reopen)[r%pageWords*word:]
+}
 
 // allocate returns a cell of at least the given size, with unspecified content.
 func (s *slabs) allocate(size int) Ref {
 	if size > largestCell {
-		return refAt(s.addPage(page{data: make([]byte, size), cellSize: size, used: size, live: 1}), 0)
+		return refAt(s.addPage(page{cellSize: size, used: size, live: 1}, make([]byte, size)), 0)
 	}
 	class, cellSize := classOf(size)
 	roomy := &s.roomy[class]
 	if len(*roomy) == 0 {
-		*roomy = append(*roomy, s.addPage(page{data: pagePool.Get().(*[pageSize]byte)[:], cellSize: cellSize}))
+		*roomy = append(*roomy, s.addPage(page{cellSize: cellSize}, pagePool.Get().(*[pageSize]byte)[:]))
 	}
 	number := (*roomy)[len(*roomy)-1]
 	p := &s.pages[number]
@@ -96,22 +105,23 @@ func (s *slabs) allocate(size int) Ref {
 	return r
 }
 
-func (s *slabs) addPage(p page) int32 {
-	p.due = math.MinInt64
-	s.bytes += int64(len(p.data))
-	if n := len(s.vacant); n > 0 {
-		number := s.vacant[n-1]
-		s.vacant, s.pages[number] = s.vacant[:n-1], p
-		return number
-	}
-	if len(s.pages) == 0 {
+func (s *slabs) addPage(p page, memory []byte) int32 {
+	for len(s.vacant) == 0 {
+		if len(s.pages) == maxPages {
+			panic("state: a table has run out of references") // a wrapped one would name another key's entry
+		}
+		if len(s.pages) > 0 {
+			s.vacant = append(s.vacant, int32(len(s.pages)))
+		}
 		s.pages = append(s.pages, page{})
+		s.cells.extend(1, 0)
 	}
-	if len(s.pages) == maxPages {
-		panic("state: a table has run out of references") // a wrapped one would name another key's entry
-	}
-	s.pages = append(s.pages, p)
-	return int32(len(s.pages) - 1)
+	number := s.vacant[len(s.vacant)-1]
+	p.due = math.MinInt64
+	s.vacant, s.pages[number] = s.vacant[:len(s.vacant)-1], p
+	s.cells.fill(number, memory)
+	s.bytes += int64(len(memory))
+	return number
 }
 
 func (s *slabs) nearlyFull() bool { return len(s.pages)-len(s.vacant) > maxPages-sparePages }
@@ -144,19 +154,21 @@ func (s *slabs) release(r Ref) {
 }
 
 func (s *slabs) dropPage(number int32) {
-	p := &s.pages[number]
-	s.bytes -= int64(len(p.data))
-	if len(p.data) == pageSize {
-		pagePool.Put((*[pageSize]byte)(p.data))
+	s.bytes -= int64(s.pages[number].size())
+	if memory := s.cells.drop(number); len(memory) == pageSize {
+		pagePool.Put((*[pageSize]byte)(memory))
 	}
-	*p = page{}
+	s.pages[number] = page{}
 	s.vacant = append(s.vacant, number)
 }
 
 // releaseAll frees every cell.
 func (s *slabs) releaseAll() {
 	for number := range s.pages {
-		s.dropPage(int32(number))
+		if s.pages[number].cellSize > 0 {
+			s.dropPage(int32(number))
+		}
 	}
-	*s = slabs{pages: s.pages[:0]}
+	s.cells.dropAll()
+	*s = slabs{pages: s.pages[:0], cells: s.cells}
 }

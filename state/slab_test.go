@@ -6,6 +6,7 @@ func TestReferencesNeverWrap(t *testing.T) {
 	store := NewStore()
 	table := store.Table("totals", "groups")
 	table.pages = make([]page, maxPages-sparePages, maxPages) // as if these were in use
+	table.cells.extend(len(table.pages), 0)
 	if node := store.Full(); node != "" {
 		t.Fatalf("%s is full too soon", node)
 	}
@@ -14,6 +15,7 @@ func TestReferencesNeverWrap(t *testing.T) {
 		t.Fatalf("the full node is %q", node)
 	}
 
+	table.cells.extend(maxPages-1-len(table.pages), 0)
 	table.pages = table.pages[:maxPages-1]
 	last := table.Put([]byte("b"), make([]byte, pageSize))
 	if last.page() != maxPages-1 || string(table.Key(last)) != "b" {

@@ -9,7 +9,7 @@ import (
 // Every operation on one item takes time logarithmic in its set, and logs that item alone.
 //
 // The items are entries of one table, keyed by lane, group and item. Each set is a tree whose links lie in its
-// entries; the links mean nothing in the log, and are made again after a restore.
+// entries; the links mean nothing in the log, and are made again by a restore.
 type Sorted struct {
 	items   *Table
 	groups  *Table // group key → the root of each lane
@@ -22,9 +22,9 @@ type Sorted struct {
 // Layout is what a Sorted keeps. It may not change while there is state.
 type Layout struct {
 	// Lanes is the number of sets in a group, from 1 to MaxLanes.
-	Lanes int
+	Lanes int `json:"lanes"`
 	// Counted makes room for Add, Count, Total and Select.
-	Counted bool
+	Counted bool `json:"counted,omitempty"`
 }
 
 // MaxLanes is the most sets that a group can have.
@@ -37,7 +37,7 @@ type Set struct {
 	lane  int
 }
 
-// Sorted returns a node's sets of this name, with what was restored into them. Call it once for a name.
+// Sorted returns a node's sets of this name, with what was restored into them.
 func (s *Store) Sorted(node, suffix string, layout Layout) *Sorted {
 	return s.newSorted(s.Table(node, suffix), layout)
 }
@@ -48,12 +48,58 @@ func (s *Store) ScratchSorted(node string, layout Layout) *Sorted {
 }
 
 func (s *Store) newSorted(items *Table, layout Layout) *Sorted {
-	items.slots = nil
-	sorted := &Sorted{items: items, groups: s.Scratch(items.node), lanes: layout.Lanes, counted: layout.Counted}
+	if items.sorted != nil && items.sorted.layout() == layout {
+		return items.sorted
+	} else if items.sorted != nil {
+		items.sorted.groups.free()
+	}
+	items.index.dropAll()
+	sorted := s.sortedOver(items, layout)
+	items.sorted, items.slots = sorted, 0
 	for r := range items.All() {
 		sorted.Open(sorted.Group(r)).Lane(int(items.Key(r)[0])).link(r)
 	}
 	return sorted
+}
+
+func (s *Store) sortedOver(items *Table, layout Layout) *Sorted {
+	return &Sorted{items: items, groups: s.newTable(items.node), lanes: layout.Lanes, counted: layout.Counted}
+}
+
+func (s *Sorted) layout() Layout { return Layout{s.lanes, s.counted} }
+
+// unsort makes a plain table of one that holds no items.
+func (t *Table) unsort() {
+	t.sorted.groups.free()
+	t.sorted = nil
+	t.newIndex(leastSlots)
+}
+
+// fits reports whether a key from the log can be an item's.
+func (s *Sorted) fits(key []byte) bool {
+	if len(key) == 0 || int(key[0]) >= s.lanes {
+		return false
+	}
+	_, _, ok := cutBytes(key[1:])
+	return ok
+}
+
+// restore puts an item as the log has it, but for its links.
+func (s *Sorted) restore(key, value []byte) Ref {
+	group, item, _ := cutBytes(key[1:])
+	payload, count := value[s.linksSize():], int64(1)
+	if s.counted {
+		count = node(value).count()
+	}
+	if r := s.FindKey(key); r != 0 {
+		if len(s.Payload(r)) == len(payload) && (!s.counted || s.Count(r) == count) {
+			copy(s.Payload(r), payload)
+			return r
+		}
+		s.items.cell(r)[0] &^= flagLogged
+		s.Delete(r)
+	}
+	return s.Open(group).Lane(int(key[0])).insert(item, payload, count)
 }
 
 // ItemBytes returns the size of all items, with their groups' keys, links and payloads.
@@ -110,7 +156,7 @@ func (s *Sorted) FindKey(key []byte) Ref {
 // Payload returns an item's payload, for reading.
 func (s *Sorted) Payload(r Ref) []byte { return s.items.Value(r)[s.linksSize():] }
 
-// Edit returns an item's payload, for changing in place before the next commit.
+// Edit returns an item's payload, for changing in place.
 func (s *Sorted) Edit(r Ref) []byte { return s.items.Edit(r)[s.linksSize():] }
 
 // Count returns how many times an item is in its set.
@@ -126,7 +172,9 @@ func (s *Sorted) Delete(r Ref) { s.Find(s.Group(r)).delete(r) }
 
 // DeleteAll is Delete for many items, and faster.
 func (s *Sorted) DeleteAll(refs []Ref) {
-	for len(refs) > 0 {
+	loop := s.items.cells.pager.begin()
+	defer loop.end()
+	for ; len(refs) > 0; loop.turn() {
 		some := refs[:min(len(refs), lookAhead)]
 		s.batch.Reset()
 		for _, r := range some {

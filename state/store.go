@@ -1,8 +1,13 @@
 // Package state holds what operators remember: flat tables that the garbage collector need not walk,
-// and that know what has changed since the last commit.
+// that know what has changed since the last commit, and whose cold pages go to disk.
 package state
 
-import "slices"
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
 
 // Store is the state of one shard. It and its tables belong to one goroutine.
 type Store struct {
@@ -12,11 +17,61 @@ type Store struct {
 	raw     []byte // the chunk that Apply is reading
 
 	logBytes   int64 // the size of the log that a restore would read, before compression
+	logSum     uint64
 	compaction *compactionCursor
+
+	pager *pager
+	// seed differs in each store, so that no input can be made to collide. Only its own snapshots depend on it.
+	seed      uint64
+	unsaved   int64 // bytes logged since the last snapshot
+	saveAfter time.Time
 }
 
-// NewStore returns an empty store.
-func NewStore() *Store { return &Store{} }
+// NewStore returns an empty store that stays in memory, and need not be closed.
+func NewStore() *Store { return newStore(NewMemory(math.MaxInt64), &disk{}) }
+
+func newStore(memory *Memory, d *disk) *Store {
+	memory.stores.Add(1)
+	d.seed = rand.Uint64()
+	return &Store{pager: &pager{memory: memory, disk: d}, seed: d.seed, logSum: rand.Uint64() | 1, saveAfter: time.Now().Add(snapshotEvery)}
+}
+
+// Close gives the store's memory back. Its last snapshot stays, unless the store has met damage.
+func (s *Store) Close() { s.close(s.Sound()) }
+
+// Sound reports whether the store has met no damage on its disk.
+func (s *Store) Sound() bool { return s.pager.damage == nil }
+
+// Discard is Close for a store whose copy on disk is of no use.
+func (s *Store) Discard() { s.close(false) }
+
+func (s *Store) close(keep bool) {
+	s.pager.disk.close(keep)
+	s.pager.hold(-s.pager.held)
+	s.pager.memory.stores.Add(-1)
+}
+
+// Cool moves cold pages to disk, if memory is short. Call it often, and only while no operator is at work.
+// Changed pages stay until the next Log, and crowded asks for that.
+func (s *Store) Cool() (crowded bool) {
+	p := s.pager
+	if !p.over() {
+		return false
+	}
+	p.cool()
+	return p.pinned > p.held/2 && p.disk.ready()
+}
+
+// DiskFailure returns why pages cannot go to disk just now, or nil. They are then still in memory.
+func (s *Store) DiskFailure() error {
+	if s.pager.disk.ready() {
+		return nil
+	}
+	return s.pager.disk.failure
+}
+
+// SnapshotFailure returns why a snapshot was lost, if any was.
+func (s *Store) SnapshotFailure() error { return s.pager.disk.unpublished }
 
 // Table returns a node's table of this name, with what was restored into it.
 func (s *Store) Table(node, suffix string) *Table {
@@ -37,8 +92,14 @@ func (s *Store) Has(node, suffix string) bool {
 
 // Scratch returns a new table that counts as the node's memory, but is never logged.
 func (s *Store) Scratch(node string) *Table {
-	t := &Table{node: node, slots: make([]slot, leastSlots)}
+	t := s.newTable(node)
 	s.tables = append(s.tables, t)
+	return t
+}
+
+func (s *Store) newTable(node string) *Table {
+	t := &Table{node: node, seed: s.seed, slabs: slabs{cells: frames{pager: s.pager}}}
+	t.newIndex(leastSlots)
 	return t
 }
 
@@ -52,6 +113,7 @@ func (s *Store) Keep(keep func(node, suffix string) bool) {
 		if t.durable {
 			s.dropped = append(s.dropped, &Table{node: t.node, suffix: t.suffix})
 		}
+		t.free()
 		return true
 	})
 }
@@ -62,20 +124,20 @@ func (s *Store) Dirty() bool { return len(s.dropped) > 0 || s.DirtyBytes() > 0 }
 // DirtyBytes returns about how much has changed since the last Log, before compression.
 func (s *Store) DirtyBytes() int64 { return s.sum((*Table).changedBytes) }
 
-// Bytes returns the memory that all tables take.
+// Bytes returns the room that all tables take, in memory or on disk.
 func (s *Store) Bytes() int64 { return s.sum((*Table).memory) }
 
 // Full returns a node that has a table which is about to run out of references, and so must take no more; or "".
 func (s *Store) Full() (node string) {
 	for _, t := range s.tables {
-		if t.nearlyFull() {
+		if t.nearlyFull() || t.sorted != nil && t.sorted.groups.nearlyFull() {
 			return t.node
 		}
 	}
 	return ""
 }
 
-// BytesBy returns the memory that the tables take, by the owner of their node.
+// BytesBy returns Bytes by the owner of their node.
 func (s *Store) BytesBy(owner func(node string) string) map[string]int64 {
 	sizes := map[string]int64{}
 	for _, t := range s.tables {

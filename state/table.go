@@ -20,22 +20,28 @@ const (
 )
 
 func keyEnd(cell []byte) int    { return headerSize + int(binary.LittleEndian.Uint32(cell)>>flagBits) }
+func keyIn(cell []byte) []byte  { return cell[headerSize:keyEnd(cell)] }
 func valueSize(cell []byte) int { return int(binary.LittleEndian.Uint32(cell[4:])) }
 func movedTo(cell []byte) Ref   { return Ref(binary.LittleEndian.Uint32(cell[keyEnd(cell):])) }
 
 // Table maps byte keys to byte values. It copies what it is given. The slices that it returns are its own
-// memory, valid until that entry is set or deleted.
+// memory, valid until that entry is set or deleted. As pages go to disk, a slice may be written to, and is sure to show
+// later edits, only until the operator's call ends; one that was got within All, Each or Due, until that turn ends.
 type Table struct {
 	slabs
 	node, suffix string
 	durable      bool
 
-	slots       []slot // nil in the table of a Sorted, which finds entries by itself
+	sorted      *Sorted // whose items it holds. That finds them by itself, so there are no slots.
+	index       *frames
+	slots       int
+	seed        uint64
 	count, peak int
 	warmed      slot // keeps the compiler from dropping the loads of warm
 
 	liveBytes  int64  // what logging every entry would take
 	dirtyBytes int64  // what the next Log will take, roughly
+	marked     bool   // some page has dirty bits, or had them
 	deleted    []byte // log records of the logged entries that have gone since the last commit
 }
 
@@ -44,18 +50,18 @@ func (t *Table) Len() int { return t.count }
 
 // Find returns a key's entry, or 0.
 func (t *Table) Find(key []byte) Ref {
-	r, _ := t.probe(hashOf(key), key)
+	r, _ := t.probe(hashOf(key, t.seed), key)
 	return r
 }
 
 // Ensure returns a key's entry. If there is none, it makes one whose value is size zero bytes.
 func (t *Table) Ensure(key []byte, size int) (r Ref, made bool) {
-	return t.ensure(hashOf(key), key, size)
+	return t.ensure(hashOf(key, t.seed), key, size)
 }
 
 // FindAt is Find for one of a batch's keys. It is fastest when i counts up from 0.
 func (t *Table) FindAt(keys *Keys, i int) Ref {
-	if i%lookAhead == 0 || i >= len(keys.hashes) {
+	if i%lookAhead == 0 || i >= len(keys.hashes) || keys.seed != t.seed {
 		t.warm(keys, i)
 	}
 	r, _ := t.probe(keys.hashes[i], keys.At(i))
@@ -64,7 +70,7 @@ func (t *Table) FindAt(keys *Keys, i int) Ref {
 
 // EnsureAt is Ensure for one of a batch's keys. It is fastest when i counts up from 0.
 func (t *Table) EnsureAt(keys *Keys, i, size int) (r Ref, made bool) {
-	if i%lookAhead == 0 || i >= len(keys.hashes) {
+	if i%lookAhead == 0 || i >= len(keys.hashes) || keys.seed != t.seed {
 		t.warm(keys, i)
 	}
 	return t.ensure(keys.hashes[i], keys.At(i), size)
@@ -119,7 +125,7 @@ func (t *Table) valueIn(cell []byte) []byte {
 	return cell[start : start+size : start+size]
 }
 
-// Edit returns an entry's value, for changing in place before the next commit.
+// Edit returns an entry's value, for changing in place.
 func (t *Table) Edit(r Ref) []byte {
 	cell := t.cell(r)
 	t.touch(r, cell)
@@ -171,6 +177,8 @@ func (t *Table) markDirty(r Ref, cell []byte) {
 	p := &t.pages[r.page()]
 	if p.dirty == nil {
 		p.dirty = new([pageWords / 64]uint64)
+		t.cells.pin(r.page(), true)
+		t.marked = true
 	}
 	p.dirty[r.word()/64] |= 1 << (r.word() % 64)
 	cell[0] |= flagDirty
@@ -179,8 +187,8 @@ func (t *Table) markDirty(r Ref, cell []byte) {
 
 // Delete removes an entry.
 func (t *Table) Delete(r Ref) {
-	if t.slots != nil {
-		t.unlink(hashOf(t.Key(r)), r)
+	if t.sorted == nil {
+		t.unlink(hashOf(t.Key(r), t.seed), r)
 	}
 	t.remove(r)
 }
@@ -211,18 +219,36 @@ func (t *Table) Clear() {
 		}
 	}
 	t.releaseAll()
-	clear(t.slots)
+	t.index.zero()
 	t.count, t.liveBytes = 0, 0
 }
 
 // All visits every entry, in no useful order. The loop may set and delete entries, but not add any.
 func (t *Table) All() iter.Seq[Ref] {
 	return func(yield func(Ref) bool) {
+		loop := t.cells.pager.begin()
+		defer loop.end()
 		for number := range t.pages {
 			for r := range t.inPage(number) {
 				if !yield(r) {
 					return
 				}
+			}
+			loop.turn()
+		}
+	}
+}
+
+// Each visits the given entries. Unlike a plain loop, it lets the pages that its turns have read go to disk again.
+func (t *Table) Each(refs []Ref) iter.Seq[Ref] {
+	return func(yield func(Ref) bool) {
+		loop := t.cells.pager.begin()
+		defer loop.end()
+		for i, r := range refs {
+			if !yield(r) {
+				return
+			} else if i%lookAhead == lookAhead-1 {
+				loop.turn()
 			}
 		}
 	}
@@ -231,7 +257,7 @@ func (t *Table) All() iter.Seq[Ref] {
 func (t *Table) inPage(number int) iter.Seq[Ref] {
 	return func(yield func(Ref) bool) {
 		for offset := 0; offset < t.pages[number].used; offset += t.pages[number].cellSize {
-			if t.pages[number].data[offset]&flagLive != 0 && !yield(refAt(int32(number), offset)) {
+			if t.cells.at(int32(number))[offset]&flagLive != 0 && !yield(refAt(int32(number), offset)) {
 				return
 			}
 		}
@@ -243,6 +269,8 @@ func (t *Table) inPage(number int) iter.Seq[Ref] {
 // earliest deadline has come. So after moving a deadline back, call Hasten.
 func (t *Table) Due(into []Ref, now int64, deadline func(Ref) int64) []Ref {
 	into = into[:0]
+	loop := t.cells.pager.begin()
+	defer loop.end()
 	for number := range t.pages {
 		if t.pages[number].due > now {
 			continue
@@ -256,6 +284,7 @@ func (t *Table) Due(into []Ref, now int64, deadline func(Ref) int64) []Ref {
 			earliest = min(earliest, at)
 		}
 		t.pages[number].due = earliest
+		loop.turn()
 	}
 	return into
 }
@@ -263,4 +292,17 @@ func (t *Table) Due(into []Ref, now int64, deadline func(Ref) int64) []Ref {
 // Hasten makes the next Due look at an entry again.
 func (t *Table) Hasten(r Ref) { t.pages[r.page()].due = math.MinInt64 }
 
-func (t *Table) memory() int64 { return t.bytes + int64(len(t.slots))*8 }
+func (t *Table) memory() int64 {
+	if t.sorted != nil {
+		return t.bytes + t.sorted.groups.memory()
+	}
+	return t.bytes + int64(t.slots)*slotSize
+}
+
+// free gives back all that a dropped table holds.
+func (t *Table) free() {
+	t.releaseAll()
+	if t.index.dropAll(); t.sorted != nil {
+		t.sorted.groups.free()
+	}
+}

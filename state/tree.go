@@ -34,13 +34,13 @@ func (n node) setTotal(v int64)    { binary.LittleEndian.PutUint64(n[totalAt:], 
 // entry returns an item's key and node. An item is never set anew, so its value follows its key.
 func (s *Sorted) entry(r Ref) ([]byte, node) {
 	cell := s.items.cell(r)
-	end := keyEnd(cell)
+	end := headerSize + binary.LittleEndian.Uint32(cell)>>flagBits // keyEnd would keep this from being inlined
 	return cell[headerSize:end], cell[end:]
 }
 
 func (s *Sorted) node(r Ref) node {
-	_, n := s.entry(r)
-	return n
+	cell := s.items.cell(r)
+	return cell[keyEnd(cell):]
 }
 
 func (s *Sorted) linksSize() int {

@@ -1,0 +1,348 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"testing/fstest"
+	"time"
+)
+
+// reopen is a restart: it takes the copy on disk, and the chunks that this lacks.
+func (j *journal) reopen(t testing.TB, folder Folder, memory *Memory) *Store {
+	t.Helper()
+	store, at, damage := folder.Open("s", memory)
+	if store == nil {
+		t.Fatal("there is no copy:", damage)
+	}
+	for _, chunk := range j.chunks[at.Offset:] {
+		if err := store.Apply(chunk); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return store
+}
+
+func (j *journal) end() Place { return Place{Offset: int64(len(j.chunks))} }
+
+// fill logs entries of 1 KB that do not compress, numbered from first.
+func (j *journal) fill(store *Store, first, count int) {
+	table, value := store.Table("n", ""), make([]byte, 1000)
+	for i := first; i < first+count; i++ {
+		_, _ = rand.NewChaCha8([32]byte{byte(i), byte(i >> 8), byte(i >> 16)}).Read(value)
+		if table.Put(number(i), value); store.Cool() {
+			j.commit(store)
+		}
+	}
+	j.commit(store)
+}
+
+func TestSpilledStoreFollowsModel(t *testing.T) {
+	t.Parallel()
+	random, folder, memory := rand.New(rand.NewPCG(5, 6)), Folder{t.TempDir(), "feed"}, NewMemory(4*pageSize)
+	store, log, layout := folder.New("s", memory), &journal{}, Layout{Lanes: 1, Counted: true}
+	model, counts := map[string]string{}, map[string]int64{}
+	for round := range 60 {
+		table, sorted := store.Table("a", ""), store.Sorted("b", "", layout)
+		for i := range 400 {
+			changeAtRandom(t, random, table, model)
+			item, delta := fmt.Sprintf("%0100d", random.IntN(2000)), int64(1)
+			if counts[item] > 0 && random.IntN(2) == 0 {
+				delta = -counts[item]
+			}
+			if counts[item] = sorted.Open(nil).Add([]byte(item), delta); counts[item] == 0 {
+				delete(counts, item)
+			}
+			if i%100 == 0 {
+				store.Cool()
+			}
+		}
+		switch round {
+		case 20:
+			table.Clear()
+			clear(model)
+		case 40:
+			store.Keep(func(node, _ string) bool { return node != "b" })
+			clear(counts)
+		}
+		log.commit(store)
+		if store.Cool(); memory.Used() > memory.limit {
+			t.Fatalf("%d bytes are in memory", memory.Used())
+		}
+		if round%7 == 0 {
+			store.Save(log.end())
+		}
+		if round%5 != 4 {
+			continue
+		}
+		// A crash, with a snapshot that was never published, and changes that were never logged.
+		sum := store.Sum()
+		store.Snapshot()
+		table.Put([]byte("lost in the crash"), nil)
+		store.Cool()
+		store.Close()
+		if store = log.reopen(t, folder, memory); store.Sum() != sum || store.Dirty() || !maps.Equal(contents(store.Table("a", "")), model) {
+			t.Fatalf("round %d: the store differs from the model after a restart", round)
+		}
+		sorted = store.Sorted("b", "", layout)
+		checkSet(t, sorted, sorted.Find(nil), counts, "")
+	}
+	if store.Close(); memory.Used() != 0 {
+		t.Errorf("%d bytes are counted after Close", memory.Used())
+	}
+}
+
+func TestLoopsAndRestartsReadLittleAtATime(t *testing.T) {
+	t.Parallel()
+	const keys = 20_000 // enough for an index of several pages
+	folder, memory, log := Folder{t.TempDir(), "feed"}, NewMemory(1<<20), &journal{}
+	store := folder.New("s", memory)
+	log.fill(store, 0, keys)
+	check := func(Ref) int64 {
+		if memory.Used() > 3*memory.limit/2 {
+			t.Fatalf("%d bytes are in memory", memory.Used())
+		}
+		return 1
+	}
+	table := store.Table("n", "")
+	table.Due(nil, 0, check)
+	for r := range table.Each(slices.Collect(table.All())) {
+		table.Value(r)[0] = 7 // as for a link, which is not logged
+		check(r)
+	}
+	store.Save(log.end())
+	store.Close()
+
+	store = log.reopen(t, folder, memory)
+	defer store.Close()
+	table = store.Table("n", "")
+	if table.Due(nil, 0, check); memory.Used() != 0 {
+		t.Errorf("a restart has read %d bytes", memory.Used())
+	}
+	for i := range keys {
+		if r := table.Find(number(i)); r == 0 || table.Value(r)[0] != 7 {
+			t.Fatalf("entry %d is lost, or what was written to it", i)
+		}
+		store.Cool()
+	}
+}
+
+func TestFollowerKeepsItsSetsLinked(t *testing.T) {
+	owner, follower, log, layout := NewStore(), NewStore(), &journal{}, Layout{Lanes: 1}
+	sorted := owner.Sorted("n", "", layout)
+	for round := range 3 {
+		for i := range 2000 {
+			sorted.Open(nil).Insert(number(3*i+round), make([]byte, 600))
+		}
+		sorted.Delete(sorted.Find(nil).First())
+		sorted.Edit(sorted.Find(nil).First())[0] = 9
+		log.chunks = nil
+		log.commit(owner)
+		for _, chunk := range log.chunks {
+			if err := follower.Apply(chunk); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if round == 0 {
+			follower.Adopt(owner.Summary())
+		}
+	}
+	linked := follower.Table("n", "").sorted
+	if linked == nil || follower.Sorted("n", "", layout) != linked || follower.Sum() != owner.Sum() {
+		t.Fatal("a takeover would have to start again")
+	}
+	same := func(a, b Ref) bool {
+		return bytes.Equal(sorted.Item(a), linked.Item(b)) && bytes.Equal(sorted.Payload(a), linked.Payload(b))
+	}
+	if !slices.EqualFunc(slices.Collect(sorted.Find(nil).All()), slices.Collect(linked.Find(nil).All()), same) {
+		t.Error("the follower has other items")
+	}
+}
+
+func savedCopy(t *testing.T, folder Folder) (dir string) {
+	store, log := folder.New("s", NewMemory(1)), &journal{}
+	defer store.Close()
+	log.fill(store, 0, 100)
+	store.Save(log.end())
+	return store.pager.disk.path("")
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestDamageIsNeverRead(t *testing.T) {
+	for _, file := range []string{pagesFile, snapshotFile} {
+		for name, spoil := range map[string]func([]byte) []byte{
+			"a flipped bit": func(b []byte) []byte { b[len(b)/2] ^= 1; return b },
+			"cut short":     func(b []byte) []byte { return b[:len(b)/2] },
+			"zeros":         func(b []byte) []byte { return make([]byte, len(b)) },
+		} {
+			t.Run(file+" "+name, func(t *testing.T) {
+				t.Parallel()
+				folder := Folder{t.TempDir(), "feed"}
+				path := filepath.Join(savedCopy(t, folder), file)
+				content, err := os.ReadFile(path)
+				must(t, err)
+				must(t, os.WriteFile(path, spoil(content), 0o600))
+				store, _, damage := folder.Open("s", NewMemory(1))
+				if store != nil {
+					func() {
+						defer func() {
+							if cause, ok := recover().(*DamageError); ok {
+								damage = cause
+							}
+						}()
+						for i := range 100 {
+							store.Table("n", "").Find(number(i))
+						}
+					}()
+					store.Close()
+				}
+				if left := folder.copies(); damage == nil || len(left) > 0 {
+					t.Errorf("the damage is %v, and %v is left", damage, left)
+				}
+			})
+		}
+	}
+}
+
+func TestFailingDiskLosesNothing(t *testing.T) {
+	t.Parallel()
+	folder, memory, log := Folder{t.TempDir(), "feed"}, NewMemory(1), &journal{}
+	store := folder.New("s", memory)
+	defer store.Close()
+	log.fill(store, 0, 100)
+	store.Save(log.end())
+	d := store.pager.disk
+	d.pending.writing.Wait()
+	writable := d.file
+	full, err := os.Open(writable.Name())
+	must(t, err)
+	defer full.Close()
+
+	d.file = full
+	log.fill(store, 50, 100)
+	if store.Cool(); d.failure == nil || memory.Used() == 0 || store.Snapshot() != nil {
+		t.Fatalf("the failure is %v, with %d bytes in memory", d.failure, memory.Used())
+	}
+	d.file, d.failedAt = writable, time.Time{}
+	if store.Cool(); store.DiskFailure() != nil || memory.Used() != 0 {
+		t.Fatalf("with room again, the failure is %v, with %d bytes in memory", store.DiskFailure(), memory.Used())
+	}
+	if !maps.Equal(contents(store.Table("n", "")), contents(log.restore(t, 0).Table("n", ""))) {
+		t.Error("the store differs from its log")
+	}
+}
+
+func TestFolderIsPrivateSharedAndSwept(t *testing.T) {
+	t.Parallel()
+	folder, memory := Folder{t.TempDir(), "feed"}, NewMemory(1<<30)
+	small, log := folder.New("s", memory), &journal{}
+	if log.fill(small, 0, 100); small.WorthSaving() || small.Spilled() {
+		t.Error("small state goes to disk")
+	}
+	small.Close()
+
+	savedCopy(t, folder)
+	recent, gone := savedCopy(t, Folder{folder.Dir, "recent"}), savedCopy(t, Folder{folder.Dir, "gone"})
+	must(t, filepath.WalkDir(folder.Dir, func(path string, entry fs.DirEntry, _ error) error {
+		info, err := entry.Info()
+		if err == nil && path != folder.Dir && info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has the mode %v", path, info.Mode())
+		}
+		return err
+	}))
+	first, _, _ := folder.Open("s", memory)
+	if second, _, _ := folder.Open("s", memory); first == nil || second != nil {
+		t.Fatal("a copy is not for exactly one store at a time")
+	}
+	must(t, os.Chtimes(gone, time.Time{}, time.Now().Add(-KeptIdle-time.Hour)))
+	if folder.Clear(); len(folder.copies()) != 2 {
+		t.Errorf("with one in use, these are left: %v", folder.copies())
+	}
+	first.Close()
+	folder.Clear()
+	if feeds, _ := filepath.Glob(filepath.Join(folder.Dir, "*", "*")); !slices.Equal(feeds, []string{filepath.Dir(recent)}) {
+		t.Errorf("these are left: %v", feeds)
+	}
+}
+
+func TestDefaultMemory(t *testing.T) {
+	for _, c := range []struct {
+		groups, file, limit string
+		want                int64
+	}{
+		{"0::/\n", "memory.max", "2147483648\n", 768 << 20},
+		{"0::/a/b\n", "a/memory.max", "268435456\n", 32 << 20},
+		{"0::/\n", "memory.max", "max\n", 2 << 30},
+		{"5:cpu:/\n4:memory:/docker/x\n", "memory/memory.limit_in_bytes", "2147483648\n", 768 << 20},
+		{"4:memory:/\n", "memory/memory.limit_in_bytes", "9223372036854771712\n", 2 << 30},
+	} {
+		got := defaultMemory(fstest.MapFS{
+			"proc/meminfo": {Data: []byte("MemTotal:  8388608 kB\n")}, "proc/self/cgroup": {Data: []byte(c.groups)},
+			"sys/fs/cgroup/" + c.file: {Data: []byte(c.limit)},
+		})
+		if got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
+// BenchmarkTenTimesTheMemory has 320 MB of state that does not compress, and 32 MB of memory. Its file stays in the page cache.
+func BenchmarkTenTimesTheMemory(b *testing.B) {
+	const keys, batch = 320_000, 100
+	folder, memory, random := Folder{b.TempDir(), "feed"}, NewMemory(32<<20), rand.NewChaCha8([32]byte{})
+	store, value, most := folder.New("s", memory), make([]byte, 1000), int64(0)
+	defer func() { store.Close() }()
+	endBatch := func() {
+		if most = max(most, memory.Used()); store.Cool() {
+			if store.Log(func([]byte) {}); store.SnapshotDue() {
+				store.Save(Place{})
+			}
+		}
+	}
+	next := 0
+	add := func() {
+		_, _ = random.Read(value)
+		if store.Table("n", "").Put(number(next), value); next%batch == 0 {
+			endBatch()
+		}
+		next++
+	}
+	for range keys {
+		add()
+	}
+	update := func(among int) func(*testing.B) {
+		return func(b *testing.B) {
+			table := store.Table("n", "")
+			for i := 0; b.Loop(); i++ {
+				binary.LittleEndian.PutUint64(table.Edit(table.Find(number(int(random.Uint64()%uint64(among))))), uint64(i))
+				if i%batch == 0 {
+					endBatch()
+				}
+			}
+			b.ReportMetric(float64(most>>20), "MB-most")
+		}
+	}
+	b.Run("uniform updates", update(keys))
+	b.Run("hot updates", update(keys/50))
+	b.Run("restart", func(b *testing.B) {
+		store.Log(func([]byte) {})
+		store.Save(Place{})
+		for b.Loop() {
+			store.Close()
+			store, _, _ = folder.Open("s", memory)
+		}
+	})
+}

@@ -1,0 +1,252 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+// A snapshot's file is this heading, a checksum, and a savedStore as gob. The version in the heading also stands for
+// the layout of cells, trees and the index, and for their hashes. A copy of another version is dropped, not migrated.
+const snapshotHeading = "streamer state 1\n"
+
+const (
+	// leastSaved is the size below which the log is read about as fast as a copy.
+	leastSaved = 16 << 20
+	// leastTail is how much must have been logged, or have moved to and from the disk, for a snapshot to pay.
+	leastTail = 32 << 20
+	// State that fits in memory is saved no more often than snapshotEvery, and for one part in snapshotShare of the time.
+	snapshotEvery = 30 * time.Second
+	snapshotShare = 100
+)
+
+// Place is where in its log a snapshot was taken.
+type Place struct {
+	// Offset is where the chunks that it lacks begin.
+	Offset int64
+	// Logic names the code that gave its entries their deadlines.
+	Logic string
+}
+
+type savedStore struct {
+	Place          Place
+	Seed, Sum      uint64
+	LogBytes       int64
+	Tables, Groups []savedTable // each of Tables that has a Layout has the next of Groups
+}
+
+type savedTable struct {
+	Node, Suffix string
+	Layout       Layout
+	Count        int
+	LiveBytes    int64
+	Pages        []savedPage
+	Vacant       []int32
+	Roomy        [classes][]int32
+	Cells, Index []savedFrame
+}
+
+type savedPage struct {
+	CellSize, Used int
+	Live, Place    int32
+	Free           Ref
+	Due            int64
+}
+
+type savedFrame struct {
+	Size  int
+	Sum   uint64
+	Block block
+}
+
+// Snapshot is a store as it was at a commit, whose pages are in the file. It counts once it has been published.
+type Snapshot struct {
+	saved   savedStore
+	pages   *os.File
+	path    string
+	frees   []extent // that only earlier snapshots refer to
+	writing sync.WaitGroup
+	outcome chan error
+}
+
+// Spilled reports whether the store has needed its disk.
+func (s *Store) Spilled() bool { return s.pager.disk.file != nil }
+
+// WorthSaving reports whether the store has changed since its last snapshot, and is large enough for a new one to save time.
+func (s *Store) WorthSaving() bool { return s.unsaved > 0 && (s.Spilled() || s.Bytes() >= leastSaved) }
+
+// SnapshotDue reports whether a restart would have enough to do again for a snapshot to pay. When state is past its
+// memory that is soon, and costs little: the pages that it writes would have been written on their way out.
+func (s *Store) SnapshotDue() bool {
+	thrashed := s.pager.moved >= max(s.pager.held, leastTail)
+	return (thrashed || s.unsaved >= leastTail && time.Now().After(s.saveAfter)) && s.WorthSaving()
+}
+
+// Snapshot writes the pages that have changed. It returns nil if it cannot: the store has changes that are not logged,
+// its disk fails, or the last snapshot is still under way.
+func (s *Store) Snapshot() *Snapshot {
+	d, began := s.pager.disk, time.Now()
+	if d.settle(); d.pending != nil || !d.ready() || s.Dirty() || !s.Sound() {
+		return nil
+	}
+	defer func() {
+		s.saveAfter, s.pager.moved = time.Now().Add(max(snapshotEvery, snapshotShare*time.Since(began))), 0
+	}()
+	durable := slices.DeleteFunc(slices.Clone(s.tables), func(t *Table) bool { return !t.durable || t.count == 0 })
+	for _, t := range durable {
+		if !t.write() || t.sorted != nil && !t.sorted.groups.write() {
+			return nil
+		}
+	}
+	if d.file == nil {
+		return nil
+	}
+	d.snapshots++
+	saved := savedStore{Seed: s.seed, Sum: s.logSum, LogBytes: s.logBytes}
+	for _, t := range durable {
+		if saved.Tables = append(saved.Tables, t.save()); t.sorted != nil {
+			saved.Groups = append(saved.Groups, t.sorted.groups.save())
+		}
+	}
+	d.pending = &Snapshot{saved: saved, pages: d.file, path: d.path(snapshotFile), frees: d.retired, outcome: make(chan error, 1)}
+	d.retired, s.unsaved = nil, 0
+	return d.pending
+}
+
+// Save takes a snapshot if it can, after any that is being published, and publishes it. Close waits for that.
+func (s *Store) Save(at Place) {
+	if pending := s.pager.disk.pending; pending != nil {
+		pending.writing.Wait()
+	}
+	if snapshot := s.Snapshot(); snapshot != nil {
+		snapshot.Publish(at)
+	}
+}
+
+func (t *Table) write() bool { return t.cells.write() && t.index.write() }
+
+func (f *frames) write() bool {
+	for n := range f.all {
+		if f.all[n].memory != nil && !f.pager.disk.write(&f.all[n]) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *Table) save() savedTable {
+	saved := savedTable{
+		Node: t.node, Suffix: t.suffix, Count: t.count, LiveBytes: t.liveBytes, Vacant: slices.Clone(t.vacant),
+		Pages: make([]savedPage, len(t.pages)), Cells: t.cells.save(), Index: t.index.save(),
+	}
+	if t.sorted != nil {
+		saved.Layout = t.sorted.layout()
+	}
+	for n, p := range t.pages {
+		saved.Pages[n] = savedPage{p.cellSize, p.used, p.live, p.place, p.free, p.due}
+	}
+	for class, roomy := range t.roomy {
+		saved.Roomy[class] = slices.Clone(roomy)
+	}
+	return saved
+}
+
+func (f *frames) save() []savedFrame {
+	saved := make([]savedFrame, len(f.all))
+	for n := range f.all {
+		fr := &f.all[n]
+		if saved[n] = (savedFrame{fr.size, fr.sum, fr.block}); fr.block != 0 {
+			fr.savedIn = f.pager.disk.snapshots
+		}
+	}
+	return saved
+}
+
+// Publish makes the snapshot the one that Open finds, in the background. Any goroutine may call it, once, before the store is closed.
+func (s *Snapshot) Publish(at Place) {
+	s.saved.Place = at
+	s.writing.Go(func() { s.outcome <- s.write() })
+}
+
+func (s *Snapshot) write() error {
+	var body bytes.Buffer
+	if err := errors.Join(gob.NewEncoder(&body).Encode(s.saved), s.pages.Sync()); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(s.path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(slices.Concat(binary.LittleEndian.AppendUint64([]byte(snapshotHeading), xxh3.Hash(body.Bytes())), body.Bytes()))
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), s.path); err != nil {
+		return err
+	}
+	return syncFolderOf(s.path)
+}
+
+func openSnapshot(memory *Memory, d *disk) (*Store, Place, error) {
+	content, err := os.ReadFile(d.path(snapshotFile))
+	if err != nil {
+		return nil, Place{}, err
+	}
+	var saved savedStore
+	rest, ok := bytes.CutPrefix(content, []byte(snapshotHeading))
+	if !ok || len(rest) < 8 || binary.LittleEndian.Uint64(rest) != xxh3.Hash(rest[8:]) || gob.NewDecoder(bytes.NewReader(rest[8:])).Decode(&saved) != nil {
+		return nil, Place{}, fmt.Errorf("%s is damaged, or of another release", d.path(snapshotFile))
+	}
+	s := newStore(memory, d)
+	s.seed, s.logSum, s.logBytes, d.seed, d.snapshots = saved.Seed, saved.Sum, saved.LogBytes, saved.Seed, 1
+	var used []extent
+	for _, table := range saved.Tables {
+		t := s.Table(table.Node, table.Suffix)
+		if used = t.open(table, used); table.Layout.Lanes > 0 {
+			t.sorted = s.sortedOver(t, table.Layout)
+			used, saved.Groups = t.sorted.groups.open(saved.Groups[0], used), saved.Groups[1:]
+		}
+	}
+	slices.SortFunc(used, func(a, b extent) int { return cmp.Compare(a.block, b.block) })
+	for _, e := range used {
+		d.addFree(d.blocks+1, e.block)
+		d.blocks = e.block + 1<<e.order - 1
+	}
+	_ = d.file.Truncate((d.blocks + 1).offset()) // which only gives back what was written after the snapshot
+	return s, saved.Place, nil
+}
+
+// open makes a new table what was saved, and appends its blocks to used.
+func (t *Table) open(saved savedTable, used []extent) []extent {
+	t.count, t.peak, t.liveBytes, t.vacant, t.roomy = saved.Count, saved.Count, saved.LiveBytes, saved.Vacant, saved.Roomy
+	t.pages = make([]page, len(saved.Pages))
+	for n, p := range saved.Pages {
+		if t.pages[n] = (page{cellSize: p.CellSize, used: p.Used, live: p.Live, place: p.Place, free: p.Free, due: p.Due}); p.CellSize > 0 {
+			t.bytes += int64(t.pages[n].size())
+		}
+	}
+	t.slots = 0
+	for _, fr := range saved.Index {
+		t.slots += fr.Size / slotSize
+	}
+	return t.index.restore(saved.Index, t.cells.restore(saved.Cells, used))
+}
+
+func (f *frames) restore(saved []savedFrame, used []extent) []extent {
+	f.open, f.all = make([][]byte, len(saved)), make([]frame, len(saved))
+	for n, fr := range saved {
+		if f.all[n] = (frame{size: fr.Size, sum: fr.Sum, block: fr.Block}); fr.Block != 0 {
+			f.all[n].savedIn, used = f.pager.disk.snapshots, append(used, extent{fr.Block, orderOf(fr.Size)})
+		}
+	}
+	return used
+}
