@@ -141,7 +141,9 @@ func (s *Store) applyRecords(records []byte) error {
 		if !ok {
 			return errDamaged
 		}
-		s.pager.cool()
+		if s.pager.over() {
+			s.pager.cool()
+		}
 		records = rest
 	}
 	return nil

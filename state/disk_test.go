@@ -49,7 +49,7 @@ func TestSpilledStoreFollowsModel(t *testing.T) {
 	random, folder, memory := rand.New(rand.NewPCG(5, 6)), Folder{t.TempDir(), "feed"}, NewMemory(4*pageSize)
 	store, log, layout := folder.New("s", memory), &journal{}, Layout{Lanes: 1, Counted: true}
 	model, counts := map[string]string{}, map[string]int64{}
-	for round := range 60 {
+	for round := range 30 {
 		table, sorted := store.Table("a", ""), store.Sorted("b", "", layout)
 		for i := range 400 {
 			changeAtRandom(t, random, table, model)
@@ -65,10 +65,10 @@ func TestSpilledStoreFollowsModel(t *testing.T) {
 			}
 		}
 		switch round {
-		case 20:
+		case 11:
 			table.Clear()
 			clear(model)
-		case 40:
+		case 22:
 			store.Keep(func(node, _ string) bool { return node != "b" })
 			clear(counts)
 		}

@@ -2,12 +2,8 @@ package state
 
 import (
 	"bytes"
-	"encoding/binary"
-
-	"github.com/zeebo/xxh3"
+	"unsafe"
 )
-
-func hashOf(key []byte, seed uint64) uint32 { return uint32(xxh3.HashSeed(key, seed)) }
 
 // slot is one place of an open-addressed index: a key's hash above its Ref, or 0.
 type slot uint64
@@ -26,19 +22,17 @@ func (t *Table) newIndex(slots int) {
 	t.index.extend((slots+pageWords-1)/pageWords, min(slots, pageWords)*slotSize)
 }
 
-func (f *frames) slot(i uint32) slot {
-	return slot(binary.LittleEndian.Uint64(f.openOr(int32(i/pageWords), (*frames).reopen)[i%pageWords*slotSize:]))
-}
-
-func (f *frames) setSlot(i uint32, s slot) {
-	binary.LittleEndian.PutUint64(f.openOr(int32(i/pageWords), (*frames).reopen)[i%pageWords*slotSize:], uint64(s))
+// slot returns a place of an index, which the caller has masked to its size. A second check would show in every lookup.
+func (f *frames) slot(i uint32) *slot {
+	memory := f.openOr(int32(i/pageWords), (*frames).reopen)
+	return (*slot)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(memory)), i%pageWords*slotSize))
 }
 
 // probe returns a key's entry, or else the empty slot where it belongs.
 func (t *Table) probe(hash uint32, key []byte) (Ref, uint32) {
 	index, mask := t.index, uint32(t.slots-1)
 	for i := hash & mask; ; i = (i + 1) & mask {
-		s := index.slot(i)
+		s := *index.slot(i)
 		if s == 0 || s.hash() == hash && bytes.Equal(keyIn(t.cell(s.ref())), key) {
 			return s.ref(), i
 		}
@@ -47,7 +41,7 @@ func (t *Table) probe(hash uint32, key []byte) (Ref, uint32) {
 
 // link fills the empty slot that probe found.
 func (t *Table) link(place, hash uint32, r Ref) {
-	t.index.setSlot(place, slot(hash)<<32|slot(r))
+	*t.index.slot(place) = slot(hash)<<32 | slot(r)
 	if t.count*4 > t.slots*3 {
 		t.resizeIndex(2 * t.slots)
 	}
@@ -61,16 +55,15 @@ func (t *Table) unlink(hash uint32, r Ref) {
 		hole = (hole + 1) & mask
 	}
 	for i := (hole + 1) & mask; ; i = (i + 1) & mask {
-		s := index.slot(i)
+		s := *index.slot(i)
 		if s == 0 {
 			break
 		}
 		if (i-s.hash())&mask >= (i-hole)&mask {
-			index.setSlot(hole, s)
-			hole = i
+			*index.slot(hole), hole = s, i
 		}
 	}
-	index.setSlot(hole, 0)
+	*index.slot(hole) = 0
 }
 
 // resizeIndex reads and writes pages nearly in order, so it needs few of them in memory.
@@ -80,16 +73,15 @@ func (t *Table) resizeIndex(size int) {
 	t.newIndex(size)
 	index, mask := t.index, uint32(size-1)
 	for n := range int32(len(old.all)) {
-		for rest := old.at(n); len(rest) >= slotSize; rest = rest[slotSize:] {
-			s := slot(binary.LittleEndian.Uint64(rest))
+		for _, s := range unsafe.Slice(old.slot(uint32(n)*pageWords), old.all[n].size/slotSize) {
 			if s == 0 {
 				continue
 			}
 			i := s.hash() & mask
-			for index.slot(i) != 0 {
+			for *index.slot(i) != 0 {
 				i = (i + 1) & mask
 			}
-			index.setSlot(i, s)
+			*index.slot(i) = s
 		}
 		old.drop(n)
 		loop.turn()
@@ -157,13 +149,13 @@ func (t *Table) warm(keys *Keys, i int) {
 	var sum slot
 	index := t.index
 	for _, hash := range hashes {
-		sum += index.slot(hash & mask)
+		sum += *index.slot(hash & mask)
 	}
 	var found [lookAhead]Ref
 	n := 0
 	for _, hash := range hashes {
 		for i := hash & mask; ; i = (i + 1) & mask {
-			s := index.slot(i)
+			s := *index.slot(i)
 			if s == 0 {
 				break
 			} else if s.hash() == hash {

@@ -74,9 +74,18 @@ func classOf(size int) (class, cellSize int) {
 }
 
 // cell returns the bytes from a cell's start to its page's end.
-func (s *slabs) cell(r Ref) []byte {
-	return s.cells.openOr(int32(r>>offsetBits), (*frames).reopen)[r%pageWords*word:]
+func (s *slabs) cell(r Ref) []byte { return s.cellOr(r, (*slabs).coldCell) }
+
+// cellOr is made as frames.openOr is. Its test for a closed page is the bounds check that it needs anyway.
+func (s *slabs) cellOr(r Ref, slow func(*slabs, Ref) []byte) []byte {
+	if memory, at := s.cells.open[r>>offsetBits], int(r%pageWords*word); at < len(memory) {
+		return memory[at:]
+	}
+	return slow(s, r)
 }
+
+//go:noinline
+func (s *slabs) coldCell(r Ref) []byte { return s.cells.reopen(r.page())[r.word()*word:] }
 
 // allocate returns a cell of at least the given size, with unspecified content.
 func (s *slabs) allocate(size int) Ref {

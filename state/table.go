@@ -110,25 +110,34 @@ func (t *Table) Put(key, value []byte) Ref {
 // Key returns an entry's key.
 func (t *Table) Key(r Ref) []byte {
 	cell := t.cell(r)
-	end := keyEnd(cell)
+	end := headerSize + binary.LittleEndian.Uint32(cell)>>flagBits // keyEnd would keep this from being inlined
 	return cell[headerSize:end:end]
 }
 
 // Value returns an entry's value, for reading.
-func (t *Table) Value(r Ref) []byte { return t.valueIn(t.cell(r)) }
+func (t *Table) Value(r Ref) []byte {
+	cell := t.cell(r)
+	if cell[0]&flagMoved == 0 {
+		return valueAt(cell, keyEnd(cell), valueSize(cell))
+	}
+	return t.valueIn(cell)
+}
+
+func valueAt(cell []byte, start, size int) []byte { return cell[start : start+size : start+size] }
 
 func (t *Table) valueIn(cell []byte) []byte {
-	start, size := keyEnd(cell), valueSize(cell)
 	if cell[0]&flagMoved != 0 {
-		cell, start = t.cell(movedTo(cell)), headerSize
+		return valueAt(t.cell(movedTo(cell)), headerSize, valueSize(cell))
 	}
-	return cell[start : start+size : start+size]
+	return valueAt(cell, keyEnd(cell), valueSize(cell))
 }
 
 // Edit returns an entry's value, for changing in place.
 func (t *Table) Edit(r Ref) []byte {
 	cell := t.cell(r)
-	t.touch(r, cell)
+	if t.touch(r, cell); cell[0]&flagMoved == 0 {
+		return valueAt(cell, keyEnd(cell), valueSize(cell))
+	}
 	return t.valueIn(cell)
 }
 

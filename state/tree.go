@@ -33,8 +33,8 @@ func (n node) setTotal(v int64)    { binary.LittleEndian.PutUint64(n[totalAt:], 
 
 // entry returns an item's key and node. An item is never set anew, so its value follows its key.
 func (s *Sorted) entry(r Ref) ([]byte, node) {
-	cell := s.items.cell(r)
-	end := headerSize + binary.LittleEndian.Uint32(cell)>>flagBits // keyEnd would keep this from being inlined
+	cell := s.items.cellOr(r, (*slabs).coldCell) // cell and keyEnd would keep this from being inlined
+	end := headerSize + binary.LittleEndian.Uint32(cell)>>flagBits
 	return cell[headerSize:end], cell[end:]
 }
 
