@@ -12,6 +12,7 @@ import (
 	"streamer/internal/kafka"
 	"streamer/internal/retry"
 	"streamer/internal/sources"
+	"streamer/state"
 	"streamer/topology"
 )
 
@@ -74,8 +75,9 @@ type Checkpoint struct {
 	// Logged is the last commit that changed state.
 	Logged int64 `json:"logged"`
 	// StateLog is what a restore must find. A checkpoint of format 1 does not say.
-	StateLog   Extent `json:"state_log,omitzero"`
-	StateBytes int64  `json:"state_bytes"`
+	StateLog   Extent        `json:"state_log,omitzero"`
+	State      state.Summary `json:"state,omitzero"`
+	StateBytes int64         `json:"state_bytes"`
 	// StepBytes is StateBytes by step.
 	StepBytes map[string]int64 `json:"step_bytes,omitempty"`
 
