@@ -151,7 +151,7 @@ func (o *deduplicateOp) Advance(watermark int64, _ Output) (int64, error) {
 	o.due = o.seen.Due(o.due, o.gate.closed.raise(watermark), func(r state.Ref) int64 {
 		return batch.ReadSortInt(o.seen.Value(r)) + o.within + 1
 	})
-	for _, r := range o.due {
+	for r := range o.seen.Each(o.due) {
 		o.seen.Delete(r)
 	}
 	return watermark, nil

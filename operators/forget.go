@@ -138,7 +138,7 @@ func (f *forgetter) forget(readUpTo int64, drop func(key []byte) bool) {
 	f.tick()
 	f.due = f.heard.Due(f.due, readUpTo-f.after, func(r state.Ref) int64 { until, at := f.entry(r); return max(until, at) })
 	newest := batch.NoTime
-	for _, r := range f.due {
+	for r := range f.heard.Each(f.due) {
 		if _, at := f.entry(r); drop(f.heard.Key(r)) {
 			newest = max(newest, at)
 			f.heard.Delete(r)
