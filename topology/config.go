@@ -26,7 +26,9 @@ type document struct {
 	CommitRows  spec.Value[int]           `yaml:"commit_rows" meaning:"none" doc:"Also commit once a shard holds this many rows. Default: as memory allows."`
 	DeadLetters spec.Text                 `yaml:"dead_letters" doc:"The topic that unread red links end in. Default: NAME.dead-letters."`
 	MaxErrors   spec.Value[int64]         `yaml:"max_errors" meaning:"none" doc:"How many dead letters stop the run. Default: no limit."`
-	StateLimit  spec.Value[spec.Size]     `yaml:"state_limit" meaning:"none" default:"4GB" doc:"The run stops when a process holds more state than this."`
+	StateMemory spec.Value[spec.Size]     `yaml:"state_memory" meaning:"none" doc:"How much state a process keeps in memory; the rest goes to disk. Default: a share of the container's or the machine's memory."`
+	StateDir    spec.Text                 `yaml:"state_dir" meaning:"none" doc:"The folder for state on disk, which is only a cache. Default: STREAMER_STATE_DIR, else streamer/state in the user's cache folder."`
+	StateLimit  spec.Value[spec.Size]     `yaml:"state_limit" meaning:"none" doc:"The run stops when a process holds more state than this, in memory and on disk. Default: no limit."`
 	Trace       *traceConfig              `yaml:"trace" meaning:"none" doc:"Which rows are traced."`
 	Include     []spec.Text               `yaml:"include" meaning:"none" doc:"Files that hold routines, lookups and reusable steps."`
 	Library     library                   `yaml:",inline"`

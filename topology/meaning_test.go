@@ -62,7 +62,7 @@ func TestDigestIgnoresHowFilesAreWritten(t *testing.T) {
 	original := loadDefinition(t, Options{})
 	for _, edit := range [][]string{
 		{"name: sales", "# see kafka.offset\ndescription: All sales.\nname: 'sales'"},
-		{"name: sales", "name: sales\ncommit_every: 5s\ncommit_rows: 9\nstate_limit: 1GB\nmax_errors: 3\ntrace: {sample: 1}\ntimezone: UTC"},
+		{"name: sales", "name: sales\ncommit_every: 5s\ncommit_rows: 9\nstate_limit: 1GB\nstate_memory: 1MB\nstate_dir: here\nmax_errors: 3\ntrace: {sample: 1}\ntimezone: UTC"},
 		{"name: sales", "name: sales\nconnections: {clickhouse: 'http://me:secret@elsewhere'}"},
 		{"{region: eu, least: 10}", "{least: 10, region: 'eu'}"},
 		{"lateness: 1m", "idle_after: 5s, lateness: 60s"},

@@ -4,6 +4,7 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"streamer/internal/connect"
 	"streamer/internal/expr"
 	"streamer/internal/spec"
+	"streamer/state"
 )
 
 // Topology is a loaded file, with all defaults applied.
@@ -28,8 +30,10 @@ type Topology struct {
 	CommitEvery       time.Duration
 	CommitRows        int // 0 when memory decides
 	DeadLetters       string
-	MaxErrors         int64 // how many dead letters stop the run; 0 is no limit
-	StateLimit        int64 // in bytes
+	MaxErrors         int64  // how many dead letters stop the run; 0 is no limit
+	StateMemory       int64  // in bytes
+	StateLimit        int64  // in bytes; 0 is no limit
+	StateDir          string // empty if there is no cache folder
 	Trace             Trace
 	Variables         map[string]string // the initial values that are given, for expr.NewVariableStore
 	Connections       Connections
@@ -143,6 +147,7 @@ func (t *Topology) settings() error {
 	t.Name, t.Description, t.Connections = doc.Name.Value, doc.Description, doc.Connections
 	t.Shards, t.CommitEvery, t.CommitRows = doc.Shards.Value, doc.CommitEvery.Value, doc.CommitRows.Value
 	t.MaxErrors, t.StateLimit = doc.MaxErrors.Value, int64(doc.StateLimit.Value)
+	t.StateMemory, t.StateDir = cmp.Or(int64(doc.StateMemory.Value), state.DefaultMemory()), t.stateDir()
 	t.DeadLetters, t.Trace.Sample = t.Name+DeadLettersSuffix, defaultSample
 	if doc.DeadLetters.Set() {
 		t.DeadLetters = doc.DeadLetters.Value
@@ -165,7 +170,8 @@ func (t *Topology) settings() error {
 	require(doc.CommitEvery.Pos, time.Millisecond <= t.CommitEvery && t.CommitEvery <= time.Hour, "commit_every is from 1ms to 1h")
 	require(doc.CommitRows.Pos, t.CommitRows >= 1, "commit_rows is at least 1")
 	require(doc.MaxErrors.Pos, t.MaxErrors >= 1, "max_errors is at least 1, which stops the run at the first; leave it out for no limit")
-	require(doc.StateLimit.Pos, t.StateLimit >= 1, "state_limit is more than 0")
+	require(doc.StateLimit.Pos, t.StateLimit >= 1, "state_limit is more than 0; leave it out for no limit")
+	require(doc.StateMemory.Pos, doc.StateMemory.Value >= 1, "state_memory is more than 0; leave it out for a share of the memory")
 	var err error
 	if t.Zone, err = time.LoadLocation(doc.Timezone.Value); err != nil || doc.Timezone.Value == "Local" {
 		t.Zone = time.UTC
@@ -173,6 +179,28 @@ func (t *Topology) settings() error {
 	}
 	return errors.Join(problems...)
 }
+
+// StateDirVariable names the folder for state, for topologies that name none.
+const StateDirVariable = "STREAMER_STATE_DIR"
+
+func (t *Topology) stateDir() string {
+	if dir := t.doc.StateDir.Value; filepath.IsAbs(dir) {
+		return dir
+	} else if dir != "" {
+		return filepath.Join(t.Dir(), dir)
+	}
+	if dir := t.options.Getenv(StateDirVariable); dir != "" {
+		return dir
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(cache, "streamer", "state")
+}
+
+// StateFolder is where the feed's state goes to disk.
+func (t *Topology) StateFolder() state.Folder { return state.Folder{Dir: t.StateDir, Feed: t.Name} }
 
 const topicCharacters = `ASCII letters, digits, ".", "_" and "-"`
 

@@ -96,7 +96,7 @@ func settingsOf(t *Topology) []any {
 
 func TestDefaults(t *testing.T) {
 	want := []any{
-		"UTC", 0, time.Second, 0, "t.dead-letters", int64(0), int64(4 << 30), Trace{Sample: 0.0001}, map[string]string{},
+		"UTC", 0, time.Second, 0, "t.dead-letters", int64(0), int64(0), Trace{Sample: 0.0001}, map[string]string{},
 		[]string{"localhost:9092"}, "http://localhost:8081", "redis://localhost:6379", "http://localhost:8123/default", "http://localhost:4318",
 	}
 	if diff := cmp.Diff(want, settingsOf(must(loadFiles(t, Options{}, oneSource))(t))); diff != "" {

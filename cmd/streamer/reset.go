@@ -49,6 +49,7 @@ are, and that run is refused if it could leave one wrong. To fill the tables ane
 				if err := reset.Do(ctx); err != nil {
 					return err
 				}
+				t.StateFolder().Clear()
 				return a.writeReset(out, "reset", t.Name, "%s was reset\n")
 			})
 		},

@@ -39,7 +39,9 @@ type Services struct {
 	Redis      *Redis
 	ClickHouse *ClickHouse
 
-	started []io.Closer
+	// stateDir lasts as long as the topics do.
+	stateDir string
+	started  []io.Closer
 }
 
 // Start returns once all four services are ready. The context bounds only the
@@ -66,6 +68,14 @@ func (s *Services) start(ctx context.Context, opts Options) (err error) {
 			return fmt.Errorf("another streamer is using %s: stop it, or choose another folder", opts.Dir)
 		}
 		s.started = append(s.started, lock)
+		if s.stateDir, err = filepath.Abs(filepath.Join(opts.Dir, "state")); err != nil {
+			return err
+		}
+	} else {
+		if s.stateDir, err = os.MkdirTemp("", "streamer-state-"); err != nil {
+			return err
+		}
+		s.started = append(s.started, passingFolder(s.stateDir))
 	}
 	if s.Kafka, err = StartKafka(opts); err != nil {
 		return err
@@ -93,8 +103,14 @@ func (s *Services) Env() []string {
 		"STREAMER_REGISTRY=" + s.Registry.URL,
 		"STREAMER_REDIS=" + s.Redis.Addr,
 		"STREAMER_CLICKHOUSE=" + s.ClickHouse.URL + "/default",
+		"STREAMER_STATE_DIR=" + s.stateDir,
 	}
 }
+
+// passingFolder is removed when it is closed.
+type passingFolder string
+
+func (f passingFolder) Close() error { return os.RemoveAll(string(f)) }
 
 // Close stops the services.
 func (s *Services) Close() error {

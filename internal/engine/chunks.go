@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"streamer/internal/engine/deployment"
@@ -46,21 +48,26 @@ func (t shardTopics) written(out *kafka.Outgoing, suffix string) (first, end int
 	return out.Range(t.deployment.Topic(suffix), int32(t.number))
 }
 
-// scanChunks visits the payloads in a partition, once the shard is fenced, and returns the partition's end.
-// A payload is only lent.
-func (t shardTopics) scanChunks(ctx context.Context, suffix string, visit func(commit int64, payload []byte) error) (int64, error) {
-	return t.scanChunksFrom(ctx, suffix, 0, visit)
-}
-
-// scanChunksFrom is scanChunks from an offset at which a payload begins.
-func (t shardTopics) scanChunksFrom(ctx context.Context, suffix string, offset int64, visit func(int64, []byte) error) (int64, error) {
-	d, from := t.deployment, t.of(suffix)
-	start, end, err := d.Bounds(ctx, from)
+// scanChunksFrom visits the payloads in a partition from an offset at which one begins, once the shard is fenced,
+// and returns the partition's end. A payload is only lent.
+func (t shardTopics) scanChunksFrom(ctx context.Context, suffix string, offset int64, visit func(commit int64, payload []byte) error) (int64, error) {
+	start, end, err := t.deployment.Bounds(ctx, t.of(suffix))
 	if err != nil {
 		return 0, err
 	}
+	start = max(start, offset)
+	err = t.scanPayloads(ctx, suffix, min(start, end), end, func(commit, _ int64, payload []byte) error { return visit(commit, payload) })
+	if errors.Is(err, errLost) {
+		return 0, err
+	}
+	return end, cmp.Or(t.checkUntrimmed(ctx, suffix, start), err)
+}
+
+// scanPayloads visits the committed payloads between two offsets, each with the offset after it.
+func (t shardTopics) scanPayloads(ctx context.Context, suffix string, start, end int64, visit func(commit, next int64, payload []byte) error) error {
+	from := t.of(suffix)
 	var payload []byte
-	err = t.kafka.Scan(ctx, from.Topic, from.Partition, min(max(start, offset), end), end, func(r kafka.Record) error {
+	err := t.kafka.Scan(ctx, from.Topic, from.Partition, start, end, func(r kafka.Record) error {
 		if r.IsProbe() {
 			return nil
 		}
@@ -73,16 +80,19 @@ func (t shardTopics) scanChunksFrom(ctx context.Context, suffix string, offset i
 		}
 		whole := payload
 		payload = payload[:0]
-		return retry.Permanent(visit(int64(binary.BigEndian.Uint64(r.Key[2:])), whole))
+		return retry.Permanent(visit(int64(binary.BigEndian.Uint64(r.Key[2:])), r.Offset+1, whole))
 	})
 	if err != nil && !retry.IsPermanent(err) && kafka.Retriable(err) {
-		return 0, fmt.Errorf("%w: %w", errLost, err)
+		return fmt.Errorf("%w: %w", errLost, err)
 	}
-	// An earlier owner's last trim may land late, and then what was read has a gap.
-	if now, _, err := d.Bounds(ctx, from); err != nil {
-		return 0, err
-	} else if now > max(start, offset) {
-		return 0, fmt.Errorf("%w: %s was trimmed meanwhile", errLost, from.Topic)
+	return err
+}
+
+// checkUntrimmed is for after a scan. An earlier owner's last trim may land late, and then what was read has a gap.
+func (t shardTopics) checkUntrimmed(ctx context.Context, suffix string, start int64) error {
+	now, _, err := t.deployment.Bounds(ctx, t.of(suffix))
+	if err == nil && now > start {
+		return fmt.Errorf("%w: %s was trimmed meanwhile", errLost, t.of(suffix).Topic)
 	}
-	return end, err
+	return err
 }

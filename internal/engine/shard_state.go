@@ -3,7 +3,9 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"streamer/internal/engine/deployment"
@@ -14,19 +16,40 @@ import (
 
 // runState is what a process's shards share of their state.
 type runState struct {
-	stateBytes atomic.Int64
+	stateBytes            atomic.Int64
+	followers             followers
+	room                  stateRoom // see run.stateRoom
+	roomOnce, diskWarning sync.Once
+}
+
+func (r *run) stateRoom() stateRoom {
+	r.roomOnce.Do(func() { r.room = newStateRoom(r.plan.Topology, r.options.Log) })
+	return r.room
 }
 
 // shardState belongs to the goroutine that processes rows.
 type shardState struct {
-	store     *state.Store
+	replica *replica
+	store   *state.Store // the replica's, once it is restored
+	// committed is shared with the committer.
+	committed atomic.Pointer[committedState]
 	stateLog  stateLog
 	stateSize int64 // this shard's part of run.stateBytes
+}
+
+// committedState is the last state that is known to be committed, and where the log goes on after it.
+type committedState struct {
+	sum   uint64
+	place state.Place
 }
 
 // stateCommit is what a commit tells the committer of state.
 type stateCommit struct {
 	compaction state.Compaction
+	// Once the commit has succeeded, reached is given its offset and goes into committed, and any snapshot is published.
+	reached   committedState
+	committed *atomic.Pointer[committedState]
+	snapshot  *state.Snapshot
 }
 
 // stateTrims belongs to the committer.
@@ -35,35 +58,32 @@ type stateTrims struct {
 	compactionStart int64 // where the state log's running compaction began
 }
 
-// followState runs beside the shards until ctx ends.
-func (*run) followState(context.Context) {}
-
-// closeState ends an ownership, once its goroutines have gone.
-func (s *shard) closeState() { s.run.stateBytes.Add(-s.stateSize) }
+// closeState ends an ownership, once its goroutines have gone. A store that holds just what is committed is saved,
+// unless it is all in memory and its run has an end, which then need not wait.
+func (s *shard) closeState() {
+	s.run.stateBytes.Add(-s.stateSize)
+	if s.replica == nil {
+		return
+	}
+	if last := s.committed.Load(); last != nil && last.sum == s.store.Sum() && s.store.WorthSaving() && (s.run.ends == nil || s.store.Spilled()) {
+		s.store.Save(last.place)
+	}
+	s.replica.close()
+}
 
 func (s *shard) restoreState(ctx context.Context, stored *deployment.Checkpoint) error {
-	s.store = state.NewStore()
-	if stored.Logged == 0 {
-		return nil
-	}
-	last, found := int64(0), deployment.Extent{From: stored.StateLog.From}
-	var unfit error
-	end, err := s.topics.scanChunks(ctx, deployment.StateTopic, func(commit int64, chunk []byte) error {
-		if last = commit; commit >= found.From {
-			// A chunk that has lost its start does not fit either, and is better explained by its size.
-			if found.From, found.Bytes = cmp.Or(found.From, commit), found.Bytes+int64(len(chunk)); unfit == nil {
-				unfit = s.store.Apply(chunk)
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	s.replica = cmp.Or(s.run.followers.take(ctx, s.number), &replica{room: s.run.stateRoom(), topics: s.topics})
+	found, err := s.replica.reach(ctx, stored, true)
+	if short, ok := errors.AsType[shortLogError](err); ok {
+		return s.shortLog(ctx, stored, deployment.StateTopic, short.end)
+	} else if err != nil {
 		return err
 	}
-	if last != stored.Logged || found != cmp.Or(stored.StateLog, found) {
-		return s.shortLog(ctx, stored, deployment.StateTopic, end)
-	} else if unfit != nil {
-		return unfit
+	if s.replica.runAs(s.previous.Logic); s.replica.resumed {
+		s.run.options.Log.Info("state goes on from a local copy", "shard", s.number)
+	}
+	if s.store = s.replica.store; stored.Logged == 0 {
+		return nil
 	}
 	s.previous.StateLog, s.stateLog = found, stateLog{last: found, compacted: found}
 	ofLoad, sameLoad := flow.LoadFingerprints(s.run.plan), s.previous.Load.Millis == stored.Load.Millis
@@ -73,10 +93,21 @@ func (s *shard) restoreState(ctx context.Context, stored *deployment.Checkpoint)
 	return nil
 }
 
+// coolState moves cold state to disk, between batches. It reports whether a commit is needed to make more room.
+func (s *shard) coolState() (crowded bool, err error) {
+	crowded = s.store.Cool()
+	if cause := cmp.Or(s.store.DiskFailure(), s.store.SnapshotFailure()); cause != nil {
+		s.run.diskWarning.Do(func() {
+			s.run.options.Log.Warn("state_dir cannot be written, so a restart will read all state from Kafka", "cause", cause)
+		})
+	}
+	return crowded, s.replica.room.check(s.store)
+}
+
 func (s *shard) checkStateSize() error {
 	size := s.store.Bytes()
 	total := s.run.stateBytes.Add(size - s.stateSize)
-	if s.stateSize = size; total <= s.run.plan.StateLimit {
+	if s.stateSize = size; s.run.plan.StateLimit == 0 || total <= s.run.plan.StateLimit {
 		return nil
 	}
 	largest, sizes := "", s.store.BytesBy(flow.StepOf)
@@ -94,20 +125,33 @@ func (s *shard) checkStateSize() error {
 
 // logState puts what has changed into a commit.
 func (s *shard) logState(next *commit) {
+	if s.committed.Load() == nil {
+		s.committed.Store(&committedState{s.store.Sum(), s.replica.place}) // as it was restored
+	}
 	c, logged := next.checkpoint, int64(0)
 	c.StateBytes, c.StepBytes = s.stateSize, s.store.BytesBy(flow.StepOf)
 	next.compaction = s.store.Log(func(chunk []byte) {
 		c.Logged, logged = c.Commit, logged+int64(len(chunk))
 		addChunks(next.out, s.topics.of(deployment.StateTopic), c.Commit, chunk)
 	})
-	s.stateLog.note(c, logged, next.compaction)
+	if s.stateLog.note(c, logged, next.compaction); c.Logged != 0 {
+		c.State = s.store.Summary()
+	}
+	next.reached, next.committed = committedState{s.store.Sum(), s.replica.place}, &s.committed
+	if logged > 0 && s.store.SnapshotDue() {
+		next.snapshot = s.store.Snapshot()
+	}
 }
 
 // noteState lets the state log be trimmed up to the last compaction, but never past the last commit in it,
 // by which a restore knows that the log is whole.
 func (c *committer) noteState(done *commit) {
-	if first, _, logged := c.topics.written(done.out, deployment.StateTopic); logged {
-		c.lastLogged = first
+	if first, end, logged := c.topics.written(done.out, deployment.StateTopic); logged {
+		reached := done.reached
+		c.lastLogged, reached.place.Offset = first, end
+		if done.committed.Store(&reached); done.snapshot != nil {
+			done.snapshot.Publish(reached.place)
+		}
 	}
 	if done.compaction.Began {
 		c.compactionStart = c.lastLogged

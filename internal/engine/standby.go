@@ -47,6 +47,12 @@ func (p *process) standBy(ctx context.Context, taken *occupied) error {
 	} else {
 		p.options.Log.Warn("standing by, to take over once that has stopped", "cause", taken.Error())
 	}
+	if taken.refusal == nil && !p.options.UntilEnd && !plan.IsBatch() && !p.mode.duties().isJob {
+		// The run that takes over finds on disk what these have read.
+		var warm followers
+		warm.start(ctx, newStateRoom(plan.Topology, p.options.Log), p.services.Kafka, taken.deployment, func() bool { return false })
+		defer warm.stop()
+	}
 	// A run that is to end cannot wait for one that is not.
 	impatient := p.options.UntilEnd && !plan.IsBatch()
 	for waited := time.Duration(0); ; waited += standbyPoll {

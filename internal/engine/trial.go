@@ -18,7 +18,7 @@ import (
 	"streamer/topology"
 )
 
-// Trial is a pass of a replay on one shard in memory. It reads what the pass would read, and writes nothing.
+// Trial is a pass of a replay on one shard. It reads what the pass would read, and writes nothing but cold state, to a passing file.
 type Trial struct {
 	Kafka *kafka.Client
 	Plan  *topology.Plan
@@ -37,6 +37,7 @@ type trialRun struct {
 	Trial
 	mode       *replayMode
 	flow       *flow.Flow
+	room       stateRoom
 	store      *state.Store
 	versions   flow.Versions
 	partitions []*trialPartition
@@ -53,10 +54,13 @@ type trialPartition struct {
 }
 
 // Run returns what the steps have counted.
-func (t Trial) Run(ctx context.Context) (flow.Counts, error) {
+func (t Trial) Run(ctx context.Context) (_ flow.Counts, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	r := &trialRun{Trial: t, mode: &replayMode{pass: t.Pass}, store: state.NewStore(), wake: make(chan struct{}, 1)}
+	r := &trialRun{Trial: t, mode: &replayMode{pass: t.Pass}, room: newStateRoom(t.Plan.Topology, nil), wake: make(chan struct{}, 1)}
+	r.store = r.room.folder.New("trial", r.room.memory)
+	defer r.store.Discard()
+	defer recoverState(&err)
 	variables, err := deployment.RunRecord{}.Open(t.Plan)
 	if err != nil {
 		return nil, err
@@ -127,7 +131,7 @@ func (r *trialRun) load(ctx context.Context, source *topology.Source, variables 
 			meta.Source, meta.Version = source.ID, batch.SourceVersion(r.versions.Millis, meta.Partition, meta.Offset)
 		}
 		source.Admit(rows, failures, &sources.Progress{})
-		return r.flow.Feed(source, rows, failures)
+		return r.pass(source, rows, failures)
 	})
 }
 
@@ -185,7 +189,18 @@ func (r *trialRun) feed(ctx context.Context, p *trialPartition, records []kafka.
 	if err != nil {
 		return &flow.StepError{Step: p.source.Step, Err: err}
 	}
-	return r.flow.Feed(p.source, rows, failures)
+	return r.pass(p.source, rows, failures)
+}
+
+// pass runs a batch, and keeps the state within its memory.
+func (r *trialRun) pass(source *topology.Source, rows *batch.Batch, failures *batch.Failures) error {
+	if err := r.flow.Feed(source, rows, failures); err != nil {
+		return err
+	}
+	if r.store.Cool() {
+		r.store.Log(func([]byte) {})
+	}
+	return r.room.check(r.store)
 }
 
 func (r *trialRun) settle() error {
@@ -193,7 +208,7 @@ func (r *trialRun) settle() error {
 		return err
 	}
 	r.store.Log(func([]byte) {})
-	if r.versions.Begin(r.versions.Millis, r.versions.Commit); r.store.Bytes() > r.Plan.StateLimit {
+	if r.versions.Begin(r.versions.Millis, r.versions.Commit); r.Plan.StateLimit > 0 && r.store.Bytes() > r.Plan.StateLimit {
 		return fmt.Errorf("state takes %d MB, which is past state_limit; raise that", r.store.Bytes()>>20)
 	}
 	return nil

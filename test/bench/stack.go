@@ -119,6 +119,7 @@ func (s *stack) env(db clickHouse) []string {
 		"STREAMER_REDIS=" + s.Redis,
 		"STREAMER_CLICKHOUSE=" + db.Server + "/" + db.Database,
 		"STREAMER_OTLP=off",
+		"STREAMER_STATE_DIR=" + filepath.Join(s.dir, "state"),
 	}
 }
 

@@ -168,8 +168,8 @@ func (s *search) narrow(ctx context.Context, at batch.Position, near time.Time) 
 
 func (s *search) feed(ctx context.Context, dry *preview.Dry, part stretch) error {
 	run := func(rows *batch.Batch, failures *batch.Failures) error {
-		if dry.State.Bytes() > s.plan.StateLimit {
-			return errors.New("the re-run's state has passed state_limit; lower --scan")
+		if dry.State.Bytes() > s.plan.StateMemory {
+			return errors.New("the re-run's state has passed state_memory; lower --scan")
 		}
 		return dry.Feed(part.source, rows, failures)
 	}

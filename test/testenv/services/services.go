@@ -111,7 +111,7 @@ func ClickHouse(t testing.TB) string {
 	return server + "/" + database
 }
 
-// Env returns STREAMER_*=… lines for all four services, with a new database, and with tracing off.
+// Env returns STREAMER_*=… lines for all four services, with a new database and folder for state, and with tracing off.
 func Env(t testing.TB) []string {
 	t.Helper()
 	return []string{
@@ -120,6 +120,7 @@ func Env(t testing.TB) []string {
 		"STREAMER_REDIS=" + Redis(t),
 		"STREAMER_CLICKHOUSE=" + ClickHouse(t),
 		"STREAMER_OTLP=off",
+		"STREAMER_STATE_DIR=" + t.TempDir(),
 	}
 }
 
