@@ -74,7 +74,8 @@ type shard struct {
 }
 
 // own restores the shard and runs it. After stop it commits, delivers and returns; when ctx ends it drops everything.
-func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
+func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) (err error) {
+	defer recoverState(&err)
 	group, ctx := errgroup.WithContext(ctx)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -91,9 +92,10 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 	defer s.flow.EndTraces()
 	s.deliver = func() { s.startDeliveries(ctx, group) }
 	group.Go(func() error { return s.committer.run(ctx) })
-	group.Go(func() error {
+	group.Go(func() (err error) {
+		defer recoverState(&err)
 		// The first commit proves the ownership, and gives deliveries a lease.
-		err := s.commit(ctx, true)
+		err = s.commit(ctx, true)
 		if err == nil {
 			s.deliver()
 			err = s.finish(ctx, s.process(ctx, stop))
@@ -136,9 +138,13 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 		if s.inputs.ended() && !s.signals.draining.Swap(true) {
 			signal(s.signals.progressed)
 		}
+		crowded, err := s.coolState()
+		if err != nil {
+			return err
+		}
 		// A paused shard commits early because others may be waiting for its rows or its watermark.
 		hurry := !worked && (paused || s.signals.draining.Load())
-		if s.full() || len(s.committer.spare) > 0 && (hurry || time.Now().After(s.due) || s.writers.due()) {
+		if crowded || s.full() || len(s.committer.spare) > 0 && (hurry || time.Now().After(s.due) || s.writers.due()) {
 			if err := s.commit(ctx, false); err != nil {
 				return err
 			}
