@@ -55,6 +55,8 @@ func TestLive(t *testing.T) {
 			t.Parallel()
 			c, _ := drawPlanned(t, seed, true)
 			yaml := fmt.Sprintf("shards: %d\ncommit_rows: %d\ncommit_every: 50ms\n%s", 1+c.IntN(3), pick(c, 10, 40, 1000), c.yaml())
+			// With tiny memory, every page goes to disk after each batch, and the second run starts from the copy there.
+			yaml = pick(c, "", "state_memory: 1KB\n", "state_memory: 200KB\n") + yaml
 			f := enginetest.New(t, yaml)
 			var topics []*enginetest.Topic
 			for _, in := range c.inputs {
