@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"syscall"
@@ -13,20 +15,23 @@ type child struct {
 	err    error // how it exited
 }
 
-// spawn starts a command, and appends its output to a file.
-func spawn(cmd *exec.Cmd, logPath string) (*child, error) {
+// spawn starts a command, and appends its output to a file. If piped, a limit on its own files does not cut that short.
+func spawn(cmd *exec.Cmd, logPath string, piped bool) (*child, error) {
 	output, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	if err != nil {
 		return nil, err
 	}
-	defer output.Close()
-	cmd.Stdout, cmd.Stderr = output, output
+	if cmd.Stdout = output; piped {
+		cmd.Stdout = struct{ io.Writer }{output}
+	}
+	cmd.Stderr = cmd.Stdout
 	if err := cmd.Start(); err != nil {
-		return nil, err
+		return nil, errors.Join(err, output.Close())
 	}
 	c := &child{Process: cmd.Process, exited: make(chan struct{})}
 	go func() {
 		c.err = cmd.Wait()
+		_ = output.Close()
 		close(c.exited)
 	}()
 	return c, nil

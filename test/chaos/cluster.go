@@ -115,7 +115,7 @@ func (s *server) start(ctx context.Context) error {
 	return eventually(ctx, 250*time.Millisecond, func() (err error) {
 		// A broker gives up if it finds no quorum for a minute.
 		if s.child == nil || isClosed(s.exited) {
-			if s.child, err = spawn(exec.Command(s.command[0], s.command[1:]...), s.logPath); err != nil {
+			if s.child, err = spawn(exec.Command(s.command[0], s.command[1:]...), s.logPath, false); err != nil {
 				return err
 			}
 		}

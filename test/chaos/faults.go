@@ -36,6 +36,13 @@ func (f *feed) faults() []func(*rand.Rand) fault {
 	add("freeze", "", second, 9*second, freeze)
 	add("freeze past the session", "", pastSession, 25*second, freeze)
 	add("freeze past every timeout", "", pastEverything, pastEverything+second, freeze)
+	if f.spills {
+		add("wipe the state folder", "", 0, second, wipeState)
+		add("wipe the state folder between runs", "", 0, second, whileDown(wipeState))
+		add("corrupt the state folder", "", 0, second, corruptState)
+		add("corrupt the state folder between runs", "", 0, second, whileDown(corruptState))
+		add("fill the state folder", "", 5*second, pastSession, fillState)
+	}
 	for _, kind := range []string{anInsert, aWrite, aCommit, aDelivery} {
 		add("kill -9 after "+kind, "", 0, 5*second, killAfter(kind))
 		add("lose the reply to "+kind, " "+kind, 0, time.Millisecond, loseReply(kind))

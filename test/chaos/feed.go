@@ -30,6 +30,8 @@ type feed struct {
 	seed        uint64
 	commitEvery time.Duration
 	without     string
+	// spills gives the processes so little memory that their state goes to disk. They then commit after nearly every batch.
+	spills bool
 	// measured makes the processes serve their metrics.
 	measured   bool
 	cluster    *cluster
@@ -134,6 +136,13 @@ func (f *feed) awaitOrders(ctx context.Context, after time.Time, pause time.Dura
 
 func statements(script string) []string {
 	return strings.Split(strings.TrimSuffix(script, ";\n"), ";\n\n")
+}
+
+func (f *feed) stateMemory() string {
+	if f.spills {
+		return "512KB"
+	}
+	return "1GB"
 }
 
 func (f *feed) topic(suffix string) string { return f.name + "." + suffix }

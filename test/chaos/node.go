@@ -24,6 +24,8 @@ type node struct {
 	env     []string
 	metrics string
 	trouble trouble
+	// fullDisk excuses a process that stops for want of room.
+	fullDisk trouble
 
 	// joined is set once the process has asked to join the group, which ends its start.
 	joined atomic.Bool
@@ -49,7 +51,7 @@ func (f *feed) newNode(ctx context.Context, number int) (*node, error) {
 	}
 	clickHouse, err := n.network.proxyClickHouse(f.clickHouse.URL)
 	n.env = append(os.Environ(), "CHAOS_NAME="+f.name, "CHAOS_COMMIT_EVERY="+f.commitEvery.String(),
-		"CHAOS_POSTGRES="+postgresURL(postgres, f.name),
+		"CHAOS_POSTGRES="+postgresURL(postgres, f.name), "CHAOS_STATE_MEMORY="+f.stateMemory(), "STREAMER_STATE_DIR="+n.stateDir(),
 		"STREAMER_KAFKA="+kafka, "STREAMER_REDIS="+redis, "STREAMER_CLICKHOUSE="+clickHouse+"/"+f.name,
 		"STREAMER_REGISTRY="+f.sink.URL, "OTEL_EXPORTER_OTLP_ENDPOINT="+f.sink.URL)
 	return n, err
@@ -87,7 +89,7 @@ func (n *node) launch() {
 	}
 	n.joined.Store(false)
 	started := time.Now()
-	process, err := spawn(cmd, n.logPath())
+	process, err := spawn(cmd, n.logPath(), true)
 	if n.process = process; err != nil {
 		n.feed.find(err)
 		return
@@ -97,7 +99,8 @@ func (n *node) launch() {
 		if n.current() != process {
 			return
 		}
-		if n.joined.Load() || !n.trouble.since(started) && !n.feed.cluster.trouble.since(started) {
+		excused := n.lackedRoom(started)
+		if !excused && (n.joined.Load() || !n.trouble.since(started) && !n.feed.cluster.trouble.since(started)) {
 			n.feed.find(fmt.Errorf("%s exited by itself (%w): %s", n.name, process.err, n.lastWords()))
 		}
 		time.Sleep(2 * time.Second)
@@ -142,7 +145,7 @@ func (n *node) stop() {
 	process.signal(syscall.SIGTERM)
 	select {
 	case <-process.exited:
-		if process.err != nil && joined {
+		if process.err != nil && joined && !n.lackedRoom(time.Time{}) {
 			n.feed.find(fmt.Errorf("%s did not stop cleanly (%w): %s", n.name, process.err, n.lastWords()))
 		}
 	case <-time.After(limit):

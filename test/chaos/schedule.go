@@ -103,6 +103,7 @@ func runFaults(ctx context.Context, c *cluster) (err error) {
 	var feeds []*feed
 	for i := range uint64(*seeds) {
 		feeds = append(feeds, c.newFeed(fmt.Sprint("seed", *seed+i), *seed+i))
+		feeds[i].spills = feeds[i].seed%2 == 1
 	}
 	for group := range slices.Chunk(feeds, *together) {
 		if ctx.Err() == nil {

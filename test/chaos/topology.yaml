@@ -2,6 +2,7 @@ name: ${CHAOS_NAME}
 description: Every kind of state and output. checks.sql says the same in SQL.
 shards: 4
 commit_every: ${CHAOS_COMMIT_EVERY}
+state_memory: ${CHAOS_STATE_MEMORY}
 
 connections:
   shop: ${CHAOS_POSTGRES}
