@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: orders
 spec:
-  # The pods share the shards. Their state is in Kafka, so they need no volume and no stable name.
+  # The pods share the shards. Their state is in Kafka, so they need no lasting volume and no stable name.
   replicas: 2
   # A pod with a new topology stands by, and takes over once the last old one has gone. It is not ready if it would be refused.
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}}
@@ -27,6 +27,7 @@ spec:
           env:
             - {name: STREAMER_KAFKA, value: "kafka:9092"}
             - {name: STREAMER_OTLP, value: "off"}
+            - {name: STREAMER_STATE_DIR, value: /var/cache/streamer}
           # STREAMER_CLICKHOUSE, STREAMER_CONSOLE_TOKEN, and whatever the topology reads as ${NAME}.
           envFrom:
             - secretRef: {name: orders}
@@ -48,6 +49,11 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: topology, mountPath: /etc/streamer, readOnly: true}
+            - {name: state, mountPath: /var/cache/streamer}
       volumes:
         - name: topology
           configMap: {name: orders}
+        # Takes the state that does not fit in memory, and outlasts a restart of the container. It is only a cache.
+        # With a sizeLimit the pod would be evicted past it.
+        - name: state
+          emptyDir: {}

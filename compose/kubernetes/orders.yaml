@@ -8,9 +8,6 @@ description: Each order's last record, in a table.
 #     tls: {}
 #     sasl: {mechanism: SCRAM-SHA-512, user: orders, password: "${KAFKA_PASSWORD}"}
 
-# Well under the container's memory limit, so that the run stops with a message before it is killed.
-state_limit: 1GB
-
 steps:
   - name: SQ_orders
     source:
