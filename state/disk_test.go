@@ -171,6 +171,7 @@ func savedCopy(t *testing.T, folder Folder) (dir string) {
 	defer store.Close()
 	log.fill(store, 0, 100)
 	store.Save(log.end())
+	must(t, store.DiskFailure())
 	return store.pager.disk.path("")
 }
 
