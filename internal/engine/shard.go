@@ -80,7 +80,8 @@ type shard struct {
 }
 
 // own restores the shard and runs it. After stop it commits, delivers and returns; when ctx ends it drops everything.
-func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
+func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) (err error) {
+	defer recoverState(&err)
 	group, ctx := errgroup.WithContext(ctx)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -98,9 +99,9 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) error {
 	defer s.flow.EndTraces()
 	s.deliver = func() { s.startDeliveries(ctx, group) }
 	group.Go(func() error { return s.committer.run(ctx) })
-	group.Go(func() error {
-		err := s.begin(ctx)
-		if err == nil {
+	group.Go(func() (err error) {
+		defer recoverState(&err)
+		if err = s.begin(ctx); err == nil {
 			err = s.finish(ctx, s.process(ctx, stop))
 		}
 		if err == nil {
@@ -143,12 +144,16 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 		if s.inputs.ended() && !s.signals.draining.Swap(true) {
 			signal(s.signals.progressed)
 		}
+		crowded, err := s.coolState()
+		if err != nil {
+			return err
+		}
 		// A paused shard commits early because others may be waiting for its rows or its watermark.
 		hurry := !worked && (paused || s.signals.draining.Load())
 		s.look(worked || !hurry && s.inputs.backlog() > 0)
 		crew := s.outlook
 		wanted := hurry && !crew.busy || time.Now().After(s.due) || s.writers.due()
-		if crew.called || s.full() || wanted && !crew.committing && len(s.committer.spare) > 0 {
+		if crew.called || crowded || s.full() || wanted && !crew.committing && len(s.committer.spare) > 0 {
 			if err := s.commit(ctx, false); err != nil {
 				return err
 			}
