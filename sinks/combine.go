@@ -2,11 +2,15 @@ package sinks
 
 import "context"
 
-// Combiner is a Courier that can put several blocks of a table into one write. A store that has fallen behind catches up so,
-// where a write costs much the same whatever its size.
+// Combiner is a Courier that can put several blocks of a table into one write: those that the shards of a process have
+// committed together, and those that have queued up. That pays where a write costs much the same whatever its size.
 type Combiner interface {
-	// Combines reports whether a block may share a write. It must then do no harm if it lands twice.
+	// Combines reports whether a block that is not inherited may share a write.
 	Combines(block Block) bool
-	// DeliverTogether makes one attempt with such blocks of one table. After a failure, each is delivered by itself.
-	DeliverTogether(ctx context.Context, blocks []Block) error
+	// Lease returns a committed lease that leaves time for a write.
+	Lease(ctx context.Context) (int64, error)
+	// DeliverTogether makes at most one attempt with such blocks of one table, which may be those of other couriers of the store.
+	// lease is the earliest of theirs. It may be called from any goroutine. Each block's own courier must then Deliver it,
+	// which does whatever is left to do.
+	DeliverTogether(ctx context.Context, blocks []Block, lease int64) error
 }

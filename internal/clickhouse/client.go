@@ -141,6 +141,11 @@ func (c *Client) ExecBound(ctx context.Context, statement string, params Params)
 	return err
 }
 
+// Ended fails while the server runs a statement of that id, whoever has sent it. It needs no grant.
+func (c *Client) Ended(ctx context.Context, queryID string) error {
+	return c.query(ctx, Queries, request{id: queryID, format: "Null", query: "SELECT 1"}, discard)
+}
+
 func discard(reply io.Reader) error {
 	_, err := io.Copy(io.Discard, reply)
 	return err

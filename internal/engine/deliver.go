@@ -22,8 +22,10 @@ type outboxEntry struct {
 	blocks []sinks.Block
 	// inherited blocks were read from the outbox, and an earlier owner may have delivered them.
 	inherited bool
-	// absorbed counts the earlier entries whose blocks it has too.
-	absorbed int
+	// joint is that of its transaction, or nil.
+	joint *joint
+	// absorbed has the joint of each later entry whose blocks it has too.
+	absorbed []*joint
 }
 
 // delivered is what checkpoints say of a delivery. It does not change once it is published.
@@ -210,12 +212,12 @@ func (d *delivery) deliver(ctx context.Context, entry outboxEntry) error {
 	began := time.Now()
 	d.rejects.commit = entry.commit
 	awaited := slices.ContainsFunc(entry.blocks, func(block sinks.Block) bool { return d.awaited(block.Table()) })
-	landed := d.deliverTogether(ctx, entry)
+	if err := d.deliverTogether(ctx, entry); err != nil {
+		return err
+	}
 	for _, block := range entry.blocks {
-		if !landed[block.Table()] {
-			if err := d.deliverAlone(ctx, block, entry.inherited); err != nil {
-				return err
-			}
+		if err := d.deliverBlock(ctx, block, entry.inherited); err != nil {
+			return err
 		}
 		d.monitor.reach("inserted")
 		d.changes.add(block.Table())
@@ -235,7 +237,7 @@ func (d *delivery) deliver(ctx context.Context, entry outboxEntry) error {
 		d.rejects.partial = false
 	}
 	d.mu.Lock()
-	d.queue = slices.Delete(d.queue, 0, 1+entry.absorbed)
+	d.queue = slices.Delete(d.queue, 0, 1+len(entry.absorbed))
 	d.mu.Unlock()
 	if d.publish(); awaited {
 		d.signals.awaited.Store(true)
@@ -245,7 +247,7 @@ func (d *delivery) deliver(ctx context.Context, entry outboxEntry) error {
 	return nil
 }
 
-func (d *delivery) deliverAlone(ctx context.Context, block sinks.Block, inherited bool) error {
+func (d *delivery) deliverBlock(ctx context.Context, block sinks.Block, inherited bool) error {
 	defer d.monitor.waits.expect(d.store, "an insert into table "+block.Table())()
 	err := d.courier.Deliver(ctx, block, inherited)
 	if err != nil && !errors.Is(err, sinks.ErrChanged) {

@@ -7,6 +7,12 @@ import (
 	"streamer/sinks"
 )
 
+// mostJointRows and mostJointBytes bound what the shards of a transaction write together. More than that goes in faster side by side.
+const (
+	mostJointRows  = 400_000
+	mostJointBytes = 16 << 20
+)
+
 // combine makes one entry of as many at the head of a queue as can share their writes.
 func (d *delivery) combine(queue []outboxEntry) outboxEntry {
 	entry := queue[0]
@@ -21,26 +27,45 @@ func (d *delivery) combine(queue []outboxEntry) outboxEntry {
 		if alone(later) {
 			break
 		}
-		entry = outboxEntry{commit: later.commit, end: later.end, blocks: slices.Concat(entry.blocks, later.blocks), absorbed: entry.absorbed + 1}
+		entry.commit, entry.end, entry.blocks = later.commit, later.end, slices.Concat(entry.blocks, later.blocks)
+		entry.absorbed = append(entry.absorbed, later.joint)
 	}
 	return entry
 }
 
-// deliverTogether returns the tables that have taken all their blocks of a combined entry in one write.
-func (d *delivery) deliverTogether(ctx context.Context, entry outboxEntry) (landed map[string]bool) {
-	if entry.absorbed == 0 {
+// deliverTogether makes the writes that an entry's blocks can share, with each other and with those of other shards.
+// Each block must then be delivered all the same.
+func (d *delivery) deliverTogether(ctx context.Context, entry outboxEntry) error {
+	combiner, combines := d.courier.(sinks.Combiner)
+	if !combines || entry.inherited {
 		return nil
 	}
-	landed = map[string]bool{}
-	for _, first := range entry.blocks {
-		table := first.Table()
-		if _, tried := landed[table]; tried {
-			continue
-		}
-		done := d.monitor.waits.expect(d.store, "an insert into table "+table)
-		blocks := slices.DeleteFunc(slices.Clone(entry.blocks), func(block sinks.Block) bool { return block.Table() != table })
-		landed[table] = d.courier.(sinks.Combiner).DeliverTogether(ctx, blocks) == nil
-		done()
+	for _, passed := range entry.absorbed {
+		passed.meeting(d.store).excuse()
 	}
-	return landed
+	own := &share{combiner: combiner, blocks: combinable(combiner, entry.blocks), waits: &d.monitor.waits}
+	at := entry.joint.meeting(d.store)
+	if len(own.blocks) == 0 {
+		at.excuse()
+		return nil
+	}
+	if !at.hasRoomFor(own.blocks) {
+		at.excuse()
+		at = newMeeting(d.store, 1)
+	}
+	var err error
+	if own.lease, err = combiner.Lease(ctx); err != nil {
+		at.excuse()
+		return err
+	}
+	return at.attend(ctx, own)
+}
+
+// combinable leaves out every block of a table of which one must go alone, so that a table gets them in their order.
+func combinable(combiner sinks.Combiner, blocks []sinks.Block) []sinks.Block {
+	apart := map[string]bool{}
+	for _, block := range blocks {
+		apart[block.Table()] = apart[block.Table()] || !combiner.Combines(block)
+	}
+	return slices.DeleteFunc(slices.Clone(blocks), func(block sinks.Block) bool { return apart[block.Table()] })
 }

@@ -32,6 +32,9 @@ type Block struct {
 	home      *sync.Pool
 	// guarded makes its inserts check the table's layout. A courier sets it, as only that can refit the block.
 	guarded bool
+	// joint is set once it has been in a joint insert, and scattered if some of its rows may have landed under another token.
+	joint     *jointAttempt
+	scattered bool
 }
 
 type blockHeader struct {

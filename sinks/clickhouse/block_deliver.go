@@ -24,6 +24,8 @@ import (
 //  2. Its query id. A server runs no attempt while another is still running.
 //  3. Its id in the _block column. Once the token may have left the window, only partitions that lack the id are sent.
 //  4. The deadline. A writer that froze before its insert, and has been replaced since, is refused when it wakes.
+//
+// courier_combine.go has what takes the place of the first two where blocks share an insert.
 
 // ErrDeadline says that the server refused a block as too late. Nothing was inserted by that attempt.
 var ErrDeadline = errors.New("the insert reached ClickHouse after its deadline")
@@ -37,6 +39,7 @@ type insertPlan struct {
 	Tracked  bool         `json:"tracked,omitempty"`  // the table keeps _block
 	Viewed   bool         `json:"viewed,omitempty"`   // it may feed materialized views
 	Merge    *mergePlan   `json:"merge,omitempty"`
+	Lane     string       `json:"lane,omitempty"` // the query id of any joint insert that a tracked block may be in
 }
 
 type assignment struct {
@@ -103,7 +106,7 @@ func (b *Block) planRepeat(ctx context.Context, c *clickhouse.Client, token stri
 	if err != nil {
 		return nil, err
 	}
-	remembered := !slices.ContainsFunc(table.Fed(), func(fed *clickhouse.Table) bool {
+	remembered := !b.scattered && !slices.ContainsFunc(table.Fed(), func(fed *clickhouse.Table) bool {
 		return mayHaveForgotten(fed, found.PartsSince, time.Duration(found.NowMicros-id.Micros)*time.Microsecond)
 	})
 	complete := found.Landed >= int64(b.Rows())
@@ -127,25 +130,29 @@ func mayHaveForgotten(table *clickhouse.Table, partsSince int64, age time.Durati
 }
 
 func (b *Block) send(ctx context.Context, c *clickhouse.Client, queryID string, how attempt, deadline time.Time) error {
-	return b.sendRowsOf(ctx, c, queryID, how, deadline, b)
-}
-
-// sendRowsOf inserts some blocks that have b's plan.
-func (b *Block) sendRowsOf(ctx context.Context, c *clickhouse.Client, queryID string, how attempt, deadline time.Time, blocks ...*Block) error {
 	server, err := c.Server(ctx)
 	if err != nil {
 		return err
 	}
-	readers := make([]io.Reader, len(blocks))
-	for i, part := range blocks {
-		if readers[i], err = native.NewReader(part.header.Inputs, part.Rows(), part.data[len(blockMagic):part.framesEnd]); err != nil {
-			return retry.Permanent(err)
-		}
+	rows, err := b.reader()
+	if err != nil {
+		return err
 	}
-	body := &loan{reader: io.MultiReader(readers...)}
+	statement := b.statement(b.structure(), b.header.ID.sql(), how.lacking, tooLate(server, deadline))
+	return lend(ctx, c, clickhouse.Insert{Statement: statement, QueryID: queryID, Token: how.token}, rows)
+}
+
+func (b *Block) reader() (*native.Reader, error) {
+	reader, err := native.NewReader(b.header.Inputs, b.Rows(), b.data[len(blockMagic):b.framesEnd])
+	return reader, retry.Permanent(err)
+}
+
+// lend makes an insert of rows that it does not read once it has returned.
+func lend(ctx context.Context, c *clickhouse.Client, insert clickhouse.Insert, rows io.Reader) error {
+	body := &loan{reader: rows}
 	defer body.end()
-	return c.Insert(ctx,
-		clickhouse.Insert{Statement: b.statement(how.lacking, tooLate(server, deadline)), QueryID: queryID, Token: how.token, Block: body})
+	insert.Block = body
+	return c.Insert(ctx, insert)
 }
 
 // tooLate returns the condition that a deadline has passed, or nothing for the zero time. now() would be the time at which the statement began.
@@ -159,8 +166,9 @@ func tooLate(server *clickhouse.Server, deadline time.Time) string {
 	return fmt.Sprintf("toUInt32(nowInBlock()) >= %d", deadline.Unix())
 }
 
-func (b *Block) statement(lacking *clickhouse.Table, tooLate string) string {
-	plan, id := b.header.Insert, b.header.ID.sql()
+// statement inserts an input of some structure by the block's plan. id is the SQL for _block.
+func (b *Block) statement(structure, id string, lacking *clickhouse.Table, tooLate string) string {
+	plan := b.header.Insert
 	columns := plan.Columns
 	if plan.Tracked {
 		columns = append(slices.Clip(columns), assignment{Column: blockColumn, SQL: id})
@@ -177,7 +185,7 @@ func (b *Block) statement(lacking *clickhouse.Table, tooLate string) string {
 		}
 		columns = append(slices.Clip(columns), assignment{Column: "_input_partition", SQL: partition})
 	}
-	query := fmt.Sprintf("SELECT %s FROM input(%s) WHERE %s", aliases(columns), clickhouse.QuoteString(b.structure()), b.guard())
+	query := fmt.Sprintf("SELECT %s FROM input(%s) WHERE %s", aliases(columns), clickhouse.QuoteString(structure), b.guard())
 	if len(plan.Computed) > 0 {
 		query = "WITH " + aliases(plan.Computed) + " " + query
 	}

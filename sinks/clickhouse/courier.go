@@ -42,13 +42,27 @@ func (c *courier) NextLease() int64 {
 }
 
 func (c *courier) Deliver(ctx context.Context, block sinks.Block, inherited bool) error {
+	b := block.(*Block)
+	if b.joint != nil && b.joint.landed {
+		c.shortenTerm()
+		return nil
+	}
 	if inherited {
 		if err := c.succeed(ctx); err != nil {
 			return err
 		}
 	}
-	p := &passage{block: block.(*Block), again: inherited}
-	p.block.guarded, p.untyped = true, !p.block.header.Insert.typed()
+	p := &passage{block: b, again: inherited, untyped: !b.header.Insert.typed()}
+	if b.guarded = true; b.header.Insert.Lane != "" && (inherited || b.joint != nil) {
+		var complete bool
+		err := retry.Do(ctx, storeName, func() (err error) {
+			complete, err = c.settle(ctx, p)
+			return err
+		})
+		if err != nil || complete {
+			return err
+		}
+	}
 	if err := retry.Do(ctx, storeName, func() error { return c.pass(ctx, p) }); !errors.Is(err, errLoadDropped) {
 		return err
 	}
@@ -64,25 +78,36 @@ func (c *courier) succeed(ctx context.Context) (err error) {
 	return err
 }
 
+// Lease implements sinks.Combiner.
+func (c *courier) Lease(ctx context.Context) (lease int64, err error) {
+	if time.UnixMilli(c.terms.Committed()).Sub(c.clock.now()) < time.Duration(c.term.Load())/2 {
+		err = c.terms.Renew(ctx)
+	}
+	return c.terms.Committed(), err
+}
+
 // insert calls send with the deadline of a committed lease.
 func (c *courier) insert(ctx context.Context, send func(deadline time.Time) error) error {
-	term := time.Duration(c.term.Load())
-	if time.UnixMilli(c.terms.Committed()).Sub(c.clock.now()) < term/2 {
-		if err := c.terms.Renew(ctx); err != nil {
-			return err
-		}
+	lease, err := c.Lease(ctx)
+	if err != nil {
+		return err
 	}
-	deadline := time.UnixMilli(c.terms.Committed())
 	c.terms.Reached("inserting")
-	err := send(deadline)
+	err = send(time.UnixMilli(lease))
 	if errors.Is(err, ErrDeadline) {
 		// Our idea of the server's clock is off, or the server is too slow for so short a lease.
-		c.term.Store(int64(min(2*term, longestLease)))
+		c.term.Store(min(2*c.term.Load(), int64(longestLease)))
 		if _, err := c.clock.sync(ctx); err != nil {
 			return err
 		}
 	} else if err == nil {
-		c.term.Store(int64(max(term-term/8, c.terms.Term)))
+		c.shortenTerm()
 	}
 	return err
+}
+
+// shortenTerm follows an insert that came in time.
+func (c *courier) shortenTerm() {
+	term := c.term.Load()
+	c.term.Store(max(term-term/8, int64(c.terms.Term)))
 }

@@ -83,18 +83,22 @@ func (r *redelivery) resend(ctx context.Context, b *Block) error {
 	client, token := r.courier.client, "streamer-"+b.ID()
 	how, whole := attempt{token: token}, b.Rows()
 	b.guarded = true
-	if takesRepeats(r.table) {
-		// An interrupted mending comes to the same token, unless it has got further.
-		var landed int
+	var landed int
+	// Where the table has got a view since, it still does not know a block of a joint insert by the block's token.
+	if takesRepeats(r.table) && b.header.Insert.Tracked || b.header.Insert.Lane != "" {
 		err := retry.Do(ctx, storeName, func() (err error) {
-			if b.header.Insert.Tracked {
-				landed, err = r.rowsOf(ctx, b)
-			}
+			landed, err = r.rowsOf(ctx, b)
 			return err
 		})
-		if err != nil || landed >= whole || tracksBlocks(r.table) != b.header.Insert.Tracked {
+		if err != nil || landed >= whole || landed > 0 && !takesRepeats(r.table) {
 			return err
 		}
+	}
+	if takesRepeats(r.table) {
+		if tracksBlocks(r.table) != b.header.Insert.Tracked {
+			return nil
+		}
+		// An interrupted mending comes to the same token, unless it has got further.
 		if how.token = fmt.Sprintf("%s-again-%d-%d", token, r.history.Latest.Millis, landed); b.header.Insert.Tracked {
 			how.lacking = r.table
 		}
@@ -129,7 +133,9 @@ func (r *redelivery) narrow(ctx context.Context, b *Block) error {
 	if partition := "toString(tuple(" + r.table.PartitionKey + "))"; r.now.Partitioned {
 		among := fmt.Sprintf("%[1]s IN (SELECT %[1]s FROM %[2]s WHERE ", partition, r.table.Name.SQL())
 		if placed = among + "_part_offset = 0)"; b.header.Insert.Tracked {
-			placed = fmt.Sprintf("%s_part_offset = 0 AND %s < %s)", among, blockColumn, b.header.ID.sql())
+			// The first row of most parts will do. One that is not sorted by arrival may have older rows behind a newer one.
+			placed = fmt.Sprintf("%[1]s%[2]s < %[3]s AND (_part_offset = 0 OR _part IN (SELECT _part FROM %[4]s WHERE _part_offset = 0 AND %[2]s >= %[3]s)))",
+				among, blockColumn, b.header.ID.sql(), r.table.Name.SQL())
 			wanted = append(wanted, fmt.Sprintf("NOT %s%s = %s)", among, blockColumn, b.header.ID.sql()))
 		}
 	}

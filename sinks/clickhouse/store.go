@@ -20,6 +20,8 @@ type store struct {
 	clock  *serverClock
 	// surveyors holds a *surveyor by table.
 	surveyors sync.Map
+	// lanes holds a *semaphore.Weighted by lane.
+	lanes sync.Map
 }
 
 // NewStore returns the store of a connection. It calls no service.

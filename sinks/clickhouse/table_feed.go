@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ type feed struct {
 	options   native.Options
 	nested    [][2]portColumn // arrays that must be equally long
 	noDeletes string          // why a Delete fails, if it does
+	// versioned is true if each row gets a version by its source order, so that the order of inserts decides nothing.
+	versioned bool
 	// keys fills the key columns alone, for a target with updates.
 	keys *feed
 	// unfitEffect ends the message about a value that does not fit.
@@ -89,6 +92,9 @@ func (p *tablePlanner) newFeed(table *clickhouse.Table) *feed {
 		f.assign(writerColumn, fmt.Sprintf("toUInt32(%d)", p.in.Writer))
 	}
 	f.insert.Tracked = tracksBlocks(table) && !f.assigned(blockColumn)
+	if f.insert.Tracked && len(table.Views) == 0 && !table.Replicated() {
+		f.insert.Lane = "streamer-" + rand.Text()
+	}
 	f.pairNested(table, p.columns)
 	return f
 }
@@ -210,7 +216,10 @@ func sourceOrder(in *batch.Batch, into *batch.Column) {
 	}
 }
 
-func (f *feed) addVersion(column string) { f.assign(column, f.addDerived("UInt128", sourceOrder)) }
+func (f *feed) addVersion(column string) {
+	f.versioned = true
+	f.assign(column, f.addDerived("UInt128", sourceOrder))
+}
 
 // addPortVersion puts a port's value, shifted to be unsigned, above the source order.
 func (f *feed) addPortVersion(port int) {
@@ -225,6 +234,7 @@ func (f *feed) addPortVersion(port int) {
 			into.Nulls = append(into.Nulls, src.Nulls...)
 		},
 	})
+	f.versioned = true
 	f.assign(versionlessColumn, "isNull("+value+")")
 	f.assign(versionColumn, fmt.Sprintf("bitShiftLeft(toUInt256(ifNull(toInt256(%s) + bitShiftLeft(toInt256(1), 127), 0)), 128) + %s",
 		value, f.addDerived("UInt128", sourceOrder)))

@@ -6,6 +6,7 @@
 package native
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -137,9 +138,10 @@ type piece struct {
 
 // Reader reads frames as one Native block.
 type Reader struct {
-	words        []int64 // room for unpack
-	pieces       []piece
-	ready, spare []byte
+	columns, rows int
+	words         []int64 // room for unpack
+	pieces        []piece
+	ready, spare  []byte
 }
 
 // NewReader checks that the frames belong to the columns, whose streams are numbered from 0. It borrows them.
@@ -153,10 +155,10 @@ func NewReader(columns []Column, rows int, frames []byte) (*Reader, error) {
 		streams[number] = append(streams[number], piece{data: frames[frameHeader:end], codec: frames[4]})
 		frames = frames[end:]
 	}
-	r := &Reader{ready: binary.AppendUvarint(binary.AppendUvarint(nil, uint64(len(columns))), uint64(rows))}
+	r := &Reader{rows: rows}
 	number := 0
 	for _, c := range columns {
-		r.pieces = append(r.pieces, piece{data: appendText(appendText(nil, []byte(c.Name)), []byte(c.Type)), literal: true})
+		r.beginColumn(c.Name, c.Type)
 		for range c.Streams {
 			r.pieces = append(r.pieces, streams[number]...)
 			delete(streams, number)
@@ -167,6 +169,19 @@ func NewReader(columns []Column, rows int, frames []byte) (*Reader, error) {
 		return nil, errDamaged
 	}
 	return r, nil
+}
+
+// beginColumn also writes the block's header, which counts the columns.
+func (r *Reader) beginColumn(name, declared string) {
+	r.columns++
+	r.ready = binary.AppendUvarint(binary.AppendUvarint(r.ready[:0], uint64(r.columns)), uint64(r.rows))
+	r.pieces = append(r.pieces, piece{data: appendText(appendText(nil, []byte(name)), []byte(declared)), literal: true})
+}
+
+// AddConstant adds a column that has the same bytes in every row. Call it before Read.
+func (r *Reader) AddConstant(name, declared string, value []byte) {
+	r.beginColumn(name, declared)
+	r.pieces = append(r.pieces, piece{data: bytes.Repeat(value, r.rows), literal: true})
 }
 
 func appendText(dst, text []byte) []byte {
