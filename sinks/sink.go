@@ -47,11 +47,13 @@ type Input struct {
 	Key     []int
 	Keyed   bool // with no Key, the target has one row
 	Changes bool // a row may replace or delete an earlier one
-	Updates Updates
-	Bounded bool
-	Zone    *time.Location
-	Nanos   batch.Nanos
-	Format  spec.Text
+	// EventTime names the written port that holds the event time of a stream with no key, if there is one.
+	EventTime string
+	Updates   Updates
+	Bounded   bool
+	Zone      *time.Location
+	Nanos     batch.Nanos
+	Format    spec.Text
 
 	Writer uint32 // tells the topology's rows from those of others
 	// Replay or Rebuild is the number of the job that the plan is for. Both are 0 for the live feed.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"streamer/internal/batch"
 	"streamer/internal/sources"
 	"streamer/operators"
 )
@@ -18,12 +19,17 @@ type ColumnLineage struct {
 // columnTracer works out the origins of each step's ports, once.
 type columnTracer struct {
 	*Plan
+	planned func(*declared) *Step
 	outputs map[*declared]operators.Origins
+}
+
+func (p *Plan) tracer() *columnTracer {
+	return &columnTracer{p, func(d *declared) *Step { return p.Steps[slices.Index(p.steps, d)] }, map[*declared]operators.Origins{}}
 }
 
 // Lineage returns the origin of every column that the targets write.
 func (p *Plan) Lineage() (columns []ColumnLineage) {
-	t := &columnTracer{p, map[*declared]operators.Origins{}}
+	t := p.tracer()
 	for _, target := range p.Targets {
 		out := t.output(p.steps[slices.IndexFunc(p.steps, func(d *declared) bool { return d.name.Value == target.Node.Step })])
 		for _, port := range target.Input.Ports.Pick(target.Input.Write) {
@@ -36,7 +42,19 @@ func (p *Plan) Lineage() (columns []ColumnLineage) {
 	return columns
 }
 
-func (t *columnTracer) planned(d *declared) *Step { return t.Steps[slices.Index(t.steps, d)] }
+// eventTimePort names the first of some ports of a step's input that is a copy of the event time, or a bound of its window.
+func (p *planning) eventTimePort(d *declared, ports batch.Schema) string {
+	t := &columnTracer{p.Plan, func(d *declared) *Step { return p.planned[d] }, map[*declared]operators.Origins{}}
+	in := t.input(d.links...)
+	fields := slices.Sorted(slices.Values(in[operators.EventTime].From))
+	for _, port := range ports {
+		origin, timed := in.Of(port.Name), port.Type.Kind == batch.Timestamp || port.Type.Kind == batch.Date
+		if timed && len(fields) > 0 && len(origin.Formulas) == 0 && slices.Equal(slices.Sorted(slices.Values(origin.From)), fields) {
+			return port.Name
+		}
+	}
+	return ""
+}
 
 // input returns the union of some of a step's links.
 func (t *columnTracer) input(links ...link) operators.Origins {

@@ -8,7 +8,7 @@ import (
 
 // StoredKeys returns, by step, the origin of the values under which it files its state.
 func (p *Plan) StoredKeys() map[string]operators.Origin {
-	t, keys := &columnTracer{p, map[*declared]operators.Origins{}}, map[string]operators.Origin{}
+	t, keys := p.tracer(), map[string]operators.Origin{}
 	for _, d := range p.steps {
 		if config, ok := d.operator.config.(operators.Config); ok {
 			keys[d.name.Value] = operators.StoredKeys(config, t.lineage(d))

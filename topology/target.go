@@ -81,6 +81,9 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 		Input: sinks.Input{Ports: in.Ports, Write: write, Key: key, Keyed: keyed, Bounded: in.Bounded, Format: config.Format},
 	}
 	target.Input.Changes = in.Changes || in.Flagged || len(config.Key) > 0
+	if in.Timed && !keyed {
+		target.Input.EventTime = p.eventTimePort(p.declaredAs(planner.Step.Value), target.Input.Written())
+	}
 	var err error
 	if target.Input.Updates, err = config.Updates.plan(planner, in, target.Input); err != nil {
 		return err

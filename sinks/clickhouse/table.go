@@ -22,7 +22,7 @@ import (
 type Config struct {
 	Pos         spec.Pos
 	Table       spec.Text   `yaml:"table" doc:"The table, as name or database.name; in PostgreSQL, as name or schema.name. It is created if it is missing."`
-	OrderBy     []spec.Text `yaml:"order_by" doc:"The sort order of a created table: columns, or ClickHouse expressions. The default is the key, else the order of arrival."`
+	OrderBy     []spec.Text `yaml:"order_by" doc:"The sort order of a created table: columns, or ClickHouse expressions. The default is the key, else the event time, else the order of arrival."`
 	PartitionBy spec.Text   `yaml:"partition_by" doc:"A ClickHouse expression that partitions a created table, such as toYYYYMM(ordered_at)."`
 	TTL         spec.Text   `yaml:"ttl" doc:"When the rows of a created table expire, in ClickHouse's SQL, such as ordered_at + INTERVAL 90 DAY."`
 	Version     spec.Text   `yaml:"version" doc:"The port whose greatest value wins among a key's changes. The default is source order."`

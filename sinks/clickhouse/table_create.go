@@ -78,7 +78,7 @@ func (p *tablePlanner) planOwn(existing *clickhouse.Table) {
 		stored = existing.Inner
 	}
 	if stored == nil {
-		stored = p.create(layout)
+		stored = p.create(p.withDefaultOrder(layout))
 	} else if stored = p.evolve(stored, layout, existing.Engine == "View"); stored == nil {
 		return
 	}
@@ -163,7 +163,7 @@ func (p *tablePlanner) create(layout tableLayout) *clickhouse.Table {
 	if p.in.Keyed {
 		table.Engine = fmt.Sprintf("%s(%s, %s)", p.engine("ReplacingMergeTree"), versionColumn, deletedColumn)
 	}
-	if !p.in.Keyed && len(p.OrderBy) > 0 {
+	if !p.in.Keyed && layout.orderBy[0] != blockColumn {
 		lines = append(lines, fmt.Sprintf("INDEX %[1]s %[1]s TYPE minmax GRANULARITY 4", blockColumn))
 	}
 	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n  %s\n)\nENGINE = %s\n",

@@ -36,10 +36,6 @@ func (p *tablePlanner) layout() tableLayout {
 	}
 	l.ttl = p.ttl()
 	if !p.in.Keyed {
-		if len(l.orderBy) == 0 {
-			// The order of arrival: inserts sort nothing, merges only join parts, and the primary key finds a block.
-			l.orderBy = []string{blockColumn}
-		}
 		return l
 	}
 	for _, name := range p.sortedKey() {
@@ -51,6 +47,20 @@ func (p *tablePlanner) layout() tableLayout {
 		port := p.in.Ports[p.version]
 		l.marker.Version = port.Name + ", " + versionUnit(port.Type)
 		l.orderBy = append(l.orderBy, versionlessColumn)
+	}
+	return l
+}
+
+// withDefaultOrder completes the layout of a new table. One that exists keeps its order, whatever the stream has become.
+func (p *tablePlanner) withDefaultOrder(l tableLayout) tableLayout {
+	switch {
+	case len(l.orderBy) > 0:
+	case p.in.EventTime != "":
+		// Most queries ask for a span of time. Rows come in about that order, so it costs merges little.
+		l.orderBy, l.marker.OrderBy = []string{clickhouse.QuoteName(p.in.EventTime)}, []string{p.in.EventTime}
+	default:
+		// The order of arrival: inserts sort nothing, merges only join parts, and the primary key finds a block.
+		l.orderBy = []string{blockColumn}
 	}
 	return l
 }

@@ -67,7 +67,7 @@ type target struct {
 	table, ports, key                  string // key "-" is a table of one row
 	unwritten                          string
 	orderBy, partitionBy, ttl, version string
-	mode                               string
+	mode, eventTime                    string
 	bounded                            bool
 }
 
@@ -82,7 +82,7 @@ func (w *warehouse) plan(to target) (*tables.Table, error) {
 	for _, item := range clickhouse.SplitList(to.orderBy) {
 		config.OrderBy = append(config.OrderBy, text(item))
 	}
-	in := sinks.Input{Ports: batchtest.Ports(w, to.ports), Keyed: to.key != "", Bounded: to.bounded}
+	in := sinks.Input{Ports: batchtest.Ports(w, to.ports), Keyed: to.key != "", Bounded: to.bounded, EventTime: to.eventTime}
 	for i, port := range in.Ports {
 		if port.Name != to.unwritten {
 			in.Write = append(in.Write, i)
@@ -173,6 +173,20 @@ func TestAppendTable(t *testing.T) {
 		"|"), `1 rejected a delete cannot go into table t, which has no key|2 null column "id": NULL is not allowed`; got != want {
 		t.Errorf("got %s", got)
 	}
+}
+
+func TestOnlyANewTableIsSortedByEventTime(t *testing.T) {
+	w := newWarehouse(t)
+	const ports = "id bigint, at timestamp not null"
+	w.feed(target{table: "older", ports: ports})
+	for _, to := range []target{{table: "older"}, {table: "timed"}, {table: "chosen", orderBy: "id"}, {table: "timed", orderBy: "at"}} {
+		to.ports, to.eventTime = ports, "at"
+		w.feed(to).insert(`{"id":1,"at":"2026-01-01T00:00:00Z"}`)
+	}
+	w.feed(target{table: "timed", ports: ports})
+	w.expect("SELECT name, trimBoth(sorting_key, '()'), create_table_query LIKE '%INDEX _block%' FROM system.tables "+
+		"WHERE database = currentDatabase() ORDER BY name",
+		"chosen id 1|older _block 0|timed at 1")
 }
 
 func TestKeyedTable(t *testing.T) {
