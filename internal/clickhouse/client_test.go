@@ -158,6 +158,10 @@ func TestTable(t *testing.T) {
 	if want := `["v"] ["x" "greatest(n, 1)"] "x % 3" ["positive"] ["x" "v"] ["ReplacingMergeTree 7" "MergeTree 0" "SummingMergeTree 0"]`; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
+	must(t, c.Exec(t.Context(), "CREATE TABLE lone (`a b` Int32) ENGINE MergeTree ORDER BY (`a b`)"))
+	if lone, err := c.Table(t.Context(), "lone"); err != nil || fmt.Sprint(lone.SortingKey) != "[`a b`]" {
+		t.Errorf("got %v, %v", lone, err)
+	}
 	if missing, err := c.Table(t.Context(), "nothing"); missing != nil || err != nil {
 		t.Errorf("got %v, %v", missing, err)
 	}

@@ -205,11 +205,18 @@ func (c *Client) table(ctx context.Context, name Name, path []Name) (*Table, err
 func (r *tableRecord) table(storage *Storage) *Table {
 	t := &Table{
 		Name: Name{r.Database, r.Name}, UUID: r.ID(), Engine: r.Engine, Comment: r.Comment, AllYears: storage.AllYears,
-		SortingKey: SplitList(r.SortingKey), PartitionKey: r.PartitionKey, TTL: r.ttl(),
+		SortingKey: r.sortingKey(), PartitionKey: r.PartitionKey, TTL: r.ttl(),
 		EngineArgs: r.engineArgs(), Settings: r.settings(storage.Settings), Checks: r.checks(), Projected: r.projected(),
 	}
 	for _, c := range r.Columns {
 		t.Columns = append(t.Columns, Column{c.Name, c.Declared, ParseType(c.Declared), c.Kind, c.Expression, c.Sorted, c.Partitioned})
 	}
 	return t
+}
+
+var loneColumn = regexp.MustCompile(`^\((\w+|` + backticked + `)\)$`)
+
+// sortingKey takes the brackets off a key of one column. Newer servers keep those of ORDER BY (id).
+func (r *tableRecord) sortingKey() []string {
+	return SplitList(loneColumn.ReplaceAllString(r.SortingKey, "$1"))
 }

@@ -163,7 +163,7 @@ func (p *tablePlanner) create(layout tableLayout) *clickhouse.Table {
 	if p.in.Keyed {
 		table.Engine = fmt.Sprintf("%s(%s, %s)", p.engine("ReplacingMergeTree"), versionColumn, deletedColumn)
 	}
-	if !p.in.Keyed && layout.orderBy[0] != blockColumn {
+	if !p.in.Keyed && !layout.byArrival() {
 		lines = append(lines, fmt.Sprintf("INDEX %[1]s %[1]s TYPE minmax GRANULARITY 4", blockColumn))
 	}
 	statement := fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (\n  %s\n)\nENGINE = %s\n",
@@ -175,13 +175,13 @@ func (p *tablePlanner) create(layout tableLayout) *clickhouse.Table {
 	if layout.ttl != "" {
 		statement += "TTL " + layout.ttl + "\n"
 	}
-	statement += "SETTINGS " + p.settings(table) + "\nCOMMENT " + layout.marker.comment()
+	statement += "SETTINGS " + p.settings(table, layout) + "\nCOMMENT " + layout.marker.comment()
 	p.ddl = append(p.ddl, statement)
 	return table
 }
 
 // settings gives a new table those of streamer's settings that the server knows, and returns them as SQL.
-func (p *tablePlanner) settings(table *clickhouse.Table) string {
+func (p *tablePlanner) settings(table *clickhouse.Table, layout tableLayout) string {
 	settings := [][2]string{
 		{table.WindowSetting(), strconv.Itoa(deduplicationWindow)},
 		{"allow_nullable_key", "1"},
@@ -193,8 +193,8 @@ func (p *tablePlanner) settings(table *clickhouse.Table) string {
 	if table.Replicated() {
 		settings = append(settings, [2]string{clickhouse.WindowSecondsSetting, strconv.Itoa(deduplicationSeconds)})
 	}
-	if !p.in.Keyed {
-		// Merging about 12 parts at a time, and not 5, rewrites each row less often. It would slow FINAL down.
+	if layout.byArrival() {
+		// Merging about 12 parts at a time, and not 5, rewrites each row less often. It would slow down FINAL, and reading in order.
 		settings = append(settings, [2]string{"merge_selector_base", "12"})
 	}
 	var sql []string

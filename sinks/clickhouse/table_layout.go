@@ -18,6 +18,8 @@ type tableLayout struct {
 	marker           marker
 }
 
+func (l tableLayout) byArrival() bool { return l.orderBy[0] == blockColumn }
+
 // whyOnlyKeys explains why a keyed table may be laid out by its key alone.
 var whyOnlyKeys = map[string]string{
 	"order_by":     "an update or delete with another value there would miss its row",
