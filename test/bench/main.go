@@ -26,6 +26,7 @@ const help = `Usage: bench [SUITE] [FLAGS]
 
   compare     the workloads, by streamer and by its peers (the default)
   freshness   the time from produce to visible
+  queries     dashboard queries on the tables that streamer creates, and on tables tuned by hand
   wide        every operator, source, target and command
   publish     time nothing: write docs/speed.md and its chart from ` + publishedResults + `
 
@@ -34,13 +35,14 @@ const help = `Usage: bench [SUITE] [FLAGS]
 // A suite gives each figure to the book as soon as it has it.
 type suite func(ctx context.Context, s *stack, opts options, b *book) error
 
-var suites = map[string]suite{"compare": runComparisons, "freshness": runFreshness, "wide": runWide}
+var suites = map[string]suite{"compare": runComparisons, "freshness": runFreshness, "queries": runQueries, "wide": runWide}
 
 type options struct {
 	suite     string
 	orders    int
 	events    int
 	runs      int
+	warmUps   int
 	workloads []workload
 	peers     []string
 	binary    string
@@ -83,7 +85,8 @@ func parseFlags(args []string) (opts options, err error) {
 	}
 	flags.IntVar(&opts.orders, "orders", 10_000_000, "records in each topic")
 	flags.IntVar(&opts.events, "events", defaultEvents, "compare: records in the topic of Nexmark")
-	flags.IntVar(&opts.runs, "runs", 0, "timed runs of each figure (default 3 for compare, 1 for wide)")
+	flags.IntVar(&opts.runs, "runs", 0, "timed runs of each figure (default 3 for compare, 21 for queries, 1 for wide)")
+	flags.IntVar(&opts.warmUps, "warm-ups", 6, "compare: the most untimed runs of Flink, which gets them until two in a row agree within 5%")
 	names := flags.String("workloads", "*",
 		"compare: the workloads to run, as names or patterns with *; * leaves out postgres/* and nexmark, which is all its queries")
 	peerNames := flags.String("peers", strings.Join(engineOrder[1:], ","), "compare: the peers to run, or none")

@@ -67,7 +67,7 @@ func compare(ctx context.Context, s *stack, w workload, opts options, b *book) (
 		failures = errors.Join(failures, err)
 	}
 	if slices.Contains(opts.peers, flinkName) && w.flink != nil {
-		record(t.timeFlink(ctx, runs))
+		record(t.timeFlink(ctx, runs, opts.warmUps))
 	}
 	if slices.Contains(opts.peers, kafkaEngineName) && kafkaEngineDoes(w) {
 		record(t.repeat(ctx, kafkaEngineName, runs, t.runKafkaEngine))
@@ -98,16 +98,34 @@ func newTrial(ctx context.Context, s *stack, w workload, orders int) (*trial, er
 	return t, nil
 }
 
-func (t *trial) timeFlink(ctx context.Context, runs int) (comparison, error) {
+func (t *trial) timeFlink(ctx context.Context, runs, warmUps int) (comparison, error) {
 	jvm, err := startFlink(ctx, t.stack, t.workload)
 	if err != nil {
 		return comparison{}, err
 	}
 	defer jvm.stop()
-	if _, err := t.repeat(ctx, "flink warm-up", 1, jvm.run); err != nil {
+	warm, err := warmUp(warmUps, func() (time.Duration, error) {
+		s, err := t.once(ctx, "flink warm-up", jvm.run)
+		return s.elapsed, err
+	})
+	if err != nil {
 		return comparison{}, err
+	} else if !warm {
+		log.Printf("%s: Flink's times have not settled in %d warm-ups; -warm-ups allows more", t.workload.name, warmUps)
 	}
 	return t.repeat(ctx, flinkName, runs, jvm.run)
+}
+
+// warmUp makes runs until two in a row agree within 5%, and reports whether they have.
+func warmUp(most int, run func() (time.Duration, error)) (warm bool, err error) {
+	var before, took time.Duration
+	for ; most > 0 && !warm; most, before = most-1, took {
+		if took, err = run(); err != nil {
+			return false, err
+		}
+		warm = (took - before).Abs() <= min(took, before)/20
+	}
+	return warm, nil
 }
 
 func (t *trial) repeat(ctx context.Context, name string, runs int, run engine) (comparison, error) {

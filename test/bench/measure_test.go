@@ -98,3 +98,16 @@ func TestAgreeFindsWrongRows(t *testing.T) {
 		t.Error("two empty results pass")
 	}
 }
+
+func TestWarmUpEndsOnceTwoRunsAgree(t *testing.T) {
+	for most, want := range map[int]int{0: 0, 3: 3, 9: 4} {
+		times, runs := []time.Duration{300, 200, 180, 175, 175}, 0
+		warm, err := warmUp(most, func() (time.Duration, error) {
+			runs++
+			return times[runs-1], nil
+		})
+		if err != nil || runs != want || warm != (want == 4) {
+			t.Errorf("with at most %d it made %d runs, and gave %v, %v", most, runs, warm, err)
+		}
+	}
+}

@@ -44,6 +44,9 @@ func (r results) tables(groups []group) []grid {
 	if mean := geometricMean(nexmark); mean > 0 {
 		tables[1].add("Geometric mean", "", "", "", english.Sprintf("**%.1fx**", mean), "", "", "", "")
 	}
+	if len(r.Queries) > 0 {
+		tables = append(tables, r.queriesTable())
+	}
 	for _, g := range groups {
 		tables = append(tables, r.wideTable(g))
 	}
@@ -166,6 +169,14 @@ func (r results) freshnessTable() grid {
 	for _, f := range r.Freshness {
 		g.add(f.Setting, count(f.Records), fmt.Sprintf("%.2f", f.P50), fmt.Sprintf("**%.2f**", f.P99), fmt.Sprintf("%.2f", f.Max),
 			fmt.Sprintf("%.2f", f.Cores), english.Sprintf("%.0f", f.PeakMB))
+	}
+	return g
+}
+
+func (r results) queriesTable() grid {
+	g := grid{name: "queries", columns: []string{"Table", "Query", "Records>", "Created, ms>", "Tuned, ms>", "Ratio>"}}
+	for _, q := range r.Queries {
+		g.add(q.Table, q.Query, count(q.Records), fmt.Sprintf("%.1f", q.Created), fmt.Sprintf("%.1f", q.Tuned), fmt.Sprintf("**%.2fx**", q.Created/q.Tuned))
 	}
 	return g
 }

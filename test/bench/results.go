@@ -22,6 +22,7 @@ type results struct {
 	Machine     string       `json:"machine"`
 	Comparisons []comparison `json:"compare,omitempty"`
 	Freshness   []freshness  `json:"freshness,omitempty"`
+	Queries     []queryTimes `json:"queries,omitempty"`
 	Wide        []wideResult `json:"wide,omitempty"`
 }
 
@@ -53,6 +54,15 @@ type freshness struct {
 	Max     float64 `json:"max"`
 	Cores   float64 `json:"cores"`
 	PeakMB  float64 `json:"peak_mb"`
+}
+
+// A queryTimes has the median milliseconds of one query on a table of streamer's, and on the same rows in a tuned one.
+type queryTimes struct {
+	Table   string  `json:"table"`
+	Query   string  `json:"query"`
+	Records int     `json:"records"`
+	Created float64 `json:"created"`
+	Tuned   float64 `json:"tuned"`
 }
 
 // A wideResult is one row of the wide table, at its two sizes.
@@ -100,6 +110,10 @@ func (r *results) addComparison(c comparison) {
 
 func (r *results) addFreshness(f freshness) {
 	r.Freshness = append(slices.DeleteFunc(r.Freshness, func(old freshness) bool { return old.Setting == f.Setting }), f)
+}
+
+func (r *results) addQuery(q queryTimes) {
+	r.Queries = append(slices.DeleteFunc(r.Queries, func(old queryTimes) bool { return old.Table == q.Table && old.Query == q.Query }), q)
 }
 
 func (r *results) addWide(w wideResult) {

@@ -40,7 +40,7 @@ var workloads = append([]workload{
 		tables: []table{{"feed", feedColumns, feedAnswer}},
 	},
 	{
-		name: "feed-lookup", topics: []topic{orders},
+		name: "feed-lookup", topics: []topic{orders}, flink: []string{"feed-lookup.sql"},
 		setup: "CREATE TABLE dim_product ENGINE = MergeTree ORDER BY product_id AS SELECT * FROM default.products",
 		tables: []table{{"feed", feedColumns + ", category",
 			"SELECT * FROM (" + feedAnswer + ") AS feed JOIN default.products USING product_id"}},

@@ -17,10 +17,11 @@ import org.apache.flink.types.RowKind;
 /** A lean at-least-once sink: RowBinary blocks, one in flight. A keyed table gets _version and _deleted after its columns. */
 public class ClickHouseSink implements DynamicTableSinkFactory {
   static final ConfigOption<String> URL = ConfigOptions.key("url").stringType().noDefaultValue();
+  static final ConfigOption<String> ORDER_BY = ConfigOptions.key("order-by").stringType().defaultValue("");
 
   public String factoryIdentifier() { return "clickhouse"; }
   public Set<ConfigOption<?>> requiredOptions() { return Set.of(URL); }
-  public Set<ConfigOption<?>> optionalOptions() { return Set.of(); }
+  public Set<ConfigOption<?>> optionalOptions() { return Set.of(ORDER_BY); }
 
   public DynamicTableSink createDynamicTableSink(Context table) {
     createIfMissing(table);
@@ -30,7 +31,7 @@ public class ClickHouseSink implements DynamicTableSinkFactory {
         table.getPrimaryKeyIndexes().length > 0);
   }
 
-  /** A table that tables.sql lacks gets the declared columns, and no order but its key's. */
+  /** A table that tables.sql lacks gets the declared columns, and is sorted as streamer's is: by its key, else by order-by. */
   static void createIfMissing(Context table) {
     var fields = ((RowType) table.getPhysicalRowDataType().getLogicalType()).getFields();
     var columns = new StringJoiner(", ");
@@ -38,7 +39,7 @@ public class ClickHouseSink implements DynamicTableSinkFactory {
     var key = new StringJoiner(", ");
     for (int i : table.getPrimaryKeyIndexes()) key.add(fields.get(i).getName());
     String create = "CREATE TABLE IF NOT EXISTS " + table.getObjectIdentifier().getObjectName() + " (" + columns + (key.length() == 0
-        ? ") ENGINE MergeTree ORDER BY ()"
+        ? ") ENGINE MergeTree ORDER BY (" + table.getCatalogTable().getOptions().getOrDefault(ORDER_BY.key(), "") + ")"
         : ", _version UInt64, _deleted UInt8) ENGINE ReplacingMergeTree(_version, _deleted) ORDER BY (" + key + ")");
     var request = HttpRequest.newBuilder(URI.create(table.getCatalogTable().getOptions().get("url"))).POST(HttpRequest.BodyPublishers.ofString(create));
     expectOK(client().sendAsync(request.build(), HttpResponse.BodyHandlers.ofString()).join());

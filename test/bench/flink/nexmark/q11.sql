@@ -4,7 +4,7 @@ CREATE TABLE events (
 CREATE TABLE q11 (
   bidder BIGINT NOT NULL, bid_count BIGINT NOT NULL, window_start TIMESTAMP(3) NOT NULL,
   window_end TIMESTAMP(3) NOT NULL
-) WITH ('connector' = 'clickhouse', 'url' = '${CLICKHOUSE}');
+) WITH ('connector' = 'clickhouse', 'url' = '${CLICKHOUSE}', 'order-by' = 'window_start, bidder');
 
 INSERT INTO q11
 SELECT bidder, COUNT(*), SESSION_START(date_time, INTERVAL '10' SECOND), SESSION_END(date_time, INTERVAL '10' SECOND)

@@ -3,7 +3,7 @@ CREATE TABLE events (
 ) LIKE nexmark;
 CREATE TABLE q5 (
   window_start TIMESTAMP(3) NOT NULL, auction BIGINT NOT NULL, num BIGINT NOT NULL
-) WITH ('connector' = 'clickhouse', 'url' = '${CLICKHOUSE}');
+) WITH ('connector' = 'clickhouse', 'url' = '${CLICKHOUSE}', 'order-by' = 'window_start, auction');
 
 CREATE VIEW bids AS SELECT * FROM events WHERE event_type = 2;
 

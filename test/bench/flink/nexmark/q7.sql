@@ -5,7 +5,7 @@ CREATE TABLE events (
 CREATE TABLE q7 (
   window_start TIMESTAMP(3) NOT NULL, auction BIGINT NOT NULL, bidder BIGINT NOT NULL, price BIGINT NOT NULL,
   date_time TIMESTAMP(3) NOT NULL, extra STRING NOT NULL
-) WITH ('connector' = 'clickhouse', 'url' = '${CLICKHOUSE}');
+) WITH ('connector' = 'clickhouse', 'url' = '${CLICKHOUSE}', 'order-by' = 'window_start');
 
 CREATE VIEW bids AS SELECT * FROM events WHERE event_type = 2;
 

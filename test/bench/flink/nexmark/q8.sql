@@ -4,7 +4,7 @@ CREATE TABLE events (
 ) LIKE nexmark;
 CREATE TABLE q8 (
   id BIGINT NOT NULL, name STRING NOT NULL, window_start TIMESTAMP(3) NOT NULL
-) WITH ('connector' = 'clickhouse', 'url' = '${CLICKHOUSE}');
+) WITH ('connector' = 'clickhouse', 'url' = '${CLICKHOUSE}', 'order-by' = 'window_start, id');
 
 CREATE VIEW people AS SELECT * FROM events WHERE event_type = 0;
 CREATE VIEW auctions AS SELECT * FROM events WHERE event_type = 1;
