@@ -143,9 +143,13 @@ func (c *committer) commit(ctx context.Context, next *commit) error {
 	if err := c.sources.confirm(ctx, next.checkpoint); err != nil {
 		return err
 	}
+	var stores []string
 	for _, d := range c.deliveries {
 		for _, block := range next.blocks[d.store] {
 			addChunks(next.out, c.topics.of(deployment.OutboxTopic), number, block.Seal())
+		}
+		if len(next.blocks[d.store]) > 0 {
+			stores = append(stores, d.store)
 		}
 	}
 	c.backlog.hold(next, c.taken)
@@ -156,14 +160,14 @@ func (c *committer) commit(ctx context.Context, next *commit) error {
 			return lostIfFenced(err)
 		}
 	}
-	together := func() error { return next.transaction.commit(ctx, next.mate, next.out, c.monitor.reach) }
+	together := func() error { return next.transaction.commit(ctx, next.mate, next.out, stores, c.monitor.reach) }
 	if err := c.write(ctx, next.out, together); err != nil {
 		return err
 	}
 	_, end, _ := c.topics.written(next.out, deployment.OutboxTopic)
 	for _, d := range c.deliveries {
 		if blocks := next.blocks[d.store]; len(blocks) > 0 {
-			d.add(outboxEntry{commit: number, end: end, blocks: blocks})
+			d.add(outboxEntry{commit: number, end: end, blocks: blocks, joint: next.transaction.joint})
 		}
 	}
 	c.noteState(next)

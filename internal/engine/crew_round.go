@@ -69,7 +69,7 @@ func (m *mate) endRound(ctx context.Context, own pledge) (*transaction, time.Tim
 }
 
 func (c *crew) concludeRound(held *meeting) {
-	t := &transaction{crew: c, commits: make([]int64, c.shards), ended: make(chan struct{})}
+	t := &transaction{crew: c, commits: make([]int64, c.shards), entries: map[string]int{}, ended: make(chan struct{})}
 	for _, m := range c.members {
 		if m.pledge.commit != 0 {
 			t.commits[m.number], t.missing = m.pledge.commit, append(t.missing, m)
@@ -103,16 +103,22 @@ type transaction struct {
 	// The crew's lock guards these.
 	missing []*mate
 	outs    []*kafka.Outgoing
+	// entries counts, by store, the parts that have blocks.
+	entries map[string]int
 
-	// err may be read once ended is closed.
+	// joint and err may be read once ended is closed.
 	ended chan struct{}
+	joint *joint
 	err   error
 }
 
-// commit adds a member's part, and returns the outcome. After an error, out may still be read.
-func (t *transaction) commit(ctx context.Context, m *mate, out *kafka.Outgoing, reached func(point string)) error {
+// commit adds a member's part, which has blocks for the stores, and returns the outcome. After an error, out may still be read.
+func (t *transaction) commit(ctx context.Context, m *mate, out *kafka.Outgoing, stores []string, reached func(point string)) error {
 	c := t.crew
 	c.mu.Lock()
+	for _, store := range stores {
+		t.entries[store]++
+	}
 	t.outs, t.missing = append(t.outs, out), slices.DeleteFunc(t.missing, func(other *mate) bool { return other == m })
 	place := slices.Index(c.unfinished, t)
 	last, earlier := place >= 0 && len(t.missing) == 0, slices.Clone(c.unfinished[:max(place, 0)])
@@ -123,6 +129,7 @@ func (t *transaction) commit(ctx context.Context, m *mate, out *kafka.Outgoing, 
 			err = fmt.Errorf("%w: %w", errLost, err) // for the others, whose contexts have not ended
 		}
 		c.mu.Lock()
+		t.joint = newJoint(t.entries)
 		c.end(t, err)
 		c.mu.Unlock()
 	}

@@ -41,17 +41,17 @@ func (d *delivery) deliverTogether(ctx context.Context, entry outboxEntry) error
 		return nil
 	}
 	for _, passed := range entry.absorbed {
-		passed.meeting(d.store).excuse()
+		passed.pool(d.store).excuse()
 	}
 	own := &share{combiner: combiner, blocks: combinable(combiner, entry.blocks), waits: &d.monitor.waits}
-	at := entry.joint.meeting(d.store)
+	at := entry.joint.pool(d.store)
 	if len(own.blocks) == 0 {
 		at.excuse()
 		return nil
 	}
 	if !at.hasRoomFor(own.blocks) {
 		at.excuse()
-		at = newMeeting(d.store, 1)
+		at = newPool(d.store, 1)
 	}
 	var err error
 	if own.lease, err = combiner.Lease(ctx); err != nil {

@@ -14,26 +14,26 @@ const jointPatience = 200 * time.Millisecond
 
 // joint lets the deliveries that get an entry of one transaction share their writes. A nil one leaves each alone.
 type joint struct {
-	meetings map[string]*meeting // by store
+	pools map[string]*pool // by store
 }
 
 // newJoint is told, by store, how many deliveries will get an entry.
 func newJoint(entries map[string]int) *joint {
-	j := &joint{meetings: map[string]*meeting{}}
+	j := &joint{pools: map[string]*pool{}}
 	for store, count := range entries {
-		j.meetings[store] = newMeeting(store, count)
+		j.pools[store] = newPool(store, count)
 	}
 	return j
 }
 
-func (j *joint) meeting(store string) *meeting {
-	if j == nil || j.meetings[store] == nil {
-		return newMeeting(store, 1)
+func (j *joint) pool(store string) *pool {
+	if j == nil || j.pools[store] == nil {
+		return newPool(store, 1)
 	}
-	return j.meetings[store]
+	return j.pools[store]
 }
 
-// share is what one delivery brings to a meeting.
+// share is what one delivery brings to a pool.
 type share struct {
 	combiner sinks.Combiner
 	blocks   []sinks.Block
@@ -41,10 +41,10 @@ type share struct {
 	waits    *waits
 }
 
-// meeting makes one write a table of the shares of one store. A delivery stays until that has ended, and so takes no
+// pool makes one write a table of the shares of one store. A delivery stays until that has ended, and so takes no
 // mark of a table that has rows which it has not counted yet. The writes have a goroutine of their own,
 // so that a shard which is lost neither breaks them off nor waits for them.
-type meeting struct {
+type pool struct {
 	store    string
 	size     int
 	patience time.Duration
@@ -53,89 +53,89 @@ type meeting struct {
 
 	mu      sync.Mutex // guards the rest
 	awaited int
-	// present has the shares of the deliveries that wait. Once the meeting is closed it takes no more.
+	// present has the shares of the deliveries that wait. Once the pool is closed it takes no more.
 	present []*share
 	closed  bool
 	// cancel is set by the first to come, and called by the last to leave.
 	cancel context.CancelFunc
 }
 
-func newMeeting(store string, size int) *meeting {
-	return &meeting{store: store, size: size, awaited: size, patience: jointPatience, complete: make(chan struct{}), ended: make(chan struct{})}
+func newPool(store string, size int) *pool {
+	return &pool{store: store, size: size, awaited: size, patience: jointPatience, complete: make(chan struct{}), ended: make(chan struct{})}
 }
 
-func (m *meeting) hasRoomFor(blocks []sinks.Block) bool {
+func (p *pool) hasRoomFor(blocks []sinks.Block) bool {
 	var rows, bytes int
 	for _, block := range blocks {
 		rows, bytes = rows+block.Rows(), bytes+block.Size()
 	}
-	return rows*m.size <= mostJointRows && bytes*m.size <= mostJointBytes
+	return rows*p.size <= mostJointRows && bytes*p.size <= mostJointBytes
 }
 
 // excuse says that a delivery will not attend.
-func (m *meeting) excuse() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.countOff()
+func (p *pool) excuse() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.countOff()
 }
 
-func (m *meeting) countOff() {
-	if m.awaited--; m.awaited == 0 {
-		close(m.complete)
+func (p *pool) countOff() {
+	if p.awaited--; p.awaited == 0 {
+		close(p.complete)
 	}
 }
 
 // attend returns once the share's blocks are the delivery's again. After an error they must not be touched.
-func (m *meeting) attend(ctx context.Context, own *share) error {
-	if !m.enter(ctx, own) {
-		return newMeeting(m.store, 1).attend(ctx, own)
+func (p *pool) attend(ctx context.Context, own *share) error {
+	if !p.enter(ctx, own) {
+		return newPool(p.store, 1).attend(ctx, own)
 	}
-	defer m.leave(own)
+	defer p.leave(own)
 	select {
-	case <-m.ended:
+	case <-p.ended:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (m *meeting) enter(ctx context.Context, own *share) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.closed {
+func (p *pool) enter(ctx context.Context, own *share) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
 		return false
 	}
-	if m.present = append(m.present, own); m.cancel == nil {
-		ctx, m.cancel = context.WithCancel(context.WithoutCancel(ctx))
-		go m.hold(ctx)
+	if p.present = append(p.present, own); p.cancel == nil {
+		ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
+		go p.hold(ctx)
 	}
-	m.countOff()
+	p.countOff()
 	return true
 }
 
-func (m *meeting) leave(own *share) {
-	m.mu.Lock()
-	m.present = slices.DeleteFunc(m.present, func(s *share) bool { return s == own })
-	last := len(m.present) == 0
-	m.closed = m.closed || last
-	m.mu.Unlock()
+func (p *pool) leave(own *share) {
+	p.mu.Lock()
+	p.present = slices.DeleteFunc(p.present, func(s *share) bool { return s == own })
+	last := len(p.present) == 0
+	p.closed = p.closed || last
+	p.mu.Unlock()
 	if last {
-		m.cancel()
-		<-m.ended
+		p.cancel()
+		<-p.ended
 	}
 }
 
-func (m *meeting) hold(ctx context.Context) {
-	defer close(m.ended)
+func (p *pool) hold(ctx context.Context) {
+	defer close(p.ended)
 	select {
-	case <-m.complete:
-	case <-time.After(m.patience):
+	case <-p.complete:
+	case <-time.After(p.patience):
 	case <-ctx.Done():
 	}
-	m.mu.Lock()
-	shares := slices.Clone(m.present)
-	m.closed = true
-	m.mu.Unlock()
+	p.mu.Lock()
+	shares := slices.Clone(p.present)
+	p.closed = true
+	p.mu.Unlock()
 
 	var tables []string
 	blocks, leases := map[string][]sinks.Block{}, map[string][]int64{}
@@ -152,7 +152,7 @@ func (m *meeting) hold(ctx context.Context) {
 		if len(blocks[table]) == 1 {
 			continue
 		}
-		done := shares[0].waits.expect(m.store, "an insert into table "+table)
+		done := shares[0].waits.expect(p.store, "an insert into table "+table)
 		err := shares[0].combiner.DeliverTogether(ctx, blocks[table], slices.Min(leases[table]))
 		if done(); err != nil {
 			return // each courier finds the cause for itself, and waits it out or tells of it

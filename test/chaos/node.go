@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -62,7 +63,7 @@ func (n *node) observe(key kmsg.Key, request []byte) {
 	case kmsg.JoinGroup:
 		n.joined.Store(true)
 	case kmsg.InitProducerID:
-		if _, shard, ok := bytes.Cut(request, []byte(shardMark)); ok {
+		if _, shard, ok := bytes.Cut(request, []byte(shardMark)); ok && unicode.IsDigit(rune(shard[0])) { // and not a crew's id
 			n.feed.noteRestore(restore{n, int(shard[0] - '0')})
 		}
 	}
