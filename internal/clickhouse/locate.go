@@ -37,15 +37,15 @@ type PartRows struct {
 func (c *Client) Parts(ctx context.Context, table Name) (parts []PartRows, uuid string, err error) {
 	type listing struct {
 		Parts []PartRows
-		UUID  string `json:"id"`
+		Table StoredAs `json:"stored"`
 	}
 	found, err := Records[listing](ctx, c, fmt.Sprintf(`SELECT groupArray(CAST((part, n), 'Tuple(Name String, Rows Int64)')) AS parts,
-		(SELECT any(if(empty(uuid), extract(toString(data_paths), '/store/[0-9a-f]{3}/([0-9a-f-]{36})/'), toString(uuid)))
-			FROM system.tables WHERE database = %s AND name = %s) AS id
+		(SELECT CAST((any(uuid), any(data_paths)), 'Tuple(uuid UUID, data_paths Array(String))')
+			FROM system.tables WHERE database = %s AND name = %s) AS stored
 		FROM (SELECT _part AS part, count() AS n FROM %s GROUP BY part ORDER BY part) SETTINGS final = 0`,
 		table.DatabaseSQL(), QuoteString(table.Table), table.SQL()))
 	if len(found) == 0 {
 		return nil, "", err
 	}
-	return found[0].Parts, found[0].UUID, err
+	return found[0].Parts, found[0].Table.ID(), err
 }

@@ -139,8 +139,18 @@ func TestStopUnderLoadLeavesNoRowBetweenShards(t *testing.T) {
 func TestRowsBetweenShardsAreNotDroppedWithTheirStep(t *testing.T) {
 	t.Parallel()
 	f := enginetest.New(t, "commit_rows: 50"+deduplicated)
-	f.Topic("orders", 2).Send(idRecords(0, 5000)...)
-	f.Spawn(enginetest.Child{Point: "inserting", Nth: 5, Signal: syscall.SIGKILL}).WaitKilled()
+	topic := f.Topic("orders", 2)
+	// Only rows between two processes wait in Kafka. One dies early, and the other goes on sending to it.
+	early := f.Spawn(enginetest.Child{Point: "inserting", Nth: 1, Signal: syscall.SIGKILL})
+	late := f.Spawn(enginetest.Child{Point: "inserting", Nth: 5, Signal: syscall.SIGKILL})
+	admin := f.Admin()
+	f.Await("a shard each", func() bool {
+		groups, err := admin.DescribeGroups(t.Context(), f.Name)
+		return err == nil && groups[f.Name].State == "Stable" && len(groups[f.Name].Members) == 2
+	})
+	topic.Send(idRecords(0, 5000)...)
+	early.WaitKilled()
+	late.WaitKilled()
 	f.Edit(factsOnly)
 	_, err := f.Start(engine.Options{UntilEnd: true, DropState: []string{"once"}}).Wait()
 	f.IsRefusal(err, "rows are still on their way to step once", "--until-end", "--drop-queued once")

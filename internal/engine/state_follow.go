@@ -47,7 +47,7 @@ func (fs *followers) start(ctx context.Context, room stateRoom, client *kafka.Cl
 		ctx, cancel := context.WithCancel(ctx)
 		f := &follower{&replica{room: room, topics: shardTopics{client, d, shard}}, make(chan struct{}), cancel, make(chan struct{})}
 		fs.byShard[shard] = f
-		go f.run(ctx)
+		go f.run(ctx, busy)
 	}
 }
 
@@ -86,7 +86,8 @@ func (fs *followers) stop() {
 	saving.Wait()
 }
 
-func (f *follower) run(ctx context.Context) {
+// run rests while the process is busy, and keeps its replica for a shard that may still come.
+func (f *follower) run(ctx context.Context, busy func() bool) {
 	defer close(f.done)
 	for p := f.replica; ; {
 		pause := followEvery
@@ -94,12 +95,14 @@ func (f *follower) run(ctx context.Context) {
 			pause = followPause
 			p.room.log.Warn("a shard's state is not followed for now, so a takeover would take longer", "shard", p.topics.number, "cause", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-f.enough:
-			return
-		case <-ctx.Done():
-			return
+		for resting := true; resting; resting = busy() {
+			select {
+			case <-time.After(pause):
+			case <-f.enough:
+				return
+			case <-ctx.Done():
+				return
+			}
 		}
 	}
 }

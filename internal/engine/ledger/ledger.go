@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"streamer/internal/kafka"
@@ -193,8 +194,14 @@ func (s Store) Update(ctx context.Context, change func(*Ledger) error) (*Ledger,
 		if !errors.Is(err, kafka.ErrFenced) {
 			return l, err
 		}
+		// Or two writers could fence each other for ever.
+		if err := retry.Sleep(ctx, rand.N(mostYield)); err != nil {
+			return nil, err
+		}
 	}
 }
+
+const mostYield = 50 * time.Millisecond
 
 func (s Store) update(ctx context.Context, change func(*Ledger) error) (*Ledger, error) {
 	var transactor *kafka.Transactor
