@@ -1,8 +1,8 @@
 package operators
 
-// KeepFlags makes the nearest update strategies above a stream flag their rows, and reports whether every row comes from one.
+// KeepFlags makes the nearest update strategies above a stream flag their rows, and reports whether some and all rows come from one.
 // A node that holds rows does not keep their flags, so lostAt is such a node between a strategy and the stream, or nil.
-func KeepFlags(s Stream) (all bool, lostAt *Node) {
+func KeepFlags(s Stream) (some, all bool, lostAt *Node) {
 	type finding struct {
 		some, all bool
 		lostAt    *Node
@@ -32,7 +32,7 @@ func KeepFlags(s Stream) (all bool, lostAt *Node) {
 		return f
 	}
 	f := above(s.From)
-	return f.all, f.lostAt
+	return f.some, f.all, f.lostAt
 }
 
 // Reviser returns a node whose results a changing stream carries, or nil if it has only its sources' own changes.

@@ -41,6 +41,8 @@ type Updates struct {
 	// Partial is true if the target lists them.
 	Partial               bool
 	OnMissing, OnExisting Policy
+	// Ordered is true if a change that comes behind later ones of its key may leave another row than it would have in its turn.
+	Ordered bool
 }
 
 // Set reports whether the target has any of the fields at another value than its default. It then has a Key.

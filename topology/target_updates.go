@@ -51,9 +51,13 @@ func (f *updateFields) plan(planner *operators.Planner, stream operators.Stream,
 		return u, u.At.Errorf("step %q may revise a row or take it back, so the target would depend on when commits fall; %s", node.Step, way)
 	}
 	if u.OnMissing == sinks.Pass && u.OnExisting == sinks.Pass {
+		u.Ordered = len(u.Ports)+len(in.Key) < len(in.Write) // the others are the first change's
 		return u, nil
 	}
-	switch flagged, lostAt := operators.KeepFlags(stream); {
+	someFlagged, flagged, lostAt := operators.KeepFlags(stream)
+	// Else no change adds or removes a row, and the latest wins.
+	u.Ordered = someFlagged || stream.Changes || u.OnMissing == sinks.Pass
+	switch {
 	case lostAt != nil:
 		return u, u.At.Errorf("step %q does not keep DD_INSERT and DD_UPDATE apart; put an update_strategy behind it", lostAt.Step)
 	case !flagged && u.OnMissing != sinks.Pass && u.OnExisting != sinks.Pass:
@@ -110,4 +114,20 @@ func (t *Target) Merging(store *state.Store, write sinks.Check) sinks.Check {
 		return write
 	}
 	return sinks.NewMerger(t.Input, t.Keys(store), write).Write
+}
+
+// OrderedBelow returns the targets with Updates.Ordered that a row which is put in at a step may reach.
+func (p *Plan) OrderedBelow(step string) (targets []*Target) {
+	var reached []*operators.Node
+	for _, n := range p.Nodes {
+		if n.Step == step {
+			reached = append(append(reached, n), p.reach(n, func(*operators.Node) bool { return true })...)
+		}
+	}
+	for _, t := range p.Targets {
+		if t.Input.Updates.Ordered && slices.Contains(reached, t.Node) {
+			targets = append(targets, t)
+		}
+	}
+	return targets
 }

@@ -22,7 +22,7 @@ It works beside the live feed or without it, and may be repeated or interrupted.
 		Example: "  streamer dlq redrive sales.yaml\n  streamer dlq redrive sales.yaml --step LKP_product --code lookup_miss",
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "count the rows that fit today's steps, and change nothing")
-	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on although a table may lose rows, or get some a second time")
+	cmd.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on although a table may lose rows, or get some a second time or out of their turn")
 	cmd.Flags().BoolVar(&options.Rebuild, "rebuild", false, "if rows are late, take them in by rebuilding all tables")
 	return onLetters(cmd, func(c letterCall) error {
 		options.Engine.Log, options.Progress = a.log, a.replayProgress()

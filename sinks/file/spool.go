@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -46,7 +47,7 @@ type spool struct {
 }
 
 // openSpool goes on with a spool of the length and name in the bookmark, or starts one. folder is for a target on S3.
-func openSpool(ctx context.Context, target, folder string, shard sinks.Shard) (*spool, error) {
+func openSpool(ctx context.Context, target, folder string, writer uint32, shard sinks.Shard) (*spool, error) {
 	if strings.HasPrefix(shard.Bookmark, "{") {
 		shard.Bookmark = "" // the step has written a folder before
 	}
@@ -65,6 +66,9 @@ func openSpool(ctx context.Context, target, folder string, shard sinks.Shard) (*
 	}
 	s := &spool{target: target, name: name, lock: flock.New(path), size: length, synced: length}
 	found, err := s.take()
+	if err == nil {
+		err = s.claim(writer, found)
+	}
 	if err == nil && found != length {
 		err = shard.Confirm(ctx)
 	}
@@ -97,6 +101,23 @@ func (s *spool) take() (int64, error) {
 		return 0, cmp.Or(err, errBusy)
 	}
 	return opened.Size(), nil
+}
+
+func (s *spool) ownerPath() string { return s.lock.Path() + ".owner" }
+
+// claim keeps a topology from cutting another's rows off, or going on with them. A spool of format 1 may have no owner yet.
+func (s *spool) claim(writer uint32, found int64) error {
+	own := strconv.FormatUint(uint64(writer), 10)
+	switch owner, err := os.ReadFile(s.ownerPath()); {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
+	case string(owner) == own:
+		return nil
+	case len(owner) > 0 && found > int64(len(spoolMagic)):
+		return fmt.Errorf("a topology of another name keeps its rows for %s in %s; give this target another file, or if that one is gone "+
+			"for good, delete the spool", s.target, s.lock.Path())
+	}
+	return os.WriteFile(s.ownerPath(), []byte(own), 0o666)
 }
 
 func (s *spool) resume(found int64) error {
@@ -170,7 +191,10 @@ func (s *spool) scan(visit func(version batch.Int128, key, body []byte) error) e
 }
 
 // Release deletes the spool. If that fails, the next load empties it anyway.
-func (s *spool) Release() { _ = os.Remove(s.lock.Path()) }
+func (s *spool) Release() {
+	_ = os.Remove(s.ownerPath())
+	_ = os.Remove(s.lock.Path())
+}
 
 // Close lets another process open the spool.
 func (s *spool) Close() {

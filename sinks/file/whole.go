@@ -67,7 +67,7 @@ func (f *whole) fingerprint() string {
 
 // Open goes on with the spool that the bookmark tells of, or starts one.
 func (f *whole) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error) {
-	s, err := openSpool(ctx, f.path, f.spoolFolder, shard)
+	s, err := openSpool(ctx, f.path, f.spoolFolder, f.in.Writer, shard)
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,8 @@ type account struct {
 
 	// Swapped is the token of the last replacement that has taken place.
 	Swapped string `json:"swapped,omitempty"`
+	// Replaced counts, by writer, the rebuilds and loads that have taken the place of all rows, those of other writers too.
+	Replaced map[uint32]int64 `json:"replaced,omitempty"`
 	// Versions names its versionsBook.
 	Versions string `json:"versions,omitempty"`
 	// Columns has, by writer, the columns of a keyed table that ports have filled.

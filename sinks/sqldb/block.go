@@ -2,6 +2,7 @@ package sqldb
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -25,6 +26,12 @@ var errDamaged = errors.New("a stored block is damaged")
 type place struct {
 	Lane    string `json:"lane"`
 	Reached int64  `json:"reached"`
+}
+
+func newLane(writer uint32) string { return fmt.Sprintf("%d-%s", writer, rand.Text()) }
+
+func isLaneOf(lane string, writer uint32) bool {
+	return strings.HasPrefix(lane, fmt.Sprintf("%d-", writer))
 }
 
 func (p place) String() string { return p.Lane + ":" + strconv.FormatInt(p.Reached, 10) }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -196,7 +197,9 @@ func (r *replacement) inherit(t *tx, a *account, in *table) {
 			staged.Greatest[name] = max(staged.Greatest[name], greatest)
 		}
 	}
-	staged.incidents, staged.Storage = a.incidents, in.storage
+	staged.incidents, staged.Storage, staged.Replaced = a.incidents, in.storage, map[uint32]int64{}
+	maps.Copy(staged.Replaced, a.Replaced)
+	staged.Replaced[r.Layout.Writer]++
 	*a = *staged
 }
 

@@ -179,3 +179,26 @@ func TestFindingRowsChangesNothing(t *testing.T) {
 		f.expect("SELECT count(*) FROM t, _streamer_cursors", "2")
 	})
 }
+
+func TestAFeedNoticesThatAnotherHasReplacedItsRows(t *testing.T) {
+	onEach(t, func(f *feed) {
+		other := &feed{enginetest.New(f.T, ""), f.product, f.db}
+		other.Env["DB"] = f.db.URL
+		for id, each := range []*feed{f, other} {
+			each.define("", source("ports: {id: integer}"), "{name: t, target: {connection: db, table: t}}")
+			each.Topic("in", 1).Send(fmt.Sprintf(`{"id":%d}`, id))
+			each.Run()
+		}
+		f.db.Exec("TRUNCATE t")
+		f.Must(f.rebuild())
+		f.Run()
+		other.Refuses("table db:t lacks", "another topology has replaced its rows")
+		if err := other.rebuild(); err == nil || !strings.Contains(err.Error(), "--from earliest") {
+			f.T.Errorf("a rebuild that would take the first feed's row gave %v", err)
+		}
+		other.Must(other.replay("earliest", ""))
+		f.Run()
+		other.Run()
+		f.expect("SELECT id FROM t ORDER BY id", "0|1")
+	})
+}

@@ -71,6 +71,7 @@ type sighting struct {
 	ID      string `json:"id"`
 	Storage string `json:"storage,omitempty"`
 	incidents
+	Replaced map[uint32]int64 `json:"replaced,omitempty"`
 	// Lacking counts the rows of the Lane that the database has no record of.
 	Lane    string `json:"lane,omitempty"`
 	Lacking int64  `json:"lacking,omitempty"`
@@ -125,6 +126,16 @@ func (now *sighting) take(t *tx, name sqldb.Name, delivered place, before sighti
 		at, _ = t.cursor(name, delivered.Lane, "")
 	}
 	now.incidents, now.Lane, now.Lacking = a.incidents, delivered.Lane, max(at.reached, delivered.Reached)-at.received
+	now.Replaced = a.Replaced
+}
+
+func (now *sighting) replacedByAnother(before sighting) bool {
+	for writer, times := range now.Replaced {
+		if times > before.Replaced[writer] && !isLaneOf(now.Lane, writer) {
+			return true
+		}
+	}
+	return false
 }
 
 func (now *sighting) judge(before sighting, exists bool) sinks.Finding {
@@ -141,6 +152,8 @@ func (now *sighting) judge(before sighting, exists bool) sinks.Finding {
 		return sinks.Finding{Verdict: sinks.Lost, Cause: "its name stands for a table of another schema now"}
 	case now.Losses > before.Losses:
 		return found
+	case now.replacedByAnother(before):
+		return sinks.Finding{Verdict: sinks.Lost, Cause: "a rebuild or a load of another topology has replaced its rows", Emptied: true}
 	case now.Lacking > before.Lacking:
 		return sinks.Finding{Verdict: sinks.Lost, Missing: now.Lacking - before.Lacking,
 			Cause: "its database is as it was some time ago, or is another one, or has lost its table " + cursorsTable}

@@ -51,7 +51,7 @@ type writer struct {
 // Open implements sinks.Sink.
 func (s *sink) Open(ctx context.Context, shard sinks.Shard) (sinks.Writer, error) {
 	w := &writer{checker: s.newChecker(), rows: batch.New(s.layout.Ports)}
-	w.header = blockHeader{Store: s.connection, Name: s.name, Into: s.filled(s.live), End: place{Lane: rand.Text()}, Layout: new(*s.layout)}
+	w.header = blockHeader{Store: s.connection, Name: s.name, Into: s.filled(s.live), End: place{Lane: newLane(s.in.Writer)}, Layout: new(*s.layout)}
 	w.header.Layout.Load = shard.Load
 	at, table, _ := strings.Cut(shard.Bookmark, " ")
 	if table == s.name {

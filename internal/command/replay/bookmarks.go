@@ -40,8 +40,9 @@ func (r *rebuilding) keepsOtherRows(target *topology.Target) bool {
 func (r *rebuilding) keptRows() (losses []deployment.Loss) {
 	for _, target := range r.plan.Targets {
 		if r.keepsOtherRows(target) {
-			losses = append(losses, loss("keep that target's ports, key and layout as they were, and add another target for the new ones",
-				"%s has its rows in another layout, and a rebuild does not write it, so it would have only the rows from now on", target.Name()))
+			losses = append(losses, loss("keep that target as it was, and add another for the new rows; "+
+				"or to write all that the topics hold, run streamer reset",
+				"%s has its rows in another layout or file, and a rebuild does not write it, so it would have only the rows from now on", target.Name()))
 		}
 	}
 	_, held := deployment.HeldRows(r.plan, r.checkpoints)

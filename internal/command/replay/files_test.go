@@ -103,3 +103,22 @@ func TestARebuildDoesNotMixTwoLayoutsInAFile(t *testing.T) {
 	f.Run()
 	f.expectLines("out.csv", 1)
 }
+
+func TestAFileBelongsToOneTopology(t *testing.T) {
+	t.Parallel()
+	const steps = `
+steps:
+  - {name: src, source: {topic: "${NAME}-in", ports: {id: bigint}}}
+  - {name: out, target: {file: out.csv, header: false}}
+`
+	f := newFeed(t, steps)
+	in := f.Topic("in", 1)
+	in.Send(`{"id":0}`)
+	f.Run()
+	f.WriteFile("topology.yaml", "name: ${NAME}-other"+steps)
+	f.Fails("a topology of another name", ".out.csv.spool")
+	f.Edit(steps)
+	in.Send(`{"id":1}`)
+	f.Run()
+	f.expectLines("out.csv", 2)
+}

@@ -125,7 +125,7 @@ func (r *rebuilding) checkLosses(ctx context.Context, job *ledger.Job) (notes []
 		if err != nil {
 			return nil, err
 		} else if what != "" {
-			losses = append(losses, loss(keepOldRows, "%s", what))
+			losses = append(losses, loss(r.spareOthers(ctx, target), "%s", what))
 		}
 	}
 	return r.guard(job, losses)

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"streamer/internal/batch"
 	"streamer/internal/engine"
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/ledger"
@@ -20,6 +21,8 @@ type choice struct {
 	Redriven
 	request ledger.Selection
 	bySteps map[string][]letterRef
+	// delayed counts, by step, the rows that their targets have never judged.
+	delayed map[string]int64
 	// ends is where the reading stopped in each partition.
 	ends map[int32]int64
 	// lastDone is the last letter in the request before which a partition has only such letters, and settled ones.
@@ -44,7 +47,32 @@ func (s *session) choose(ctx context.Context, plan *topology.Plan, view *ledger.
 		return nil, err
 	}
 	found.Overtaken, found.bySteps = overtaken, nil
-	return found, nil
+	notes, err := s.guard(&ledger.Job{}, s.outOfTurn(plan, found.delayed))
+	for _, note := range notes {
+		s.Engine.Log.Warn(note)
+	}
+	return found, err
+}
+
+// outOfTurn finds the targets in which a redriven change may do something else than it would have at first.
+func (s *session) outOfTurn(plan *topology.Plan, delayed map[string]int64) (losses []deployment.Loss) {
+	rows := map[*topology.Target]int64{}
+	for step, count := range delayed {
+		for _, target := range plan.OrderedBelow(step) {
+			rows[target] += count
+		}
+	}
+	for _, target := range plan.Targets {
+		instead := "to apply all changes in their order, run: streamer replay " + s.t.Args() + " --rebuild"
+		if _, rebuilt := target.Sink.(sinks.Rebuilder); !rebuilt || target.Input.Bounded {
+			instead = "give the source the keys' present rows again, and dismiss the letters with streamer dlq drop"
+		}
+		if rows[target] > 0 {
+			losses = append(losses, loss(instead, "%d rows would reach %s out of their turn, so a key that has changed since may come out wrong, "+
+				"as `update`, `on_missing` and `on_existing` go by the row that a change meets", rows[target], target.Name()))
+		}
+	}
+	return losses
 }
 
 func (s *session) readChoice(ctx context.Context, plan *topology.Plan, view *ledger.Ledger, filter ledger.Filter, ends []int64) (*choice, error) {
@@ -59,7 +87,7 @@ func (s *session) readChoice(ctx context.Context, plan *topology.Plan, view *led
 	empty := func() *choice {
 		return &choice{
 			request: ledger.Selection{Number: view.Numbers + 1, Filter: filter, Topic: s.t.DeadLetters, Shards: max(s.live.Shards, 1)},
-			bySteps: map[string][]letterRef{}, ends: map[int32]int64{}, lastDone: map[int32]int64{},
+			bySteps: map[string][]letterRef{}, delayed: map[string]int64{}, ends: map[int32]int64{}, lastDone: map[int32]int64{},
 		}
 	}
 	parts, relinked := make([]*choice, len(ends)), deployment.RelinkedBy(plan, checkpoints...)
@@ -88,7 +116,9 @@ func (s *session) choosing(part *choice, view *ledger.Ledger, judge *letterJudge
 			allDone = allDone && standing == ledger.Settled
 			return nil
 		}
-		part.note(decoder, l)
+		if part.note(decoder, l) && l.Code != string(batch.CodeMissing) && l.Code != string(batch.CodeExisting) {
+			part.delayed[l.Step]++
+		}
 		if part.request.Add(l); allDone {
 			part.lastDone[partition] = offset
 		}
@@ -109,6 +139,9 @@ func (c *choice) add(partition int32, end int64, part *choice) {
 	c.request.Newest = max(c.request.Newest, part.request.Newest)
 	for step, letters := range part.bySteps {
 		c.bySteps[step] = append(c.bySteps[step], letters...)
+	}
+	for step, rows := range part.delayed {
+		c.delayed[step] += rows
 	}
 	if offset, ok := part.lastDone[partition]; ok {
 		c.lastDone[partition] = offset

@@ -205,3 +205,36 @@ func TestLoadUpdatesRowsWithItsFinalTotals(t *testing.T) {
 	f.redrive(ledger.Filter{}, 2, 0)
 	f.Expect("SELECT id, a, n FROM t FINAL ORDER BY id FORMAT Values", "(1,'a',1),(2,'a',1),(3,'a',3),(4,'a',1)")
 }
+
+func TestARedriveDoesNotApplyAChangeOutOfItsTurn(t *testing.T) {
+	t.Parallel()
+	for fields, want := range map[string]string{"on_missing: skip": "1 y second", "update: [b]": "1 x second", "on_existing: skip": "1 y second"} {
+		t.Run(fields, func(t *testing.T) {
+			t.Parallel()
+			mended := updating("table: t, " + fields)
+			f := newFeed(t, strings.Replace(mended, "COALESCE(op, 1)", "IIF(b = 'first', ERROR('bad'), COALESCE(op, 1))", 1))
+			f.Topic("in", 1).Send(`{"op":0,"id":1,"a":"x","b":"first"}`, `{"id":1,"a":"y","b":"second"}`)
+			f.Run()
+			f.Edit(mended)
+			f.guarded("1 rows would reach t out of their turn", "redrive")
+			f.do("rebuild")
+			f.expectRows(want)
+		})
+	}
+}
+
+func TestARedriveNeedsNoFlagWhereTheLatestChangeWins(t *testing.T) {
+	t.Parallel()
+	const mended = `steps:
+  - {name: in, source: {topic: "${NAME}-in", format: json, ports: {id: bigint, a: string, b: string}}}
+  - {name: checked, filter: "TRUE"}
+  - {name: adds, target: {table: t, key: [id], update: [a, b]}}
+  - {name: updates, from: checked, target: {table: u, key: [id], update: [b], on_missing: skip}}
+`
+	f := newFeed(t, strings.Replace(mended, "TRUE", "IIF(b = 'first', ERROR('bad'), TRUE)", 1))
+	f.Topic("in", 1).Send(`{"id":1,"a":"x","b":"first"}`, `{"id":1,"a":"y","b":"second"}`, `{"id":2,"a":"x","b":"first"}`)
+	f.Run()
+	f.Edit(mended)
+	f.redrive(ledger.Filter{}, 2, 0)
+	f.expectRows("1 y second|2 x first")
+}

@@ -62,7 +62,8 @@ func (r *rebuilding) otherWriters(ctx context.Context, job *ledger.Job, target *
 	what := fmt.Sprintf("table %s has %d rows that were added by hand or by another topology, so the swap would lose rows", target.Name(), rows)
 	switch {
 	case reread == rows:
-		what += " (all come from records that the rebuild reads: if this topology wrote them under its former name, it makes them again)"
+		what += " (all come from records that the rebuild reads: if this topology wrote them under its former name, it makes them again; " +
+			"but values that another topology has put into them are lost)"
 	case reread > 0:
 		what += fmt.Sprintf(" (%d come from records that the rebuild reads, and %d do not)", reread, rows-reread)
 	}
@@ -171,4 +172,14 @@ func writtenBy(target *topology.Target, checkpoints []*deployment.Checkpoint) (r
 		}
 	}
 	return rows
+}
+
+// spareOthers names the ways on that leave a table's foreign rows in place.
+func (r *rebuilding) spareOthers(ctx context.Context, target *topology.Target) string {
+	if table, ranges := target.Sink.(sinks.RangeReplacer); ranges && !r.plan.IsBatch() {
+		if reason, err := table.CheckRange(ctx, true); reason == "" && err == nil {
+			return keepOldRows + "; to write only this topology's rows again, try: streamer replay " + r.t.Args() + " --from earliest"
+		}
+	}
+	return keepOldRows
 }
