@@ -36,6 +36,8 @@ const (
 	// rowsAhead is how many rows all partitions together may be read past the slowest watermark.
 	// It bounds the state that waits for that watermark.
 	rowsAhead, leastRowsAhead = 2_000_000, 50_000
+	// crewRowsAhead is that for one partition, where all shards are in one crew and so know each other's pace at once.
+	crewRowsAhead = 20_000
 )
 
 // inputs is all the source partitions of one shard.
@@ -103,7 +105,7 @@ func (in *inputs) feed(ctx context.Context, limit int, behind int64) (read taken
 		if next.ended() {
 			continue
 		}
-		if loading && in.waitsForLoad(next.source) || next.aheadOf(in.slowestFor(next.source, behind)) > in.shard.run.rowsAhead {
+		if loading && in.waitsForLoad(next.source) || next.aheadOf(in.slowestFor(next.source, behind)) > in.mostAhead() {
 			read.paused = true
 			continue
 		}
@@ -119,6 +121,13 @@ func (in *inputs) feed(ctx context.Context, limit int, behind int64) (read taken
 		}
 	}
 	return read, nil
+}
+
+func (in *inputs) mostAhead() int64 {
+	if in.shard.outlook.whole {
+		return min(in.shard.run.rowsAhead, crewRowsAhead)
+	}
+	return in.shard.run.rowsAhead
 }
 
 func (in *inputs) paced(p *pacedInput) bool {

@@ -153,10 +153,14 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 		s.look(worked || !hurry && s.inputs.backlog() > 0)
 		crew := s.outlook
 		wanted := hurry && !crew.busy || time.Now().After(s.due) || s.writers.due()
-		if crew.called || crowded || s.full() || wanted && !crew.committing && len(s.committer.spare) > 0 {
-			if err := s.commit(ctx, false); err != nil {
-				return err
-			}
+		switch full := s.full(); {
+		case full && !crew.called && s.exchange == nil:
+			err = s.commitApart(ctx)
+		case crew.called || crowded || full || wanted && !crew.committing && len(s.committer.spare) > 0:
+			err = s.commit(ctx, false)
+		}
+		if err != nil {
+			return err
 		}
 		if worked {
 			continue

@@ -16,6 +16,15 @@ func (s *shard) workAlone(ctx context.Context) (err error) {
 	return err
 }
 
+// commitApart is for a full shard that trades no rows. A round would stop the others, and cut their blocks short.
+func (s *shard) commitApart(ctx context.Context) error {
+	defer func(member *mate) { s.mate = member }(s.mate)
+	if err := s.workAlone(ctx); err != nil {
+		return err
+	}
+	return s.commit(ctx, false)
+}
+
 // begin makes the first commit, which proves the ownership, gives deliveries a lease, and names the crew that the shard then joins.
 func (s *shard) begin(ctx context.Context) (err error) {
 	if s.run.deployment.Shards > 1 {

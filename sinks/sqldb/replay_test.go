@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/batch"
+	"streamer/internal/engine"
 	"streamer/sinks"
 	"streamer/test/enginetest"
 	"streamer/topology"
@@ -197,6 +198,7 @@ func TestAFeedNoticesThatAnotherHasReplacedItsRows(t *testing.T) {
 			f.T.Errorf("a rebuild that would take the first feed's row gave %v", err)
 		}
 		other.Must(other.replay("earliest", ""))
+		other.RunWith(engine.Options{AcceptTables: []string{"db:t"}})
 		f.Run()
 		other.Run()
 		f.expect("SELECT id FROM t ORDER BY id", "0|1")

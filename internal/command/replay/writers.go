@@ -178,7 +178,8 @@ func writtenBy(target *topology.Target, checkpoints []*deployment.Checkpoint) (r
 func (r *rebuilding) spareOthers(ctx context.Context, target *topology.Target) string {
 	if table, ranges := target.Sink.(sinks.RangeReplacer); ranges && !r.plan.IsBatch() {
 		if reason, err := table.CheckRange(ctx, true); reason == "" && err == nil {
-			return keepOldRows + "; to write only this topology's rows again, try: streamer replay " + r.t.Args() + " --from earliest"
+			return fmt.Sprintf("%s; to write only this topology's rows again, try: streamer replay %s --from earliest, and if a run "+
+				"then says that the table lacks rows, add %s %s once", keepOldRows, r.t.Args(), deployment.AcceptTable, target.Name())
 		}
 	}
 	return keepOldRows
