@@ -91,6 +91,12 @@ const forUpdate = " FOR UPDATE"
 
 // lockAccount keeps all others from committing a change of the table until the transaction ends.
 func (t *tx) lockAccount(of sqldb.Name) *account {
+	t.turn(t, of, false)
+	return t.holdAccount(of)
+}
+
+// holdAccount is lockAccount for one who has the table's turn.
+func (t *tx) holdAccount(of sqldb.Name) *account {
 	a, found := t.account(of, forUpdate)
 	if !found {
 		t.exec(t.insertNew(t.table(beside(of, accountsTable)), "table_name, account", t.text(of.Table)+", '{}'"))

@@ -45,7 +45,7 @@ func (b book) definitions(d dialect) string {
 }
 
 func (b book) create(d dialect) []string {
-	return d.create(quoteTable(d, b.name), b.definitions(d), b.comment)
+	return d.create(quoteTable(d, b.name), b.definitions(d), b.comment, len(b.key) > 0)
 }
 
 func beside(table sqldb.Name, name string) sqldb.Name {

@@ -58,6 +58,8 @@ type courier struct {
 	sender sinks.Sender
 	// swaps has, by table, the last replacement after which the shard is known to have been ours.
 	swaps map[sqldb.Name]string
+	// clashed has the tables in which another shard has been met at the same key, and updated those whose last block has added few rows.
+	clashed, updated map[sqldb.Name]bool
 }
 
 // swappedError ends a delivery to a table whose rows have been replaced, by the replacement of this token.
@@ -82,6 +84,10 @@ func (c *courier) Deliver(ctx context.Context, sealed sinks.Block, _ bool) error
 		err = retry.Do(ctx, c.db.Name, func() error {
 			return transact(ctx, c.db, c.terms.Term, func(t *tx) { refused = c.deliver(t, b, rows) })
 		})
+		if errors.Is(err, errClash) {
+			c.clashed[b.Into] = true
+			continue
+		}
 		swapped, is := errors.AsType[swappedError](err)
 		if !is {
 			break
@@ -121,7 +127,15 @@ func (c *courier) deliver(t *tx, b *block, rows *batch.Batch) []batch.Failure {
 	if t.err != nil {
 		return nil
 	}
-	locked := !known || b.Layout.Keyed || a.storageOf(t, into) != a.Storage
+	sharing := known && c.mayShare(t, b, into, a, rows) && t.turn(t, b.Into, true)
+	if sharing {
+		// Only now is the account sure to stay as it is.
+		if a, _ = t.account(b.Into, ""); !c.mayShare(t, b, into, a, rows) {
+			t.fail(retry.Permanent(errClash))
+			return nil
+		}
+	}
+	locked := !sharing && (!known || b.Layout.Keyed || a.storageOf(t, into) != a.Storage)
 	if locked {
 		a = t.lockAccount(b.Into)
 		// The deletes of keys must not outlive a table's rows.
@@ -147,11 +161,15 @@ func (c *courier) deliver(t *tx, b *block, rows *batch.Batch) []batch.Failure {
 	if w == nil {
 		return nil
 	}
-	if w.write(); !locked {
+	w.sharing, w.mostlyUpdates = sharing, c.updated[b.Into]
+	if w.write(); sharing {
+		a = t.holdAccount(b.Into)
+	} else if !locked {
 		a = t.lockAccount(b.Into)
 		c.checkSwapped(t, b, a)
 	}
 	w.enter(a)
+	c.updated[b.Into] = 2*w.added < int64(rows.Len())
 	t.saveAccount(b.Into, a)
 	t.saveCursor(b.Into, b.End.Lane, cursor{b.End.Reached, at.received + int64(b.blockHeader.Rows), b.Nonce, a.Losses})
 	refused := w.refused.List()

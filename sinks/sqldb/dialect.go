@@ -18,6 +18,12 @@ type dialect interface {
 	evict(t *tx, cause error, patience time.Duration) (tried bool)
 	// refusal returns the server's words if an error is about the values of some row.
 	refusal(err error) (cause string, refused bool)
+	// clash reports whether an error may come from another transaction's changes of the same keys.
+	clash(err error) bool
+	// turn waits for a table's turn, which is had alone or shared until the transaction ends. It reports false if there are no turns.
+	turn(t *tx, of sqldb.Name, shared bool) bool
+	// seekKeys makes the transaction's joins go by the index of a table that streamer has created.
+	seekKeys(t *tx)
 	// missing reports whether an error says that there is no such table.
 	missing(err error) bool
 
@@ -38,7 +44,7 @@ type dialect interface {
 	// exact spells a text so that it equals only the very same characters.
 	exact(expression string) string
 
-	create(table, definitions, comment string) []string
+	create(table, definitions, comment string, keyed bool) []string
 	clone(table, like, comment string) []string
 	retype(table string, to *column) string
 	// exchange gives a table's name to another, in one step.

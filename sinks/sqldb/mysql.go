@@ -81,7 +81,11 @@ func (d *mySQL) exact(expression string) string {
 	return "CONVERT(" + expression + " USING utf8mb4) COLLATE " + d.collation
 }
 
-func (d *mySQL) create(table, definitions, comment string) []string {
+func (*mySQL) clash(error) bool                { return false }
+func (*mySQL) turn(*tx, sqldb.Name, bool) bool { return false }
+func (*mySQL) seekKeys(*tx)                    {} // its joins say so
+
+func (d *mySQL) create(table, definitions, comment string, _ bool) []string {
 	return []string{"CREATE TABLE " + table + " (" + definitions + ") ENGINE = InnoDB ROW_FORMAT = DYNAMIC COMMENT = " + d.text(comment)}
 }
 

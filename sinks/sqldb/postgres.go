@@ -58,6 +58,27 @@ func (postgres) refusal(err error) (string, bool) {
 	return server.Message, true
 }
 
+// A key that is there, or a deadlock.
+func (postgres) clash(err error) bool {
+	_, clashed := hasState(err, "23505", "40P01")
+	return clashed
+}
+
+// Unlike those of rows, advisory locks are given in the order of asking, so sharers starve nobody.
+func (d postgres) turn(t *tx, of sqldb.Name, shared bool) bool {
+	lock := "pg_advisory_xact_lock"
+	if shared {
+		lock += "_shared"
+	}
+	t.exec(fmt.Sprintf("SELECT %s(hashtextextended(%s, 0))", lock, d.text("streamer "+quoteTable(d, of))))
+	return true
+}
+
+// The planner would read the whole table for a block with a few percent of its keys, which takes three times as long.
+func (postgres) seekKeys(t *tx) {
+	t.exec("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")
+}
+
 func (postgres) missing(err error) bool {
 	_, missing := hasState(err, "42P01", "3F000")
 	return missing
@@ -84,12 +105,17 @@ func (postgres) timestamp(micros int64) string {
 
 func (postgres) exact(expression string) string { return expression + `::text COLLATE "default"` }
 
-func (d postgres) create(table, definitions, comment string) []string {
-	return []string{"CREATE TABLE " + table + " (" + definitions + ")", "COMMENT ON TABLE " + table + " IS " + d.text(comment)}
+func (d postgres) create(table, definitions, comment string, keyed bool) []string {
+	statement := "CREATE TABLE " + table + " (" + definitions + ")"
+	if keyed {
+		// A changed row that fits on its page needs no new entry in the index, and no VACUUM to free its old place.
+		statement += " WITH (fillfactor = 70)"
+	}
+	return []string{statement, "COMMENT ON TABLE " + table + " IS " + d.text(comment)}
 }
 
 func (d postgres) clone(table, like, comment string) []string {
-	return d.create(table, "LIKE "+like+" INCLUDING ALL", comment)
+	return d.create(table, "LIKE "+like+" INCLUDING ALL", comment, false)
 }
 
 func (d postgres) retype(table string, to *column) string {

@@ -52,7 +52,8 @@ func (s store) OpenBlock(sealed []byte) (sinks.Block, error) {
 }
 
 func (s store) NewCourier(terms sinks.LeaseTerms, sender sinks.Sender) sinks.Courier {
-	return &courier{db: s.db, terms: terms, sender: sender, swaps: map[sqldb.Name]string{}}
+	return &courier{db: s.db, terms: terms, sender: sender, swaps: map[sqldb.Name]string{},
+		clashed: map[sqldb.Name]bool{}, updated: map[sqldb.Name]bool{}}
 }
 
 func (store) AwaitLease(context.Context, int64) error { return nil }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"streamer/internal/engine"
 	"streamer/test/enginetest"
 )
@@ -300,5 +302,31 @@ func TestARestartDoesNotAppendRowsAgain(t *testing.T) {
 		f.db.Exec(regexp.MustCompile(`DELETE FROM .* >= \d+`).FindString(fmt.Sprint(err)))
 		f.RunWith(restart)
 		f.expect("SELECT id FROM t ORDER BY id", "1|2|3|4")
+	})
+}
+
+func TestShardsThatMeetAtAKeyLeaveItsLastChange(t *testing.T) {
+	onEach(t, func(f *feed) {
+		const partitions, keys, rounds = 4, 300, 20
+		f.define("commit_rows: 100", source("key: [id], ports: {id: integer, n: integer}"), "{name: t, target: {connection: db, table: t}}")
+		in := f.Topic("in", partitions, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		began := time.Now().Add(-time.Hour)
+		change := func(id, n int) *kgo.Record {
+			return &kgo.Record{Partition: int32(n % partitions), Timestamp: began.Add(time.Duration(n) * time.Second),
+				Key: fmt.Appendf(nil, `{"id":%d}`, id), Value: fmt.Appendf(nil, `{"id":%d,"n":%d}`, id, n)}
+		}
+		in.SendRecords(change(0, 0))
+		f.Run()
+		// Each run starts with shards that have not met yet, and all of them have the same keys, old ones and new.
+		for n := 1; n <= rounds; n += partitions {
+			var records []*kgo.Record
+			for i := range keys * partitions {
+				records = append(records, change(n*keys/8+i/partitions, n+i%partitions))
+			}
+			in.SendRecords(records...)
+			f.Run()
+			f.expect(fmt.Sprintf("SELECT count(*), min(n) FROM t WHERE id >= %d", n*keys/8), fmt.Sprint(keys, ",", n+partitions-1))
+		}
+		f.expectLetters()
 	})
 }

@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,10 @@ type writing struct {
 	ports, filled []field
 	// keyed is nil for a table without a key.
 	keyed *keyedWriting
+	// sharing is true if other shards may change the table's keys meanwhile.
+	sharing bool
+	// mostlyUpdates is a guess, which changes only the speed.
+	mostlyUpdates bool
 	// rejectable fails if a refused row may not become a dead letter.
 	rejectable func(cause string) error
 
@@ -72,10 +77,16 @@ func (w *writing) try(rows []int32) {
 	}
 	t.exec("SAVEPOINT some_rows")
 	done := effect{added: int64(len(rows)), written: int64(len(rows)), newest: rows[len(rows)-1]}
-	if w.keyed != nil {
-		done = w.keyed.apply(rows)
-	} else {
+	switch {
+	case w.keyed == nil:
 		w.insert(rows)
+	case w.sharing && w.mostlyUpdates:
+		done = w.keyed.updateFirst(rows)
+	default:
+		done = w.keyed.apply(rows)
+	}
+	if w.sharing && (errors.Is(t.err, errSkipped) || t.clash(t.err)) {
+		t.err, t.explained = retry.Permanent(errClash), true
 	}
 	cause, refused := t.refusal(t.err)
 	if refused {

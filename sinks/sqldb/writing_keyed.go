@@ -11,7 +11,7 @@ import (
 )
 
 // keyedWriting applies changes to a keyed table. It asks what their keys have, works out what each key's changes come to,
-// and writes only that. The table's account is locked meanwhile, so no other feed or shard comes between.
+// and writes only that. It has the table's turn meanwhile, so no other feed or shard comes between; but see sharing.go.
 type keyedWriting struct {
 	*writing
 	rules    *sinks.Updates
@@ -39,6 +39,9 @@ type keyState struct {
 
 func newKeyedWriting(w *writing, a *account) *keyedWriting {
 	k := &keyedWriting{writing: w, rules: w.updates(), versions: w.versionsBook(w.t.dialect), keyOf: make([]int32, len(w.meta))}
+	if w.table.own() {
+		w.t.seekKeys(w.t)
+	}
 	versions := versionsOf(w.meta)
 	if w.version != nil {
 		w.filled = append(w.filled, field{w.version, versions})
@@ -93,10 +96,9 @@ func (k *keyedWriting) matching(values []string, inVersions bool) string {
 	return strings.Join(terms, " AND ")
 }
 
-// look returns the state of the rows' keys, and notes in keyOf which of them each row has.
-func (k *keyedWriting) look(rows []int32) (states []keyState) {
-	t, numbers := k.t, make(map[string]int32, len(rows))
-	var firsts []int32
+// numberKeys returns the first row of each key, and notes in keyOf which of them each row has.
+func (k *keyedWriting) numberKeys(rows []int32) (firsts []int32) {
+	numbers := make(map[string]int32, len(rows))
 	var key []byte
 	for _, row := range rows {
 		key = key[:0]
@@ -110,6 +112,12 @@ func (k *keyedWriting) look(rows []int32) (states []keyState) {
 		}
 		k.keyOf[row] = number
 	}
+	return firsts
+}
+
+// look returns the state of the rows' keys, by their numbers.
+func (k *keyedWriting) look(rows []int32) (states []keyState) {
+	t, firsts := k.t, k.numberKeys(rows)
 	states = slices.Repeat([]keyState{{Net: sinks.NewNet(false), last: noRow}}, len(firsts))
 	scratch, values := k.stage(append(slices.Clone(k.key), k.numbers), firsts)
 	number, version := values[len(k.key)], "NULL"
@@ -205,25 +213,34 @@ func (k *keyedWriting) update(rows []int32) {
 		return
 	}
 	scratch, values := k.stage(slices.Concat(k.key, k.updated), rows)
+	k.change(rows, k.updateFrom(scratch, values, "1 = 1"))
+}
+
+// updateFrom returns the statement for staged rows that have the fields of the key, and then those of an update.
+func (k *keyedWriting) updateFrom(scratch string, values []string, condition string) string {
 	var sets []assignment
+	on := k.matching(values, false) + " AND " + condition
 	for i, f := range k.updated {
 		value := values[len(k.key)+i]
 		if f.column == k.filledColumn(k.table, writerColumn) && (k.shared || k.rules.Set()) {
 			// The row has values of another's then, which a rebuild must not take for its own.
 			value = fmt.Sprintf("CASE WHEN t.%s = %s THEN %[2]s ELSE 0 END", k.t.quote(f.name), value)
 		}
+		if f.column == k.version && k.sharing {
+			on += fmt.Sprintf(" AND t.%s <= %s", k.t.quote(f.name), value)
+		}
 		sets = append(sets, assignment{f.name, value})
 	}
 	for _, name := range k.forsaken {
 		sets = append(sets, assignment{name, "NULL"})
 	}
-	k.change(rows, k.t.update(k.t.table(k.table.name), scratch, k.matching(values, false), sets))
+	return k.t.update(k.t.table(k.table.name), scratch, on, sets)
 }
 
 // change updates or deletes rows that are there. A policy that hides one from the statement refuses it. A trigger that skips one
 // has done the change in its own way: that is how a delete only marks its row, and how an update of nothing is spared.
 func (k *keyedWriting) change(rows []int32, statement string) {
-	if changed := k.t.exec(statement); k.table.guarded {
+	if changed := k.t.exec(statement); k.table.guarded || k.sharing {
 		k.t.expect(changed, int64(len(rows)))
 	}
 }

@@ -20,7 +20,7 @@ const (
 )
 
 // postgresWorkloads write to PostgreSQL. Appends go into the very table that psql fills. Upserts go into one that streamer
-// creates, with its own columns, while Flink's has only the ports.
+// creates, with its own columns, while Flink's has only the ports. Both leave the same room on a page.
 var postgresWorkloads = []workload{
 	{
 		name: "postgres/append", topics: []topic{orders}, tables: []table{{"plain", orderColumns, "SELECT * FROM default.orders"}},
@@ -29,7 +29,7 @@ var postgresWorkloads = []workload{
 	{
 		name: "postgres/upsert", topics: []topic{changes}, flink: []string{"postgres/upsert.sql"},
 		tables:   []table{{"latest", orderColumns, latestAnswer}},
-		postgres: &postgresJob{flinkSetup: "CREATE TABLE latest (" + postgresColumns + ", PRIMARY KEY (order_id))"},
+		postgres: &postgresJob{flinkSetup: "CREATE TABLE latest (" + postgresColumns + ", PRIMARY KEY (order_id)) WITH (fillfactor = 70)"},
 	},
 }
 
