@@ -131,7 +131,8 @@ func TestRepeatedLoadAddsNoRowTwice(t *testing.T) {
 	f.Run()
 	_, err := f.Start(engine.Options{Repeats: true}).Wait()
 	f.IsRefusal(err, "1 rows of the last load", "DELETE FROM")
-	f.Query(err.Error()[strings.Index(err.Error(), "DELETE FROM"):])
+	_, rest, _ := strings.Cut(err.Error(), "DELETE FROM")
+	f.Query("DELETE FROM" + rest)
 	f.RunWith(engine.Options{Repeats: true})
 	f.Expect("SELECT a FROM out", "1")
 }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/engine"

@@ -206,6 +206,9 @@ func TestRebuildTellsOfRowsUnderAFormerName(t *testing.T) {
 	f := ranFeed(t, failing("FALSE", plainTable), 10)
 	f.WriteFile("topology.yaml", "name: ${NAME}-renamed"+failing("FALSE", plainTable))
 	f.guarded("all come from records that the rebuild reads", rebuild...)
+	if err := f.try(f.options(), rebuild...); err == nil || strings.Contains(err.Error(), "--from earliest") {
+		t.Errorf("a feed that has not run has no range to replay, and was told: %v", err)
+	}
 	f.accepting(rebuild...)
 	f.Expect(sumOfIDs, "45")
 }

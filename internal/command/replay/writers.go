@@ -174,9 +174,9 @@ func writtenBy(target *topology.Target, checkpoints []*deployment.Checkpoint) (r
 	return rows
 }
 
-// spareOthers names the ways on that leave a table's foreign rows in place.
+// spareOthers names the ways on that leave a table's foreign rows in place. Only a feed that has run can replay a range.
 func (r *rebuilding) spareOthers(ctx context.Context, target *topology.Target) string {
-	if table, ranges := target.Sink.(sinks.RangeReplacer); ranges && !r.plan.IsBatch() {
+	if table, ranges := target.Sink.(sinks.RangeReplacer); ranges && !r.plan.IsBatch() && r.live.Shards > 0 {
 		if reason, err := table.CheckRange(ctx, true); reason == "" && err == nil {
 			return fmt.Sprintf("%s; to write only this topology's rows again, try: streamer replay %s --from earliest, and if a run "+
 				"then says that the table lacks rows, add %s %s once", keepOldRows, r.t.Args(), deployment.AcceptTable, target.Name())
