@@ -141,15 +141,19 @@ func TestRowsBetweenShardsAreNotDroppedWithTheirStep(t *testing.T) {
 	f := enginetest.New(t, "commit_rows: 50"+deduplicated)
 	topic := f.Topic("orders", 2)
 	// Only rows between two processes wait in Kafka. One dies early, and the other goes on sending to it.
-	early := f.Spawn(enginetest.Child{Point: "inserting", Nth: 1, Signal: syscall.SIGKILL})
-	late := f.Spawn(enginetest.Child{Point: "inserting", Nth: 5, Signal: syscall.SIGKILL})
-	admin := f.Admin()
+	early, late := f.Spawn(enginetest.Child{}), f.Spawn(enginetest.Child{})
+	_, services := f.Open()
 	f.Await("a shard each", func() bool {
-		groups, err := admin.DescribeGroups(t.Context(), f.Name)
-		return err == nil && groups[f.Name].State == "Stable" && len(groups[f.Name].Members) == 2
+		members, err := services.Kafka.GroupMembers(t.Context(), f.Name)
+		return err == nil && len(members) == 2 && len(members[0].Shards) == 1 && len(members[1].Shards) == 1
 	})
-	topic.Send(idRecords(0, 5000)...)
+	topic.Send(idRecords(0, 100)...)
+	f.AwaitRows("all_orders", "SELECT count() FROM all_orders", "100")
+	early.Signal(syscall.SIGKILL)
 	early.WaitKilled()
+	topic.Send(idRecords(100, 5000)...)
+	f.AwaitRows("all_orders", "SELECT count() > 200 FROM all_orders", "1")
+	late.Signal(syscall.SIGKILL)
 	late.WaitKilled()
 	f.Edit(factsOnly)
 	_, err := f.Start(engine.Options{UntilEnd: true, DropState: []string{"once"}}).Wait()

@@ -1,6 +1,7 @@
 package replay_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -442,11 +443,35 @@ func TestRangeSettlesEveryLetterOfItsWindows(t *testing.T) {
 func TestRangeNoticesThatItsRowsWereTruncated(t *testing.T) {
 	t.Parallel()
 	f := ranFeed(t, failing("id < 0", plainTable), 2000)
-	f.kill("inserted", 4, everything...)
+	// A stop notes what has been delivered, so those rows are not sent again.
+	ctx, stop := context.WithCancel(f.context())
+	options := f.options()
+	options.Engine.Reached = func(point string) {
+		if point == "inserted" {
+			stop()
+		}
+	}
+	file, services := f.Open()
+	if err := command(ctx, file, services, options, everything); err == nil || !strings.Contains(err.Error(), "interrupted") {
+		t.Fatalf("the stop gave %v", err)
+	}
 	f.Query("TRUNCATE TABLE t")
 	f.refused("it has been truncated", everything...)
 	f.Refuses("it has been truncated")
 	f.do(rebuild...)
+	f.Expect("SELECT count(), uniqExact(id) FROM t", "2000\t2000")
+}
+
+// After a kill the outbox may still have every row of the range, and then there is nothing to refuse.
+func TestKilledRangeEndsWithAllItsRowsOrRefuses(t *testing.T) {
+	t.Parallel()
+	f := ranFeed(t, failing("id < 0", plainTable), 2000)
+	f.kill("inserted", 4, everything...)
+	f.Query("TRUNCATE TABLE t")
+	if err := f.try(f.options(), everything...); err != nil {
+		f.IsRefusal(err, "it has been truncated")
+		f.do(rebuild...)
+	}
 	f.Expect("SELECT count(), uniqExact(id) FROM t", "2000\t2000")
 }
 
