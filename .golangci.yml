@@ -24,6 +24,10 @@ linters:
   exclusions:
     # Unchecked Close, Remove and printing calls.
     presets: [std-error-handling]
+    rules:
+      # Stored blocks are S2, which every release must go on reading and writing.
+      - linters: [staticcheck]
+        text: 'SA1019: .*/s2\.Encode is deprecated'
 
 formatters:
   enable: [gofmt]

@@ -161,7 +161,7 @@ func (c *committer) commit(ctx context.Context, next *commit) error {
 		}
 	}
 	together := func() error { return next.transaction.commit(ctx, next.mate, next.out, stores, c.monitor.reach) }
-	if err := c.write(ctx, next.out, together); err != nil {
+	if err := c.write(next.out, together); err != nil {
 		return err
 	}
 	_, end, _ := c.topics.written(next.out, deployment.OutboxTopic)
@@ -244,11 +244,11 @@ func (c *committer) complete() (checkpoint deployment.Checkpoint, arrived flow.C
 
 // writeAlone is for what depends on no other shard, as it takes no rows.
 func (c *committer) writeAlone(ctx context.Context, out *kafka.Outgoing) error {
-	return c.write(ctx, out, func() error { return lostIfFenced(c.transactor.Commit(ctx, out, c.monitor.reach)) })
+	return c.write(out, func() error { return lostIfFenced(c.transactor.Commit(ctx, out, c.monitor.reach)) })
 }
 
 // write adds the checkpoint to out, and calls transact to commit that.
-func (c *committer) write(ctx context.Context, out *kafka.Outgoing, transact func() error) error {
+func (c *committer) write(out *kafka.Outgoing, transact func() error) error {
 	checkpoint, arrived := c.complete()
 	value, err := json.Marshal(&checkpoint)
 	if err != nil {

@@ -21,7 +21,7 @@ const (
 
 // Writer writes one file, with the encodings that every reader knows. It is for one goroutine.
 type Writer struct {
-	file   *pq.Writer
+	file   *pq.GenericWriter[struct{}] // it is given columns, and never a row
 	ports  batch.Schema
 	leaves []*leafWriter
 	// rows is how many the open row group has, and start where it begins.
@@ -43,7 +43,7 @@ func NewWriter(out io.Writer, ports batch.Schema) *Writer {
 		}
 		w.leaves = append(w.leaves, &leafWriter{port: i, index: len(w.leaves)})
 	}
-	w.file = pq.NewWriter(out, pq.NewSchema("schema", root), pq.Compression(&pq.Snappy), pq.DataPageVersion(1),
+	w.file = pq.NewGenericWriter[struct{}](out, pq.NewSchema("schema", root), pq.Compression(&pq.Snappy), pq.DataPageVersion(1),
 		pq.DefaultEncoding(&pq.Plain), pq.DictionaryMaxBytes(dictionaryBytes))
 	return w
 }

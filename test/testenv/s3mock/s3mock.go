@@ -16,7 +16,10 @@ import (
 )
 
 // The bucket that an S3 has, and the secret that its clients sign with.
-const Bucket, Secret = "lake", "secret-of-the-test"
+const (
+	Bucket = "lake"
+	Secret = "secret-of-the-test"
+)
 
 // S3 is a mock of S3, for one test.
 type S3 struct {
