@@ -285,3 +285,18 @@ steps:
 	f.Edit(strings.NewReplacer("y + 1", "y + 2", "dated", "with_day", "MOD(x, 2)", "MOD( x,2 )").Replace(steps))
 	f.Run()
 }
+
+func TestOwnerThatSleptThroughTheFirstRunFindsTheLedger(t *testing.T) {
+	t.Parallel()
+	f := enginetest.New(t, factsOnly)
+	topic := f.Topic("orders", 1)
+	topic.Send(idRecords(0, 10)...)
+	frozen := f.Spawn(enginetest.Child{UntilEnd: true, Point: "permitted", Nth: 1, Signal: syscall.SIGSTOP})
+	frozen.WaitStopped()
+	f.Run()
+	topic.Send(idRecords(10, 20)...)
+	f.Run() // its checkpoints are sure to name the ledger's entry
+	frozen.Signal(syscall.SIGCONT)
+	frozen.Wait()
+	f.Expect("SELECT count(), uniqExact(id) FROM all_orders", "20\t20")
+}

@@ -12,6 +12,7 @@ import (
 	"streamer/internal/batch"
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
+	"streamer/internal/engine/ledger"
 	"streamer/internal/expr"
 	"streamer/internal/kafka"
 	"streamer/operators"
@@ -38,7 +39,11 @@ func (s *shard) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.monitor.reach("permitted")
 	stored, err := d.TakeCheckpoint(ctx, s.number)
+	if err == nil {
+		err = s.checkLedgerAge(ctx, latest, stored)
+	}
 	if err == nil {
 		err = r.readmit(latest, s.number, stored)
 	}
@@ -67,6 +72,18 @@ func (s *shard) restore(ctx context.Context) error {
 	}
 	s.committer.sources = s.inputs.newWatch()
 	return nil
+}
+
+// checkLedgerAge tells a ledger that was read before another process began the feed from one that has been lost.
+func (s *shard) checkLedgerAge(ctx context.Context, read *ledger.Ledger, stored *deployment.Checkpoint) error {
+	if stored == nil || stored.Deployment == "" || read.Feed != nil && read.Feed.ID == stored.Deployment {
+		return nil
+	}
+	now, err := s.run.deployment.Store().Latest(ctx)
+	if err == nil && now.Feed != nil && now.Feed.ID == stored.Deployment {
+		return fmt.Errorf("%w: another process has begun the feed meanwhile", errLost)
+	}
+	return err
 }
 
 // goOnFrom makes the checkpoint that the shard's first commit builds on.
