@@ -52,6 +52,8 @@ type relation struct {
 	// With serial, rows also reach the next step in that order.
 	arrival string
 	serial  bool
+	// hidesWindow is true behind a sorter, whose window_start and window_end are ports that columns leaves out.
+	hidesWindow bool
 
 	// Rough measures that keep a case small: its rows, and the clauses that ClickHouse inlines for it.
 	rows, clauses int

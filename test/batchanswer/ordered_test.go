@@ -107,7 +107,7 @@ func (c *testCase) sorter(in relation) (relation, bool) {
 	if distinct {
 		out = c.only(out, in.columns, w.start)
 	}
-	out.step = step
+	out.step, out.hidesWindow = step, true
 	return c.offer(out)
 }
 

@@ -158,9 +158,16 @@ func (c *testCase) unionWithAny(in relation) (relation, bool) {
 	return c.union(in, other)
 }
 
+func (r relation) showsWindow() bool {
+	return named(r.columns, "window_start") >= 0 || named(r.columns, "window_end") >= 0
+}
+
 func (c *testCase) union(a, b relation) (relation, bool) {
 	out := relation{changes: a.changes, keyedRecords: a.keyedRecords, revises: a.revises ||
-		b.revises, rows: a.rows + b.rows, clauses: a.clauses + b.clauses}
+		b.revises, hidesWindow: a.hidesWindow || b.hidesWindow, rows: a.rows + b.rows, clauses: a.clauses + b.clauses}
+	if a.hidesWindow && b.showsWindow() || b.hidesWindow && a.showsWindow() { // it would show the hidden ports too
+		return a, false
+	}
 	for _, port := range slices.Concat(a.columns, b.columns) {
 		if i := named(out.columns, port.port); i < 0 {
 			out.columns = append(out.columns, column{port.port, c.name("c"), port.kind})
