@@ -207,9 +207,6 @@ func TestRebuildTellsOfRowsUnderAFormerName(t *testing.T) {
 	f := ranFeed(t, failing("FALSE", plainTable), 10)
 	f.WriteFile("topology.yaml", "name: ${NAME}-renamed"+failing("FALSE", plainTable))
 	f.guarded("all come from records that the rebuild reads", rebuild...)
-	if err := f.try(f.options(), rebuild...); err == nil || strings.Contains(err.Error(), "--from earliest") {
-		t.Errorf("a feed that has not run has no range to replay, and was told: %v", err)
-	}
 	f.accepting(rebuild...)
 	f.Expect(sumOfIDs, "45")
 }
@@ -508,4 +505,32 @@ func TestReplayKeepsAColumnWhoseFieldHasLeftTheSchema(t *testing.T) {
 	f.Edit(fmt.Sprintf(steps, ", ports: {id: integer, amt: integer}"))
 	f.do("rebuild")
 	f.Expect("SELECT id, amt FROM out ORDER BY id", "1\t5\n2\t\\N")
+}
+
+func TestRebuildAdvisesOnlyARangeThatCanBeReplayed(t *testing.T) {
+	t.Parallel()
+	const totals = "  - {name: s, from: checked, aggregator: {ports: {n: COUNT(*)}}}\n  - {name: u, target: {table: u}}\n"
+	for name, c := range map[string]struct {
+		steps            string
+		renamed, advised bool
+	}{
+		"plain":        {steps: plainTable, advised: true},
+		"has not run":  {steps: plainTable, renamed: true},
+		"other target": {steps: plainTable + totals},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := ranFeed(t, failing("FALSE", c.steps), 10)
+			if f.Query("INSERT INTO t (id) VALUES (100)"); c.renamed {
+				f.WriteFile("topology.yaml", "name: ${NAME}-renamed"+failing("FALSE", c.steps))
+			}
+			err := f.try(f.options(), rebuild...)
+			if f.IsRefusal(err, "added by hand"); strings.Contains(err.Error(), "--from earliest") != c.advised {
+				t.Fatalf("wrong advice: %v", err)
+			} else if c.advised {
+				f.do(everything...)
+				f.Expect(sumOfIDs, "145")
+			}
+		})
+	}
 }

@@ -35,11 +35,13 @@ func (s *session) replayRange(ctx context.Context, from, to string, steps map[st
 	if to != "" {
 		flags += " --to " + shellWord(to)
 	}
-	return s.carryOut(ctx, flags, func(ctx context.Context) error {
-		r := &ranging{session: s, job: s.newJob(flags), steps: steps, held: map[string]extent{}, delivered: map[string][]int64{}}
-		r.job.Range = &ledger.Range{Topics: map[string][]ledger.Bound{}, Steps: map[string]ledger.Scope{}}
-		return r.begin(ctx, from, to)
-	})
+	return s.carryOut(ctx, flags, func(ctx context.Context) error { return s.newRanging(flags, steps).begin(ctx, from, to) })
+}
+
+func (s *session) newRanging(flags string, steps map[string]bool) *ranging {
+	r := &ranging{session: s, job: s.newJob(flags), steps: steps, held: map[string]extent{}, delivered: map[string][]int64{}}
+	r.job.Range = &ledger.Range{Topics: map[string][]ledger.Bound{}, Steps: map[string]ledger.Scope{}}
+	return r
 }
 
 func shellWord(text string) string {
@@ -76,15 +78,26 @@ func (r *ranging) needsRebuild(format string, args ...any) error {
 	return refuse("%s; run: %s", fmt.Sprintf(format, args...), r.rebuildCommand())
 }
 
-func (r *ranging) begin(ctx context.Context, from, to string) (err error) {
+// survey plans the range, or refuses it. It changes nothing.
+func (r *ranging) survey(ctx context.Context, from, to string) (err error) {
 	if r.plan, err = r.session.plan(ctx, r.job); err != nil {
 		return err
 	}
 	bound := func(ctx context.Context) error { return r.findBounds(ctx, from, to) }
-	for _, step := range []func(context.Context) error{r.findShapes, r.findLive, bound, r.widen, r.findScopes, r.findParts, r.checkLosses} {
+	for _, step := range []func(context.Context) error{r.findShapes, r.findLive, bound, r.widen, r.findScopes, r.findParts} {
 		if err := step(ctx); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (r *ranging) begin(ctx context.Context, from, to string) error {
+	if err := r.survey(ctx, from, to); err != nil {
+		return err
+	}
+	if err := r.checkLosses(ctx); err != nil {
+		return err
 	}
 	if r.outline(r.found); r.DryRun {
 		return nil

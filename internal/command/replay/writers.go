@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"streamer/internal/engine/deployment"
@@ -174,13 +175,18 @@ func writtenBy(target *topology.Target, checkpoints []*deployment.Checkpoint) (r
 	return rows
 }
 
-// spareOthers names the ways on that leave a table's foreign rows in place. Only a feed that has run can replay a range.
+// rangePatience bounds a survey that is made only for advice, as it waits for the live feed to deliver.
+const rangePatience = 10 * time.Second
+
+// spareOthers names the ways on that leave a table's foreign rows in place. A range is one only if it would not be refused.
 func (r *rebuilding) spareOthers(ctx context.Context, target *topology.Target) string {
-	if table, ranges := target.Sink.(sinks.RangeReplacer); ranges && !r.plan.IsBatch() && r.live.Shards > 0 {
-		if reason, err := table.CheckRange(ctx, true); reason == "" && err == nil {
-			return fmt.Sprintf("%s; to write only this topology's rows again, try: streamer replay %s --from earliest, and if a run "+
-				"then says that the table lacks rows, add %s %s once", keepOldRows, r.t.Args(), deployment.AcceptTable, target.Name())
-		}
+	ctx, cancel := context.WithTimeout(ctx, rangePatience)
+	defer cancel()
+	whole := r.newRanging("--from earliest", nil)
+	writes := func(s *shape) bool { return s.target.Node.Step == target.Node.Step }
+	if whole.survey(ctx, "earliest", "") != nil || !slices.ContainsFunc(whole.shapes, writes) {
+		return keepOldRows
 	}
-	return keepOldRows
+	return fmt.Sprintf("%s; to write only this topology's rows again, try: streamer replay %s --from earliest, and if a run "+
+		"then says that the table lacks rows, add %s %s once", keepOldRows, r.t.Args(), deployment.AcceptTable, target.Name())
 }
