@@ -85,6 +85,13 @@ type timeScanner struct {
 }
 
 func (s *timeScanner) scan(order DateOrder) error {
+	if s.scanISO() {
+		return nil
+	}
+	return s.scanAny(order)
+}
+
+func (s *timeScanner) scanAny(order DateOrder) error {
 	if err := s.scanDate(order); err != nil {
 		return err
 	}
