@@ -149,7 +149,7 @@
     QUALIFY order_id - lag(order_id, 1, -60000) OVER (PARTITION BY customer_id ORDER BY order_id) >= 60000
 
 - name: "`aggregator`, `COUNT(DISTINCT)` and `MEDIAN`"
-  reason: Both keep every different value, which goes through the exchange, into state and its log.
+  reason: Both keep every different value, in state and its log.
   steps: |
     - {name: SQ, source: {topic: ${orders}}}
     - {name: AGG, aggregator: {group_by: [product_id], ports: {buyers: COUNT(DISTINCT customer_id), usual: MEDIAN(quantity)}}}
@@ -158,7 +158,7 @@
   want: SELECT product_id, uniqExact(customer_id), toInt64(quantileExactInclusive(0.5)(quantity) * 2) FROM ${IN}.orders GROUP BY product_id
 
 - name: "`joiner`, within a minute"
-  reason: Each row goes through the exchange, into state and its log, and out of both again.
+  reason: Each row goes to its key's shard, into state and its log, and out of both again.
   steps: |
     - name: SQ_orders
       source: {topic: ${orders}, event_time: ordered_at, lateness: 30s}
@@ -249,7 +249,7 @@
   want: SELECT order_id, row_number() OVER (ORDER BY city, order_id DESC) FROM ${IN}.orders
 
 - name: "`dimension`, a version for each row"
-  reason: Each row goes through the exchange and the state log, and writes two rows.
+  reason: Each row goes into state and its log, and writes two rows.
   one_in: 10
   steps: |
     - {name: SQ, source: {topic: ${changes}}, drop: [customer_id, product_id, unit_price, status, country, email, note]}
