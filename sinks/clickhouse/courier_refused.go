@@ -49,11 +49,7 @@ func (c *courier) pass(ctx context.Context, p *passage) error {
 		if p.block.Rows() == 0 {
 			return nil
 		}
-		if p.block.header.Insert.Merge != nil {
-			err = c.merge(ctx, p.block, "")
-		} else {
-			err = c.insert(ctx, func(deadline time.Time) error { return p.block.Deliver(ctx, c.client, deadline, p.again) })
-		}
+		err = c.send(ctx, p.block, p.again)
 		changed := refusal(err) && strings.Contains(err.Error(), errLayout.Error())
 		p.again, p.broke = p.again || !changed, p.broke || refusal(err) && !changed
 		switch {

@@ -1,6 +1,7 @@
 package guardtest
 
 import (
+	"bytes"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -78,7 +79,12 @@ func proxyTo(f *enginetest.Feed, address string) *httputil.ReverseProxy {
 
 // behindTLS serves a handler, and returns its host:port. The authority to trust is web.pem, beside the topology.
 func behindTLS(f *enginetest.Feed, handler http.Handler) string {
-	server := httptest.NewUnstartedServer(handler)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Go closes a request's body as the reply begins. A proxy that was still reading it would cut the reply short.
+		body, _ := io.ReadAll(r.Body) // a cut request fails at the server
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		handler.ServeHTTP(w, r)
+	}))
 	server.Config.ErrorLog = unlogged
 	server.StartTLS()
 	f.T.Cleanup(server.Close)
