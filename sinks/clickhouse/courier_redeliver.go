@@ -80,7 +80,7 @@ func (c *courier) Redeliver(ctx context.Context, table string, history sinks.His
 }
 
 func (r *redelivery) resend(ctx context.Context, b *Block) error {
-	client, token := r.courier.client, "streamer-"+b.ID()
+	token := b.header.ID.token()
 	how, whole := attempt{token: token}, b.Rows()
 	b.guarded = true
 	var landed int
@@ -112,11 +112,16 @@ func (r *redelivery) resend(ctx context.Context, b *Block) error {
 			return err
 		}
 	}
-	return retry.Do(ctx, storeName, func() error {
-		if b.header.Insert.Merge != nil {
-			return r.merge(ctx, b, r.mending)
-		}
-		return r.insert(ctx, func(deadline time.Time) error { return lateness(b.send(ctx, client, token, how, deadline)) })
+	return retry.Do(ctx, storeName, func() error { return r.mend(ctx, b, how, r.mending) })
+}
+
+// mend makes one attempt to send a block that its table may have lost. An insert goes by how, and a merge by mending.
+func (c *courier) mend(ctx context.Context, b *Block, how attempt, mending string) error {
+	if b.header.Insert.Merge != nil {
+		return c.merge(ctx, b, mending)
+	}
+	return c.insert(ctx, func(deadline time.Time) error {
+		return lateness(b.send(ctx, c.client, b.header.ID.token(), how, deadline))
 	})
 }
 

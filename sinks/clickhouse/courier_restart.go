@@ -36,14 +36,9 @@ func (c *courier) sendAfterRestart(ctx context.Context, b *Block) error {
 	if table == nil || table.Replicated() || table.Window() == 0 || !takesRepeats(table) || tracksBlocks(table) != plan.Tracked {
 		return err
 	}
-	if plan.Merge != nil {
-		return c.merge(ctx, b, rand.Text())
-	}
 	how := attempt{token: newBlockID().token()}
 	if plan.Tracked {
 		how.lacking = table
 	}
-	return c.insert(ctx, func(deadline time.Time) error {
-		return lateness(b.send(ctx, c.client, b.header.ID.token(), how, deadline))
-	})
+	return c.mend(ctx, b, how, rand.Text())
 }
