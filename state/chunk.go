@@ -110,18 +110,36 @@ func (s *Store) Apply(chunk []byte) error {
 	}
 	s.addToSum(chunk)
 	s.logBytes, s.unsaved = s.logBytes+int64(size)+chunkCost, s.unsaved+int64(size)+chunkCost
+	s.tidy()
 	return s.applyRecords(s.raw)
+}
+
+func cutRecord(records []byte) (kind byte, first, second, rest []byte, ok bool) {
+	if first, rest, ok = cutBytes(records[1:]); ok && records[0] != recordDelete {
+		second, rest, ok = cutBytes(rest)
+	}
+	return records[0], first, second, rest, ok
+}
+
+// warm is Table.warm for the next records of a table.
+func (s *Store) warm(t *Table, records []byte) {
+	for s.ahead.Reset(); len(records) > 0 && s.ahead.Len() < lookAhead; s.ahead.End() {
+		kind, key, _, rest, ok := cutRecord(records)
+		if !ok || kind != recordPut && kind != recordDelete {
+			break
+		}
+		s.ahead.Data, records = append(s.ahead.Data, key...), rest
+	}
+	t.warm(&s.ahead, 0)
 }
 
 func (s *Store) applyRecords(records []byte) error {
 	var t *Table
-	for len(records) > 0 {
-		kind := records[0]
-		first, rest, ok := cutBytes(records[1:])
-		var second []byte
-		if ok && kind != recordDelete {
-			second, rest, ok = cutBytes(rest)
+	for i := 0; len(records) > 0; i++ {
+		if i%lookAhead == 1 && t != nil && s.pager.waits() {
+			s.warm(t, records)
 		}
+		kind, first, second, rest, ok := cutRecord(records)
 		switch {
 		case !ok:
 			return errDamaged

@@ -1,9 +1,10 @@
 package state
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/bits"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -12,34 +13,64 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// block is a place in the file of pages, counted in pages from 1. The zero block is none.
+// Pieces are appended to a segment in memory, each behind its checksum, and a full segment goes into a block of the file.
+// So a changed entry costs one small read, and its share of one large write.
+const (
+	sumSize      = 8
+	unit         = 64 // bytes, at whose multiples pieces start
+	segmentUnits = 1 << 12
+	segmentSize  = segmentUnits * unit
+	maxSegments  = 1 << 32 / segmentUnits
+)
+
+// location is a segment's number and an offset in units. The zero location stands for a piece of zeros.
+type location uint32
+
+func (l location) segment() int32 { return int32(l / segmentUnits) }
+func (l location) offset() int    { return int(l%segmentUnits) * unit }
+
+// storedSize returns how many bytes of a segment a piece takes.
+func storedSize(piece int) int { return (sumSize + piece + unit - 1) / unit * unit }
+
+// block is a place in the file, counted in segments from 1. The zero block is none.
 type block uint32
 
-func (b block) offset() int64 { return int64(b-1) * pageSize }
+func (b block) offset() int64 { return int64(b-1) * segmentSize }
 
-// extent is 1<<order blocks in a row.
-type extent struct {
-	block block
-	order int
+type segment struct {
+	// stamp is new each time, and seeds the checksums, so nothing that the block held before can pass for its content.
+	stamp   uint64
+	block   block
+	live    int32 // bytes of the pieces that are still in use
+	savedIn int32 // the last snapshot that refers to block
 }
-
-func orderOf(size int) int { return bits.Len(uint((size - 1) / pageSize)) }
 
 // retryDisk is how long a disk is left alone after a write has failed.
 const retryDisk = time.Second
 
-// disk is a store's file of pages. A block that a snapshot refers to is not written until a later snapshot has taken
-// that one's place. Every read is checked against a checksum that was kept elsewhere, so nothing rests on the disk's honesty.
+var errFileFull = errors.New("one shard's file holds no more than 256 GB")
+
+// disk is a store's file. A block that a snapshot refers to is not written until a later snapshot has taken
+// that one's place. Every read is checked against a stamp that was kept elsewhere, so nothing rests on the disk's honesty.
 type disk struct {
 	folder Folder
 	name   string
-	seed   uint64
 	file   *os.File // nil until something has to be written
 
+	segments []segment // segment 0 stays empty
+	vacant   []int32
+	open     int32 // the segment in buffer, or 0
+	buffer   []byte
+	scratch  []byte // of the last read
+	live     int64  // in all segments
+	appended int64  // bytes, ever
+	// hints is for how many more pieces it pays to ask ahead, as reads have had to wait.
+	hints int
+
 	blocks block // that have ever been handed out
-	free   [32][]block
+	free   []block
 	// retired holds the blocks that only snapshots refer to.
-	retired []extent
+	retired []block
 	// snapshots counts those that were taken, and abandoned is the last that no longer protects its blocks.
 	snapshots, abandoned int32
 	pending              *Snapshot
@@ -53,43 +84,141 @@ func (d *disk) path(file string) string { return filepath.Join(filepath.Dir(d.fi
 
 func (d *disk) ready() bool { return d.failure == nil || time.Since(d.failedAt) > retryDisk }
 
-func (d *disk) read(fr *frame, into []byte) error {
-	if _, err := d.file.ReadAt(into, fr.block.offset()); err != nil {
-		return fmt.Errorf("%s: %w", d.file.Name(), err)
+const (
+	// slowRead is more than a read from the page cache takes, and less than one from a disk.
+	slowRead               = 25 * time.Microsecond
+	hintsAWait, mostHinted = 256, 16 << 10
+)
+
+// fetch returns so many bytes of one segment, until the next call.
+func (d *disk) fetch(from location, size int) ([]byte, error) {
+	if from.segment() == d.open {
+		return d.buffer[from.offset():][:size], nil
 	}
-	if xxh3.HashSeed(into, d.seed) != fr.sum {
-		return fmt.Errorf("%s: page %d is not as it was written", d.file.Name(), fr.block)
+	if d.scratch == nil {
+		d.scratch = make([]byte, segmentSize)
 	}
-	return nil
+	began := time.Now()
+	if _, err := d.file.ReadAt(d.scratch[:size], d.segments[from.segment()].block.offset()+int64(from.offset())); err != nil {
+		return nil, fmt.Errorf("%s: %w", d.file.Name(), err)
+	}
+	if time.Since(began) > slowRead {
+		d.hints = min(d.hints+hintsAWait, mostHinted)
+	}
+	return d.scratch[:size], nil
 }
 
-// write makes sure that the file has what a frame has in memory, and reports whether it does.
-func (d *disk) write(fr *frame) bool {
-	sum := xxh3.HashSeed(fr.memory, d.seed)
-	if fr.block != 0 && sum == fr.sum {
-		return true
+// hint has the system begin to read a piece, so that the waits for several overlap.
+func (d *disk) hint(at location, size int) {
+	if at != 0 && at.segment() != d.open {
+		d.hints--
+		willRead(d.file, d.segments[at.segment()].block.offset()+int64(at.offset()), int64(sumSize+size))
 	}
+}
+
+// check returns the piece at the start of what was fetched, and its hash.
+func (d *disk) check(at location, stored []byte, size int) (piece []byte, hash uint64, err error) {
+	piece = stored[sumSize:][:size]
+	if hash = xxh3.Hash(piece); binary.LittleEndian.Uint64(stored) != d.seal(at, hash) {
+		return nil, 0, fmt.Errorf("%s: block %d is not as it was written", d.file.Name(), d.segments[at.segment()].block)
+	}
+	return piece, hash, nil
+}
+
+func (d *disk) seal(at location, hash uint64) uint64 {
+	return hash ^ (d.segments[at.segment()].stamp+uint64(at))*0x9e3779b97f4a7c15
+}
+
+// replace appends a piece in place of the one at a location, and reports whether it could.
+func (d *disk) replace(at *location, piece []byte, hash uint64) bool {
+	size := storedSize(len(piece))
+	if (d.open == 0 || len(d.buffer)+size > segmentSize) && (!d.flush() || !d.attempt(d.begin)) {
+		return false
+	}
+	start := len(d.buffer)
+	to := location(d.open)*segmentUnits + location(start/unit)
+	d.buffer = append(binary.LittleEndian.AppendUint64(d.buffer, d.seal(to, hash)), piece...)[:start+size]
+	d.count(to, size)
+	d.appended += int64(size)
+	d.release(at, len(piece))
+	*at = to
+	return true
+}
+
+func (d *disk) count(at location, bytes int) {
+	d.segments[at.segment()].live += int32(bytes)
+	d.live += int64(bytes)
+}
+
+// release gives up the piece at a location, if there is one.
+func (d *disk) release(at *location, size int) {
+	if *at != 0 {
+		d.count(*at, -storedSize(size))
+		d.dropIfEmpty(at.segment())
+		*at = 0
+	}
+}
+
+func (d *disk) dropIfEmpty(number int32) {
+	s := &d.segments[number]
+	if s.live > 0 || number == d.open {
+		return
+	}
+	if s.savedIn > d.abandoned {
+		d.retired = append(d.retired, s.block)
+	} else {
+		d.free = append(d.free, s.block)
+	}
+	*s, d.vacant = segment{}, append(d.vacant, number)
+}
+
+// flush closes the open segment, if there is one. What cannot be written stays in the buffer.
+func (d *disk) flush() bool { return d.open == 0 || d.attempt(d.write) }
+
+func (d *disk) attempt(step func() error) bool {
 	d.settle()
-	d.release(fr)
-	if d.failure = d.put(fr); d.failure != nil {
+	if d.failure = step(); d.failure != nil {
 		d.makeRoom()
-		d.failure, d.failedAt = d.put(fr), time.Now()
+		d.failure, d.failedAt = step(), time.Now()
 	}
-	fr.sum = sum
 	return d.failure == nil
 }
 
-func (d *disk) put(fr *frame) (err error) {
+// begin opens a segment.
+func (d *disk) begin() (err error) {
 	if d.file == nil {
 		if d.file, err = d.folder.create(d.name); err != nil {
 			return err
 		}
 	}
-	fr.block = d.allocate(orderOf(fr.size))
-	if _, err = d.file.WriteAt(fr.memory, fr.block.offset()); err != nil {
-		d.release(fr)
+	for len(d.vacant) == 0 {
+		if len(d.segments) == maxSegments {
+			return errFileFull
+		} else if len(d.segments) > 0 {
+			d.vacant = append(d.vacant, int32(len(d.segments)))
+		}
+		d.segments = append(d.segments, segment{})
 	}
-	return err
+	if d.buffer == nil {
+		d.buffer = make([]byte, 0, segmentSize)
+	}
+	d.open, d.vacant = d.vacant[len(d.vacant)-1], d.vacant[:len(d.vacant)-1]
+	d.segments[d.open].stamp = rand.Uint64()
+	return nil
+}
+
+func (d *disk) write() error {
+	if len(d.free) == 0 {
+		d.blocks++
+		d.free = append(d.free, d.blocks)
+	}
+	number, to := d.open, d.free[len(d.free)-1]
+	if _, err := d.file.WriteAt(d.buffer, to.offset()); err != nil {
+		return err
+	}
+	d.segments[number].block, d.free, d.open, d.buffer = to, d.free[:len(d.free)-1], 0, d.buffer[:0]
+	d.dropIfEmpty(number)
+	return nil
 }
 
 // makeRoom gives up what only saves time at a restart.
@@ -105,49 +234,7 @@ func (d *disk) makeRoom() {
 // abandon gives up all snapshots.
 func (d *disk) abandon() {
 	_ = os.Remove(d.path(snapshotFile)) // if it stays, its checksums fail
-	d.reuse(d.retired)
-	d.retired, d.abandoned = nil, d.snapshots
-}
-
-func (d *disk) allocate(order int) block {
-	for larger := order; larger < len(d.free); larger++ {
-		if last := len(d.free[larger]) - 1; last >= 0 {
-			first := d.free[larger][last]
-			d.free[larger] = d.free[larger][:last]
-			d.addFree(first+1<<order, first+1<<larger)
-			return first
-		}
-	}
-	first := d.blocks + 1
-	d.blocks += 1 << order
-	return first
-}
-
-func (d *disk) addFree(from, to block) {
-	for from < to {
-		order := bits.Len32(uint32(to-from)) - 1
-		d.free[order] = append(d.free[order], from)
-		from += 1 << order
-	}
-}
-
-func (d *disk) reuse(extents []extent) {
-	for _, e := range extents {
-		d.free[e.order] = append(d.free[e.order], e.block)
-	}
-}
-
-// release takes a frame's block away, if it has one.
-func (d *disk) release(fr *frame) {
-	if fr.block == 0 {
-		return
-	}
-	if e := (extent{fr.block, orderOf(fr.size)}); fr.savedIn > d.abandoned {
-		d.retired = append(d.retired, e)
-	} else {
-		d.reuse([]extent{e})
-	}
-	fr.block, fr.savedIn = 0, 0
+	d.free, d.retired, d.abandoned = append(d.free, d.retired...), nil, d.snapshots
 }
 
 // settle takes note of a snapshot that has been published.
@@ -157,7 +244,7 @@ func (d *disk) settle() {
 	}
 	select {
 	case err := <-d.pending.outcome:
-		if d.reuse(d.pending.frees); err != nil {
+		if d.free = append(d.free, d.pending.frees...); err != nil {
 			d.abandon()
 			d.unpublished = err
 		}

@@ -185,7 +185,7 @@ func must(t testing.TB, err error) {
 func TestDamageIsNeverRead(t *testing.T) {
 	for _, file := range []string{pagesFile, snapshotFile} {
 		for name, spoil := range map[string]func([]byte) []byte{
-			"a flipped bit": func(b []byte) []byte { b[len(b)/2] ^= 1; return b },
+			"a flipped bit": func(b []byte) []byte { b[len(b)/3] ^= 1; return b },
 			"cut short":     func(b []byte) []byte { return b[:len(b)/2] },
 			"zeros":         func(b []byte) []byte { return make([]byte, len(b)) },
 		} {
@@ -233,7 +233,7 @@ func TestFailingDiskLosesNothing(t *testing.T) {
 	defer full.Close()
 
 	d.file = full
-	log.fill(store, 50, 100)
+	log.fill(store, 50, 500)
 	if store.Cool(); d.failure == nil || memory.Used() == 0 || store.Snapshot() != nil {
 		t.Fatalf("the failure is %v, with %d bytes in memory", d.failure, memory.Used())
 	}

@@ -23,9 +23,19 @@ func (t *Table) newIndex(slots int) {
 }
 
 // slot returns a place of an index, which the caller has masked to its size. A second check would show in every lookup.
-func (f *frames) slot(i uint32) *slot {
-	memory := f.openOr(int32(i/pageWords), (*frames).reopen)
-	return (*slot)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(memory)), i%pageWords*slotSize))
+func (f *frames) slot(i uint32) *slot { return f.slotOr(i, (*frames).coldSlot) }
+
+// slotOr is made as slabs.cellOr is.
+func (f *frames) slotOr(i uint32, slow func(*frames, uint32) *slot) *slot {
+	if memory := f.open[i/pageWords]; memory != nil {
+		return (*slot)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(memory)), i%pageWords*slotSize))
+	}
+	return slow(f, i)
+}
+
+//go:noinline
+func (f *frames) coldSlot(i uint32) *slot {
+	return (*slot)(unsafe.Pointer(&f.from(int32(i/pageWords), int(i%pageWords*slotSize))[0]))
 }
 
 // probe returns a key's entry, or else the empty slot where it belongs.
@@ -73,7 +83,9 @@ func (t *Table) resizeIndex(size int) {
 	t.newIndex(size)
 	index, mask := t.index, uint32(size-1)
 	for n := range int32(len(old.all)) {
-		for _, s := range unsafe.Slice(old.slot(uint32(n)*pageWords), old.all[n].size/slotSize) {
+		old.gather(n)
+		for at := range uint32(old.all[n].size / slotSize) {
+			s := *old.slot(uint32(n)*pageWords + at)
 			if s == 0 {
 				continue
 			}
@@ -140,14 +152,17 @@ const (
 )
 
 // warm reads the slots and entries of the keys from i on. The loads do not depend on each other,
-// so their cache misses overlap, where those of one probe after another would not.
+// so their cache misses overlap, where those of one probe after another would not. Hints do the same for a disk.
 func (t *Table) warm(keys *Keys, i int) {
 	if keys.hashRest(t.seed); t.slots <= cachedSlots {
 		return
 	}
 	hashes, mask := keys.hashes[i:min(i+lookAhead, len(keys.hashes))], uint32(t.slots-1)
 	var sum slot
-	index := t.index
+	index, waits := t.index, t.cells.pager.waits()
+	for i := 0; waits && i < len(hashes); i++ {
+		index.hint(int32(hashes[i]&mask/pageWords), int(hashes[i]&mask%pageWords*slotSize))
+	}
 	for _, hash := range hashes {
 		sum += *index.slot(hash & mask)
 	}
@@ -165,9 +180,21 @@ func (t *Table) warm(keys *Keys, i int) {
 			}
 		}
 	}
+	for i := 0; waits && i < n; i++ {
+		t.hint(found[i])
+	}
 	for _, r := range found[:n] {
 		cell := t.cell(r)
 		sum += slot(cell[0]) + slot(cell[t.pages[r.page()].cellSize-1])
 	}
+	for i := 0; waits && i < n; i++ {
+		t.hintValue(found[i])
+	}
 	t.warmed = sum
+}
+
+func (t *Table) hintValue(r Ref) {
+	if cell := t.cell(r); cell[0]&flagMoved != 0 {
+		t.hint(movedTo(cell))
+	}
 }

@@ -35,9 +35,6 @@ func (s *Store) Log(emit func(chunk []byte)) Compaction {
 	if s.compaction == nil && s.logBytes > 2*s.sum((*Table).durableBytes)+logSlack {
 		s.compaction, compaction.Began = &compactionCursor{logBefore: s.logBytes}, true
 	}
-	if s.compaction != nil {
-		compaction.Ended = s.advanceCompaction(max(2*changed, leastCompaction))
-	}
 
 	w := &s.writer
 	w.written, w.emit = 0, func(chunk []byte) {
@@ -46,6 +43,9 @@ func (s *Store) Log(emit func(chunk []byte)) Compaction {
 	}
 	for _, t := range s.dropped {
 		w.drop(t)
+	}
+	if s.compaction != nil {
+		compaction.Ended = s.advanceCompaction(max(2*changed, leastCompaction))
 	}
 	for _, t := range s.tables {
 		t.logChanges(w)
@@ -67,22 +67,36 @@ func (s *Store) Log(emit func(chunk []byte)) Compaction {
 
 func (s *Store) addToSum(chunk []byte) { s.logSum = max(xxh3.HashSeed(chunk, s.logSum), 1) }
 
-// advanceCompaction marks about budget more bytes for logging, and reports whether that completes the compaction.
+// advanceCompaction logs about budget bytes of unchanged entries, and reports whether that completes the compaction.
 func (s *Store) advanceCompaction(budget int64) bool {
+	loop := s.pager.begin()
+	defer loop.end()
 	for c := s.compaction; c.table < len(s.tables); c.table, c.page = c.table+1, 0 {
 		t := s.tables[c.table]
 		for ; t.durable && c.page < len(t.pages); c.page++ {
 			if budget <= 0 {
 				return false
 			}
-			before := t.dirtyBytes
-			for r := range t.inPage(c.page) {
-				t.touch(r, t.cell(r))
-			}
-			budget -= t.dirtyBytes - before
+			budget -= t.logUnchanged(&s.writer, c.page)
+			loop.turn()
 		}
 	}
 	return true
+}
+
+func (t *Table) logUnchanged(w *chunkWriter, page int) (bytes int64) {
+	if t.cells.pager.waits() {
+		for r := range t.inPage(page) {
+			t.hintValue(r)
+		}
+	}
+	for r := range t.inPage(page) {
+		if cell := t.cell(r); cell[0]&flagDirty == 0 {
+			w.put(t, keyIn(cell), t.valueIn(cell))
+			bytes += recordSize(cell)
+		}
+	}
+	return bytes
 }
 
 func (t *Table) changedBytes() int64 { return t.dirtyBytes + int64(len(t.deleted)) }
@@ -115,16 +129,15 @@ func (t *Table) logChanges(w *chunkWriter) {
 		if p.dirty == nil {
 			continue
 		}
-		memory := t.cells.at(int32(number))
 		for i, set := range p.dirty {
 			for ; set != 0; set &= set - 1 {
-				cell := memory[(i*64+bits.TrailingZeros64(set))*word:]
+				cell := t.cell(refAt(int32(number), (i*64+bits.TrailingZeros64(set))*word))
 				cell[0] = cell[0]&^flagDirty | flagLogged
 				w.put(t, cell[headerSize:keyEnd(cell)], t.valueIn(cell))
 			}
 		}
 		p.dirty = nil
-		t.cells.pin(int32(number), false)
+		t.cells.unpin(int32(number))
 		loop.turn()
 	}
 	t.dirtyBytes, t.marked = 0, false

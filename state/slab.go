@@ -73,10 +73,11 @@ func classOf(size int) (class, cellSize int) {
 	return 8*shift + steps, steps << shift * word
 }
 
-// cell returns the bytes from a cell's start to its page's end.
+// cell returns the bytes from a cell's start to its end, at least.
 func (s *slabs) cell(r Ref) []byte { return s.cellOr(r, (*slabs).coldCell) }
 
-// cellOr is made as frames.openOr is. Its test for a closed page is the bounds check that it needs anyway.
+// cellOr takes the slow way as a parameter, which is what lets the compiler inline the fast one.
+// Its test for a closed page is the bounds check that it needs anyway.
 func (s *slabs) cellOr(r Ref, slow func(*slabs, Ref) []byte) []byte {
 	if memory, at := s.cells.open[r>>offsetBits], int(r%pageWords*word); at < len(memory) {
 		return memory[at:]
@@ -85,7 +86,9 @@ func (s *slabs) cellOr(r Ref, slow func(*slabs, Ref) []byte) []byte {
 }
 
 //go:noinline
-func (s *slabs) coldCell(r Ref) []byte { return s.cells.reopen(r.page())[r.word()*word:] }
+func (s *slabs) coldCell(r Ref) []byte { return s.cells.from(r.page(), r.word()*word) }
+
+func (s *slabs) hint(r Ref) { s.cells.hint(r.page(), r.word()*word) }
 
 // allocate returns a cell of at least the given size, with unspecified content.
 func (s *slabs) allocate(size int) Ref {
@@ -128,7 +131,7 @@ func (s *slabs) addPage(p page, memory []byte) int32 {
 	number := s.vacant[len(s.vacant)-1]
 	p.due = math.MinInt64
 	s.vacant, s.pages[number] = s.vacant[:len(s.vacant)-1], p
-	s.cells.fill(number, memory)
+	s.cells.fill(number, memory, p.cellSize)
 	s.bytes += int64(len(memory))
 	return number
 }

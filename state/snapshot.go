@@ -2,7 +2,6 @@ package state
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"encoding/gob"
 	"errors"
@@ -17,7 +16,7 @@ import (
 
 // A snapshot's file is this heading, a checksum, and a savedStore as gob. The version in the heading also stands for
 // the layout of cells, trees and the index, and for their hashes. A copy of another version is dropped, not migrated.
-const snapshotHeading = "streamer state 1\n"
+const snapshotHeading = "streamer state 2\n"
 
 const (
 	// leastSaved is the size below which the log is read about as fast as a copy.
@@ -27,6 +26,8 @@ const (
 	// State that fits in memory is saved no more often than snapshotEvery, and for one part in snapshotShare of the time.
 	snapshotEvery = 30 * time.Second
 	snapshotShare = 100
+	// State that does not is saved once one part in tailShare of it has moved, as a snapshot lists all its pieces.
+	tailShare = 16
 )
 
 // Place is where in its log a snapshot was taken.
@@ -41,6 +42,7 @@ type savedStore struct {
 	Place          Place
 	Seed, Sum      uint64
 	LogBytes       int64
+	Segments       []savedSegment
 	Tables, Groups []savedTable // each of Tables that has a Layout has the next of Groups
 }
 
@@ -52,7 +54,7 @@ type savedTable struct {
 	Pages        []savedPage
 	Vacant       []int32
 	Roomy        [classes][]int32
-	Cells, Index []savedFrame
+	Cells, Index savedFrames
 }
 
 type savedPage struct {
@@ -62,9 +64,16 @@ type savedPage struct {
 	Due            int64
 }
 
-type savedFrame struct {
-	Size  int
-	Sum   uint64
+type savedFrames struct {
+	Sizes  []int
+	Pieces []int32
+	Where  []byte // the locations of all pieces
+}
+
+const locationSize = 4
+
+type savedSegment struct {
+	Stamp uint64
 	Block block
 }
 
@@ -73,7 +82,7 @@ type Snapshot struct {
 	saved   savedStore
 	pages   *os.File
 	path    string
-	frees   []extent // that only earlier snapshots refer to
+	frees   []block // that only earlier snapshots refer to
 	writing sync.WaitGroup
 	outcome chan error
 }
@@ -87,7 +96,7 @@ func (s *Store) WorthSaving() bool { return s.unsaved > 0 && (s.Spilled() || s.B
 // SnapshotDue reports whether a restart would have enough to do again for a snapshot to pay. When state is past its
 // memory that is soon, and costs little: the pages that it writes would have been written on their way out.
 func (s *Store) SnapshotDue() bool {
-	thrashed := s.pager.moved >= max(s.pager.held, leastTail)
+	thrashed := s.pager.moved >= max(leastTail, s.pager.disk.live/tailShare, s.lastSaved/2)
 	return (thrashed || s.unsaved >= leastTail && time.Now().After(s.saveAfter)) && s.WorthSaving()
 }
 
@@ -102,16 +111,12 @@ func (s *Store) Snapshot() *Snapshot {
 		s.saveAfter, s.pager.moved = time.Now().Add(max(snapshotEvery, snapshotShare*time.Since(began))), 0
 	}()
 	durable := slices.DeleteFunc(slices.Clone(s.tables), func(t *Table) bool { return !t.durable || t.count == 0 })
-	for _, t := range durable {
-		if !t.write() || t.sorted != nil && !t.sorted.groups.write() {
-			return nil
-		}
-	}
-	if d.file == nil {
+	before := d.appended
+	if !s.pager.writeAll(durable) || d.file == nil {
 		return nil
 	}
-	d.snapshots++
-	saved := savedStore{Seed: s.seed, Sum: s.logSum, LogBytes: s.logBytes}
+	d.snapshots, s.lastSaved = d.snapshots+1, d.appended-before
+	saved := savedStore{Seed: s.seed, Sum: s.logSum, LogBytes: s.logBytes, Segments: d.save()}
 	for _, t := range durable {
 		if saved.Tables = append(saved.Tables, t.save()); t.sorted != nil {
 			saved.Groups = append(saved.Groups, t.sorted.groups.save())
@@ -132,15 +137,30 @@ func (s *Store) Save(at Place) {
 	}
 }
 
-func (t *Table) write() bool { return t.cells.write() && t.index.write() }
-
-func (f *frames) write() bool {
-	for n := range f.all {
-		if f.all[n].memory != nil && !f.pager.disk.write(&f.all[n]) {
+func (p *pager) writeAll(tables []*Table) bool {
+	wanted := map[*frames]bool{}
+	for _, t := range tables {
+		for _, f := range t.frames() {
+			wanted[f] = true
+		}
+	}
+	for i := range p.resident {
+		if r := &p.resident[i]; r.touched && wanted[r.of] && !p.write(r) {
 			return false
 		}
 	}
-	return true
+	return p.disk.flush()
+}
+
+func (d *disk) save() []savedSegment {
+	saved := make([]savedSegment, len(d.segments))
+	for number := range d.segments {
+		s := &d.segments[number]
+		if saved[number] = (savedSegment{s.stamp, s.block}); s.block != 0 {
+			s.savedIn = d.snapshots
+		}
+	}
+	return saved
 }
 
 func (t *Table) save() savedTable {
@@ -160,13 +180,19 @@ func (t *Table) save() savedTable {
 	return saved
 }
 
-func (f *frames) save() []savedFrame {
-	saved := make([]savedFrame, len(f.all))
+func (f *frames) save() savedFrames {
+	saved, pieces := savedFrames{Sizes: make([]int, len(f.all)), Pieces: make([]int32, len(f.all))}, 0
 	for n := range f.all {
+		saved.Sizes[n], saved.Pieces[n] = f.all[n].size, f.all[n].piece
+		pieces += f.all[n].pieces()
+	}
+	saved.Where = make([]byte, pieces*locationSize)
+	for n, rest := 0, saved.Where; n < len(f.all); n++ {
 		fr := &f.all[n]
-		if saved[n] = (savedFrame{fr.size, fr.sum, fr.block}); fr.block != 0 {
-			fr.savedIn = f.pager.disk.snapshots
+		for k := range fr.where {
+			binary.LittleEndian.PutUint32(rest[k*locationSize:], uint32(*f.location(fr, k)))
 		}
+		rest = rest[fr.pieces()*locationSize:]
 	}
 	return saved
 }
@@ -207,26 +233,42 @@ func openSnapshot(memory *Memory, d *disk) (*Store, Place, error) {
 		return nil, Place{}, fmt.Errorf("%s is damaged, or of another release", d.path(snapshotFile))
 	}
 	s := newStore(memory, d)
-	s.seed, s.logSum, s.logBytes, d.seed, d.snapshots = saved.Seed, saved.Sum, saved.LogBytes, saved.Seed, 1
-	var used []extent
+	s.seed, s.logSum, s.logBytes, d.snapshots = saved.Seed, saved.Sum, saved.LogBytes, 1
+	for _, stored := range saved.Segments {
+		d.segments = append(d.segments, segment{stamp: stored.Stamp, block: stored.Block, savedIn: d.snapshots})
+	}
 	for _, table := range saved.Tables {
 		t := s.Table(table.Node, table.Suffix)
-		if used = t.open(table, used); table.Layout.Lanes > 0 {
+		if t.open(table); table.Layout.Lanes > 0 {
 			t.sorted = s.sortedOver(t, table.Layout)
-			used, saved.Groups = t.sorted.groups.open(saved.Groups[0], used), saved.Groups[1:]
+			t.sorted.groups.open(saved.Groups[0])
+			saved.Groups = saved.Groups[1:]
 		}
 	}
-	slices.SortFunc(used, func(a, b extent) int { return cmp.Compare(a.block, b.block) })
-	for _, e := range used {
-		d.addFree(d.blocks+1, e.block)
-		d.blocks = e.block + 1<<e.order - 1
-	}
-	_ = d.file.Truncate((d.blocks + 1).offset()) // which only gives back what was written after the snapshot
+	d.findRoom()
 	return s, saved.Place, nil
 }
 
-// open makes a new table what was saved, and appends its blocks to used.
-func (t *Table) open(saved savedTable, used []extent) []extent {
+// findRoom frees the segments and blocks that the opened tables do not use.
+func (d *disk) findRoom() {
+	used := map[block]bool{}
+	for number := 1; number < len(d.segments); number++ {
+		if s := &d.segments[number]; s.live > 0 {
+			used[s.block], d.blocks = true, max(d.blocks, s.block)
+		} else {
+			*s, d.vacant = segment{}, append(d.vacant, int32(number))
+		}
+	}
+	for b := d.blocks; b > 0; b-- {
+		if !used[b] {
+			d.free = append(d.free, b)
+		}
+	}
+	_ = d.file.Truncate((d.blocks + 1).offset()) // which only gives back what was written after the snapshot
+}
+
+// open makes a new table what was saved.
+func (t *Table) open(saved savedTable) {
 	t.count, t.peak, t.liveBytes, t.vacant, t.roomy = saved.Count, saved.Count, saved.LiveBytes, saved.Vacant, saved.Roomy
 	t.pages = make([]page, len(saved.Pages))
 	for n, p := range saved.Pages {
@@ -235,18 +277,24 @@ func (t *Table) open(saved savedTable, used []extent) []extent {
 		}
 	}
 	t.slots = 0
-	for _, fr := range saved.Index {
-		t.slots += fr.Size / slotSize
+	for _, size := range saved.Index.Sizes {
+		t.slots += size / slotSize
 	}
-	return t.index.restore(saved.Index, t.cells.restore(saved.Cells, used))
+	t.cells.restore(saved.Cells)
+	t.index.restore(saved.Index)
 }
 
-func (f *frames) restore(saved []savedFrame, used []extent) []extent {
-	f.open, f.all = make([][]byte, len(saved)), make([]frame, len(saved))
-	for n, fr := range saved {
-		if f.all[n] = (frame{size: fr.Size, sum: fr.Sum, block: fr.Block}); fr.Block != 0 {
-			f.all[n].savedIn, used = f.pager.disk.snapshots, append(used, extent{fr.Block, orderOf(fr.Size)})
+func (f *frames) restore(saved savedFrames) {
+	f.open, f.all = make([][]byte, len(saved.Sizes)), make([]frame, len(saved.Sizes))
+	for n := range f.all {
+		fr := &f.all[n]
+		if fr.size, fr.piece = saved.Sizes[n], saved.Pieces[n]; fr.size > 0 {
+			fr.where = make([]location, fr.pieces())
+		}
+		for k := range fr.where {
+			if fr.where[k], saved.Where = location(binary.LittleEndian.Uint32(saved.Where)), saved.Where[locationSize:]; fr.where[k] != 0 {
+				f.pager.disk.count(fr.where[k], storedSize(fr.sizeOf(k)))
+			}
 		}
 	}
-	return used
 }

@@ -15,16 +15,19 @@ type Store struct {
 	dropped []*Table // since the last commit
 	writer  chunkWriter
 	raw     []byte // the chunk that Apply is reading
+	ahead   Keys   // of its next records
 
 	logBytes   int64 // the size of the log that a restore would read, before compression
 	logSum     uint64
 	compaction *compactionCursor
 
-	pager *pager
+	pager  *pager
+	tidied tidyCursor
 	// seed differs in each store, so that no input can be made to collide. Only its own snapshots depend on it.
 	seed      uint64
 	unsaved   int64 // bytes logged since the last snapshot
 	saveAfter time.Time
+	lastSaved int64 // bytes that the last snapshot has had to write
 }
 
 // NewStore returns an empty store that stays in memory, and need not be closed.
@@ -32,8 +35,7 @@ func NewStore() *Store { return newStore(NewMemory(math.MaxInt64), &disk{}) }
 
 func newStore(memory *Memory, d *disk) *Store {
 	memory.stores.Add(1)
-	d.seed = rand.Uint64()
-	return &Store{pager: &pager{memory: memory, disk: d}, seed: d.seed, logSum: rand.Uint64() | 1, saveAfter: time.Now().Add(snapshotEvery)}
+	return &Store{pager: &pager{memory: memory, disk: d}, seed: rand.Uint64(), logSum: rand.Uint64() | 1, saveAfter: time.Now().Add(snapshotEvery)}
 }
 
 // Close gives the store's memory back. Its last snapshot stays, unless the store has met damage.
@@ -55,7 +57,7 @@ func (s *Store) close(keep bool) {
 // Changed pages stay until the next Log, and crowded asks for that.
 func (s *Store) Cool() (crowded bool) {
 	p := s.pager
-	if !p.over() {
+	if s.tidy(); !p.over() {
 		return false
 	}
 	p.cool()

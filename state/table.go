@@ -186,8 +186,10 @@ func (t *Table) markDirty(r Ref, cell []byte) {
 	p := &t.pages[r.page()]
 	if p.dirty == nil {
 		p.dirty = new([pageWords / 64]uint64)
-		t.cells.pin(r.page(), true)
+		t.cells.pin(r.page(), r.word()*word)
 		t.marked = true
+	} else if t.cells.open[r.page()] == nil { // it is in pieces
+		t.cells.pin(r.page(), r.word()*word)
 	}
 	p.dirty[r.word()/64] |= 1 << (r.word() % 64)
 	cell[0] |= flagDirty
@@ -265,8 +267,9 @@ func (t *Table) Each(refs []Ref) iter.Seq[Ref] {
 
 func (t *Table) inPage(number int) iter.Seq[Ref] {
 	return func(yield func(Ref) bool) {
+		t.cells.gather(int32(number))
 		for offset := 0; offset < t.pages[number].used; offset += t.pages[number].cellSize {
-			if t.cells.at(int32(number))[offset]&flagLive != 0 && !yield(refAt(int32(number), offset)) {
+			if r := refAt(int32(number), offset); t.cell(r)[0]&flagLive != 0 && !yield(r) {
 				return
 			}
 		}

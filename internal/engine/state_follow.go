@@ -30,6 +30,8 @@ type follower struct {
 	enough chan struct{}
 	cancel func()
 	done   chan struct{}
+	// following is set once it has caught up.
+	following bool
 }
 
 // start follows the shards that are not followed yet, unless busy says otherwise.
@@ -45,7 +47,9 @@ func (fs *followers) start(ctx context.Context, room stateRoom, client *kafka.Cl
 			continue
 		}
 		ctx, cancel := context.WithCancel(ctx)
-		f := &follower{&replica{room: room, topics: shardTopics{client, d, shard}}, make(chan struct{}), cancel, make(chan struct{})}
+		f := &follower{
+			replica: &replica{room: room, topics: shardTopics{client, d, shard}}, enough: make(chan struct{}), cancel: cancel, done: make(chan struct{}),
+		}
 		fs.byShard[shard] = f
 		go f.run(ctx, busy)
 	}
@@ -126,7 +130,10 @@ func (f *follower) catchUp(ctx context.Context) (err error) {
 	if p.store.Cool(); p.store.SnapshotDue() {
 		p.store.Save(p.place)
 	}
-	p.room.log.Debug("state is followed", "shard", p.topics.number, "commit", c.Commit)
+	if !f.following {
+		f.following = true
+		p.room.log.Info("state is followed, so a takeover reads only the last commits", "shard", p.topics.number)
+	}
 	return nil
 }
 

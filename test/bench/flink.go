@@ -74,7 +74,8 @@ func buildFlink(ctx context.Context, classes string) (string, error) {
 	}
 	classPath := classes + ":test/bench/flink:" + jars + "/*"
 	return classPath, command(exec.CommandContext(ctx, "javac", "-nowarn", "-d", classes, "-cp", classPath,
-		"test/bench/flink/Peer.java", "test/bench/flink/ClickHouseSink.java", "test/bench/flink/ClickHouseLookup.java"))
+		"test/bench/flink/Peer.java", "test/bench/flink/ClickHouseSink.java", "test/bench/flink/ClickHouseLookup.java",
+		"test/bench/flink/EndsBefore.java"))
 }
 
 func (f *flink) run(ctx context.Context, db clickHouse, begin func()) (u usage, err error) {
@@ -112,12 +113,13 @@ func (f *flink) submit(ctx context.Context, db clickHouse) error {
 	var script []byte
 	for _, name := range append([]string{"sources.sql"}, f.workload.flink...) {
 		part, err := readTemplate("flink/"+name, map[string]string{
-			"KAFKA":       f.stack.Kafka,
-			"REGISTRY":    f.stack.Registry,
-			"CLICKHOUSE":  db.endpoint(),
-			"JDBC":        jdbc,
-			"CHECKPOINTS": filepath.Join(f.scratch, "checkpoints"),
-			"PARALLELISM": strconv.Itoa(min(runtime.GOMAXPROCS(0), partitions)),
+			"KAFKA":        f.stack.Kafka,
+			"REGISTRY":     f.stack.Registry,
+			"CLICKHOUSE":   db.endpoint(),
+			"JDBC":         jdbc,
+			"CHECKPOINTS":  filepath.Join(f.scratch, "checkpoints"),
+			"STATE_MEMORY": f.workload.stateMemory(),
+			"PARALLELISM":  strconv.Itoa(min(runtime.GOMAXPROCS(0), partitions)),
 		})
 		if err != nil {
 			return err

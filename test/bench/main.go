@@ -26,6 +26,7 @@ const help = `Usage: bench [SUITE] [FLAGS]
 
   compare     the workloads, by streamer and by its peers (the default)
   freshness   the time from produce to visible
+  recovery    the time until a feed with much state writes again, after a stop or a kill
   queries     dashboard queries on the tables that streamer creates, and on tables tuned by hand
   wide        every operator, source, target and command
   publish     time nothing: write docs/speed.md and its chart from ` + publishedResults + `
@@ -35,12 +36,15 @@ const help = `Usage: bench [SUITE] [FLAGS]
 // A suite gives each figure to the book as soon as it has it.
 type suite func(ctx context.Context, s *stack, opts options, b *book) error
 
-var suites = map[string]suite{"compare": runComparisons, "freshness": runFreshness, "queries": runQueries, "wide": runWide}
+var suites = map[string]suite{
+	"compare": runComparisons, "freshness": runFreshness, "recovery": runRecovery, "queries": runQueries, "wide": runWide,
+}
 
 type options struct {
 	suite     string
 	orders    int
 	events    int
+	stateMB   int
 	runs      int
 	warmUps   int
 	workloads []workload
@@ -85,6 +89,8 @@ func parseFlags(args []string) (opts options, err error) {
 	}
 	flags.IntVar(&opts.orders, "orders", 10_000_000, "records in each topic")
 	flags.IntVar(&opts.events, "events", defaultEvents, "compare: records in the topic of Nexmark")
+	flags.IntVar(&opts.stateMB, "state", 0, fmt.Sprintf(
+		"the `MB` of state, a tenth of which may be in memory (default %d for large-state, %d for recovery)", largeState.stateMB, recoveryMB))
 	flags.IntVar(&opts.runs, "runs", 0, "timed runs of each figure (default 3 for compare, 21 for queries, 1 for wide)")
 	flags.IntVar(&opts.warmUps, "warm-ups", 6, "compare: the most untimed runs of Flink, which gets them until two in a row agree within 5%")
 	names := flags.String("workloads", "*",
@@ -104,6 +110,11 @@ func parseFlags(args []string) (opts options, err error) {
 	if opts.workloads, err = chooseWorkloads(*names); err != nil {
 		return opts, err
 	}
+	for i, w := range opts.workloads {
+		if w.stateMB > 0 {
+			opts.workloads[i].stateMB = cmp.Or(opts.stateMB, w.stateMB)
+		}
+	}
 	if opts.rows, err = regexp.Compile("(?i)" + *rows); err != nil {
 		return opts, fmt.Errorf("-rows: %w", err)
 	}
@@ -119,6 +130,8 @@ func parseFlags(args []string) (opts options, err error) {
 		return opts, fmt.Errorf("-peers takes some of %s, or none", strings.Join(engineOrder[1:], ","))
 	case min(opts.orders, opts.events) < 100 || opts.runs < 0 || opts.lasting < time.Second:
 		return opts, errors.New("-orders and -events must be at least 100, -runs at least 1, and -for at least 1s")
+	case opts.stateMB != 0 && opts.stateMB < 100:
+		return opts, errors.New("-state must be at least 100")
 	case (opts.serve || opts.profile) && opts.dir == "":
 		return opts, errors.New("-serve and -profile need -keep FOLDER")
 	case opts.binary == "none" && opts.suite != "compare":

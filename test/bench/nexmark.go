@@ -1,10 +1,8 @@
 package main
 
 import (
-	"context"
 	"path"
 	"slices"
-	"strconv"
 )
 
 const (
@@ -85,22 +83,3 @@ func (w workload) after(setup string) workload {
 }
 
 func (w workload) inNexmark() bool { return path.Dir(w.name) == nexmarkFolder }
-
-func (o options) sizeOf(w workload) int {
-	if w.inNexmark() {
-		return o.events
-	}
-	return o.orders
-}
-
-// loadChosen fills the topics of the workloads that are to run.
-func (s *stack) loadChosen(ctx context.Context, opts options) error {
-	others := slices.DeleteFunc(slices.Clone(opts.workloads), workload.inNexmark)
-	if err := s.loadInput(ctx, opts.orders, others); err != nil || len(others) == len(opts.workloads) {
-		return err
-	}
-	if err := s.define(ctx, "nexmark.sql", map[string]string{"EVENTS": strconv.Itoa(opts.events)}); err != nil {
-		return err
-	}
-	return s.ensureFull(ctx, nexmarkEvents, usualLayout, opts.events)
-}

@@ -40,7 +40,7 @@ func report(out io.Writer, r results) error {
 
 func (r results) tables(groups []group) []grid {
 	plain, nexmark := r.contests()
-	tables := []grid{comparisonTable("compare", plain), comparisonTable("nexmark", nexmark), r.freshnessTable()}
+	tables := []grid{comparisonTable("compare", plain), comparisonTable("nexmark", nexmark), r.freshnessTable(), r.recoveryTable()}
 	if mean := geometricMean(nexmark); mean > 0 {
 		tables[1].add("Geometric mean", "", "", "", english.Sprintf("**%.1fx**", mean), "", "", "", "")
 	}
@@ -169,6 +169,14 @@ func (r results) freshnessTable() grid {
 	for _, f := range r.Freshness {
 		g.add(f.Setting, count(f.Records), fmt.Sprintf("%.2f", f.P50), fmt.Sprintf("**%.2f**", f.P99), fmt.Sprintf("%.2f", f.Max),
 			fmt.Sprintf("%.2f", f.Cores), english.Sprintf("%.0f", f.PeakMB))
+	}
+	return g
+}
+
+func (r results) recoveryTable() grid {
+	g := grid{name: "recovery", columns: []string{"Event", "State, MB>", "Writing again, s>", "Lag gone, s>", "Peak MB>"}}
+	for _, c := range r.Recoveries {
+		g.add(c.Event, english.Sprint(c.StateMB), fmt.Sprintf("**%.1f**", c.Writing), fmt.Sprintf("%.1f", c.CaughtUp), english.Sprintf("%.0f", c.PeakMB))
 	}
 	return g
 }

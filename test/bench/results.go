@@ -22,6 +22,7 @@ type results struct {
 	Machine     string       `json:"machine"`
 	Comparisons []comparison `json:"compare,omitempty"`
 	Freshness   []freshness  `json:"freshness,omitempty"`
+	Recoveries  []recovery   `json:"recovery,omitempty"`
 	Queries     []queryTimes `json:"queries,omitempty"`
 	Wide        []wideResult `json:"wide,omitempty"`
 }
@@ -54,6 +55,15 @@ type freshness struct {
 	Max     float64 `json:"max"`
 	Cores   float64 `json:"cores"`
 	PeakMB  float64 `json:"peak_mb"`
+}
+
+// A recovery has the seconds from an event until the feed writes new rows again, and until it has caught up.
+type recovery struct {
+	Event    string  `json:"event"`
+	StateMB  int     `json:"state_mb"`
+	Writing  float64 `json:"writing"`
+	CaughtUp float64 `json:"caught_up"`
+	PeakMB   float64 `json:"peak_mb"`
 }
 
 // A queryTimes has the median milliseconds of one query on a table of streamer's, and on the same rows in a tuned one.
@@ -110,6 +120,10 @@ func (r *results) addComparison(c comparison) {
 
 func (r *results) addFreshness(f freshness) {
 	r.Freshness = append(slices.DeleteFunc(r.Freshness, func(old freshness) bool { return old.Setting == f.Setting }), f)
+}
+
+func (r *results) addRecovery(c recovery) {
+	r.Recoveries = append(slices.DeleteFunc(r.Recoveries, func(old recovery) bool { return old.Event == c.Event }), c)
 }
 
 func (r *results) addQuery(q queryTimes) {

@@ -24,6 +24,9 @@ type streamer struct {
 
 func (s streamer) run(ctx context.Context, db clickHouse, begin func()) (usage, error) {
 	c := s.stack.call(ctx, s.binary, db, "run", "test/bench/topologies/"+s.workload.name+".yaml", "--until-end")
+	if s.workload.stateMB > 0 {
+		c.Env = append(c.Env, s.workload.stateEnv(revisions)...)
+	}
 	if s.workload.postgres != nil {
 		address, err := s.stack.postgresOf(db)
 		if err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type layout struct {
 	partitions int
 	format     string // ClickHouse's name for it, if the topic has no schema
 	producer   []kgo.Opt
+	// segmentBytes is set for a topic that is trimmed, as a broker frees whole segments only.
+	segmentBytes int
 	// afterEach, if set, is called with the number of records that the producer has been given.
 	afterEach func(ctx context.Context, producer *kgo.Client, given int) error
 }
@@ -56,6 +59,39 @@ func (t topic) size(orders int) int {
 		return members + orders/ordersPerChange
 	}
 	return orders
+}
+
+func (o options) sizeOf(w workload) int {
+	switch {
+	case w.inNexmark():
+		return o.events
+	case w.stateMB > 0:
+		return revisionsEach * w.documents()
+	}
+	return o.orders
+}
+
+// loadChosen fills the topics of the workloads that are to run.
+func (s *stack) loadChosen(ctx context.Context, opts options) (err error) {
+	var ofOrders []workload
+	for _, w := range opts.workloads {
+		switch {
+		case w.inNexmark():
+			err = s.define(ctx, "nexmark.sql", map[string]string{"EVENTS": strconv.Itoa(opts.events)})
+		case w.stateMB > 0:
+			err = s.ClickHouse.defineRevisions(ctx, w.documents(), opts.sizeOf(w))
+		default:
+			ofOrders = append(ofOrders, w)
+			continue
+		}
+		if err == nil {
+			err = s.ensureFull(ctx, w.topics[0], usualLayout, opts.sizeOf(w))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.loadInput(ctx, opts.orders, ofOrders)
 }
 
 // loadInput defines the input and fills the workloads' topics, unless they are full already.
@@ -111,7 +147,9 @@ func (s *stack) recreate(ctx context.Context, t topic, l layout) error {
 	if _, err := s.admin.DeleteTopics(ctx, t.name); err != nil {
 		return err
 	}
-	_, err := s.admin.CreateTopic(ctx, int32(l.partitions), 1, map[string]*string{"retention.ms": new("-1")}, t.name)
+	_, err := s.admin.CreateTopic(ctx, int32(l.partitions), 1, map[string]*string{
+		"retention.ms": new("-1"), "segment.bytes": new(strconv.Itoa(cmp.Or(l.segmentBytes, 1<<30))),
+	}, t.name)
 	return err
 }
 

@@ -230,7 +230,7 @@ func (j job) prepare(ctx context.Context, c chain) error {
 	}
 	if c.Cold {
 		for _, input := range j.inputs {
-			if err := j.stack.evict(input.name); err != nil {
+			if err := evict(j.stack.filesOf(input.name)); err != nil {
 				return err
 			}
 		}

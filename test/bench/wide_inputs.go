@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -175,19 +174,4 @@ func fileInput(view, format string) input {
 func orderSchema(context.Context, *wideSize, string) (prepared, error) {
 	path, err := filepath.Abs(filepath.Join("test/bench", orders.schema))
 	return prepared{name: path}, err
-}
-
-// evict drops a topic's files from the page cache, with GNU dd, which needs no privilege for that.
-func (s *stack) evict(topic string) error {
-	segments, _ := filepath.Glob(s.path("kafka/" + topic + "-*/*.log"))
-	if len(segments) == 0 {
-		return fmt.Errorf("the topic %s has no files in %s", topic, s.path("kafka"))
-	}
-	for _, segment := range segments {
-		if err := command(exec.Command("dd", "of="+segment, "oflag=nocache",
-			"conv=notrunc,nocreat,fdatasync", "count=0", "status=none")); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -14,6 +14,8 @@ type workload struct {
 	tables []table
 	// postgres is set if its tables are there.
 	postgres *postgresJob
+	// stateMB is the size of its state, if that is to be larger than the memory.
+	stateMB int
 }
 
 // A table is one that the job fills.
@@ -76,7 +78,7 @@ var workloads = append([]workload{
 		name: "star", topics: []topic{orders, customers}, flink: []string{"star.sql"},
 		tables: []table{{"sales", "order_id, customer_id, segment, total, toUnixTimestamp64Milli(ordered_at)", salesAnswer("default")}},
 	},
-}, slices.Concat(postgresWorkloads, nexmarkQueries)...)
+}, slices.Concat([]workload{largeState}, postgresWorkloads, nexmarkQueries)...)
 
 // salesAnswer gives each order the segment that its customer had at its time.
 func salesAnswer(database string) string {
