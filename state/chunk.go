@@ -20,8 +20,8 @@ const (
 
 const (
 	chunkVersion = 1
-	// chunkSize keeps even a chunk that does not compress under 900 KB.
-	chunkSize = 700 << 10
+	// chunkSize lets two chunks that do not compress fill one of Kafka's batches.
+	chunkSize = 480 << 10
 	// chunkCost stands for a chunk's framing in Kafka, so that a log of many tiny chunks is compacted too.
 	chunkCost = 128
 	// mostExpansion is more than Snappy can reach.
@@ -52,6 +52,7 @@ type chunkWriter struct {
 	raw, packed []byte
 	table       *Table // that the chunk last named
 	written     int64
+	emitted     int64 // written, after compression
 }
 
 // begin makes room for a record of a table.

@@ -87,7 +87,7 @@ func (d *disk) ready() bool { return d.failure == nil || time.Since(d.failedAt) 
 const (
 	// slowRead is more than a read from the page cache takes, and less than one from a disk.
 	slowRead               = 25 * time.Microsecond
-	hintsAWait, mostHinted = 256, 16 << 10
+	hintsAWait, mostHinted = 32, 16 << 10
 )
 
 // fetch returns so many bytes of one segment, until the next call.

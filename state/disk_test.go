@@ -134,6 +134,92 @@ func TestLoopsAndRestartsReadLittleAtATime(t *testing.T) {
 	}
 }
 
+func TestColdUpdatesMoveLittleAndKeepTheFileSmall(t *testing.T) {
+	t.Parallel()
+	const keys, updates = 10_000, 60_000
+	random, folder, memory, log := rand.New(rand.NewPCG(7, 8)), Folder{t.TempDir(), "feed"}, NewMemory(1<<20), &journal{}
+	store := folder.New("s", memory)
+	log.fill(store, 0, keys)
+	table, d := store.Table("n", ""), store.pager.disk
+	counts, before, largest := make([]byte, keys), d.appended, block(0)
+	for i := range keys {
+		counts[i] = table.Value(table.Find(number(i)))[0]
+		store.Cool()
+	}
+	for i := range updates {
+		// Every tenth key never changes, and so would hold on to its segment.
+		if key := random.IntN(keys); key%10 != 0 {
+			table.Edit(table.Find(number(key)))[0]++
+			counts[key]++
+		}
+		if d.hints = i % 2; store.Cool() {
+			log.commit(store)
+		}
+		if i%2000 == 0 {
+			log.commit(store)
+			store.Save(log.end())
+		}
+		largest = max(largest, d.blocks)
+	}
+	if each := (d.appended - before) / updates; each > 2*usualPiece {
+		t.Errorf("an update writes %d bytes", each)
+	}
+	if size := (largest + 1).offset(); size > 3*store.Bytes() {
+		t.Errorf("%d bytes of state take a file of %d", store.Bytes(), size)
+	}
+	log.commit(store)
+	store.Close()
+	store = log.reopen(t, folder, memory)
+	defer store.Close()
+	for name, restored := range map[string]*Store{"the copy": store, "the compacted log": log.restore(t, log.spare)} {
+		table := restored.Table("n", "")
+		for i, want := range counts {
+			if r := table.Find(number(i)); r == 0 || table.Value(r)[0] != want {
+				t.Fatalf("%s has lost an update of entry %d", name, i)
+			}
+			restored.Cool()
+		}
+	}
+}
+
+func TestLostWriteIsFound(t *testing.T) {
+	t.Parallel()
+	folder, log := Folder{t.TempDir(), "feed"}, &journal{}
+	store := folder.New("s", NewMemory(1))
+	log.fill(store, 0, 100)
+	store.Save(log.end())
+	store.Cool()
+	// As if each block had been written again, and the disk had kept what it held.
+	for number := range store.pager.disk.segments {
+		store.pager.disk.segments[number].stamp++
+	}
+	defer func() {
+		if _, ok := recover().(*DamageError); !ok {
+			t.Error("an earlier segment has passed for a later one")
+		}
+		store.Close()
+	}()
+	store.Table("n", "").Find(number(1))
+}
+
+func TestNextLogBytesFollowsCompression(t *testing.T) {
+	for _, compressible := range []bool{false, true} {
+		store, random, value := NewStore(), rand.NewChaCha8([32]byte{}), make([]byte, 1000)
+		for round := range 2 {
+			for i := range 1000 {
+				if !compressible {
+					_, _ = random.Read(value)
+				}
+				store.Table("n", "").Put(number(1000*round+i), value)
+			}
+			foreseen, logged := store.NextLogBytes(), int64(0)
+			if store.Log(func(chunk []byte) { logged += int64(len(chunk)) }); round > 0 && (foreseen < logged*9/10 || foreseen > logged*11/10) {
+				t.Errorf("%d bytes were foreseen, and %d logged", foreseen, logged)
+			}
+		}
+	}
+}
+
 func TestFollowerKeepsItsSetsLinked(t *testing.T) {
 	owner, follower, log, layout := NewStore(), NewStore(), &journal{}, Layout{Lanes: 1}
 	sorted := owner.Sorted("n", "", layout)

@@ -19,6 +19,8 @@ const (
 	logSlack = 256 << 10
 	// leastCompaction is the least that a commit logs again during a compaction.
 	leastCompaction = 1 << 20
+	// compactionPace is how many bytes it logs again for each that has changed.
+	compactionPace = 2
 )
 
 // compactionCursor is the next page to log again. Entries never move, so one pass meets all that were live at its start.
@@ -32,12 +34,13 @@ type compactionCursor struct {
 func (s *Store) Log(emit func(chunk []byte)) Compaction {
 	var compaction Compaction
 	changed := s.DirtyBytes()
-	if s.compaction == nil && s.logBytes > 2*s.sum((*Table).durableBytes)+logSlack {
+	if s.compaction == nil && s.logIsLong() {
 		s.compaction, compaction.Began = &compactionCursor{logBefore: s.logBytes}, true
 	}
 
 	w := &s.writer
-	w.written, w.emit = 0, func(chunk []byte) {
+	w.written, w.emitted, w.emit = 0, 0, func(chunk []byte) {
+		w.emitted += int64(len(chunk))
 		s.addToSum(chunk)
 		emit(chunk)
 	}
@@ -45,7 +48,7 @@ func (s *Store) Log(emit func(chunk []byte)) Compaction {
 		w.drop(t)
 	}
 	if s.compaction != nil {
-		compaction.Ended = s.advanceCompaction(max(2*changed, leastCompaction))
+		compaction.Ended = s.advanceCompaction(max(compactionPace*changed, leastCompaction))
 	}
 	for _, t := range s.tables {
 		t.logChanges(w)
@@ -63,6 +66,17 @@ func (s *Store) Log(emit func(chunk []byte)) Compaction {
 		s.compaction = nil
 	}
 	return compaction
+}
+
+func (s *Store) logIsLong() bool { return s.logBytes > 2*s.sum((*Table).durableBytes)+logSlack }
+
+// NextLogBytes returns about how much Log would emit now, if that compresses as the last did.
+func (s *Store) NextLogBytes() int64 {
+	bytes := float64(s.DirtyBytes())
+	if s.compaction != nil || s.logIsLong() {
+		bytes *= 1 + compactionPace
+	}
+	return int64(bytes * float64(s.writer.emitted+1) / float64(s.writer.written+1))
 }
 
 func (s *Store) addToSum(chunk []byte) { s.logSum = max(xxh3.HashSeed(chunk, s.logSum), 1) }

@@ -155,7 +155,22 @@ func (p *pager) pin(place int32, pinned bool) {
 
 // over reports whether memory should be given up, and can. A store may pass its share while others leave room.
 func (p *pager) over() bool {
-	return p.memory.used.Load() > p.memory.limit && p.held > p.memory.share() && p.disk.ready()
+	used := p.memory.used.Load()
+	if used <= p.memory.limit/2 {
+		return false
+	}
+	spare := p.spare()
+	return used+spare*p.memory.stores.Load() > p.memory.limit && p.held+spare > p.memory.share() && p.disk.ready()
+}
+
+// spare is the part of its share that a store which does not fit leaves free: for the memory that has left and awaits
+// the garbage collector, and for the lists of what is on disk.
+func (p *pager) spare() int64 {
+	if p.roomForAll() {
+		return 0
+	}
+	share := p.memory.share()
+	return min(share/6+p.disk.live/64, share/2)
 }
 
 // write makes sure that the disk has what a resident has, and reports whether it does.

@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"sync"
@@ -14,8 +15,8 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A snapshot's file is this heading, a checksum, and a savedStore as gob. The version in the heading also stands for
-// the layout of cells, trees and the index, and for their hashes. A copy of another version is dropped, not migrated.
+// A snapshot's file is this heading, a savedStore as gob, the locations of all pieces, and a checksum. The heading's version
+// also stands for the layout of cells, trees and the index, and for their hashes. A copy of another is dropped, not migrated.
 const snapshotHeading = "streamer state 2\n"
 
 const (
@@ -67,7 +68,6 @@ type savedPage struct {
 type savedFrames struct {
 	Sizes  []int
 	Pieces []int32
-	Where  []byte // the locations of all pieces
 }
 
 const locationSize = 4
@@ -80,6 +80,7 @@ type savedSegment struct {
 // Snapshot is a store as it was at a commit, whose pages are in the file. It counts once it has been published.
 type Snapshot struct {
 	saved   savedStore
+	where   []byte // which gob would copy twice
 	pages   *os.File
 	path    string
 	frees   []block // that only earlier snapshots refer to
@@ -117,12 +118,13 @@ func (s *Store) Snapshot() *Snapshot {
 	}
 	d.snapshots, s.lastSaved = d.snapshots+1, d.appended-before
 	saved := savedStore{Seed: s.seed, Sum: s.logSum, LogBytes: s.logBytes, Segments: d.save()}
+	where := make([]byte, 0, d.live/usualPiece*locationSize*9/8)
 	for _, t := range durable {
-		if saved.Tables = append(saved.Tables, t.save()); t.sorted != nil {
-			saved.Groups = append(saved.Groups, t.sorted.groups.save())
+		if saved.Tables, where = append(saved.Tables, t.save()), t.appendLocations(where); t.sorted != nil {
+			saved.Groups, where = append(saved.Groups, t.sorted.groups.save()), t.sorted.groups.appendLocations(where)
 		}
 	}
-	d.pending = &Snapshot{saved: saved, pages: d.file, path: d.path(snapshotFile), frees: d.retired, outcome: make(chan error, 1)}
+	d.pending = &Snapshot{saved: saved, where: where, pages: d.file, path: d.path(snapshotFile), frees: d.retired, outcome: make(chan error, 1)}
 	d.retired, s.unsaved = nil, 0
 	return d.pending
 }
@@ -181,20 +183,26 @@ func (t *Table) save() savedTable {
 }
 
 func (f *frames) save() savedFrames {
-	saved, pieces := savedFrames{Sizes: make([]int, len(f.all)), Pieces: make([]int32, len(f.all))}, 0
+	saved := savedFrames{Sizes: make([]int, len(f.all)), Pieces: make([]int32, len(f.all))}
 	for n := range f.all {
 		saved.Sizes[n], saved.Pieces[n] = f.all[n].size, f.all[n].piece
-		pieces += f.all[n].pieces()
-	}
-	saved.Where = make([]byte, pieces*locationSize)
-	for n, rest := 0, saved.Where; n < len(f.all); n++ {
-		fr := &f.all[n]
-		for k := range fr.where {
-			binary.LittleEndian.PutUint32(rest[k*locationSize:], uint32(*f.location(fr, k)))
-		}
-		rest = rest[fr.pieces()*locationSize:]
 	}
 	return saved
+}
+
+func (t *Table) appendLocations(dst []byte) []byte {
+	for _, f := range []*frames{&t.cells, t.index} {
+		for n := range f.all {
+			fr := &f.all[n]
+			if fr.where == nil {
+				dst = append(dst, make([]byte, fr.pieces()*locationSize)...)
+			}
+			for k := range fr.where {
+				dst = binary.LittleEndian.AppendUint32(dst, uint32(*f.location(fr, k)))
+			}
+		}
+	}
+	return dst
 }
 
 // Publish makes the snapshot the one that Open finds, in the background. Any goroutine may call it, once, before the store is closed.
@@ -204,15 +212,15 @@ func (s *Snapshot) Publish(at Place) {
 }
 
 func (s *Snapshot) write() error {
-	var body bytes.Buffer
-	if err := errors.Join(gob.NewEncoder(&body).Encode(s.saved), s.pages.Sync()); err != nil {
+	if err := s.pages.Sync(); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(s.path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(slices.Concat(binary.LittleEndian.AppendUint64([]byte(snapshotHeading), xxh3.Hash(body.Bytes())), body.Bytes()))
+	err = s.writeTo(file)
+	s.saved, s.where = savedStore{}, nil
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
@@ -222,14 +230,31 @@ func (s *Snapshot) write() error {
 	return syncFolderOf(s.path)
 }
 
+func (s *Snapshot) writeTo(file io.Writer) error {
+	sum := xxh3.New()
+	summed := io.MultiWriter(file, sum)
+	if _, err := io.WriteString(summed, snapshotHeading); err != nil {
+		return err
+	}
+	if err := gob.NewEncoder(summed).Encode(s.saved); err != nil {
+		return err
+	}
+	if _, err := summed.Write(s.where); err != nil {
+		return err
+	}
+	return binary.Write(file, binary.LittleEndian, sum.Sum64())
+}
+
 func openSnapshot(memory *Memory, d *disk) (*Store, Place, error) {
 	content, err := os.ReadFile(d.path(snapshotFile))
 	if err != nil {
 		return nil, Place{}, err
 	}
 	var saved savedStore
-	rest, ok := bytes.CutPrefix(content, []byte(snapshotHeading))
-	if !ok || len(rest) < 8 || binary.LittleEndian.Uint64(rest) != xxh3.Hash(rest[8:]) || gob.NewDecoder(bytes.NewReader(rest[8:])).Decode(&saved) != nil {
+	end := len(content) - sumSize
+	rest := bytes.NewBuffer(content) // of which gob takes only its own part, as it is an io.ByteReader
+	if string(rest.Next(len(snapshotHeading))) != snapshotHeading || binary.LittleEndian.Uint64(content[end:]) != xxh3.Hash(content[:end]) ||
+		gob.NewDecoder(rest).Decode(&saved) != nil {
 		return nil, Place{}, fmt.Errorf("%s is damaged, or of another release", d.path(snapshotFile))
 	}
 	s := newStore(memory, d)
@@ -239,9 +264,9 @@ func openSnapshot(memory *Memory, d *disk) (*Store, Place, error) {
 	}
 	for _, table := range saved.Tables {
 		t := s.Table(table.Node, table.Suffix)
-		if t.open(table); table.Layout.Lanes > 0 {
+		if t.open(table, rest); table.Layout.Lanes > 0 {
 			t.sorted = s.sortedOver(t, table.Layout)
-			t.sorted.groups.open(saved.Groups[0])
+			t.sorted.groups.open(saved.Groups[0], rest)
 			saved.Groups = saved.Groups[1:]
 		}
 	}
@@ -268,7 +293,7 @@ func (d *disk) findRoom() {
 }
 
 // open makes a new table what was saved.
-func (t *Table) open(saved savedTable) {
+func (t *Table) open(saved savedTable, where *bytes.Buffer) {
 	t.count, t.peak, t.liveBytes, t.vacant, t.roomy = saved.Count, saved.Count, saved.LiveBytes, saved.Vacant, saved.Roomy
 	t.pages = make([]page, len(saved.Pages))
 	for n, p := range saved.Pages {
@@ -280,11 +305,11 @@ func (t *Table) open(saved savedTable) {
 	for _, size := range saved.Index.Sizes {
 		t.slots += size / slotSize
 	}
-	t.cells.restore(saved.Cells)
-	t.index.restore(saved.Index)
+	t.cells.restore(saved.Cells, where)
+	t.index.restore(saved.Index, where)
 }
 
-func (f *frames) restore(saved savedFrames) {
+func (f *frames) restore(saved savedFrames, where *bytes.Buffer) {
 	f.open, f.all = make([][]byte, len(saved.Sizes)), make([]frame, len(saved.Sizes))
 	for n := range f.all {
 		fr := &f.all[n]
@@ -292,7 +317,7 @@ func (f *frames) restore(saved savedFrames) {
 			fr.where = make([]location, fr.pieces())
 		}
 		for k := range fr.where {
-			if fr.where[k], saved.Where = location(binary.LittleEndian.Uint32(saved.Where)), saved.Where[locationSize:]; fr.where[k] != 0 {
+			if fr.where[k] = location(binary.LittleEndian.Uint32(where.Next(locationSize))); fr.where[k] != 0 {
 				f.pager.disk.count(fr.where[k], storedSize(fr.sizeOf(k)))
 			}
 		}

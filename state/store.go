@@ -61,7 +61,7 @@ func (s *Store) Cool() (crowded bool) {
 		return false
 	}
 	p.cool()
-	return p.pinned > p.held/2 && p.disk.ready()
+	return max(p.pinned, s.DirtyBytes()) > p.held/2 && p.disk.ready()
 }
 
 // DiskFailure returns why pages cannot go to disk just now, or nil. They are then still in memory.

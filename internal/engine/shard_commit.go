@@ -9,12 +9,9 @@ import (
 )
 
 func (s *shard) full() bool {
-	bytes := s.out.Bytes() + s.writers.buffered() + int(s.store.DirtyBytes()/stateDiscount)
+	bytes := s.out.Bytes() + s.writers.buffered() + s.stateWeight()
 	return bytes >= s.run.budget() || s.outlook.handed >= overHanded || s.run.plan.CommitRows > 0 && s.rows >= s.run.plan.CommitRows
 }
-
-// stateDiscount weighs changed state less than other bytes, as it is logged compressed and takes no memory until then.
-const stateDiscount = 4
 
 // interval is the time between commits. A row that goes through Kafka waits for one at each exchange, and a fact for one more.
 func (r *run) interval(inMemory bool) time.Duration {

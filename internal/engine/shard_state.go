@@ -104,6 +104,10 @@ func (s *shard) coolState() (crowded bool, err error) {
 	return crowded, s.replica.room.check(s.store)
 }
 
+// stateWeight is what changed state counts for in a commit. That is less than other bytes do, as it takes no memory
+// until it is logged, and no longer than the commit.
+func (s *shard) stateWeight() int { return int(max(s.store.DirtyBytes()/4, s.store.NextLogBytes()/2)) }
+
 func (s *shard) checkStateSize() error {
 	size := s.store.Bytes()
 	total := s.run.stateBytes.Add(size - s.stateSize)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -202,13 +204,17 @@ func (s *stack) inNewDatabase(ctx context.Context, run func(db clickHouse) error
 	return errors.Join(run(db), s.discardRun(context.WithoutCancel(ctx), db))
 }
 
-// discardRun removes a run's tables and internal topics, so that no later run pays for merging or compacting them.
+// discardRun removes a run's tables, internal topics and state, so that no later run pays for merging or compacting them.
 func (s *stack) discardRun(ctx context.Context, db clickHouse) error {
 	topics, err := s.admin.ListTopics(ctx)
 	if err != nil {
 		return err
 	}
 	internal := slices.DeleteFunc(topics.Names(), func(name string) bool { return !strings.Contains(name, "-"+db.Database+".") })
+	copies, _ := filepath.Glob(s.path("state/*/*-" + db.Database))
+	for _, folder := range copies {
+		_ = os.RemoveAll(folder) // what stays goes with the stack's folder
+	}
 	deleted, err := s.admin.DeleteTopics(ctx, internal...)
 	return errors.Join(err, deleted.Error(), s.ClickHouse.execute(ctx, "DROP DATABASE "+db.Database+" SYNC"))
 }
