@@ -45,6 +45,7 @@ type options struct {
 	orders    int
 	events    int
 	stateMB   int
+	rate      int
 	runs      int
 	warmUps   int
 	workloads []workload
@@ -91,6 +92,7 @@ func parseFlags(args []string) (opts options, err error) {
 	flags.IntVar(&opts.events, "events", defaultEvents, "compare: records in the topic of Nexmark")
 	flags.IntVar(&opts.stateMB, "state", 0, fmt.Sprintf(
 		"the `MB` of state, a tenth of which may be in memory (default %d for large-state, %d for recovery)", largeState.stateMB, recoveryMB))
+	flags.IntVar(&opts.rate, "rate", 20_000, "recovery: records that come in a second")
 	flags.IntVar(&opts.runs, "runs", 0, "timed runs of each figure (default 3 for compare, 21 for queries, 1 for wide)")
 	flags.IntVar(&opts.warmUps, "warm-ups", 6, "compare: the most untimed runs of Flink, which gets them until two in a row agree within 5%")
 	names := flags.String("workloads", "*",
@@ -130,8 +132,8 @@ func parseFlags(args []string) (opts options, err error) {
 		return opts, fmt.Errorf("-peers takes some of %s, or none", strings.Join(engineOrder[1:], ","))
 	case min(opts.orders, opts.events) < 100 || opts.runs < 0 || opts.lasting < time.Second:
 		return opts, errors.New("-orders and -events must be at least 100, -runs at least 1, and -for at least 1s")
-	case opts.stateMB != 0 && opts.stateMB < 100:
-		return opts, errors.New("-state must be at least 100")
+	case opts.stateMB != 0 && opts.stateMB < 100 || opts.rate < 100:
+		return opts, errors.New("-state and -rate must be at least 100")
 	case (opts.serve || opts.profile) && opts.dir == "":
 		return opts, errors.New("-serve and -profile need -keep FOLDER")
 	case opts.binary == "none" && opts.suite != "compare":

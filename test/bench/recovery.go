@@ -22,8 +22,7 @@ import (
 
 const (
 	recoveryMB = 10_000
-	// recoveryRate is how many revisions come in a second, from recoveryLead before an event until the feed has caught up.
-	recoveryRate = 20_000
+	// recoveryLead is how long before an event revisions begin to come. They go on until the feed has caught up.
 	recoveryLead = 8 * time.Second
 	// usualLag is what a feed that has caught up may be behind: a commit, and its delivery.
 	usualLag = 2 * time.Second
@@ -45,6 +44,7 @@ type drill struct {
 	job      workload
 	input    topic
 	dir      string
+	rate     int
 	produced atomic.Int64
 	started  []*member
 }
@@ -59,7 +59,7 @@ type member struct {
 
 func runRecovery(ctx context.Context, s *stack, opts options, b *book) error {
 	return s.inNewDatabase(ctx, func(db clickHouse) (err error) {
-		d := &drill{stack: s, binary: opts.binary, db: db, job: largeState, dir: s.path("recovery")}
+		d := &drill{stack: s, binary: opts.binary, db: db, job: largeState, dir: s.path("recovery"), rate: opts.rate}
 		d.job.stateMB = cmp.Or(opts.stateMB, recoveryMB)
 		d.input = revisions
 		d.input.name = "recovery-" + db.Database + ".revisions"
@@ -105,7 +105,7 @@ func (d *drill) run(ctx context.Context) (found []recovery, err error) {
 		}
 	}
 	measure := func(name string, event func() (*member, time.Time, error)) (err error) {
-		c := recovery{Event: name, StateMB: d.job.stateMB}
+		c := recovery{Event: name, StateMB: d.job.stateMB, Rate: d.rate}
 		if owner, err = d.measure(ctx, &c, event); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -267,7 +267,7 @@ func (d *drill) measure(ctx context.Context, c *recovery, event func() (*member,
 	var caughtUp atomic.Bool
 	began, first := time.Now(), d.produced.Load()
 	dueOf := func(revision int64) time.Time {
-		return began.Add(time.Duration(revision-first) * time.Second / recoveryRate)
+		return began.Add(time.Duration(revision-first) * time.Second / time.Duration(d.rate))
 	}
 	steady := oneShard
 	steady.producer = []kgo.Opt{kgo.ProducerLinger(freshLinger)}
@@ -279,7 +279,7 @@ func (d *drill) measure(ctx context.Context, c *recovery, event func() (*member,
 	}
 	jobs, running := errgroup.WithContext(ctx)
 	jobs.Go(func() error {
-		if err := d.produce(running, int(longestRecovery.Seconds())*recoveryRate, steady); !errors.Is(err, errCaughtUp) {
+		if err := d.produce(running, int(longestRecovery.Seconds())*d.rate, steady); !errors.Is(err, errCaughtUp) {
 			return cmp.Or(err, fmt.Errorf("the feed has not caught up in %s", longestRecovery))
 		}
 		return nil

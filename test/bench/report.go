@@ -174,9 +174,10 @@ func (r results) freshnessTable() grid {
 }
 
 func (r results) recoveryTable() grid {
-	g := grid{name: "recovery", columns: []string{"Event", "State, MB>", "Writing again, s>", "Lag gone, s>", "Peak MB>"}}
+	g := grid{name: "recovery", columns: []string{"Event", "State, MB>", "Records a second>", "Writing again, s>", "Lag gone, s>", "Peak MB>"}}
 	for _, c := range r.Recoveries {
-		g.add(c.Event, english.Sprint(c.StateMB), fmt.Sprintf("**%.1f**", c.Writing), fmt.Sprintf("%.1f", c.CaughtUp), english.Sprintf("%.0f", c.PeakMB))
+		g.add(c.Event, english.Sprint(c.StateMB), english.Sprint(c.Rate),
+			fmt.Sprintf("**%.1f**", c.Writing), fmt.Sprintf("%.1f", c.CaughtUp), english.Sprintf("%.0f", c.PeakMB))
 	}
 	return g
 }

@@ -61,6 +61,7 @@ type freshness struct {
 type recovery struct {
 	Event    string  `json:"event"`
 	StateMB  int     `json:"state_mb"`
+	Rate     int     `json:"rate"`
 	Writing  float64 `json:"writing"`
 	CaughtUp float64 `json:"caught_up"`
 	PeakMB   float64 `json:"peak_mb"`
