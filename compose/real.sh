@@ -6,6 +6,8 @@
 #   real.sh jaeger DIR      start Jaeger, which takes minutes to build the first time, and add its own
 #   real.sh engine DIR      fetch the engine of ClickHouse 26.1, and add its folder
 #   real.sh stop DIR        stop them all
+#
+# KAFKA_SETTING, such as log.retention.check.interval.ms=5000, is added to those of the broker.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -93,6 +95,7 @@ start() {
 		group.initial.rebalance.delay.ms=0
 		auto.create.topics.enable=false
 		log.segment.delete.delay.ms=1000
+		${KAFKA_SETTING:-}
 	END
 	java -XX:TieredStopAtLevel=1 -cp "$jars/*" kafka.tools.StorageTool format --ignore-formatted \
 		-t 4L6g3nShT-eMCtK--X86sw -c "$dir/kafka.properties" >"$dir/kafka.log" 2>&1 ||

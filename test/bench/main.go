@@ -40,6 +40,9 @@ var suites = map[string]suite{
 	"compare": runComparisons, "freshness": runFreshness, "recovery": runRecovery, "queries": runQueries, "wide": runWide,
 }
 
+// brokerSettings is by suite. Recovery trims its source, which a broker would else take five minutes to free.
+var brokerSettings = map[string]string{"recovery": "log.retention.check.interval.ms=5000"}
+
 type options struct {
 	suite     string
 	orders    int
@@ -182,7 +185,7 @@ func run(ctx context.Context, opts options) (err error) {
 	if opts.dir, err = filepath.Abs(opts.dir); err != nil {
 		return err
 	}
-	s, err := openStack(ctx, opts.dir)
+	s, err := openStack(ctx, opts.dir, brokerSettings[opts.suite])
 	if err != nil {
 		return err
 	}

@@ -36,8 +36,8 @@ type stack struct {
 
 const servedFile = "served.v1.json"
 
-// openStack joins the services that -serve keeps up in dir, or else starts its own.
-func openStack(ctx context.Context, dir string) (*stack, error) {
+// openStack joins the services that -serve keeps up in dir, or else starts its own, whose broker may have one more setting.
+func openStack(ctx context.Context, dir, brokerSetting string) (*stack, error) {
 	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	s := &stack{dir: dir, collector: collector.URL, stops: []func() error{collector.Config.Close}}
 	served, err := os.ReadFile(s.path(servedFile))
@@ -45,7 +45,7 @@ func openStack(ctx context.Context, dir string) (*stack, error) {
 		log.Printf("Using the services named in %s; delete it if they are gone", s.path(servedFile))
 		err = json.Unmarshal(served, s)
 	} else {
-		err = s.start(ctx)
+		err = s.start(ctx, brokerSetting)
 	}
 	if err == nil {
 		s.admin, err = kadm.NewOptClient(kgo.SeedBrokers(s.Kafka), kgo.MetadataMinAge(10*time.Millisecond))
@@ -56,9 +56,11 @@ func openStack(ctx context.Context, dir string) (*stack, error) {
 	return s, nil
 }
 
-func (s *stack) start(ctx context.Context) error {
+func (s *stack) start(ctx context.Context, brokerSetting string) error {
 	log.Print("Starting Kafka, Redis, the registry and ClickHouse")
-	if err := command(exec.Command("compose/real.sh", "start", s.dir)); err != nil {
+	script := exec.Command("compose/real.sh", "start", s.dir)
+	script.Env = append(os.Environ(), "KAFKA_SETTING="+brokerSetting)
+	if err := command(script); err != nil {
 		return err
 	}
 	s.stops = append(s.stops, func() error { return command(exec.Command("compose/real.sh", "stop", s.dir)) })
