@@ -71,13 +71,13 @@ func (c *Expression) Plan(p *Planner, in Stream) (Stream, error) {
 		return Stream{}, errors.Join(problems...)
 	}
 	out, layout := Reshape(in, nil, added)
-	return p.Then("", in, out, func(rt *Runtime) (Operator, error) {
+	return pure(p.Then("", in, out, func(rt *Runtime) (Operator, error) {
 		e := &expression{vars: len(c.Vars), layout: layout, scope: batch.Batch{Ports: scope}, sieve: Sieve{changes: in.Changes}}
 		for _, program := range programs {
 			e.formulas = append(e.formulas, NewFormula(program, in, rt))
 		}
 		return e, nil
-	}), nil
+	}), programs...), nil
 }
 
 func (c *Expression) checkNames(in batch.Schema) error {

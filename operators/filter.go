@@ -22,9 +22,9 @@ func (c *Filter) Plan(p *Planner, in Stream) (Stream, error) {
 	if err != nil {
 		return Stream{}, err
 	}
-	return p.Then("", in, in, func(rt *Runtime) (Operator, error) {
+	return pure(p.Then("", in, in, func(rt *Runtime) (Operator, error) {
 		return &filter{condition: NewFormula(condition, in, rt), gate: gate{changes: in.Changes}}, nil
-	}), nil
+	}), condition), nil
 }
 
 type filter struct {

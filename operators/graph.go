@@ -51,6 +51,9 @@ type Node struct {
 	Inputs []Link
 	// New makes one shard's operator. It is nil for sources, red links and targets, which the engine drives.
 	New func(*Runtime) (Operator, error)
+	// Pure promises that the node has one input, and gives the same for a batch whenever and by whichever of its operators
+	// that is processed. What it passes to its Output stays as it is until its next batch, unless it emits on a route again.
+	Pure bool
 	// Fingerprint describes all that the node's state, and rows on their way to it, depend on. It is empty for a
 	// node that has neither. A deployed topology refuses an edit that changes it.
 	Fingerprint string

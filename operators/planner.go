@@ -48,6 +48,12 @@ func (p *Planner) Then(part string, in, out Stream, operator func(*Runtime) (Ope
 	return out
 }
 
+// pure marks the node of a stream as Pure, unless one of its programs, which may be nil, is volatile.
+func pure(out Stream, programs ...*expr.Program) Stream {
+	out.From.Pure = !slices.ContainsFunc(programs, func(program *expr.Program) bool { return program != nil && program.Volatile() })
+	return out
+}
+
 func (p *Planner) readFile(path string) ([]byte, error) {
 	if data, read := p.Files[path]; read {
 		return data, nil

@@ -57,7 +57,10 @@ func (j *projection) plan(p *Planner, part string) Stream {
 	}
 	out.Ports, out.Route = j.ports, 0
 	out.From = p.Add(part, Node{Inputs: []Link{{Stream: j.in}}, New: func(rt *Runtime) (Operator, error) { return j.start(rt), nil }})
-	return out
+	if j.gate != nil {
+		return out
+	}
+	return pure(out, j.programs...)
 }
 
 func (j *projection) start(rt *Runtime) *projector {

@@ -52,13 +52,13 @@ func (c *Router) Plan(p *Planner, in Stream) ([]Stream, error) {
 		return nil, err
 	}
 	out := p.Then("", in, in, func(rt *Runtime) (Operator, error) {
-		r := &router{gate: gate{changes: in.Changes}, otherwise: batch.NewColumn(batch.Of(batch.Boolean))}
+		r := &router{gates: slices.Repeat([]gate{{changes: in.Changes}}, len(conditions)+1), otherwise: batch.NewColumn(batch.Of(batch.Boolean))}
 		for _, condition := range conditions {
 			r.conditions = append(r.conditions, NewFormula(condition, in, rt))
 		}
 		return r, nil
 	})
-	routes := slices.Repeat([]Stream{out}, len(conditions)+1)
+	routes := slices.Repeat([]Stream{pure(out, conditions...)}, len(conditions)+1)
 	for i := range routes {
 		routes[i].Route = i
 	}
@@ -70,7 +70,7 @@ type router struct {
 	met        []*batch.Column
 	otherwise  *batch.Column
 	failures   batch.Failures
-	gate       gate
+	gates      []gate // by route
 }
 
 // Process evaluates every condition before it emits, as a row that fails in one of them takes no route.
@@ -98,7 +98,7 @@ func (r *router) Process(in *batch.Batch, out Output) error {
 	}
 	r.met = append(r.met, r.otherwise)
 	for route, met := range r.met {
-		passed, _ := r.gate.pass(in, met, &r.failures)
+		passed, _ := r.gates[route].pass(in, met, &r.failures)
 		if err := out.Emit(route, passed); err != nil {
 			return err
 		}

@@ -49,13 +49,13 @@ func (c *Script) Plan(p *Planner, in Stream) (Stream, error) {
 		added = append(added, batch.Port{Name: port.Key.Value, Type: port.Value})
 	}
 	out, layout := Reshape(in, nil, added)
-	return p.Then("", in, out, func(*Runtime) (Operator, error) {
+	return pure(p.Then("", in, out, func(*Runtime) (Operator, error) {
 		s := &scripted{runner: compiled.Runner(), out: out, from: layout.from, result: batch.New(out.Ports), zone: p.Env.NewZone()}
 		for _, port := range in.Ports {
 			s.names = append(s.names, starlark.String(port.Name))
 		}
 		return s, nil
-	}), nil
+	})), nil
 }
 
 const maxScriptSize = 1 << 20
@@ -109,6 +109,12 @@ func (s *scripted) Process(in *batch.Batch, out Output) error {
 	s.failures.Reset()
 	s.result.Reset()
 	for row := range in.Meta {
+		if s.resultIsFull() {
+			if err := out.Emit(0, s.result); err != nil {
+				return err
+			}
+			s.result.Reset()
+		}
 		before := s.result.Len()
 		if failure := s.transform(in, row, out); failure != nil {
 			s.failures.Add(row, failure.Code, failure.Message)
@@ -116,12 +122,6 @@ func (s *scripted) Process(in *batch.Batch, out Output) error {
 			for _, column := range s.result.Columns {
 				column.Truncate(before)
 			}
-		}
-		if s.resultIsFull() {
-			if err := out.Emit(0, s.result); err != nil {
-				return err
-			}
-			s.result.Reset()
 		}
 	}
 	if err := out.Reject(in, &s.failures); err != nil {

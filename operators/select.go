@@ -19,7 +19,7 @@ func Drop(p *Planner, part string, in Stream, names []spec.Text) (Stream, error)
 	if len(out.Ports.Names()) == 0 {
 		return in, names[0].Errorf("drop leaves no ports")
 	}
-	return p.Then(part, in, out, func(*Runtime) (Operator, error) { return &selection{layout: layout}, nil }), nil
+	return pure(p.Then(part, in, out, func(*Runtime) (Operator, error) { return &selection{layout: layout}, nil })), nil
 }
 
 type selection struct {

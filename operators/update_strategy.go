@@ -59,7 +59,7 @@ func (c *UpdateStrategy) Plan(p *Planner, in Stream) (Stream, error) {
 	})
 	// Flagging copies each batch's Meta, so it waits for a target to ask.
 	out.From.keepFlags = func() { insert, update = batch.FlaggedInsert, batch.FlaggedUpdate }
-	return out, nil
+	return pure(out, program), nil
 }
 
 // mayDelete is false only where the text shows that no result is DD_DELETE.

@@ -131,20 +131,9 @@ func (d *avroDecoder) Decode(ctx context.Context, value []byte, into []*batch.Co
 			"%d bytes are left after the last field, so the record was not written with schema id %d", len(body)-size, d.lastID))
 	}
 	if d.drift.records++; len(d.last.Lacked) > 0 {
-		d.noteLack()
+		d.drift.seeLack(d.last.Lacked, d.watched)
 	}
 	return nil
-}
-
-// noteLack tells the drift of a record that lacks ports. A schema that only drops a field says so plainly, and is no drift.
-func (d *avroDecoder) noteLack() {
-	if len(d.watched) > 0 {
-		d.drift.see(d.last.Lacked, d.watched)
-		return
-	}
-	for _, port := range d.last.Lacked {
-		d.drift.ports[port].missed++
-	}
 }
 
 func (d *avroDecoder) switchTo(ctx context.Context, id int32) error {

@@ -33,6 +33,7 @@ type Drift struct {
 	records  int64
 	appeared int
 	counts   map[string]int
+	relay    *relay // or nil
 }
 
 // Watched is a Decoder that tells a Drift of its records.
@@ -55,7 +56,14 @@ type watchedField struct {
 	// replaces has the ports that no record with the field has had. The field is of no interest once there are none.
 	replaces []replacedPort
 	appeared bool
+	// In a relay, outcome is the path, and the field stands for one of the Drift that takes over, once that is settled.
+	standsFor *watchedField
+	settled   bool
+	// standsIn is true until that one is known not to matter.
+	standsIn bool
 }
+
+func (f *watchedField) matters() bool { return f != nil && (len(f.replaces) > 0 || f.standsIn) }
 
 type replacedPort struct {
 	port         int
@@ -83,7 +91,10 @@ func (d *Drift) field(path string) *watchedField {
 	if known || len(d.fields) >= maxWatchedFields {
 		return f
 	}
-	if d.records >= enoughRecords {
+	if d.relay != nil {
+		f = &watchedField{outcome: path, standsIn: true}
+		d.relay.note(noteField, d.records, nil, f)
+	} else if d.records >= enoughRecords {
 		f = &watchedField{outcome: appearedOutcome + path, before: d.records}
 		for i, port := range d.ports {
 			if d.records-port.missed >= enoughRecords {
@@ -97,6 +108,10 @@ func (d *Drift) field(path string) *watchedField {
 
 // see takes in a record that lacks some ports, given in order, or has some watched fields.
 func (d *Drift) see(missing []int, fields []*watchedField) {
+	if d.relay != nil {
+		d.relay.note(noteRecord, d.records, missing, fields...)
+		return
+	}
 	for _, i := range missing {
 		port := &d.ports[i]
 		if port.missed++; port.missed == 1 {
@@ -114,6 +129,20 @@ func (d *Drift) see(missing []int, fields []*watchedField) {
 			d.counts[f.outcome]++
 		} else if !f.appeared {
 			d.judge(f)
+		}
+	}
+}
+
+// seeLack is see for a record whose schema lacks the ports. One that only drops a field says so plainly, and is no drift.
+func (d *Drift) seeLack(missing []int, fields []*watchedField) {
+	switch {
+	case d.relay != nil:
+		d.relay.note(noteSchema, d.records, missing, fields...)
+	case len(fields) > 0:
+		d.see(missing, fields)
+	default:
+		for _, port := range missing {
+			d.ports[port].missed++
 		}
 	}
 }

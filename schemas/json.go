@@ -140,7 +140,7 @@ func (d *JSONDecoder) member(pos int, o *jsonObject, key *jsonKey, how match) in
 		d.blame(key.name, rowError(batch.CodeDecode, "the first lines lack it, so it has no port; list the fields under ports"))
 		fallthrough
 	default:
-		if pos = d.skip(pos); key.watched != nil && len(key.watched.replaces) > 0 {
+		if pos = d.skip(pos); key.watched.matters() {
 			d.watched = append(d.watched, key.watched)
 		}
 	}

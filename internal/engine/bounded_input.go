@@ -17,12 +17,12 @@ import (
 
 // boundedInput is a whole bounded source.
 type boundedInput struct {
-	shard  *shard
-	inputs *inputs
-	source *topology.Source
-	reader sources.Reader // nil until the first rows are wanted, and after the last
-	place  deployment.BoundedPlace
-	rows   *batch.Batch
+	shard   *shard
+	inputs  *inputs
+	source  *topology.Source
+	reader  *sources.Ahead // nil until the first rows are wanted, and after the last
+	place   deployment.BoundedPlace
+	portion *sources.Portion
 }
 
 func (in *inputs) openBounded(source *topology.Source) {
@@ -34,7 +34,7 @@ func (in *inputs) openBounded(source *topology.Source) {
 }
 
 func (b *boundedInput) feed(ctx context.Context, _ int) (int, error) {
-	failures, err := b.read(ctx)
+	err := b.read(ctx)
 	if errors.Is(err, io.EOF) {
 		b.close()
 		b.place.Ended, b.place.Read = true, b.place.Size
@@ -43,43 +43,40 @@ func (b *boundedInput) feed(ctx context.Context, _ int) (int, error) {
 	} else if err != nil {
 		return 0, &flow.StepError{Step: b.source.Step, Err: err}
 	}
-	millis := b.shard.previous.Load.Millis
-	for row := range b.rows.Meta {
-		meta := &b.rows.Meta[row]
+	millis, rows, failures := b.shard.previous.Load.Millis, b.portion.Rows, &b.portion.Failures
+	for row := range rows.Meta {
+		meta := &rows.Meta[row]
 		meta.Source, meta.Version = b.source.ID, batch.SourceVersion(millis, meta.Partition, meta.Offset)
 		b.place.Part, b.place.Offset = meta.Partition, meta.Offset
 	}
-	b.place.Read, b.place.Size = b.reader.Progress()
-	if reader, ok := b.reader.(sources.Bookmarked); ok {
-		b.place.Bookmark = reader.Bookmark()
-	}
-	if reader, ok := b.reader.(sources.Drifting); ok {
-		b.inputs.noteDrift(b.source, reader)
-	}
-	b.source.Admit(b.rows, failures, &sources.Progress{})
-	return b.rows.Len(), b.shard.flow.Feed(b.source, b.rows, failures)
+	b.place.Read, b.place.Size, b.place.Bookmark = b.portion.Done, b.portion.Total, b.portion.Bookmark
+	b.inputs.noteDrift(b.source, b.portion)
+	b.source.Admit(rows, failures, &sources.Progress{})
+	return rows.Len(), b.shard.flow.Feed(b.source, rows, failures)
 }
 
-func (b *boundedInput) read(ctx context.Context) (failures *batch.Failures, err error) {
+func (b *boundedInput) read(ctx context.Context) (err error) {
 	if b.reader == nil {
-		reader, err := b.source.Rows().OpenAfter(ctx, batch.Position{Partition: b.place.Part, Offset: b.place.Offset},
-			b.place.Bookmark, b.shard.variables.Start)
+		b.reader, err = sources.ReadAhead(ctx, func(ctx context.Context) (sources.Reader, error) {
+			last := batch.Position{Partition: b.place.Part, Offset: b.place.Offset}
+			return b.source.Rows().OpenAfter(ctx, last, b.place.Bookmark, b.shard.variables.Start)
+		})
 		if err != nil {
-			return nil, err
+			return err
 		}
-		b.reader = reader
 	}
-	b.rows, failures, err = b.reader.Read()
-	return failures, err
+	b.portion, err = b.reader.Next(ctx)
+	return err
 }
 
 func (b *boundedInput) record(at batch.Position) (kafka.Record, bool) {
-	row := sort.Search(b.rows.Len(), func(row int) bool { return b.rows.Meta[row].Offset >= at.Offset })
-	if row == b.rows.Len() || b.rows.Meta[row].Position != at {
+	metas := b.portion.Rows.Meta
+	row := sort.Search(len(metas), func(row int) bool { return metas[row].Offset >= at.Offset })
+	if row == len(metas) || metas[row].Position != at {
 		return kafka.Record{}, false
 	}
-	raw := b.reader.Raw(row)
-	return kafka.Record{Value: raw}, raw != nil
+	raw, found := b.portion.Raw(row)
+	return kafka.Record{Value: raw}, found
 }
 
 func (*boundedInput) pace() int64 { return batch.NoTime }
@@ -103,7 +100,7 @@ func (b *boundedInput) save(into *deployment.SourceProgress) bool {
 
 func (b *boundedInput) close() {
 	if b.reader != nil {
-		_ = b.reader.Close()
+		b.reader.Close()
 		b.reader = nil
 	}
 }

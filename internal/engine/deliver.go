@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"streamer/internal/engine/deployment"
+	"streamer/internal/workers"
 	"streamer/sinks"
 )
 
@@ -164,6 +165,7 @@ func (d *delivery) next() (entry outboxEntry, found bool) {
 }
 
 func (d *delivery) run(ctx context.Context) error {
+	workers.Label("deliver")
 	d.watch.commit, d.watch.offset = d.done.Load().commit, d.done.Load().offset
 	d.publish()
 	for {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"streamer/internal/workers"
 	"streamer/sinks"
 )
 
@@ -127,6 +128,7 @@ func (p *pool) leave(own *share) {
 
 func (p *pool) hold(ctx context.Context) {
 	defer close(p.ended)
+	workers.Label("joint insert")
 	select {
 	case <-p.complete:
 	case <-time.After(p.patience):

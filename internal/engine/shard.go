@@ -15,6 +15,7 @@ import (
 	"streamer/internal/engine/flow"
 	"streamer/internal/expr"
 	"streamer/internal/kafka"
+	"streamer/internal/workers"
 	"streamer/schemas"
 )
 
@@ -98,8 +99,12 @@ func (r *run) own(ctx context.Context, stop <-chan struct{}, number int) (err er
 	defer s.inputs.close()
 	defer s.flow.EndTraces()
 	s.deliver = func() { s.startDeliveries(ctx, group) }
-	group.Go(func() error { return s.committer.run(ctx) })
+	group.Go(func() error {
+		workers.Label("commit")
+		return s.committer.run(ctx)
+	})
 	group.Go(func() (err error) {
+		workers.Label("shard")
 		defer recoverState(&err)
 		if err = s.begin(ctx); err == nil {
 			err = s.finish(ctx, s.process(ctx, stop))
@@ -126,6 +131,8 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 	if err := s.joinCrew(ctx); err != nil {
 		return err
 	}
+	var cores workers.Claim
+	defer cores.Set(false)
 	for timer := time.NewTimer(0); ; {
 		select {
 		case <-stop:
@@ -150,6 +157,7 @@ func (s *shard) process(ctx context.Context, stop <-chan struct{}) error {
 		}
 		// A paused shard commits early because others may be waiting for its rows or its watermark.
 		hurry := !worked && (paused || s.signals.draining.Load())
+		cores.Set(worked || s.inputs.backlog() > 0)
 		s.look(worked || !hurry && s.inputs.backlog() > 0)
 		crew := s.outlook
 		wanted := hurry && !crew.busy || time.Now().After(s.due) || s.writers.due()
@@ -222,11 +230,13 @@ func (s *shard) work(ctx context.Context) (worked, paused bool, err error) {
 	return took.worked, took.paused, err
 }
 
+// batchLimit is a batch for each core that the shard may use.
 func (s *shard) batchLimit() int {
+	limit := batch.Size * workers.Width()
 	if s.run.plan.CommitRows > 0 {
-		return min(batch.Size, s.run.plan.CommitRows-s.rows)
+		return min(limit, s.run.plan.CommitRows-s.rows)
 	}
-	return batch.Size
+	return limit
 }
 
 func (s *shard) receive() (bool, error) {

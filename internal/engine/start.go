@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +19,9 @@ import (
 const (
 	// mostDefaultShards holds unless the process has more cores.
 	mostDefaultShards = 8
-	leastInterval     = 10 * time.Millisecond
+	// mostStateShards bounds the shards that are made for cores alone, as each adds a partition to five topics.
+	mostStateShards = 32
+	leastInterval   = 10 * time.Millisecond
 )
 
 // start plans the topology, and makes what it needs in Kafka and the stores. It creates nothing for a plan that is refused.
@@ -136,7 +139,7 @@ func (r *run) createTopics(ctx context.Context) error {
 		largestRecord, mostPartitions = max(largestRecord, source.MaxBytes), max(mostPartitions, r.partitionsOf(topic))
 	}
 	// The checkpoint topic comes first, as it settles the shard count among processes that start together.
-	shards := cmp.Or(r.duties.shards, d.Shards, r.plan.Shards, min(mostPartitions, max(mostDefaultShards, runtime.GOMAXPROCS(0))))
+	shards := cmp.Or(r.duties.shards, d.Shards, r.plan.Shards, defaultShards(r.plan, mostPartitions, runtime.GOMAXPROCS(0)))
 	checkpoints, err := r.kafka.EnsureOutput(ctx, deployment.KeptTopic(d.Topic(deployment.CheckpointTopic), shards, 2*chunkBytes))
 	if err != nil {
 		return err
@@ -161,6 +164,16 @@ func (r *run) createTopics(ctx context.Context) error {
 	}
 	r.letterTopic, err = r.kafka.DescribeOutput(ctx, r.plan.DeadLetters)
 	return err
+}
+
+// defaultShards gives a shard to each partition. Where there are more cores, the others get one too if it would hold state,
+// unless that would mix an order of rows which could show.
+func defaultShards(plan *topology.Plan, partitions, cores int) int {
+	leavesTables := func(t *topology.Target) bool { return t.Sink.Traits().Store == "" }
+	if flow.SpreadsByKey(plan) && !plan.DependsOnArrival() && !slices.ContainsFunc(plan.Targets, leavesTables) {
+		partitions = max(partitions, min(cores, mostStateShards))
+	}
+	return min(partitions, max(mostDefaultShards, cores))
 }
 
 // announce lets other feeds find this one, before it makes a table that they could look rows up in.

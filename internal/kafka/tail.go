@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"streamer/internal/retry"
+	"streamer/internal/workers"
 )
 
 // NoEnd is the end of a Tail that follows its partition for ever.
@@ -52,6 +53,7 @@ func (c *Client) Tail(ctx context.Context, from FetchRequest, end int64, wake ch
 }
 
 func (t *Tail) fetch(ctx context.Context, c *Client, req FetchRequest, wake chan<- struct{}) {
+	workers.Label("fetch")
 	for req.Offset < t.end && t.failure.Load() == nil {
 		var into *Fetched
 		select {

@@ -43,13 +43,12 @@ func (c *changeLines) Read() (*batch.Batch, *batch.Failures, error) {
 		c.times = append(c.times, c.progress.RecordTime)
 		c.records = append(c.records, kafka.Record{Offset: meta.Offset, Time: c.progress.RecordTime, Value: c.FileReader.Raw(row)})
 	}
-	rows, failures, err := c.decoder.decode(c.ctx, lines.Meta[0].Partition, c.records, c.times, &c.progress)
-	if err != nil {
+	if err := c.decoder.decode(c.ctx, lines.Meta[0].Partition, c.records, c.times, &c.progress); err != nil {
 		return nil, nil, err
 	}
-	fields := c.decoder.source.fields
+	rows, fields := c.decoder.rows, c.decoder.source.fields
 	c.view = batch.Batch{Ports: rows.Ports[:fields], Columns: rows.Columns[:fields], Meta: rows.Meta}
-	return &c.view, failures, nil
+	return &c.view, &c.decoder.failures, nil
 }
 
 func (c *changeLines) Raw(row int) []byte {

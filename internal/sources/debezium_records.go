@@ -51,8 +51,7 @@ func (s *Source) newChangeDecoder() *changeDecoder {
 	return d
 }
 
-func (d *changeDecoder) decode(ctx context.Context, partition int32, records []kafka.Record, times []int64,
-	p *Progress) (*batch.Batch, *batch.Failures, error) {
+func (d *changeDecoder) decode(ctx context.Context, partition int32, records []kafka.Record, times []int64, p *Progress) error {
 	d.rows.Reset()
 	d.failures.Reset()
 	resetColumns(d.events.stamped)
@@ -63,11 +62,11 @@ func (d *changeDecoder) decode(ctx context.Context, partition int32, records []k
 		bad, err := d.events.read(ctx, r, d.rows.Len())
 		tombstone := errors.Is(err, schemas.ErrNoPayload)
 		if err != nil && !tombstone {
-			return nil, nil, err
+			return err
 		}
 		d.record, d.at = r, debezium.Record{Partition: partition, Offset: r.Offset, Produced: times[i], Flattened: d.events.flattened}
 		if err := d.readRecordKey(ctx); err != nil {
-			return nil, nil, err
+			return err
 		}
 		switch {
 		case tombstone && deleted == keyHash(r.Key):
@@ -81,7 +80,7 @@ func (d *changeDecoder) decode(ctx context.Context, partition int32, records []k
 			d.write(bad)
 		}
 	}
-	return d.rows, &d.failures, nil
+	return nil
 }
 
 func keyHash(key []byte) uint64 { return xxh3.Hash(key) | 1 }

@@ -40,7 +40,7 @@ func (d *RecordDecoder) Recall(ctx context.Context, partition int32, p Progress)
 	rows := batch.New(s.format.ports)
 	_ = s.kafka.Scan(ctx, s.Topic, partition, max(p.First, p.Offset-sampledRecords), p.Offset, func(r kafka.Record) error {
 		if d.changes != nil {
-			_, _, _ = d.changes.decode(ctx, partition, []kafka.Record{r}, []int64{r.Time}, &Progress{})
+			_ = d.changes.decode(ctx, partition, []kafka.Record{r}, []int64{r.Time}, &Progress{})
 		} else if r.Value != nil {
 			_ = d.values.Decode(ctx, r.Value, rows.Columns)
 		}

@@ -19,6 +19,8 @@ type csvLines struct {
 	names      []string
 	headerSize int
 	places     []int // the decoder's own list of each port's cell
+	// newDecoder returns one that finds the ports in those cells.
+	newDecoder func(places []int) *schemas.CSVDecoder
 }
 
 const byteOrderMark = "\ufeff"
@@ -65,7 +67,16 @@ func texts(cells [][]byte) []string {
 	return all
 }
 
-func (*csvLines) checkEnd() error { return nil }
+func (*csvLines) checkEnd() error   { return nil }
+func (*csvLines) shareable() bool   { return true }
+func (c *csvLines) order() []string { return c.names }
+
+func (c *csvLines) fork(*schemas.Drift) lineFormat {
+	other := *c
+	other.places = slices.Clone(c.places)
+	other.CSVDecoder = c.newDecoder(other.places)
+	return &other
+}
 
 func (c *csvLines) fillRow(_ []byte, into []*batch.Column) *batch.RowError { return c.Fill(into) }
 
@@ -135,11 +146,14 @@ func (f *File) newCSVLines(path string, w *textWindow) (lineFormat, int64, error
 		if end = header.end; columns.Least > 1 {
 			splitter := schemas.NewSplitter(sample.dialect)
 			_, _ = splitter.Split(header.text, true)
-			lines.names, lines.headerSize, lines.places = texts(splitter.Cells), len(header.text), columns.Cells
+			lines.names, lines.headerSize = texts(splitter.Cells), len(header.text)
 		}
 	}
 	w.unread = w.unread[end.bytes:]
-	lines.CSVDecoder = schemas.NewCSVDecoder(f.ports, columns, sample.dialect, f.options)
+	lines.newDecoder = func(places []int) *schemas.CSVDecoder {
+		return schemas.NewCSVDecoder(f.ports, schemas.CSVColumns{Cells: places, Least: columns.Least, Most: columns.Most}, sample.dialect, f.options)
+	}
+	lines.places, lines.CSVDecoder = columns.Cells, lines.newDecoder(columns.Cells)
 	return lines, end.lines, nil
 }
 

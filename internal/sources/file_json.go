@@ -16,6 +16,8 @@ const maxFoundPorts = 2000
 // jsonLines reads one object a line, or the objects of a document.
 type jsonLines struct {
 	*schemas.Splitter
+	file    *File
+	dialect schemas.Dialect
 	decoder *schemas.JSONRecords
 	// document says that the file is an array of objects, or has objects that span lines.
 	document bool
@@ -26,14 +28,21 @@ type jsonLines struct {
 var documentStart = regexp.MustCompile(`^\s*(\[\s*(\{|\]\s*$)|\{[ \t\r]*\n)`)
 
 func (f *File) newJSONLines(w *textWindow, drift *schemas.Drift) *jsonLines {
+	lines, start := f.jsonLinesOf(schemas.Dialect{LineEnd: w.lineEnd(f.dialect.LineEnd)}, drift), documentStart.Find(w.unread)
+	lines.document, lines.array = start != nil, bytes.Contains(start, []byte("["))
+	return lines
+}
+
+func (f *File) jsonLinesOf(dialect schemas.Dialect, drift *schemas.Drift) *jsonLines {
 	decoder := schemas.NewJSONDecoder(f.ports, f.options)
 	decoder.Verbatim, decoder.Closed = f.cfg.Verbatim, f.findsJSONPorts()
-	splitter := schemas.NewSplitter(schemas.Dialect{LineEnd: w.lineEnd(f.dialect.LineEnd)})
-	start := documentStart.Find(w.unread)
-	return &jsonLines{
-		Splitter: splitter, decoder: schemas.NewJSONRecords(decoder, f.options, drift),
-		document: start != nil, array: bytes.Contains(start, []byte("[")),
-	}
+	return &jsonLines{Splitter: schemas.NewSplitter(dialect), file: f, dialect: dialect, decoder: schemas.NewJSONRecords(decoder, f.options, drift)}
+}
+
+func (j *jsonLines) shareable() bool { return !j.document }
+func (*jsonLines) order() []string   { return nil }
+func (j *jsonLines) fork(drift *schemas.Drift) lineFormat {
+	return j.file.jsonLinesOf(j.dialect, drift)
 }
 
 func (f *File) findsJSONPorts() bool { return len(f.cfg.Ports) == 0 && !f.cfg.Verbatim }

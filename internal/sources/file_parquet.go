@@ -121,11 +121,12 @@ func (r *FileReader) openParquet(part storage.Info) error {
 		}
 		p.columnOf, p.converters = append(p.columnOf, column), append(p.converters, f.options.Converter(from, f.ports[i]))
 	}
-	p.reader = file.NewReader(fields, f.options.NewZone(), p.passed)
+	p.reader = file.NewReader(fields, f.options.NewZone, p.passed)
 	return nil
 }
 
 func (p *parquetPart) fill(r *FileReader) error {
+	p.reader.Width = r.Width
 	rows, err := p.reader.Read(&p.unfit)
 	if err != nil {
 		return err

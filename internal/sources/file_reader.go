@@ -14,6 +14,9 @@ import (
 
 // FileReader reads a File's rows in order. It belongs to one goroutine.
 type FileReader struct {
+	// Width is how many cores Read may use. It may then return a batch of rows for each.
+	Width int
+
 	ctx   context.Context
 	file  *File
 	after batch.Position
@@ -46,14 +49,18 @@ func (f *File) OpenAfter(ctx context.Context, last batch.Position) (*FileReader,
 	if last.Partition < 0 || int(last.Partition) >= len(f.parts) {
 		return nil, fmt.Errorf("cannot resume in file number %d of %d", last.Partition+1, len(f.parts))
 	}
-	r := &FileReader{ctx: ctx, file: f, after: last, number: last.Partition, rows: batch.New(f.ports)}
-	if f.format == FormatJSON && len(f.cfg.Ports) > 0 {
-		r.drift = schemas.NewDrift(f.ports)
-	}
+	r := &FileReader{ctx: ctx, file: f, after: last, number: last.Partition, rows: batch.New(f.ports), drift: f.newDrift()}
 	for _, part := range f.parts[:r.number] {
 		r.read.Add(part.Size)
 	}
 	return r, r.openPart()
+}
+
+func (f *File) newDrift() *schemas.Drift {
+	if f.format != FormatJSON || len(f.cfg.Ports) == 0 {
+		return nil
+	}
+	return schemas.NewDrift(f.ports)
 }
 
 func (r *FileReader) openPart() (err error) {

@@ -63,6 +63,18 @@ func (w *textWindow) slide() error {
 	return err
 }
 
+// widen is slide, into a buffer of at least that size, or of the longest line's.
+func (w *textWindow) widen(size int) error {
+	room := len(w.buffer)
+	for room < min(size, MaxLineBytes) {
+		room *= 2
+	}
+	if room > len(w.buffer) {
+		w.buffer = make([]byte, room)
+	}
+	return w.slide()
+}
+
 // lineEnd returns the line end that the text really has: editors and transfers change LF to CRLF and back.
 func (w *textWindow) lineEnd(stated string) string {
 	if stated == "" && bytes.Count(w.unread, []byte("\r")) > 2*bytes.Count(w.unread, []byte("\n")) {
@@ -86,16 +98,38 @@ type lineFormat interface {
 	fillRow(text []byte, into []*batch.Column) *batch.RowError
 	// checkEnd says, once all is split, whether the file was cut short.
 	checkEnd() error
+
+	// shareable reports whether a row can be read with no more knowledge of those before it than order gives.
+	shareable() bool
+	// order names the columns, as the last header had them.
+	order() []string
+	// fork returns a format like this one, for another goroutine.
+	fork(drift *schemas.Drift) lineFormat
 }
 
 // textPart reads the lines of one file.
 type textPart struct {
+	lineReader
+	// rowBytes is the usual size of a row, or 0 before the first.
+	rowBytes  int
+	stretches []*stretch
+}
+
+// lineReader reads rows off a window.
+type lineReader struct {
 	*textWindow
 	format lineFormat
 	lines  int64 // that have been passed
 	// overlap is how much to keep while passing a long line, so that its end is not cut in two.
 	overlap    int
 	inLongLine bool
+	found      []foundRow // by the last take
+}
+
+type foundRow struct {
+	line int64
+	text []byte
+	err  *batch.RowError
 }
 
 // planText checks the start of every file, and takes the ports from there if none are declared.
@@ -133,7 +167,7 @@ func (f *File) newTextPart(path string, content io.Reader, drift *schemas.Drift)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", path, err)
 	}
-	p := &textPart{textWindow: w, overlap: 2 * len(f.dialect.LineEnd)}
+	p := &textPart{lineReader: lineReader{textWindow: w, overlap: 2 * len(f.dialect.LineEnd)}}
 	if f.format == FormatJSON {
 		p.format = f.newJSONLines(w, drift)
 		return p, nil
@@ -143,37 +177,68 @@ func (f *File) newTextPart(path string, content io.Reader, drift *schemas.Drift)
 }
 
 func (p *textPart) fill(r *FileReader) error {
-	for r.rows.Len() < batch.Size {
-		if len(p.unread) == 0 && p.final {
-			if r.rows.Len() == 0 {
-				return cmp.Or(p.format.checkEnd(), io.EOF)
-			}
-			break
+	if len(p.unread) == 0 && p.final {
+		return cmp.Or(p.format.checkEnd(), io.EOF)
+	}
+	size := p.stretchBytes(r)
+	if len(p.unread) < size*r.Width && !p.final {
+		if err := p.widen(2 * size * r.Width); err != nil {
+			return err
 		}
+	}
+	before := len(p.unread)
+	if size > 0 {
+		p.fillOnAll(r, size)
+	} else {
+		p.takeBatch(r)
+	}
+	if r.rows.Len() > 0 {
+		p.rowBytes = (before-len(p.unread))/r.rows.Len() + 1
+	} else if len(p.unread) == before && !p.final {
+		return p.slide() // with rows, that would overwrite their raw lines
+	}
+	return nil
+}
+
+func (p *textPart) takeBatch(r *FileReader) {
+	var seen int64
+	if r.number == r.after.Partition {
+		seen = r.after.Offset
+	}
+	p.take(r.rows.Columns, batch.Size, 0, seen)
+	p.endRows(r, 0)
+}
+
+// take fills empty columns with up to most rows, until no more than leave bytes are unread. It passes over the lines up to seen.
+func (p *lineReader) take(into []*batch.Column, most, leave int, seen int64) {
+	for p.found = p.found[:0]; len(p.found) < most && len(p.unread) > leave; {
 		row, err := p.next()
 		if row.Size == 0 {
-			if r.rows.Len() > 0 {
-				break // sliding would overwrite their raw lines
-			}
-			return p.slide()
+			return
 		}
 		line := p.lines + 1
 		p.unread, p.lines = p.unread[row.Size:], p.lines+int64(row.Lines)
 		// A header that has been passed before still says where the columns are.
 		switch isRow := err == nil && len(row.Text) > 0 && p.format.holdsRow(row.Text); {
-		case r.seen(line):
+		case line <= seen:
 		case err != nil:
-			schemas.NullRow(r.rows.Columns, r.rows.Len())
-			r.endRow(line, row.Text, err)
+			schemas.NullRow(into, len(p.found))
+			p.found = append(p.found, foundRow{line, row.Text, err})
 		case isRow:
-			r.endRow(line, row.Text, p.format.fillRow(row.Text, r.rows.Columns))
+			p.found = append(p.found, foundRow{line, row.Text, p.format.fillRow(row.Text, into)})
 		}
 	}
-	return nil
+}
+
+// endRows completes the rows of the last take, whose lines were counted from behind so many.
+func (p *lineReader) endRows(r *FileReader, before int64) {
+	for _, row := range p.found {
+		r.endRow(before+row.line, row.text, row.err)
+	}
 }
 
 // next cuts off a row, or a piece of a line that is too long. Its Size is 0 if the window has to slide first.
-func (p *textPart) next() (schemas.Row, *batch.RowError) {
+func (p *lineReader) next() (schemas.Row, *batch.RowError) {
 	if p.inLongLine {
 		rest := p.format.Line(p.unread, p.final)
 		if p.inLongLine = rest.Size == 0; p.inLongLine {

@@ -16,6 +16,8 @@ type RecordDecoder struct {
 	Skipped int
 	// OldestTaken is the least event time that a step may still take. Rows from it on may be the partition's Stragglers.
 	OldestTaken int64
+	// Width is how many cores Decode may use.
+	Width int
 
 	source  *Source
 	clock   partitionClock
@@ -28,6 +30,7 @@ type RecordDecoder struct {
 	converters []*batch.Converter
 	rows       *batch.Batch
 	failures   batch.Failures
+	shares     []*share
 }
 
 // NewRecordDecoder returns a decoder for a topic source.
@@ -59,16 +62,31 @@ func (s *Source) NewRecordDecoder() *RecordDecoder {
 func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []kafka.Record, p *Progress) (*batch.Batch, *batch.Failures, error) {
 	next := *p
 	times, err := d.clock.read(ctx, partition, records, &next)
+	if err == nil {
+		err = d.decodeOnAll(ctx, partition, records, times, &next)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
+	*p = next
+	rows, failures := d.result()
+	d.source.admit(rows, failures, p, d.OldestTaken)
+	return rows, failures, nil
+}
+
+func (d *RecordDecoder) result() (*batch.Batch, *batch.Failures) {
 	if d.changes != nil {
-		rows, failures, err := d.changes.decode(ctx, partition, records, times, &next)
-		if err == nil {
-			*p, d.Skipped = next, d.changes.skipped
-			d.source.admit(rows, failures, p, d.OldestTaken)
-		}
-		return rows, failures, err
+		return d.changes.rows, &d.changes.failures
+	}
+	return d.rows, &d.failures
+}
+
+// decode makes the result. Of p, it reads and changes only Keys and Deleted.
+func (d *RecordDecoder) decode(ctx context.Context, partition int32, records []kafka.Record, times []int64, p *Progress) error {
+	if d.changes != nil {
+		err := d.changes.decode(ctx, partition, records, times, p)
+		d.Skipped = d.changes.skipped
+		return err
 	}
 	s, rows := d.source, d.rows
 	d.reset()
@@ -79,16 +97,16 @@ func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []k
 		switch {
 		case r.Value != nil:
 			if err = d.values.Decode(ctx, r.Value, d.decoded); err == nil && (d.marks != nil || s.Keyed && len(r.Key) > 0) {
-				change, err = d.examine(ctx, r, &next.Keys)
+				change, err = d.examine(ctx, r, &p.Keys)
 			}
 		case s.Keyed:
-			change, err = batch.Delete, d.keys.decode(ctx, r.Key, next.Keys)
+			change, err = batch.Delete, d.keys.decode(ctx, r.Key, p.Keys)
 		default:
 			continue
 		}
 		if err != nil {
 			if err := d.fail(err); err != nil {
-				return nil, nil, err
+				return err
 			}
 		}
 		for m, port := range s.metadata {
@@ -101,9 +119,8 @@ func (d *RecordDecoder) Decode(ctx context.Context, partition int32, records []k
 		})
 	}
 	d.convert()
-	*p, d.Skipped = next, len(records)-rows.Len()
-	s.admit(rows, &d.failures, p, d.OldestTaken)
-	return rows, &d.failures, nil
+	d.Skipped = len(records) - rows.Len()
+	return nil
 }
 
 // examine learns from a record whose value has been decoded, and says whether that is a delete.

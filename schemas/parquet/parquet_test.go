@@ -45,7 +45,7 @@ func read(data []byte, zone *batch.Zone, skip int64) (ports batch.Schema, rows [
 			fields, ports = append(fields, field), append(ports, field.Port)
 		}
 	}
-	reader, json := file.NewReader(fields, zone, skip), batch.NewJSONWriter(ports)
+	reader, json := file.NewReader(fields, func() *batch.Zone { return zone }, skip), batch.NewJSONWriter(ports)
 	for len(rows) < 1<<21 {
 		var failures batch.Failures
 		count, err := reader.Read(&failures)

@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	pq "github.com/parquet-go/parquet-go"
 
 	"streamer/internal/batch"
+	"streamer/internal/workers"
 )
 
 const (
@@ -67,6 +69,8 @@ func (f *File) Rows() (rows int64) {
 type Reader struct {
 	// Columns has the rows of the last Read, for each field.
 	Columns []*batch.Column
+	// Width is how many cores Read may use.
+	Width int
 
 	file   *pq.File
 	fields []Field
@@ -77,11 +81,11 @@ type Reader struct {
 	skip   int64
 }
 
-// NewReader starts behind the first skip rows. The fields must be readable. Times that name no zone are read in the given one.
-func (f *File) NewReader(fields []Field, zone *batch.Zone, skip int64) *Reader {
+// NewReader starts behind the first skip rows. The fields must be readable. Times that name no zone are read in that of newZone.
+func (f *File) NewReader(fields []Field, newZone func() *batch.Zone, skip int64) *Reader {
 	r := &Reader{file: f.file, fields: fields, skip: skip}
 	for i := range fields {
-		chunk := newChunkReader(&fields[i].leaf, zone, true)
+		chunk := newChunkReader(&fields[i].leaf, newZone(), true)
 		r.chunks, r.Columns = append(r.chunks, chunk), append(r.Columns, chunk.nested[0])
 	}
 	return r
@@ -125,14 +129,19 @@ func (r *Reader) nextGroup() bool {
 
 func (r *Reader) read(rows int, failures *batch.Failures) error {
 	r.left -= int64(rows)
-	for i, chunk := range r.chunks {
+	errs, unfit := make([]error, len(r.chunks)), make([]batch.Failures, len(r.chunks))
+	workers.Each(r.Width, len(r.chunks), func(i int) {
+		defer asError(&errs[i])
 		name := r.fields[i].Name
-		err := chunk.read(rows, r.left == 0, func(row int, cause *batch.RowError) {
-			failures.Add(row, cause.Code, fmt.Sprintf("column %q: %s", name, cause.Message))
+		err := r.chunks[i].read(rows, r.left == 0, func(row int, cause *batch.RowError) {
+			unfit[i].Add(row, cause.Code, fmt.Sprintf("column %q: %s", name, cause.Message))
 		})
 		if err != nil {
-			return fmt.Errorf("column %q of row group %d: %s", name, r.group, err.Error()) // not wrapped, as it may be an io.EOF
+			errs[i] = fmt.Errorf("column %q of row group %d: %s", name, r.group, err.Error()) // not wrapped, as it may be an io.EOF
 		}
+	})
+	for i := range unfit {
+		failures.AddAll(&unfit[i], 0)
 	}
-	return nil
+	return cmp.Or(errs...)
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"streamer/internal/batch"
+	"streamer/internal/workers"
 	"streamer/sinks/clickhouse/native"
 )
 
@@ -15,13 +16,15 @@ const (
 	blockBytes = 64 << 20 // before compression
 )
 
+// leastShare is how many values are worth another core.
+const leastShare = 4 * batch.Size
+
 // TableWriter turns one shard's rows into blocks. It is for one goroutine.
 type TableWriter struct {
 	feed    *feed
 	buffers *sync.Pool
 	inputs  []inputWriter
 	columns []native.Column
-	streams []*native.Stream
 
 	sealed   []byte // of the block that is filling
 	rows     int
@@ -37,6 +40,11 @@ type inputWriter struct {
 	input
 	*native.Encoder
 	derived *batch.Column
+	streams []*native.Stream
+	first   int // the number of the first of those in the block
+	// frames and rawBytes are of what has been flushed, and is not in the block yet.
+	frames   []byte
+	rawBytes int
 }
 
 // NewWriter returns an empty writer.
@@ -44,11 +52,12 @@ func (t *Table) NewWriter() *TableWriter { return t.writerOf(t.feed) }
 
 func (t *Table) writerOf(f *feed) *TableWriter {
 	w := &TableWriter{feed: f, buffers: &t.buffers}
+	streams := 0
 	for i, in := range f.inputs {
 		encoder := native.NewEncoder(in.from, in.wire, f.options)
-		w.inputs = append(w.inputs, inputWriter{in, encoder, batch.NewColumn(in.from)})
+		w.inputs = append(w.inputs, inputWriter{input: in, Encoder: encoder, derived: batch.NewColumn(in.from), streams: encoder.Streams(), first: streams})
 		w.columns = append(w.columns, native.Column{Name: inputName(i), Type: in.wire.String(), Streams: len(encoder.Streams())})
-		w.streams = append(w.streams, encoder.Streams()...)
+		streams += len(encoder.Streams())
 	}
 	return w
 }
@@ -70,11 +79,13 @@ func (w *TableWriter) Write(in *batch.Batch, failures *batch.Failures) {
 		w.survivors = failures.Survivors(w.survivors, in.Len())
 	}
 	for rows := range slices.Chunk(w.survivors, 2*batch.Size) {
-		for i := range w.inputs {
+		width := min(workers.Width(), len(rows)*len(w.inputs)/leastShare)
+		workers.Each(width, len(w.inputs), func(i int) {
 			w.inputs[i].Encode(rows)
-		}
+			w.inputs[i].flush(false)
+		})
 		w.rows += len(rows)
-		w.flush(false)
+		w.collect()
 		if w.rows >= blockRows || w.rawBytes >= blockBytes {
 			w.endBlock()
 		}
@@ -135,16 +146,27 @@ func (w *TableWriter) fit(c *inputWriter, in *batch.Batch, failures *batch.Failu
 }
 
 // flush compresses the streams that have enough for a frame, or all of them.
-func (w *TableWriter) flush(all bool) {
-	for number, stream := range w.streams {
-		if !all && !stream.Full() {
-			continue
+func (c *inputWriter) flush(all bool) {
+	for i, stream := range c.streams {
+		if all || stream.Full() {
+			c.rawBytes += stream.Pending()
+			c.frames = stream.Flush(c.frames, c.first+i)
 		}
-		if w.sealed == nil {
-			w.sealed = append(w.buffer(), blockMagic...)
+	}
+}
+
+// collect moves the inputs' frames into the block.
+func (w *TableWriter) collect() {
+	if w.sealed == nil {
+		w.sealed = append(w.buffer(), blockMagic...)
+	}
+	for i := range w.inputs {
+		c := &w.inputs[i]
+		if need := len(w.sealed) + len(c.frames); need > cap(w.sealed) {
+			w.sealed = slices.Grow(w.sealed, need/2+len(c.frames))
 		}
-		w.rawBytes += stream.Pending()
-		w.sealed = stream.Flush(w.sealed, number)
+		w.sealed, w.rawBytes = append(w.sealed, c.frames...), w.rawBytes+c.rawBytes
+		c.frames, c.rawBytes = c.frames[:0], 0
 	}
 }
 
@@ -156,7 +178,10 @@ func (w *TableWriter) buffer() []byte {
 }
 
 func (w *TableWriter) endBlock() {
-	w.flush(true)
+	for i := range w.inputs {
+		w.inputs[i].flush(true)
+	}
+	w.collect()
 	header := blockHeader{ID: newBlockID(), Rows: w.rows, Inputs: w.columns, Insert: w.feed.insert}
 	w.full = append(w.full, &Block{header: header, data: w.sealed, framesEnd: len(w.sealed), size: len(w.sealed), home: w.buffers})
 	w.lastSize, w.sealed, w.rows, w.rawBytes = len(w.sealed), nil, 0, 0
@@ -168,8 +193,10 @@ func (w *TableWriter) endBlock() {
 // Bytes returns the memory that the buffered rows take. Most of them are compressed already.
 func (w *TableWriter) Bytes() int {
 	size := len(w.sealed)
-	for _, stream := range w.streams {
-		size += stream.Pending()
+	for i := range w.inputs {
+		for _, stream := range w.inputs[i].streams {
+			size += stream.Pending()
+		}
 	}
 	for _, block := range w.full {
 		size += block.Size()

@@ -1,4 +1,4 @@
-// Package flow runs one shard's operators. It is synchronous and knows no service:
+// Package flow runs one shard's operators. Its calls return when their work is done, and it knows no service:
 // the live engine and the in-memory driver both feed it, and both take its results through callbacks.
 package flow
 
@@ -50,6 +50,7 @@ type Flow struct {
 	steps     map[string]*step
 	exchanges map[string]*exchange
 	retired   []string
+	cue       *understudy // of the batch that is running, if it has one
 }
 
 // node runs one operators.Node, and is its operators.Output.
@@ -67,6 +68,7 @@ type node struct {
 	mark     Mark
 	reads    []readAt // while rows wait in it
 	dormant  bool
+	cast     []*understudy // of a source
 }
 
 // edge carries a route's rows to one reader.
@@ -162,7 +164,7 @@ func (f *Flow) Feed(source *topology.Source, rows *batch.Batch, failures *batch.
 		defer f.closeVisits(false)
 	}
 	if failures.Len() == 0 {
-		return n.Emit(0, rows)
+		return n.emitInBatches(rows)
 	}
 	if err := n.Reject(rows, failures); err != nil {
 		return err
@@ -172,7 +174,7 @@ func (f *Flow) Feed(source *topology.Source, rows *batch.Batch, failures *batch.
 			return n.emitAround(rows, failures.List(), watcher)
 		}
 	}
-	return n.Emit(0, n.step.survivors(rows, failures))
+	return n.emitInBatches(n.step.survivors(rows, failures))
 }
 
 // emitAround emits the rows that have not failed, and shows a watcher the others in between.
@@ -252,6 +254,9 @@ func (e *edge) deliver(rows *batch.Batch) error {
 	}
 	if e.to.dormant = false; e.second {
 		return e.to.step.blame(e.to.operator.(operators.TwoInputs).ProcessSecond(rows, e.to))
+	}
+	if repeated, err := e.to.step.flow.cue.repeat(e.to, rows); repeated {
+		return e.to.step.blame(err)
 	}
 	return e.to.step.blame(e.to.operator.Process(rows, e.to))
 }

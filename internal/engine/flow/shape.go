@@ -81,6 +81,14 @@ func shuffled(n *operators.Node) bool {
 	return false
 }
 
+// SpreadsByKey reports whether any node's rows are spread over the shards by a key.
+func SpreadsByKey(plan *topology.Plan) bool {
+	bounded := boundedSteps(plan)
+	return slices.ContainsFunc(plan.Nodes, func(n *operators.Node) bool {
+		return !bounded[n.Step] && slices.ContainsFunc(n.Inputs, func(link operators.Link) bool { return link.Shuffle != nil && len(link.Shuffle.Ports) > 0 })
+	})
+}
+
 // Depth returns the most times that a row crosses the exchange on its way through the plan.
 func Depth(plan *topology.Plan) (deepest int) {
 	byNode, byStep, bounded := map[*operators.Node]int{}, map[string]int{}, boundedSteps(plan)
