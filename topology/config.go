@@ -21,7 +21,7 @@ type document struct {
 	Timezone    spec.Text                 `yaml:"timezone" default:"UTC" doc:"The IANA zone for text with no zone, formatting, TRUNC and calendar windows."`
 	Nanoseconds spec.Text                 `yaml:"nanoseconds" enum:"reject,cut" default:"reject" doc:"Whether a time with digits past the microsecond takes the red link, or loses them."`
 	NewColumns  spec.Text                 `yaml:"new_columns" enum:"add,refuse" default:"add" doc:"Whether a new port, such as a producer's new field, becomes a column of a created table, or stops the run."`
-	Shards      spec.Value[int]           `yaml:"shards" doc:"Units of parallel work, shared among the running processes. Default: the source partitions, at most 8 or the cores of the first process."`
+	Shards      spec.Value[int]           `yaml:"shards" doc:"Units of parallel work, shared among the running processes. Default: by the source partitions and the cores of the first process."`
 	CommitEvery spec.Value[time.Duration] `yaml:"commit_every" meaning:"none" default:"1s" doc:"How often results become visible."`
 	CommitRows  spec.Value[int]           `yaml:"commit_rows" meaning:"none" doc:"Also commit once a shard holds this many rows. Default: as memory allows."`
 	DeadLetters spec.Text                 `yaml:"dead_letters" doc:"The topic that unread red links end in. Default: NAME.dead-letters."`
