@@ -47,6 +47,7 @@ func TestScripts(t *testing.T) {
 			env.Values[testKey{}] = env.T()
 			env.Setenv("ROOT", root)
 			env.Setenv("STREAMER_OTLP", "off")
+			env.Setenv("GOMAXPROCS", fmt.Sprint(services.Cores))
 			// The copy of ClickHouse in the user's cache folder is needed, and npm if there is none yet.
 			for _, line := range os.Environ() {
 				if name, value, _ := strings.Cut(line, "="); name == "HOME" ||

@@ -8,6 +8,7 @@ import (
 	"streamer/internal/engine"
 	"streamer/internal/engine/flow"
 	"streamer/test/enginetest"
+	"streamer/test/testenv/services"
 )
 
 func TestRowsPassBetweenTheShardsOfAProcessInMemory(t *testing.T) {
@@ -69,4 +70,27 @@ func TestFrozenCrewCannotCommit(t *testing.T) {
 		}
 	}
 	enginetest.Together(t, tests)
+}
+
+func TestStateByKeyGetsAShardForEachCore(t *testing.T) {
+	t.Parallel()
+	for step, shards := range map[string]int{
+		"aggregator: {group_by: [id], ports: {n: COUNT(*)}}":  services.Cores,
+		"aggregator: {group_by: [id], ports: {n: FIRST(id)}}": 1,
+		"filter: id > 0": 1,
+	} {
+		f := enginetest.New(t, `
+steps:
+  - {name: orders, source: {topic: "${NAME}-orders", ports: {id: bigint}}}
+  - {name: it, `+step+`}
+  - {name: kept, target: {table: kept}}
+`)
+		f.Topic("orders", 1).Send(enginetest.Numbered(`{"id":%d}`, 1, 5001)...)
+		f.Run()
+		f.Expect("SELECT count(), sum(id) FROM kept", "5000\t12502500")
+		topics, err := f.Admin().ListTopics(t.Context(), f.Name+".checkpoints")
+		if f.Must(err); len(topics[f.Name+".checkpoints"].Partitions) != shards {
+			t.Errorf("%s has the checkpoints %v, want %d shards", step, topics, shards)
+		}
+	}
 }

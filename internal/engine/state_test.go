@@ -16,6 +16,7 @@ import (
 )
 
 const countedByID = `
+shards: 1
 commit_every: 100ms
 steps:
   - name: orders

@@ -40,12 +40,18 @@ func Main(m *testing.M) {
 	os.Exit(Run(m))
 }
 
+// Cores is how many the feeds of tests have.
+const Cores = 2
+
 // Run is Main for a TestMain that exits by itself, and has called embedded.ServeIfChild.
 func Run(m *testing.M) int {
 	// Tests on services mostly wait, so more run at once than there are cores. The command line still has the last word.
 	if parallel := flag.Lookup("test.parallel"); parallel.Value.String() == parallel.DefValue {
 		_ = parallel.Value.Set(strconv.Itoa(2 * runtime.GOMAXPROCS(0)))
 	}
+	// A new feed's shards go by its cores, and should be the same on every machine, also in child processes.
+	runtime.GOMAXPROCS(Cores)
+	_ = os.Setenv("GOMAXPROCS", strconv.Itoa(Cores))
 	status := m.Run()
 	for _, service := range started {
 		if err := service.Close(); err != nil {
