@@ -22,12 +22,14 @@ const snapshotHeading = "streamer state 2\n"
 const (
 	// leastSaved is the size below which the log is read about as fast as a copy.
 	leastSaved = 16 << 20
-	// leastTail is how much must have been logged, or have moved to and from the disk, for a snapshot to pay.
+	// leastTail is how much must have been logged for a snapshot to pay.
 	leastTail = 32 << 20
 	// State that fits in memory is saved no more often than snapshotEvery, and for one part in snapshotShare of the time.
 	snapshotEvery = 30 * time.Second
 	snapshotShare = 100
-	// State that does not is saved once one part in tailShare of it has moved, as a snapshot lists all its pieces.
+	// State that does not is saved once its memory has turned over so many times, within these bounds on the bytes moved.
+	turnovers, leastMoved, mostMoved = 8, 4 << 20, 128 << 20
+	// Large state waits for one part in tailShare of it, as a snapshot lists all its pieces.
 	tailShare = 16
 )
 
@@ -97,7 +99,8 @@ func (s *Store) WorthSaving() bool { return s.unsaved > 0 && (s.Spilled() || s.B
 // SnapshotDue reports whether a restart would have enough to do again for a snapshot to pay. When state is past its
 // memory that is soon, and costs little: the pages that it writes would have been written on their way out.
 func (s *Store) SnapshotDue() bool {
-	thrashed := s.pager.moved >= max(leastTail, s.pager.disk.live/tailShare, s.lastSaved/2)
+	p := s.pager
+	thrashed := p.moved >= max(min(turnovers*p.held, mostMoved), leastMoved, p.disk.live/tailShare, s.lastSaved/2)
 	return (thrashed || s.unsaved >= leastTail && time.Now().After(s.saveAfter)) && s.WorthSaving()
 }
 

@@ -148,7 +148,7 @@ func (d *drill) start(ctx context.Context, folder string) (*member, error) {
 	defer output.Close()
 	m.Env = append(append(m.Env, d.job.stateEnv(d.input)...), "STREAMER_STATE_DIR="+m.folder)
 	m.Stdout, m.Stderr = output, output
-	if err := m.call.start(); err != nil {
+	if err := m.start(); err != nil {
 		return nil, err
 	}
 	d.started = append(d.started, m)

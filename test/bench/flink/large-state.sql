@@ -3,6 +3,7 @@ SET 'state.backend.rocksdb.memory.fixed-per-tm' = '${STATE_MEMORY}';
 SET 'state.backend.rocksdb.memory.managed' = 'false';
 SET 'state.backend.rocksdb.use-bloom-filter' = 'true';
 SET 'state.backend.rocksdb.compression.per.level' = 'NO_COMPRESSION';
+SET 'state.backend.rocksdb.memory.partitioned-index-filters' = 'true';
 SET 'execution.checkpointing.incremental' = 'true';
 SET 'execution.checkpointing.interval' = '3min';
 
