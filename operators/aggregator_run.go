@@ -184,7 +184,12 @@ func (o *aggregatorOp) Advance(watermark int64, out Output) (int64, error) {
 	if !o.frees {
 		return heldWatermark(watermark), nil
 	}
-	watermark = o.closed.raise(watermark)
+	// Within a pane no window closes, so the state need not change, and a quiet shard need not commit.
+	closing := watermark
+	if watermark != batch.NoTime && watermark != batch.EndOfTime {
+		closing = min(watermark, o.clock.pane(watermark))
+	}
+	watermark = max(watermark, o.closed.raise(closing))
 	// While a backlog is read, windows close in moments, and each would be written once for every shard that adds to it.
 	catchingUp := o.writer.rt.CatchingUp
 	o.emitChanged(watermark, catchingUp == nil || !catchingUp(), out)

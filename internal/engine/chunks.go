@@ -40,7 +40,7 @@ type shardTopics struct {
 func (t shardTopics) of(suffix string) kafka.Destination { return t.ofShard(suffix, t.number) }
 
 func (t shardTopics) ofShard(suffix string, shard int) kafka.Destination {
-	return kafka.Destination{Topic: t.deployment.Topic(suffix), Partition: int32(shard), Compress: suffix == deployment.CheckpointTopic}
+	return kafka.Destination{Topic: t.deployment.Topic(suffix), Partition: int32(shard), Compress: suffix == deployment.CheckpointTopic, Tight: true}
 }
 
 // written returns the offsets that a commit has written to one of them, if it has.

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,7 +18,8 @@ import (
 //
 //  1. Everything that a row causes is in the one transaction that also moves the checkpoint past it:
 //     state, rows for other processes, dead letters, and blocks, which go into the outbox. That includes what it
-//     causes on the other shards of its crew.
+//     causes on the other shards of its crew. Only a watermark that has had no effect may be committed later, as its
+//     sender repeats it after a restore.
 //  2. A block is sent to its store only after its transaction has committed, and never changes. So no step has to be repeatable.
 //  3. A frozen owner that wakes cannot write behind its successor's back; see sinks.LeaseTerms.
 //  4. A topic is trimmed only up to what a committed checkpoint no longer needs. It needs a delivered block until the
@@ -31,6 +31,8 @@ const (
 	trimEvery = 5 * time.Second
 	// newsEvery bounds how long a checkpoint may be silent on a wait, however seldom the shard commits.
 	newsEvery = 2 * time.Second
+	// A block of less than smallBlock bytes is mostly its header, which is not compressed yet.
+	smallBlock = 4 << 10
 )
 
 // errLost ends a shard that must be restored, by this process if the group still gives it the shard.
@@ -77,6 +79,7 @@ type committer struct {
 
 	// taken is the shard's last checkpoint, and last that as it was written, with what only the committer knows.
 	taken, last *deployment.Checkpoint
+	log         deployment.CheckpointWriter
 	seen        map[*delivery]*delivered // in last
 	backlog     backlog
 	// rejected corrects the shard's counts for the rows in setAside, and for all that were there before.
@@ -98,9 +101,10 @@ func (c *committer) inherit(stored *deployment.Checkpoint, deliveries []*deliver
 }
 
 func (c *committer) run(ctx context.Context) error {
-	// A busy shard's next commit records deliveries for nothing, so an empty commit waits a little longer than that.
+	// The crew's next transaction records deliveries for less, so an empty commit waits a little longer than that takes.
 	patience := min(c.interval+c.interval/2, newsEvery)
 	quiet := time.NewTimer(patience)
+	var progressedAt time.Time // of the oldest news that waits
 	for {
 		var err error
 		select {
@@ -120,10 +124,17 @@ func (c *committer) run(ctx context.Context) error {
 			return err
 		case <-c.signals.progressed:
 			if !c.signals.awaited.Swap(false) && !c.signals.draining.Load() && !c.standsStill() {
+				if progressedAt.IsZero() {
+					progressedAt = time.Now()
+				}
 				continue
 			}
 			err = c.commitNews(ctx)
 		case <-quiet.C:
+			if wait := time.Until(progressedAt.Add(patience)); wait > 0 && c.last.Waiting == c.monitor.waits.String() {
+				quiet.Reset(wait)
+				continue
+			}
 			err = c.commitNews(ctx)
 		case <-ctx.Done():
 			return nil
@@ -131,7 +142,7 @@ func (c *committer) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if time.Since(c.trimmedAt) > trimEvery {
+		if progressedAt = (time.Time{}); time.Since(c.trimmedAt) > trimEvery {
 			c.trim(ctx)
 		}
 		quiet.Reset(patience)
@@ -146,7 +157,9 @@ func (c *committer) commit(ctx context.Context, next *commit) error {
 	var stores []string
 	for _, d := range c.deliveries {
 		for _, block := range next.blocks[d.store] {
-			addChunks(next.out, c.topics.of(deployment.OutboxTopic), number, block.Seal())
+			to := c.topics.of(deployment.OutboxTopic)
+			to.Compress = block.Size() < smallBlock
+			addChunks(next.out, to, number, block.Seal())
 		}
 		if len(next.blocks[d.store]) > 0 {
 			stores = append(stores, d.store)
@@ -219,6 +232,7 @@ func (c *committer) commitRejection(ctx context.Context, request *rejection) err
 
 // complete adds to the shard's checkpoint how far its blocks have come, and returns the counts of those that have arrived.
 func (c *committer) complete() (checkpoint deployment.Checkpoint, arrived flow.Counts) {
+	c.signals.unrecorded.Store(false)
 	checkpoint = *c.taken
 	checkpoint.Format, checkpoint.Outbox, checkpoint.Waiting = deployment.CheckpointFormat, deployment.Outbox{}, c.monitor.waits.String()
 	checkpoint.Tables = deployment.Tables{}
@@ -250,11 +264,12 @@ func (c *committer) writeAlone(ctx context.Context, out *kafka.Outgoing) error {
 // write adds the checkpoint to out, and calls transact to commit that.
 func (c *committer) write(out *kafka.Outgoing, transact func() error) error {
 	checkpoint, arrived := c.complete()
-	value, err := json.Marshal(&checkpoint)
+	// A shard that is about to end leaves one record, which any Kafka tool can show.
+	record, whole, err := c.log.Record(&checkpoint, c.signals.draining.Load())
 	if err != nil {
 		return err
 	}
-	out.Add(c.topics.of(deployment.CheckpointTopic), kafka.Record{Value: value})
+	out.Add(c.topics.of(deployment.CheckpointTopic), record)
 	c.monitor.reach("prepared")
 	if err := transact(); err != nil {
 		return err
@@ -266,7 +281,9 @@ func (c *committer) write(out *kafka.Outgoing, transact func() error) error {
 	}
 	c.peers.post(c.topics.number, c.last, true)
 
-	c.trims[deployment.CheckpointTopic], _, _ = c.topics.written(out, deployment.CheckpointTopic)
+	if whole {
+		c.trims[deployment.CheckpointTopic], _, _ = c.topics.written(out, deployment.CheckpointTopic)
+	}
 	if c.exchanges {
 		c.trims[deployment.ExchangeTopic] = checkpoint.Exchange
 	}

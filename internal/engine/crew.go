@@ -94,9 +94,11 @@ type status struct {
 
 // pledge is what a member brings to the end of a round.
 type pledge struct {
-	commit  int64 // 0 if it has nothing to commit
-	leaving bool
-	due     time.Time
+	commit int64 // 0 if it has nothing to commit
+	// optional is true if the commit is not worth a transaction, but may as well be in one that others need.
+	optional bool
+	leaving  bool
+	due      time.Time
 }
 
 // join adds a shard, which must call a round before it takes rows.

@@ -23,7 +23,7 @@ type pipes struct {
 	turn    int
 	// handed counts the member's parcels in the others' pipes.
 	handed int
-	// traded is true if it has handed or taken a parcel in this round's time.
+	// traded is true if it has handed a parcel, or taken one with rows, in this round's time.
 	traded bool
 }
 
@@ -83,7 +83,7 @@ func (m *mate) take() (taken parcel, found bool) {
 		if !p.ready() {
 			continue
 		}
-		taken, m.traded = p.parcels[0], true
+		taken, m.traded = p.parcels[0], m.traded || p.parcels[0].HasRows()
 		p.parcels = slices.Delete(p.parcels, 0, 1)
 		if p.from.handed--; p.from.handed == mostHanded/2 {
 			signal(p.from.summons)

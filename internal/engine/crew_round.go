@@ -70,8 +70,9 @@ func (m *mate) endRound(ctx context.Context, own pledge) (*transaction, time.Tim
 
 func (c *crew) concludeRound(held *meeting) {
 	t := &transaction{crew: c, commits: make([]int64, c.shards), entries: map[string]int{}, ended: make(chan struct{})}
+	needed := slices.ContainsFunc(c.members, func(m *mate) bool { return m.pledge.commit != 0 && !m.pledge.optional })
 	for _, m := range c.members {
-		if m.pledge.commit != 0 {
+		if needed && m.pledge.commit != 0 {
 			t.commits[m.number], t.missing = m.pledge.commit, append(t.missing, m)
 		}
 		if m.left = m.pledge.leaving; m.pledge.due.After(held.due) {

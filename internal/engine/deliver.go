@@ -184,7 +184,7 @@ func (d *delivery) run(ctx context.Context) error {
 			case <-d.arrived:
 			case <-time.After(time.Until(d.watch.due)):
 			case done := <-d.checks:
-				if err = d.check(ctx, occasion{}); err == nil {
+				if err = d.check(ctx, occasion{last: true}); err == nil {
 					close(done)
 				}
 			case <-ctx.Done():
@@ -207,6 +207,7 @@ func (d *delivery) check(ctx context.Context, how occasion) error {
 
 func (d *delivery) publish() {
 	d.done.Store(&delivered{d.watch.commit, d.watch.offset, maps.Clone(d.watch.tables)})
+	d.signals.unrecorded.Store(true)
 	signal(d.signals.progressed)
 }
 

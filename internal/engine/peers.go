@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -92,6 +91,7 @@ func (p *peers) followShard(ctx context.Context, client *kafka.Client, d *deploy
 	request := kafka.FetchRequest{Topic: from.Topic, Partition: from.Partition, MaxWait: peerWait}
 	var fetched kafka.Fetched
 	var records []kafka.Record
+	var reader deployment.CheckpointReader
 	var last *deployment.Checkpoint
 	for {
 		for p.isLocal(shard) {
@@ -107,8 +107,11 @@ func (p *peers) followShard(ctx context.Context, client *kafka.Client, d *deploy
 		}
 		for err == nil && fetched.Position() < fetched.Next() {
 			records, err = fetched.Read(records[:0], batch.Size)
-			if records = slices.DeleteFunc(records, kafka.Record.IsProbe); err == nil && len(records) > 0 {
-				last, err = d.ParseCheckpoint(records[len(records)-1].Value)
+			for _, record := range records {
+				reader.Take(record)
+			}
+			if err == nil && len(records) > 0 {
+				last, err = d.LastCheckpoint(&reader)
 			}
 		}
 		if err != nil {

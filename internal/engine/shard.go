@@ -38,7 +38,9 @@ type signals struct {
 	draining atomic.Bool
 	// awaited is set when rows that facts wait for have been delivered, which a checkpoint should say at once.
 	awaited atomic.Bool
-	sent    []atomic.Int64 // by receiver: the exchange offset after this shard's last committed message
+	// unrecorded is set while deliveries have moved on since the last checkpoint.
+	unrecorded atomic.Bool
+	sent       []atomic.Int64 // by receiver: the exchange offset after this shard's last committed message
 }
 
 // shard is one ownership of a shard, from fencing it until it stops or is lost. It is the goroutine that processes rows,
@@ -75,6 +77,8 @@ type shard struct {
 	previous *deployment.Checkpoint // the last one handed to the committer
 	rows     int                    // read since then
 	due      time.Time
+	// markedAt is when it took the first watermark from its crew since then, or zero.
+	markedAt time.Time
 
 	delivering, stopping, catchingUp bool
 	freshAt                          time.Time // of the last commit that held no results back

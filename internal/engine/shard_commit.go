@@ -53,13 +53,15 @@ func (s *shard) commit(ctx context.Context, force bool) error {
 		moved, c.Exchange = moved || c.Exchange != s.exchange.Position(), s.exchange.Position()
 	}
 	own := pledge{leaving: s.stopping && s.mate == s.membership, due: s.due}
-	if force || moved || len(next.counts) > 0 || !s.out.Empty() || s.store.Dirty() || s.writers.due() {
+	if force || moved || len(next.counts) > 0 || !s.out.Empty() || s.store.Dirty() || s.writers.due() || s.marksDue() {
 		own.commit = s.versions.Commit
+	} else if s.signals.unrecorded.Load() && len(s.committer.spare) > 0 {
+		own.commit, own.optional = s.versions.Commit, true
 	}
 	var err error
 	if next.transaction, s.due, err = s.mate.endRound(ctx, own); err != nil {
 		return err
-	} else if own.commit == 0 {
+	} else if own.commit == 0 || next.transaction == nil {
 		s.versions.Commit++ // only lookups see it: a miss is remembered for one interval at most
 		return nil
 	}
@@ -87,7 +89,7 @@ func (s *shard) cut(ctx context.Context, next *commit) error {
 	if err := s.writers.cut(next); err != nil {
 		return err
 	}
-	s.previous, s.rows = c, 0
+	s.previous, s.rows, s.markedAt = c, 0, time.Time{}
 	s.versions.Begin(c.Millis, c.Commit)
 	select {
 	case s.committer.commits <- next:

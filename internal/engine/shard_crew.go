@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"time"
 
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
@@ -90,6 +91,9 @@ func (s *shard) takeParcel() (found bool, err error) {
 	if !found {
 		return false, nil
 	}
+	if s.markedAt.IsZero() {
+		s.markedAt = time.Now()
+	}
 	for shard, news := range p.news {
 		s.stamps.hear(shard, news)
 	}
@@ -118,6 +122,15 @@ func (s *shard) endTrade() bool {
 		s.out.Add(s.topics.ofShard(deployment.ExchangeTopic, spilled.to), tokenRecord(spilled.token))
 	}
 	return traded
+}
+
+// A watermark that has had no effect waits for markCommits commits, but no longer than markPatience.
+const markCommits, markPatience = 8, 8 * time.Second
+
+// marksDue reports whether such watermarks need a commit of their own by now. A replay goes by those in checkpoints.
+func (s *shard) marksDue() bool {
+	patience := min(markCommits*s.run.interval(true), markPatience)
+	return !s.markedAt.IsZero() && (s.signals.draining.Load() || time.Since(s.markedAt) > patience)
 }
 
 // noteJoint adds to a checkpoint which commits are in its transaction.

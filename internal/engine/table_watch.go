@@ -36,6 +36,8 @@ type tableWatch struct {
 	// since is the time of the last delivery, or of the shard's restore. What a store saw before that says nothing.
 	since, due time.Time
 	checked    bool
+	// refreshed is true once a record has changed in a way that is not worth a commit.
+	refreshed bool
 	// loaded is true if the shard goes on with no interrupted load.
 	loaded bool
 }
@@ -46,6 +48,8 @@ type occasion struct {
 	wait bool
 	// inherits is true while blocks of an earlier owner are undelivered.
 	inherits bool
+	// last is true of the check before the shard ends.
+	last bool
 	// restart forgets the blocks that have been delivered so far.
 	restart bool
 }
@@ -124,7 +128,7 @@ func (w *tableWatch) count(block sinks.Block, entry outboxEntry) {
 	w.tables[block.Table()] = record
 }
 
-// check compares every table, and reports whether a record has changed.
+// check compares every table, and reports whether a checkpoint should tell of a changed record.
 func (w *tableWatch) check(ctx context.Context, how occasion) (changed bool, err error) {
 	defer func() { w.due = time.Now().Add(checkTablesEvery) }()
 	// A loss that the user accepts must be on record before the run ends, however slow the store is.
@@ -151,7 +155,11 @@ func (w *tableWatch) check(ctx context.Context, how occasion) (changed bool, err
 		if err := w.note(name, &record, found, began, how.restart); err != nil {
 			return false, err
 		}
-		changed = changed || before.Latest.Millis != record.Latest.Millis || before.Settled.Millis != record.Settled.Millis
+		// What other shards have added to an intact table is in their marks, and would otherwise make all shards commit.
+		routine := found.Verdict == sinks.Intact && before.Latest.Seen != nil && before.LastCommit <= before.Latest.Commit
+		marked := before.Latest.Millis != record.Latest.Millis
+		w.refreshed = w.refreshed || marked && routine
+		changed = changed || marked && !routine || how.last && w.refreshed || before.Settled.Millis != record.Settled.Millis
 		w.tables[name] = record
 	}
 	w.checked, w.loaded = true, !w.run.plan.IsBatch()

@@ -27,15 +27,21 @@ func (r Record) IsProbe() bool { return r.Key == nil && r.Value == nil }
 
 // Latest returns the value of the last committed record, or nil if there is none. It misses no commit that was
 // decided before the call, as it writes a probe and waits for the outcome of every transaction before that.
-func (c *Client) Latest(ctx context.Context, topic string, partition int32) ([]byte, error) {
+func (c *Client) Latest(ctx context.Context, topic string, partition int32) (last []byte, err error) {
+	err = c.ScanToLatest(ctx, topic, partition, func(r Record) { last = append(last[:0], r.Value...) })
+	return last, err
+}
+
+// ScanToLatest visits the records from the partition's start to that of Latest. After a trim it goes on from the new start.
+func (c *Client) ScanToLatest(ctx context.Context, topic string, partition int32, visit func(Record)) error {
 	for {
 		probe, err := c.Probe(ctx, topic, partition)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		// A scan that does not get to the probe was overtaken by a trim.
-		if last, reached, err := c.lastIn(ctx, topic, partition, 0, probe+1); err != nil || reached == probe {
-			return last, err
+		if reached, _, err := c.scanBetween(ctx, topic, partition, 0, probe+1, visit); err != nil || reached == probe {
+			return err
 		}
 	}
 }
@@ -43,16 +49,22 @@ func (c *Client) Latest(ctx context.Context, topic string, partition int32) ([]b
 // Last is Latest for those who must not write, and so may get an older record. With stable it does not wait
 // for open transactions either.
 func (c *Client) Last(ctx context.Context, topic string, partition int32, stable bool) (last []byte, err error) {
+	err = c.ScanToLast(ctx, topic, partition, stable, func(r Record) { last = append(last[:0], r.Value...) })
+	return last, err
+}
+
+// ScanToLast is to Last what ScanToLatest is to Latest.
+func (c *Client) ScanToLast(ctx context.Context, topic string, partition int32, stable bool, visit func(Record)) (err error) {
 	// A read that finds nothing was overtaken by a trim, if the start has moved.
-	for tried := int64(-1); last == nil && err == nil; {
+	for tried, found := int64(-1), false; !found && err == nil; {
 		start, end, boundsErr := c.Bounds(ctx, topic, partition)
 		if boundsErr != nil || start == tried {
-			return nil, boundsErr
+			return boundsErr
 		}
 		if tried = start; stable {
 			ends, err := c.EndOffsets(ctx, topic, true)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			// The record at a trimmed start is committed, even if its marker is still on the way.
 			if start > 0 {
@@ -60,21 +72,23 @@ func (c *Client) Last(ctx context.Context, topic string, partition int32, stable
 			}
 			end = min(end, ends[partition])
 		}
-		last, _, err = c.lastIn(ctx, topic, partition, start, end)
+		_, found, err = c.scanBetween(ctx, topic, partition, start, end, visit)
 	}
-	return last, err
+	return err
 }
 
-// lastIn returns the last value in [from, to), and the last offset that it has seen, probes included, or -1.
-func (c *Client) lastIn(ctx context.Context, topic string, partition int32, from, to int64) (last []byte, reached int64, err error) {
+// scanBetween visits the records in [from, to) but for probes. It returns the last offset that it has seen, probes included, or -1.
+func (c *Client) scanBetween(ctx context.Context, topic string, partition int32, from, to int64,
+	visit func(Record)) (reached int64, found bool, err error) {
 	reached = -1
 	err = c.Scan(ctx, topic, partition, from, to, func(r Record) error {
 		if reached = r.Offset; !r.IsProbe() {
-			last = append(last[:0], r.Value...)
+			found = true
+			visit(r)
 		}
 		return nil
 	})
-	return last, reached, err
+	return reached, found, err
 }
 
 // Newest returns the values of about the last n records of the first partition that has any, oldest first.

@@ -1,11 +1,13 @@
 package kafka
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/s2"
 	kafkago "github.com/segmentio/kafka-go"
 )
@@ -19,6 +21,8 @@ type Destination struct {
 	Partition     int32
 	MaxBatchBytes int  // before compression; 0 suits a broker's default limit
 	Compress      bool // with snappy; leave it off for values that are compressed already
+	// Tight makes that gzip for a small batch, which takes less room and more CPU.
+	Tight bool
 }
 
 type topicPartition struct {
@@ -50,7 +54,7 @@ type outgoingBatch struct {
 	data              []byte // room for the header, then the records
 	count             int32
 	baseTime, maxTime int64
-	compress          bool
+	compress, tight   bool
 	sealed            bool // it has been sent, so its records must not change
 	codec             uint16
 }
@@ -80,7 +84,7 @@ func (o *Outgoing) Add(to Destination, r Record) {
 	b := &q.batches[len(q.batches)-1]
 	*b = outgoingBatch{
 		data:     slices.Grow(b.data[:0], room)[:batchHeaderBytes],
-		baseTime: r.Time, maxTime: r.Time, compress: to.Compress,
+		baseTime: r.Time, maxTime: r.Time, compress: to.Compress, tight: to.Tight,
 	}
 	o.bytes += batchHeaderBytes
 	o.addTo(b, &r, 0)
@@ -166,6 +170,21 @@ func (o *Outgoing) rewind() {
 
 var snappyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
+const largestTight = 8 << 10
+
+var gzippers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
+func gzipped(plain []byte) []byte {
+	var packed bytes.Buffer
+	z := gzippers.Get().(*gzip.Writer)
+	defer gzippers.Put(z)
+	// A buffer takes any write.
+	z.Reset(&packed)
+	_, _ = z.Write(plain)
+	_ = z.Close()
+	return packed.Bytes()
+}
+
 // seal ends the batch and compresses it, if that makes it smaller.
 func (b *outgoingBatch) seal() {
 	if b.sealed {
@@ -173,6 +192,12 @@ func (b *outgoingBatch) seal() {
 	}
 	b.sealed = true
 	records := b.data[batchHeaderBytes:]
+	if b.compress && b.tight && len(records) <= largestTight {
+		if packed := gzipped(records); len(packed) < len(records) {
+			b.data, b.codec = append(b.data[:batchHeaderBytes], packed...), codecGzip
+		}
+		return
+	}
 	room := s2.MaxEncodedLen(len(records))
 	if !b.compress || room < 0 {
 		return

@@ -39,7 +39,7 @@ func TestCommitIsReadByAnotherClient(t *testing.T) {
 			for range random.IntN(3) {
 				record.Headers = record.Headers.Add("name", some())
 			}
-			o.Add(Destination{Topic: r.name, Partition: p, MaxBatchBytes: 4000, Compress: p != 0}, record)
+			o.Add(Destination{Topic: r.name, Partition: p, MaxBatchBytes: 4000, Compress: p != 0, Tight: p == 2}, record)
 			want[p] = append(want[p], fromOurs(record))
 			ends[p]++
 		}

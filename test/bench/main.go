@@ -28,6 +28,7 @@ const help = `Usage: bench [SUITE] [FLAGS]
   freshness   the time from produce to visible
   recovery    the time until a feed with much state writes again, after a stop or a kill
   queries     dashboard queries on the tables that streamer creates, and on tables tuned by hand
+  quiet       what a feed of one record a second, or of none, writes to Kafka and ClickHouse
   wide        every operator, source, target and command
   publish     time nothing: write docs/speed.md and its chart from ` + publishedResults + `
 
@@ -37,7 +38,7 @@ const help = `Usage: bench [SUITE] [FLAGS]
 type suite func(ctx context.Context, s *stack, opts options, b *book) error
 
 var suites = map[string]suite{
-	"compare": runComparisons, "freshness": runFreshness, "recovery": runRecovery, "queries": runQueries, "wide": runWide,
+	"compare": runComparisons, "freshness": runFreshness, "recovery": runRecovery, "queries": runQueries, "quiet": runQuiet, "wide": runWide,
 }
 
 // brokerSettings is by suite. Recovery trims its source, which a broker would else take five minutes to free.
@@ -109,7 +110,7 @@ func parseFlags(args []string) (opts options, err error) {
 	rows := flags.String("rows", "", "wide: only the rows whose GROUP/NAME matches this `regexp`, in any letter case")
 	flags.BoolVar(&opts.full, "full", false, "wide: give every row all of -orders, however long that takes")
 	flags.BoolVar(&opts.profile, "profile", false, "wide: write each row's CPU profile into the -keep folder")
-	flags.DurationVar(&opts.lasting, "for", 50*time.Second, "freshness: how long each setting is measured")
+	flags.DurationVar(&opts.lasting, "for", 50*time.Second, "freshness, quiet: how long each setting is measured")
 	_ = flags.Parse(args) // It exits on an error.
 
 	if opts.workloads, err = chooseWorkloads(*names); err != nil {

@@ -40,7 +40,7 @@ func report(out io.Writer, r results) error {
 
 func (r results) tables(groups []group) []grid {
 	plain, nexmark := r.contests()
-	tables := []grid{comparisonTable("compare", plain), comparisonTable("nexmark", nexmark), r.freshnessTable(), r.recoveryTable()}
+	tables := []grid{comparisonTable("compare", plain), comparisonTable("nexmark", nexmark), r.freshnessTable(), r.recoveryTable(), r.quietTable()}
 	if mean := geometricMean(nexmark); mean > 0 {
 		tables[1].add("Geometric mean", "", "", "", english.Sprintf("**%.1fx**", mean), "", "", "", "")
 	}

@@ -24,6 +24,7 @@ type results struct {
 	Freshness   []freshness  `json:"freshness,omitempty"`
 	Recoveries  []recovery   `json:"recovery,omitempty"`
 	Queries     []queryTimes `json:"queries,omitempty"`
+	Quiet       []quietCost  `json:"quiet,omitempty"`
 	Wide        []wideResult `json:"wide,omitempty"`
 }
 

@@ -157,23 +157,21 @@ func (c *Checkpoint) Next() *Checkpoint {
 // ReadCheckpoint returns a shard's last checkpoint, or nil if it has never committed. A shard's owner, who has
 // fenced it, gets the very last. Others read what is stable, so that a dead owner cannot stall them.
 func (d *Deployment) ReadCheckpoint(ctx context.Context, shard int, owner bool) (*Checkpoint, error) {
-	var last []byte
-	err := kafka.Wait(ctx, func() (err error) {
-		if owner {
-			last, err = d.kafka.Latest(ctx, d.Topic(CheckpointTopic), int32(shard))
-		} else {
-			last, err = d.kafka.Last(ctx, d.Topic(CheckpointTopic), int32(shard), true)
+	var reader CheckpointReader
+	err := kafka.Wait(ctx, func() error {
+		if reader = (CheckpointReader{}); owner {
+			return d.kafka.ScanToLatest(ctx, d.Topic(CheckpointTopic), int32(shard), reader.Take)
 		}
-		return err
+		return d.kafka.ScanToLast(ctx, d.Topic(CheckpointTopic), int32(shard), true, reader.Take)
 	})
-	if err != nil || last == nil {
+	if err != nil {
 		return nil, err
 	}
-	return d.ParseCheckpoint(last)
+	return d.LastCheckpoint(&reader)
 }
 
-// ParseCheckpoint reads a record of the checkpoint topic, of this release or an earlier one.
-func (d *Deployment) ParseCheckpoint(value []byte) (*Checkpoint, error) {
+// parseCheckpoint reads a whole one, of this release or an earlier one.
+func (d *Deployment) parseCheckpoint(value []byte) (*Checkpoint, error) {
 	var checkpoint Checkpoint
 	if err := json.Unmarshal(value, &checkpoint); checkpoint.Format > CheckpointFormat {
 		return nil, retry.Permanent(fmt.Errorf("%s was last run by a newer streamer (checkpoint format %d); upgrade this one",
