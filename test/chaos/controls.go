@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // The safeguards that the proxies can strip.
-const tokens, fencing = "tokens", "fencing"
+const tokens, fencing, crewFencing = "tokens", "fencing", "crew_fencing"
 
 // runControls shows that the checker can fail: without each safeguard, the fault that it is for must double rows.
 func runControls(ctx context.Context, c *cluster) error {
@@ -20,8 +22,16 @@ func runControls(ctx context.Context, c *cluster) error {
 		fencing: func(ctx context.Context, f *feed) {
 			_ = sideBySide(f.nodes[:2], func(n *node) error { cut(toGroup)(ctx, n, 2*pastSession); return nil })
 		},
+		// The shards' own ids are still fenced. A successor waits for a transaction that is open, so this one has not begun.
+		crewFencing: func(ctx context.Context, f *feed) {
+			for tries, splits := 0, 0; tries < 4 && splits < 2; tries++ {
+				if f.splitCrew(ctx, kmsg.AddPartitionsToTxn) {
+					splits++
+				}
+			}
+		},
 	}
-	return sideBySide([]string{tokens, fencing}, func(safeguard string) error {
+	return sideBySide([]string{tokens, fencing, crewFencing}, func(safeguard string) error {
 		f := c.newFeed("without_"+safeguard, *seed)
 		f.without = safeguard
 		err := f.run(ctx, func(ctx context.Context) error {

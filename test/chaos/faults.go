@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -27,8 +28,13 @@ func (f *feed) faults() []func(*rand.Rand) fault {
 	add := func(kind, part string, least, most time.Duration, do nodeFault) {
 		deck = append(deck, func(r *rand.Rand) fault {
 			n, d := f.nodes[r.IntN(len(f.nodes))], between(r, least, most)
-			return fault{kind, fmt.Sprintf(" (%v) %s", d, n.name), n.name + part,
-				func(ctx context.Context) (bool, error) { return do(ctx, n, d), nil }}
+			return fault{kind, fmt.Sprintf(" (%v) %s", d, n.name), n.name + part, func(ctx context.Context) (bool, error) {
+				if part == "" {
+					n.busy.Lock()
+					defer n.busy.Unlock()
+				}
+				return do(ctx, n, d), nil
+			}}
 		})
 	}
 	add("kill -9", "", 0, pastSession, restartAfter((*node).kill))
@@ -57,6 +63,14 @@ func (f *feed) faults() []func(*rand.Rand) fault {
 		add("slow the way"+way, way, 5*second, 15*second, impose(service, func() condition { return condition{delay: 300 * time.Millisecond} }))
 		add("stall the way"+way, way, second, 20*second, impose(service, func() condition { return condition{stalled: make(chan struct{})} }))
 	}
+	addSplit := func(moment string, at kmsg.Key) {
+		deck = append(deck, func(*rand.Rand) fault {
+			return fault{"take one shard from a crew that is frozen " + moment, "", "a crew",
+				func(ctx context.Context) (bool, error) { return f.splitCrew(ctx, at), nil }}
+		})
+	}
+	addSplit("before a transaction", kmsg.AddPartitionsToTxn)
+	addSplit("within a transaction", kmsg.EndTxn)
 	return append(deck, func(r *rand.Rand) fault {
 		topic := f.topic([]string{"orders", "payments"}[r.IntN(2)])
 		return fault{"add a partition", " to " + topic, topic, func(ctx context.Context) (bool, error) {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -40,6 +41,7 @@ type feed struct {
 	nodes    []*node
 	sink     *httptest.Server // takes the traces
 	stopLoad func() error
+	split    atomic.Pointer[split] // nil while there is none
 
 	mu       sync.Mutex // guards the rest
 	findings []error
@@ -173,4 +175,12 @@ func (f *feed) restoresSoFar() []restore {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.Clone(f.restores)
+}
+
+// owners returns who has last asked for each shard.
+func (f *feed) owners() (owners [shards]*node) {
+	for _, r := range f.restoresSoFar() {
+		owners[r.shard] = r.node
+	}
+	return owners
 }

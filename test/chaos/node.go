@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -12,7 +11,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
-	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -28,6 +26,8 @@ type node struct {
 	// fullDisk excuses a process that stops for want of room.
 	fullDisk trouble
 
+	// busy is held by a fault of the process itself.
+	busy sync.Mutex
 	// joined is set once the process has asked to join the group, which ends its start.
 	joined atomic.Bool
 
@@ -38,7 +38,7 @@ type node struct {
 func (f *feed) newNode(ctx context.Context, number int) (*node, error) {
 	n := &node{feed: f, name: fmt.Sprintf("%s-%c", f.name, 'a'+number)}
 	n.network = &network{ctx: ctx, without: f.without, conditions: map[string]condition{}}
-	kafka, err := n.network.proxyKafka(f.cluster.brokers, number, n.observe)
+	kafka, err := n.network.proxyKafka(f.cluster.brokers, number, n.observe, n.meddle)
 	if err != nil {
 		return nil, err
 	}
@@ -58,14 +58,9 @@ func (f *feed) newNode(ctx context.Context, number int) (*node, error) {
 	return n, err
 }
 
-func (n *node) observe(key kmsg.Key, request []byte) {
-	switch key {
-	case kmsg.JoinGroup:
+func (n *node) observe(key kmsg.Key) {
+	if key == kmsg.JoinGroup {
 		n.joined.Store(true)
-	case kmsg.InitProducerID:
-		if _, shard, ok := bytes.Cut(request, []byte(shardMark)); ok && unicode.IsDigit(rune(shard[0])) { // and not a crew's id
-			n.feed.noteRestore(restore{n, int(shard[0] - '0')})
-		}
 	}
 }
 

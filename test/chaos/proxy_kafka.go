@@ -11,8 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// shardMark stands between the topology's name and the shard's number in a transactional id.
-const shardMark = ".shard-"
+// shardMark stands between the topology's name and the shard's number in a transactional id. A crew's goes on with crewMark.
+const shardMark, crewMark = ".shard-", "crew-"
+
+// strippedMarks has what tells the ids that a control makes each process's own, so that it fences nobody else.
+var strippedMarks = map[string]string{fencing: shardMark, crewFencing: shardMark + crewMark}
 
 var kindOfCall = map[kmsg.Key]string{kmsg.Produce: aWrite, kmsg.EndTxn: aCommit, kmsg.DeleteRecords: aTrim}
 
@@ -20,7 +23,7 @@ var kindOfCall = map[kmsg.Key]string{kmsg.Produce: aWrite, kmsg.EndTxn: aCommit,
 var keepsMembership = map[kmsg.Key]bool{kmsg.Heartbeat: true, kmsg.JoinGroup: true, kmsg.OffsetCommit: true}
 
 // proxyKafka puts a proxy before each broker, and returns their addresses. It shows seen each request.
-func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key, []byte)) (string, error) {
+func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key), meddle meddler) (string, error) {
 	var listeners []net.Listener
 	var addresses, routes []string
 	for _, broker := range brokers {
@@ -33,9 +36,8 @@ func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key,
 	}
 	// Brokers name themselves in their replies, and would be called directly from then on.
 	reroute := strings.NewReplacer(routes...)
-	// With transactional ids of its own, a process fences nobody else.
-	ownMark := []byte(shardMark)
-	ownMark[1] = byte('0' + process)
+	stripped := []byte(strippedMarks[n.without])
+	ownMark := bytes.Replace(stripped, []byte("s"), []byte{byte('0' + process)}, 1)
 
 	join := func(client, broker net.Conn) {
 		for {
@@ -44,9 +46,16 @@ func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key,
 				return
 			}
 			key := kmsg.Key(binary.BigEndian.Uint16(request[4:]))
-			seen(key, request)
-			if n.without == fencing {
-				request = bytes.Replace(request, []byte(shardMark), ownMark, 1)
+			seen(key)
+			answered := func(error) {}
+			call, isCall := parseTransactionCall(request)
+			if isCall {
+				if answered, err = meddle(call); err != nil {
+					return
+				}
+			}
+			if len(stripped) > 0 {
+				request = bytes.Replace(request, stripped, ownMark, 1)
 			}
 			if keepsMembership[key] && n.travel(toGroup) != nil {
 				return
@@ -55,6 +64,9 @@ func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key,
 			err = n.roundTrip(toKafka, kindOfCall[key], func() (err error) {
 				if _, err = broker.Write(request); err == nil {
 					reply, err = readFrame(broker)
+				}
+				if err == nil && isCall {
+					answered(call.outcome(reply))
 				}
 				return err
 			})

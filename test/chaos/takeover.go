@@ -26,11 +26,7 @@ func runTakeover(ctx context.Context, c *cluster) error {
 
 // timeTakeover measures from the signal until ClickHouse has, from every shard, an order that the victim cannot have read.
 func (f *feed) timeTakeover(ctx context.Context, victim *node, how string, end func(*node), limit time.Duration) error {
-	before, signalled := f.restoresSoFar(), time.Now()
-	var owners [shards]*node
-	for _, r := range before {
-		owners[r.shard] = r.node
-	}
+	before, owners, signalled := f.restoresSoFar(), f.owners(), time.Now()
 	if !slices.Contains(owners[:], victim) {
 		return fmt.Errorf("%s has no shard to lose", victim.name)
 	}
