@@ -17,8 +17,8 @@ import (
 
 const (
 	quietPartitions = 8
-	// quietWarmUp is not counted. In it the feed starts, and each partition gets a record.
-	quietWarmUp = 12 * time.Second
+	// quietWarmUp is not counted. In it the feed starts, and each partition gets a record or outlasts idle_after.
+	quietWarmUp = 35 * time.Second
 
 	transactionsTopic, offsetsTopic = "__transaction_state", "__consumer_offsets"
 	// recordsATransaction is how often a coordinator notes one: as begun, as decided, and as complete.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -31,7 +33,11 @@ func runControls(ctx context.Context, c *cluster) error {
 			}
 		},
 	}
-	return sideBySide([]string{tokens, fencing, crewFencing}, func(safeguard string) error {
+	chosen := slices.DeleteFunc([]string{tokens, fencing, crewFencing}, func(name string) bool { return !strings.Contains(name, *only) })
+	if len(chosen) == 0 {
+		return fmt.Errorf("no safeguard has %q in its name", *only)
+	}
+	return sideBySide(chosen, func(safeguard string) error {
 		f := c.newFeed("without_"+safeguard, *seed)
 		f.without = safeguard
 		err := f.run(ctx, func(ctx context.Context) error {

@@ -24,6 +24,7 @@ var (
 	seeds    = flag.Int("seeds", 1, "faults: how many seeds to run")
 	together = flag.Int("together", 3, "faults: how many seeds share the cluster at a time")
 	count    = flag.Int("faults", 20, "faults: how many for each seed, beside those of the services")
+	only     = flag.String("only", "", "faults, controls: only the faults or safeguards whose name has this `text`")
 	pace     = flag.Duration("pace", 4*time.Second, "faults: the mean time between a seed's faults")
 	rounds   = flag.Int("rounds", 3, "takeover: how many kills, and how many clean stops")
 	away     = flag.Duration("away", 5*time.Minute, "outage: how long ClickHouse is down")

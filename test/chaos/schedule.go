@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -57,6 +58,12 @@ type schedule struct {
 
 // play deals from a deck, which it shuffles each time round, for as long as more says so. It returns when all is mended.
 func (s schedule) play(ctx context.Context, deck []func(*rand.Rand) fault, more func(dealt int) bool) error {
+	deck = slices.DeleteFunc(deck, func(deal func(*rand.Rand) fault) bool {
+		return !strings.Contains(deal(rand.New(rand.NewPCG(0, 0))).kind, *only)
+	})
+	if len(deck) == 0 {
+		return nil
+	}
 	var running sync.WaitGroup
 	var mu sync.Mutex // guards errs
 	var errs []error
@@ -110,6 +117,9 @@ func runFaults(ctx context.Context, c *cluster) (err error) {
 			err = errors.Join(err, c.torment(ctx, group, &total))
 		}
 	}
+	if len(total.byKind) == 0 && *count > 0 {
+		err = errors.Join(err, errors.New("no fault took effect"))
+	}
 	return errors.Join(err, ctx.Err())
 }
 
@@ -142,6 +152,7 @@ func (c *cluster) torment(ctx context.Context, feeds []*feed, total *tally) erro
 				}
 				return dealt < *count
 			})
+			hasDealt()
 			calm.Wait()
 			return errors.Join(err, f.awaitTrims(ctx))
 		}))
