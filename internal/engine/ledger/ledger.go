@@ -189,19 +189,21 @@ func (s Store) read(ctx context.Context, fetch func() ([]byte, error)) (*Ledger,
 // Update changes the ledger, unless change returns an error. If another writer comes in between, change is called again.
 // After any other failure the change may or may not have been made.
 func (s Store) Update(ctx context.Context, change func(*Ledger) error) (*Ledger, error) {
-	for {
+	for yield := time.Duration(0); ; {
+		began := time.Now()
 		l, err := s.update(ctx, change)
 		if !errors.Is(err, kafka.ErrFenced) {
 			return l, err
 		}
-		// Or two writers could fence each other for ever.
-		if err := retry.Sleep(ctx, rand.N(mostYield)); err != nil {
+		// Or two writers could fence each other for ever. The pause must come to outlast an update, however slow the cluster is.
+		yield = min(max(2*yield, 2*time.Since(began), firstYield), mostYield)
+		if err := retry.Sleep(ctx, rand.N(yield)); err != nil {
 			return nil, err
 		}
 	}
 }
 
-const mostYield = 50 * time.Millisecond
+const firstYield, mostYield = 50 * time.Millisecond, 20 * time.Second
 
 func (s Store) update(ctx context.Context, change func(*Ledger) error) (*Ledger, error) {
 	var transactor *kafka.Transactor
