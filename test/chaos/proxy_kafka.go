@@ -36,8 +36,7 @@ func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key)
 	}
 	// Brokers name themselves in their replies, and would be called directly from then on.
 	reroute := strings.NewReplacer(routes...)
-	stripped := []byte(strippedMarks[n.without])
-	ownMark := bytes.Replace(stripped, []byte("s"), []byte{byte('0' + process)}, 1)
+	stripped := strippedMarks[n.without]
 
 	join := func(client, broker net.Conn) {
 		for {
@@ -54,8 +53,9 @@ func (n *network) proxyKafka(brokers []*server, process int, seen func(kmsg.Key)
 					return
 				}
 			}
-			if len(stripped) > 0 {
-				request = bytes.Replace(request, stripped, ownMark, 1)
+			// Only the first mark is the request's id. A later one is in a record.
+			if at := bytes.Index(request, []byte(shardMark)); at >= 0 && stripped != "" && bytes.HasPrefix(request[at:], []byte(stripped)) {
+				request[at+1] = byte('0' + process)
 			}
 			if keepsMembership[key] && n.travel(toGroup) != nil {
 				return
