@@ -203,7 +203,7 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 		scope = OwnWindow
 	}
 	node := p.keep("", Stream{From: partial, Ports: partialPorts, Bounded: rows.Bounded}, Node{
-		Placement: placement, Scope: scope, ForgetAfter: a.groupLife,
+		Placement: placement, Spreads: a.spreads(), Scope: scope, ForgetAfter: a.groupLife,
 		Fingerprint: definition, OwnsKeys: true, Folds: true, Windows: a.window.span(), Settles: a.frees, HoldsTime: a.window != nil && !a.frees,
 		MarksSole: a.frees && a.window.gap == 0,
 		New: func(rt *Runtime) (Operator, error) {
@@ -217,4 +217,26 @@ func (a *aggregation) addNodes(p *Planner) *Node {
 		node.OpenFrom, node.Withholds = a.window.openFrom(), a.final
 	}
 	return node
+}
+
+// spreads goes by the keys of aggregatorOp and sessionOp, which end in the group's values.
+func (a *aggregation) spreads() Spreads {
+	const timeSize = 8
+	named := map[string]Spread{"groups": spreadByBytes}
+	heard := spreadByBytes
+	if a.window != nil && a.window.gap > 0 {
+		heard = spreadByBytes.behind(versionSize)
+		named = map[string]Spread{"sessions": heard, "instants": spreadByBytes.behind(timeSize)}
+	} else if a.window != nil {
+		heard = spreadByBytes.behind(timeSize)
+		named["groups"] = heard
+	}
+	all := Spreads{"groups heard": heard}
+	for name, spread := range named {
+		all[name] = spread
+		for table, groupOf := range aggregate.ValueTables(name) {
+			all[table] = spread.within(groupOf)
+		}
+	}
+	return all
 }

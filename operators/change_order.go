@@ -31,7 +31,7 @@ func OrderChanges(p *Planner, in Stream, stamp int, placeholder string) Stream {
 	out, layout := Reshape(in, []int{stamp}, nil)
 	node := p.Add("order", Node{
 		Inputs:    []Link{{Stream: in}, {Stream: stamps, Shuffle: &Shuffle{Broadcast: true}, Second: true}},
-		Placement: withInput, Scope: AllRecords, ForgetAfter: in.ForgetAfter, passesChanges: true,
+		Placement: withInput, Spreads: changeSpreads, Scope: AllRecords, ForgetAfter: in.ForgetAfter, passesChanges: true,
 		Fingerprint: stateFingerprint("change order", in.Ports.Pick(in.Key).String()),
 	})
 	node.New = func(rt *Runtime) (Operator, error) {
@@ -54,6 +54,17 @@ func OrderChanges(p *Planner, in Stream, stamp int, placeholder string) Stream {
 	}
 	out.From = node
 	return out
+}
+
+// Several shards have a key that has moved to another partition.
+var changeSpreads = Spreads{
+	"keys": {To: WithPartitions, Beats: laterChange}, "keys heard": {To: WithPartitions, Beats: heardLater},
+	"owners": {To: WithPartitions, Beats: laterChange}, "owners heard": {To: WithPartitions, Beats: heardLater},
+	"truncate": {To: ToEveryShard},
+}
+
+func laterChange(value, other []byte) bool {
+	return changeEntry(other).version().Less(changeEntry(value).version())
 }
 
 // A changeEntry is a key's last event: whether the row is live, its version, the length of its stamp, the stamp, and

@@ -42,8 +42,9 @@ func (c *Deduplicate) Plan(p *Planner, in Stream) (Stream, error) {
 	if err = errors.Join(err, forgetErr); err != nil {
 		return Stream{}, err
 	}
+	spread := SpreadBy(in.Ports.Pick(key))
 	node := p.keep("", in, Node{
-		Placement: placedBy(key), Scope: AllRecords, ForgetAfter: after,
+		Placement: placedBy(key), Spreads: Spreads{"seen": spread, "keys heard": spread}, Scope: AllRecords, ForgetAfter: after,
 		Fingerprint: stateFingerprint("deduplicate", describeValues(in.Ports.Pick(key)), span),
 	})
 	if c.Within.Set() {

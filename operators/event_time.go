@@ -26,9 +26,11 @@ func needTime(at spec.Pos, field string, in Stream) error {
 // given an older watermark, and must not take a row for a window that it has forgotten.
 type closedMark struct{ table *state.Table }
 
+const closedTable = "closed"
+
 // closedMarkOf returns a node's mark. The nodes that feed it may read it too.
 func closedMarkOf(rt *Runtime, node string) closedMark {
-	return closedMark{rt.State.Table(node, "closed")}
+	return closedMark{rt.State.Table(node, closedTable)}
 }
 
 func (m closedMark) get() int64 {

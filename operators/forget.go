@@ -46,17 +46,18 @@ type forgetter struct {
 
 const (
 	heardEventAt, heardSize = 8, 16
+	forgottenTable          = " forgotten"
 	// ForgetSteps is into how many steps forget_after is cut: a busy key is logged, and an old one looked for, once in each.
 	ForgetSteps = 16
 )
 
 // newForgetter takes the keys that the node has, with their event times. They count as heard of now if the setting is new.
 func newForgetter(rt *Runtime, node, what string, after time.Duration, keys iter.Seq2[[]byte, int64]) *forgetter {
-	if after == 0 && !rt.State.Has(node, what+" forgotten") {
+	if after == 0 && !rt.State.Has(node, what+forgottenTable) {
 		return nil
 	}
 	f := &forgetter{
-		rt: rt, after: after.Microseconds(), heard: rt.State.Table(node, what+" heard"), newest: closedMark{rt.State.Table(node, what+" forgotten")},
+		rt: rt, after: after.Microseconds(), heard: rt.State.Table(node, what+" heard"), newest: closedMark{rt.State.Table(node, what+forgottenTable)},
 	}
 	if f.newest.table.Len() == 0 {
 		f.newest.table.Put(nil, batch.AppendSortInt(nil, batch.NoTime))
@@ -128,6 +129,10 @@ func (f *forgetter) hearAll(keys *state.Keys) {
 func (f *forgetter) entry(r state.Ref) (until, eventTime int64) {
 	value := f.heard.Value(r)
 	return int64(binary.LittleEndian.Uint64(value)), int64(binary.LittleEndian.Uint64(value[heardEventAt:]))
+}
+
+func heardLater(value, other []byte) bool {
+	return int64(binary.LittleEndian.Uint64(value)) > int64(binary.LittleEndian.Uint64(other))
 }
 
 // forget hands the keys that are old enough to drop, which may find one gone already. One that it returns false for is heard of anew.

@@ -60,6 +60,8 @@ type Node struct {
 	// Placement and Scope are declared by every operator's node that has a Fingerprint.
 	Placement Placement
 	Scope     Scope
+	// Spreads has each table of a node that is not on the first shard, but for its marks; see SpreadOf.
+	Spreads Spreads
 	// Lasting state outlives a run of bounded sources, as a sequence's does. Other state starts empty when they are read again.
 	Lasting bool
 	// AnyInput state outlives a change of the input's ports. Rows on their way to it must have arrived by then.

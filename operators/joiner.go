@@ -31,6 +31,7 @@ func (c *Joiner) Inputs() (master, detail spec.Text) { return c.Master, c.Detail
 type joining struct {
 	master, detail joinInput
 	ports          batch.Schema
+	shared         batch.Schema  // for each match, the type that holds both sides' values
 	where          *expr.Program // nil for none
 	timed          bool
 	within         int64 // µs, if timed
@@ -163,6 +164,7 @@ func (c *Joiner) planMatch(p *Planner, j *joining) error {
 				pair.Key.Value, masterType, pair.Value.Value, detailType))
 			continue
 		}
+		j.shared = append(j.shared, batch.Port{Type: common})
 		problems = append(problems, Locate(pair.Key, j.master.addMatch(p, master, common)), Locate(pair.Value, j.detail.addMatch(p, detail, common)))
 	}
 	return errors.Join(problems...)
@@ -297,8 +299,10 @@ func (j *joining) addNodes(p *Planner, part string) *Node {
 	if j.where != nil {
 		definition = append(definition, j.where.Fingerprint())
 	}
+	rows := SpreadBy(j.shared).inSets()
 	node = p.Add(part, Node{
-		Inputs: links, Placement: placedBy(j.master.match), Scope: AllRecords, ForgetAfter: j.forgetAfter,
+		Inputs: links, Placement: placedBy(j.master.match), Spreads: Spreads{"rows": rows, "rows heard": rows},
+		Scope: AllRecords, ForgetAfter: j.forgetAfter,
 		Fingerprint: stateFingerprint("joiner", definition...), OwnsKeys: true, Folds: true, Settles: j.frees, HoldsTime: !j.frees,
 		New: func(rt *Runtime) (Operator, error) { return newJoinerOp(j, node.Name, rt), nil },
 	})

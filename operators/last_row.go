@@ -37,18 +37,22 @@ func (p *Planner) lastRow(part string, in Stream, metaSize int, meet *Shuffle, l
 	switch {
 	case meet != nil && containsAll(in.Key, meet.Ports):
 		shuffle, meet = meet, nil
-	case origin.OwnsKeys:
+	case origin.OwnsKeys && !p.Resharded:
 		shuffle = nil
 	}
 	placement := "beside " + origin.Name
+	spread := SpreadBy(in.Ports.Pick(in.Key))
 	if shuffle != nil {
-		placement = "by " + describeIndexes(shuffle.Ports)
+		placement, spread.By = "by "+describeIndexes(shuffle.Ports), nil
+		for _, port := range shuffle.Ports {
+			spread.By = append(spread.By, slices.Index(in.Key, port))
+		}
 	}
 	if origin.Settles {
 		metaSize, life.after = max(metaSize, metaTime), 0
 	}
 	node := p.keep(part, in, Node{
-		Placement: placedAfter(shuffle), Scope: AllRecords, ForgetAfter: life.after,
+		Placement: placedAfter(shuffle), Spreads: Spreads{"rows": spread, "rows heard": spread}, Scope: AllRecords, ForgetAfter: life.after,
 		Fingerprint: stateFingerprint("last row", in.Ports.String(), "key "+describeIndexes(in.Key), placement, fmt.Sprintf("meta %d", metaSize)),
 	})
 	node.New = func(rt *Runtime) (Operator, error) {

@@ -41,7 +41,9 @@ func planQueue(p *Planner, plan *lookupPlan, in Stream, wait time.Duration) Stre
 }
 
 func planBatchQueue(p *Planner, part string, in Stream, operator func(*batchQueue, *Runtime) (Operator, error)) Stream {
-	node := p.keep(part, in, Node{Placement: withInput, Scope: OwnRecord, Fingerprint: stateFingerprint("lookup " + part)})
+	node := p.keep(part, in, Node{
+		Placement: withInput, Spreads: Spreads{"queue": {To: Nowhere}}, Scope: OwnRecord, Fingerprint: stateFingerprint("lookup " + part),
+	})
 	// The queue is mostly empty, so other ports are refused only while it is not.
 	ports := crc32.ChecksumIEEE([]byte(in.Ports.String()))
 	origin := in.origin()

@@ -33,7 +33,7 @@ func (l *memberLookup) planRestating(p *Planner, in Stream, links []Link, span t
 	versions.From.Follows = l.keeper.Rows.From
 
 	placement := withInput
-	if in.Changes && (l.infers || !in.origin().OwnsKeys) {
+	if in.Changes && (l.infers || !in.origin().OwnsKeys || p.Resharded) {
 		placement = placedBy(in.Key)
 	}
 	for i := range links {
@@ -47,7 +47,7 @@ func (l *memberLookup) planRestating(p *Planner, in Stream, links []Link, span t
 	}
 	node := p.Add("restate", Node{
 		Inputs:    append(links, Link{Stream: versions, Shuffle: &Shuffle{Broadcast: true}, Second: true}),
-		Placement: placement, Scope: AllRecords, OwnsKeys: true,
+		Placement: placement, Spreads: restateSpreads(in), Scope: AllRecords, OwnsKeys: true,
 		Fingerprint: stateFingerprint("restate", l.dimension.name, describeValues(l.wide), "key "+describeIndexes(in.Key)),
 	})
 	node.New = func(rt *Runtime) (Operator, error) {
@@ -62,6 +62,15 @@ func (l *memberLookup) planRestating(p *Planner, in Stream, links []Link, span t
 	}
 	out.From, out.Route = node, 0
 	return out
+}
+
+func restateSpreads(in Stream) Spreads {
+	facts := spreadByBytes // no later row comes for a numbered fact, so any shard will do
+	if in.Changes {
+		facts = SpreadBy(in.Ports.Pick(in.Key))
+	}
+	byMember := facts.behind(8).within(func(key []byte) []byte { _, item := state.SplitItemKey(key); return item })
+	return Spreads{"facts": facts, "by member": byMember, "versions": {To: ToEveryShard}}
 }
 
 // fact is a row that may still be restated. Its bytes are borrowed.

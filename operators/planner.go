@@ -25,7 +25,10 @@ type Planner struct {
 	// Keeper, in a lookup step, returns the dimension step that keeps a table, and whether the topology has one.
 	// The plan is nil if that step is wrong, or reads this one.
 	Keeper func(table string) (plan *DimensionPlan, declared bool)
-	Nodes  []*Node
+	// Resharded is true once the feed has changed its shards. State is then never placed beside the node that makes its
+	// rows, as an entry does not tell which shard that is.
+	Resharded bool
+	Nodes     []*Node
 	// Variables holds those that the step uses.
 	Variables expr.VariableUses
 	// Formulas holds the fingerprint of each expression that has been compiled, by its text.

@@ -175,7 +175,7 @@ func (r *ranking) plan(p *Planner, lastRowPart, part string) *Node {
 	}
 	scope := r.scope()
 	node := p.Add(part, Node{
-		Inputs: []Link{link}, Placement: placement, Scope: scope, ForgetAfter: r.forgetAfter,
+		Inputs: []Link{link}, Placement: placement, Spreads: r.spreads(), Scope: scope, ForgetAfter: r.forgetAfter,
 		OwnsKeys: true, Folds: !r.eager, Windows: r.window.span(), Settles: scope != AllRecords, HoldsTime: scope == AllRecords,
 		Fingerprint: stateFingerprint("rank", r.in.Ports.String(), fmt.Sprintf("changes %t key %s", r.in.Changes, describeIndexes(r.in.Key)),
 			"group "+describeIndexes(r.group), "order "+describeOrder(r.order), fmt.Sprintf("limit %d ties %t", r.limit, r.keepsTies),
@@ -186,4 +186,10 @@ func (r *ranking) plan(p *Planner, lastRowPart, part string) *Node {
 	}
 	node.New = func(rt *Runtime) (Operator, error) { return newRankOp(r, node, rt), nil }
 	return node
+}
+
+func (r *ranking) spreads() Spreads {
+	groups := SpreadBy(r.in.Ports.Pick(r.group))
+	reserve := groups.within(func(key []byte) []byte { group, _ := splitReserveKey(key); return group })
+	return Spreads{"rows": groups.inSets(), "reserve": reserve, "groups heard": groups, "rows heard": reserve}
 }

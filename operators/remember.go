@@ -75,7 +75,7 @@ func (c *Expression) planRemembering(p *Planner, in Stream, group []int, at spec
 	}
 	out, layout := Reshape(in, nil, added)
 	node := p.keep("", in, Node{
-		Placement: placedBy(group), Scope: AllRecords, ForgetAfter: after,
+		Placement: placedBy(group), Spreads: r.spreads(SpreadBy(in.Ports.Pick(group))), Scope: AllRecords, ForgetAfter: after,
 		Fingerprint: stateFingerprint("remember", append(r.describe(), "group "+describeValues(in.Ports.Pick(group)))...),
 	})
 	node.New = func(rt *Runtime) (Operator, error) { return newRememberOp(r, group, layout, node, rt) }

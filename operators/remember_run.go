@@ -40,6 +40,20 @@ type rememberOp struct {
 	sieve                  Sieve
 }
 
+func sumTable(number int) string { return fmt.Sprint("sum ", number) }
+
+// spreads gives all tables that of the groups.
+func (r *remembering) spreads(groups Spread) Spreads {
+	all, sums := Spreads{"previous": groups, "groups heard": groups}, 0
+	for _, c := range r.calculations {
+		if c.running != nil {
+			sums++
+			all[sumTable(sums)] = groups
+		}
+	}
+	return all
+}
+
 func newRememberOp(r *remembering, group []int, layout Layout, node *Node, rt *Runtime) (o *rememberOp, err error) {
 	perSlot := func() []*batch.Column { return make([]*batch.Column, len(r.slots)) }
 	o = &rememberOp{
@@ -61,7 +75,7 @@ func newRememberOp(r *remembering, group []int, layout Layout, node *Node, rt *R
 		t := r.slots[c.slot].Type
 		if c.running != nil {
 			sums++
-			o.sums[i] = &runningSumOp{runningSum: c.running, groups: rt.State.Table(node.Name, fmt.Sprint("sum ", sums)), result: batch.NewColumn(t)}
+			o.sums[i] = &runningSumOp{runningSum: c.running, groups: rt.State.Table(node.Name, sumTable(sums)), result: batch.NewColumn(t)}
 		} else {
 			o.evaluators[i] = c.program.Evaluator(rt.Expr)
 		}

@@ -141,6 +141,12 @@ func (s *Sorted) Item(r Ref) []byte {
 	return item
 }
 
+// SplitItemKey returns the group and the item that a Key names.
+func SplitItemKey(key []byte) (group, item []byte) {
+	group, item, _ = cutBytes(key[1:])
+	return group, item
+}
+
 // All visits the items of all sets, in no useful order.
 func (s *Sorted) All() iter.Seq[Ref] { return s.items.All() }
 

@@ -35,8 +35,10 @@ func NewStore() *Store { return newStore(NewMemory(math.MaxInt64), &disk{}) }
 
 func newStore(memory *Memory, d *disk) *Store {
 	memory.stores.Add(1)
-	return &Store{pager: &pager{memory: memory, disk: d}, seed: rand.Uint64(), logSum: rand.Uint64() | 1, saveAfter: time.Now().Add(snapshotEvery)}
+	return &Store{pager: &pager{memory: memory, disk: d}, seed: rand.Uint64(), logSum: newSum(), saveAfter: time.Now().Add(snapshotEvery)}
 }
+
+func newSum() uint64 { return rand.Uint64() | 1 }
 
 // Close gives the store's memory back. Its last snapshot stays, unless the store has met damage.
 func (s *Store) Close() { s.close(s.Sound()) }

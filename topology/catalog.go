@@ -32,7 +32,8 @@ type Catalog struct {
 	// Replay or Rebuild is the number of the job that the plan is for. A rebuild lays its tables out anew.
 	Replay, Rebuild int
 
-	held map[string]Fields // see Plan.Holding
+	held      map[string]Fields // see Plan.Holding
+	resharded bool              // see Plan.Resharded
 }
 
 func (c *Catalog) registry() *schemas.Registry {

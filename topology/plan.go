@@ -178,7 +178,7 @@ func (p *planning) step(d *declared) *Step {
 	for _, input := range inputs {
 		step.From = append(step.From, input.Name.Value)
 	}
-	planner := &operators.Planner{Step: d.name, Env: p.Env, Dir: p.Dir(), Files: p.parts, Upstream: p.upstream[d]}
+	planner := &operators.Planner{Step: d.name, Env: p.Env, Dir: p.Dir(), Files: p.parts, Upstream: p.upstream[d], Resharded: p.catalog.resharded}
 	defer p.noteCalls(d)()
 	if err := p.operate(planner, d, step, inputs); err != nil {
 		p.fail(d.operator.name, d.name, err)

@@ -92,6 +92,7 @@ func (f *updateFields) listPorts(planner *operators.Planner, in sinks.Input, u *
 func (t *Target) ownKeys() {
 	in, node := t.Input, t.Node
 	node.Placement = operators.Placement{Rule: operators.PlacedByKey, Key: in.Key}
+	node.Spreads = operators.Spreads{"keys": operators.SpreadBy(in.Ports.Pick(in.Key))}
 	node.Inputs[0].Shuffle, node.Scope, node.Lasting, node.AnyInput = &operators.Shuffle{Ports: in.Key}, operators.AllRecords, true, true
 	node.Fingerprint = fmt.Sprintf("updates 1\nbounded %t\nkey", in.Bounded)
 	for _, port := range in.Ports.Pick(in.Key) {

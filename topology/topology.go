@@ -79,13 +79,19 @@ const (
 const DeadLettersSuffix = ".dead-letters"
 
 // Load reads a topology and the files that it includes. It calls no service.
-func Load(path string, options Options) (*Topology, error) {
+func Load(path string, options Options) (*Topology, error) { return load(path, options, nil) }
+
+// load takes shards, unless it is nil, in place of the file's field.
+func load(path string, options Options, shards *spec.Value[int]) (*Topology, error) {
 	if options.Getenv == nil {
 		options.Getenv = os.Getenv
 	}
 	t := &Topology{Path: path, options: options, parts: map[string][]byte{}}
 	if err := t.decode(path, spec.Pos{}, &t.doc, options); err != nil {
 		return nil, err
+	}
+	if shards != nil {
+		t.doc.Shards = *shards
 	}
 	if err := t.include(options); err != nil {
 		return nil, spec.Sorted(err)

@@ -15,6 +15,7 @@ import (
 	"streamer/internal/connect"
 	"streamer/internal/engine/deployment"
 	"streamer/internal/engine/flow"
+	"streamer/internal/engine/ledger"
 	"streamer/sinks/kinds"
 	"streamer/topology"
 )
@@ -128,7 +129,9 @@ func (a *app) writeStatus(w io.Writer, t *topology.Topology, status deployment.S
 	for _, table := range tables {
 		fmt.Fprintln(w, "Warning:", printable(table.Problem))
 	}
-	if all.Replay != "" {
+	if all.Replay == ledger.DeployFlags {
+		fmt.Fprintf(w, "A deploy is running, or was interrupted: streamer deploy %s\n", t.Path)
+	} else if all.Replay != "" {
 		fmt.Fprintf(w, "A replay is running, or was interrupted: streamer replay %s %s\n", t.Path, printable(all.Replay))
 	}
 	if err := errors.Join(writeSources(w, status.Sources), writeShards(w, status), a.writeCounts(w, steps, status.Counts)); err != nil {

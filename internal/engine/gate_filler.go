@@ -205,8 +205,8 @@ func (f *filler) unread(g goal, shard int, c *deployment.Checkpoint, shards int)
 		if topic == "" && shard == 0 && !f.loaded(c, progress, g) {
 			return step, -1
 		}
-		for partition := shard; partition < len(g.ends[step]); partition += shards {
-			if end := g.ends[step][partition]; end > 0 && (progress == nil || progress.Partitions[int32(partition)].Offset < end) {
+		for partition, end := range g.ends[step] {
+			if end > 0 && progress.ShardOf(partition, shards) == shard && (progress == nil || progress.Partitions[int32(partition)].Offset < end) {
 				return step, partition
 			}
 		}

@@ -11,8 +11,9 @@ import (
 	"streamer/topology"
 )
 
-// mode is what a run is for: the live feed, a redrive with no feed to serve it, or a pass of a replay. It makes the parts
-// in which those differ, so that a shard's loop is the same for all. Only locate and resumesAfter change it, between runs.
+// mode is what a run is for: the live feed, a redrive with no feed to serve it, a pass of a replay, or a deploy. It makes
+// the parts in which those differ, so that a shard's loop is the same for all.
+// Only locate and resumesAfter change it, between runs.
 type mode interface {
 	duties() duties
 	// locate returns the deployment to run, and the topology to run it with.
@@ -48,6 +49,9 @@ type duties struct {
 func (p *process) chooseMode() mode {
 	if p.options.Replay != nil {
 		return &replayMode{kafka: p.services.Kafka, pass: p.options.Replay}
+	}
+	if p.options.Deploy != nil {
+		return &restMode{liveMode: liveMode{kafka: p.services.Kafka}, job: p.options.Deploy, reads: p.options.UntilEnd}
 	}
 	return &liveMode{kafka: p.services.Kafka, monitor: p.monitor, redriveOnly: p.options.RedriveOnly}
 }

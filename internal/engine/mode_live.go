@@ -15,11 +15,11 @@ import (
 )
 
 // errRebuilt ends a live run whose generation is being replaced.
-var errRebuilt = errors.New("a rebuild is taking its place")
+var errRebuilt = errors.New("another generation is taking its place")
 
 const ledgerTimeout = 3 * time.Second
 
-// liveMode runs the topology's current generation, and goes on with the next after a rebuild.
+// liveMode runs the topology's current generation, and goes on with the next after a rebuild or a deploy.
 type liveMode struct {
 	kafka       *kafka.Client
 	monitor     *monitor
@@ -32,7 +32,7 @@ func (m *liveMode) duties() duties {
 	return duties{ownsRun: !m.redriveOnly, readsTopics: !m.redriveOnly, loads: !m.redriveOnly}
 }
 
-// locate waits until no rebuild is taking the feed's place.
+// locate waits until no job is taking the feed's place.
 func (m *liveMode) locate(ctx context.Context, t *topology.Topology) (*deployment.Deployment, *topology.Topology, error) {
 	d, err := deployment.Find(ctx, m.kafka, t.Name)
 	if err != nil {
@@ -42,7 +42,7 @@ func (m *liveMode) locate(ctx context.Context, t *topology.Topology) (*deploymen
 		m.generation = &d.Generation
 	}
 	for d.Ledger.Swaps() {
-		m.noteRebuild(true, t.Args())
+		m.noteJob(d.Ledger, t.Args())
 		if err := retry.Sleep(ctx, peerPoll); err != nil {
 			return nil, nil, err
 		}
@@ -50,36 +50,44 @@ func (m *liveMode) locate(ctx context.Context, t *topology.Topology) (*deploymen
 			return nil, nil, err
 		}
 	}
-	if m.noteRebuild(false, t.Args()); d.Generation == *m.generation {
+	if m.noteJob(d.Ledger, t.Args()); d.Generation == *m.generation {
 		return d, t, nil
 	}
 	m.generation = &d.Generation
 	if t, err = t.Reload(); err != nil {
 		return nil, nil, err
 	}
-	if !t.HasDigest(d.Ledger.Logic) {
-		return nil, nil, fmt.Errorf("%s %w: it has been rebuilt from another version of %s, or with other params; "+
-			"start this process again with those",
-			d.Name, deployment.ErrRefused, t.Args())
+	job, done := "rebuild", "rebuilt"
+	if len(d.Ledger.Continues) > 0 {
+		job, done = "deploy", "deployed"
 	}
-	m.monitor.log.Info("going on from a rebuild", "generation", d.Generation)
+	if !t.HasDigest(d.Ledger.Logic) {
+		return nil, nil, fmt.Errorf("%s %w: it has been %s from another version of %s, or with other params; "+
+			"start this process again with those",
+			d.Name, deployment.ErrRefused, done, t.Args())
+	}
+	m.monitor.log.Info("going on from a "+job, "generation", d.Generation)
 	return d, t, nil
 }
 
 func (m *liveMode) permit(l *ledger.Ledger, t *topology.Topology) error {
-	if m.noteRebuild(l.Holds() || l.Swaps(), t.Args()); l.Swaps() || l.Generation != *m.generation {
+	if m.noteJob(l, t.Args()); l.Swaps() || l.Generation != *m.generation {
 		return errRebuilt
 	}
 	return nil
 }
 
-// noteRebuild shows why a feed stands still, as a rebuild that is killed at its swap leaves it so.
-func (m *liveMode) noteRebuild(waiting bool, path string) {
-	var cause error
-	if waiting {
-		cause = fmt.Errorf("it is swapping its tables in; if it has been killed, run again: streamer replay %s --rebuild", path)
+// noteJob shows why a feed stands still, as a job that is killed at its swap leaves it so.
+func (m *liveMode) noteJob(l *ledger.Ledger, path string) {
+	var rebuild, deploy error
+	switch {
+	case !l.Holds() && !l.Swaps():
+	case l.Job.Deploys():
+		deploy = fmt.Errorf("it is moving the state to other shards; if it has been killed, run again: %s", l.Job.Command(path))
+	default:
+		rebuild = fmt.Errorf("it is swapping its tables in; if it has been killed, run again: %s", l.Job.Command(path))
 	}
-	_ = m.monitor.waits.watch("a rebuild", cause)
+	_, _ = m.monitor.waits.watch("a rebuild", rebuild), m.monitor.waits.watch("a deploy", deploy)
 }
 
 // resumesAfter is true of a run that has ended for a rebuild's sake. One that was frozen meanwhile finds
@@ -131,11 +139,11 @@ func (in *liveIntake) take(ctx context.Context, limit int, behind int64) (taken,
 	return in.inputs.feed(ctx, limit, behind)
 }
 
-// heldBy returns the number of the rebuild that the feed is standing still for, -1 if that is for a stop, or 0.
+// heldBy returns the number of the rebuild that the feed is standing still for, -1 if that is for a stop or a deploy, or 0.
 func (in *liveIntake) heldBy() int {
-	if l := in.run.ledger.Load(); l.Holds() {
+	if l := in.run.ledger.Load(); l.Holds() && !l.Job.Deploys() {
 		return l.Job.Number
-	} else if in.run.stopper.emptying.Load() {
+	} else if l.Holds() || in.run.stopper.emptying.Load() {
 		return -1
 	}
 	return 0

@@ -200,9 +200,13 @@ func (s *shard) lacking(ctx context.Context, stored *deployment.Checkpoint, suff
 	case now != nil && (now.Commit != stored.Commit || !maps.EqualFunc(now.Outbox, stored.Outbox, sameProgress)):
 		return fmt.Errorf("%w: another process has committed meanwhile", errLost)
 	}
+	return lackingIn(s.run.plan, s.run.deployment, suffix, s.number)
+}
+
+func lackingIn(plan *topology.Plan, d *deployment.Deployment, suffix string, shard int) error {
 	return fmt.Errorf("%s %w: partition %d of %s does not hold what its checkpoint needs, so the topic was deleted or has expired; "+
 		"run: streamer replay %s --rebuild",
-		s.run.plan.Name, deployment.ErrRefused, s.number, s.run.deployment.Topic(suffix), s.run.plan.Args())
+		plan.Name, deployment.ErrRefused, shard, d.Topic(suffix), plan.Args())
 }
 
 func (s *shard) restoreFlow(ctx context.Context, stored *deployment.Checkpoint) (err error) {

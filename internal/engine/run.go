@@ -40,6 +40,8 @@ type Options struct {
 	Repeats bool
 	// Replay, if set, makes the run one pass of a replay or a rebuild.
 	Replay *Replay
+	// Deploy, if set, is the job for which the run brings the feed to rest. It then reads the topics only with UntilEnd.
+	Deploy *ledger.Job
 	// RedriveOnly reads no source, and only serves a redrive.
 	RedriveOnly bool
 	Log         *slog.Logger
@@ -238,8 +240,6 @@ func (r *run) report() Report {
 	}
 	return report
 }
-
-func (r *run) shardOf(partition int) int { return partition % r.deployment.Shards }
 
 func (r *run) partitionsOf(topic string) int {
 	if count := r.partitions[topic]; count != nil {

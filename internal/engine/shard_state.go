@@ -12,6 +12,7 @@ import (
 	"streamer/internal/engine/flow"
 	"streamer/operators"
 	"streamer/state"
+	"streamer/topology"
 )
 
 // runState is what a process's shards share of their state.
@@ -86,11 +87,20 @@ func (s *shard) restoreState(ctx context.Context, stored *deployment.Checkpoint)
 		return nil
 	}
 	s.previous.StateLog, s.stateLog = found, stateLog{last: found, compacted: found}
-	ofLoad, sameLoad := flow.LoadFingerprints(s.run.plan), s.previous.Load.Millis == stored.Load.Millis
-	s.store.Keep(func(node, suffix string) bool {
-		return s.run.fingerprints[node] != "" && stored.Fingerprints[node] != "" || ofLoad[node] != "" && (sameLoad || operators.OutlastsLoad(suffix))
-	})
+	keepState(s.store, s.run.plan, stored, s.previous.Load.Millis == stored.Load.Millis)
 	return nil
+}
+
+func isStateful(plan *topology.Plan) bool {
+	return len(flow.Fingerprints(plan))+len(flow.LoadFingerprints(plan)) > 0
+}
+
+// keepState drops the tables of a restored store that a plan does not go on with.
+func keepState(store *state.Store, plan *topology.Plan, stored *deployment.Checkpoint, sameLoad bool) {
+	lasting, ofLoad := flow.Fingerprints(plan), flow.LoadFingerprints(plan)
+	store.Keep(func(node, suffix string) bool {
+		return lasting[node] != "" && stored.Fingerprints[node] != "" || ofLoad[node] != "" && (sameLoad || operators.OutlastsLoad(suffix))
+	})
 }
 
 // coolState moves cold state to disk, between batches. It reports whether a commit is needed to make more room.

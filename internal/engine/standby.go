@@ -42,7 +42,7 @@ func (p *process) standBy(ctx context.Context, taken *occupied) error {
 	plan, began := taken.plan, time.Now()
 	report := Report{Plan: plan, Counts: flow.Counts{}, Loaded: -1, Standby: taken.Error()}
 	if taken.refusal != nil {
-		report.Waiting = "a rebuild: " + taken.refusal.Error()
+		report.Waiting = "a rebuild or a deploy: " + taken.refusal.Error()
 		p.options.Log.Warn("standing by, and cannot take over", "cause", taken.Error(), "refusal", taken.refusal)
 	} else {
 		p.options.Log.Warn("standing by, to take over once that has stopped", "cause", taken.Error())

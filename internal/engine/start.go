@@ -45,7 +45,7 @@ func (p *process) start(ctx context.Context, t *topology.Topology) (*run, error)
 		return nil, err
 	}
 	r.fingerprints = flow.Fingerprints(r.plan)
-	r.stateful = len(r.fingerprints)+len(flow.LoadFingerprints(r.plan)) > 0
+	r.stateful = isStateful(r.plan)
 	if err := r.observe(d.Ledger); err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (in *inputs) openTopic(ctx context.Context, source *topology.Source, first 
 	stored := s.previous.Source(source.Step, source.Topic).Partitions
 	var starts []int64
 	for partition := in.known[source]; partition < partitions; partition++ {
-		if s.run.shardOf(partition) != s.number {
+		if s.previous.Source(source.Step, source.Topic).ShardOf(partition, s.run.deployment.Shards) != s.number {
 			continue
 		}
 		progress, read := stored[int32(partition)]

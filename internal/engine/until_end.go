@@ -58,7 +58,8 @@ func (r *run) pastEnds(shard int, c *deployment.Checkpoint) bool {
 			return false
 		}
 		for partition := range r.partitionsOf(source.Topic) {
-			if r.shardOf(partition) == shard && progress.Partitions[int32(partition)].Offset < r.mode.reading(r, source, partition).end {
+			if progress.ShardOf(partition, r.deployment.Shards) == shard &&
+				progress.Partitions[int32(partition)].Offset < r.mode.reading(r, source, partition).end {
 				return false
 			}
 		}

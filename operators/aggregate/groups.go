@@ -38,6 +38,14 @@ func (p *Plan) Open(store *state.Store, node, name string, header int) *Groups {
 	return g
 }
 
+// ValueTables names the other tables that Open makes, each with what returns the key of an entry's group.
+func ValueTables(name string) map[string]func(key []byte) []byte {
+	return map[string]func([]byte) []byte{
+		name + " values": func(key []byte) []byte { group, _ := state.SplitItemKey(key); return group },
+		name + " bags":   func(key []byte) []byte { _, _, group, _ := splitBagKey(key); return group },
+	}
+}
+
 // OpenScratch returns groups that are never logged, and give no results.
 // They may hold more retractions than rows, until they are exported.
 func (p *Plan) OpenScratch(store *state.Store, node string, header int) *Groups {

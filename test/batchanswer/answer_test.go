@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/batch"
+	"streamer/internal/command/replay"
 	"streamer/internal/engine/preview"
 	"streamer/test/enginetest"
 	"streamer/test/testenv/services"
@@ -55,24 +56,34 @@ func TestLive(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			c, _ := drawPlanned(t, seed, true)
-			yaml := fmt.Sprintf("shards: %d\ncommit_rows: %d\ncommit_every: 50ms\n%s", 1+c.IntN(3), pick(c, 10, 40, 1000), c.yaml())
-			// With tiny memory, every page goes to disk after each batch, and the second run starts from the copy there.
+			shards := 1 + c.IntN(3)
+			yaml := fmt.Sprintf("commit_rows: %d\ncommit_every: 50ms\n%s", pick(c, 10, 40, 1000), c.yaml())
+			// With tiny memory, every page goes to disk after each batch, and the next run starts from the copy there.
 			yaml = pick(c, "", "state_memory: 1KB\n", "state_memory: 200KB\n") + yaml
-			f := enginetest.New(t, yaml)
+			f := enginetest.New(t, fmt.Sprintf("shards: %d\n%s", shards, yaml))
 			var topics []*enginetest.Topic
 			for _, in := range c.inputs {
 				topics = append(topics, f.Topic(in.topic, in.partitions))
 			}
-			// The second run restores the first one's state. Records of one time are ordered as in a preview.
-			produced := time.Now()
-			for half := range 2 {
+			// Each run restores the last one's state, often on other shards. Records of one time are ordered as in a preview.
+			const runs = 3
+			produced, history := time.Now(), []int{shards}
+			for run := range runs {
+				if run > 0 && !c.oneIn(4) {
+					shards = 1 + c.IntN(5)
+					f.Edit(fmt.Sprintf("shards: %d\n%s", shards, yaml))
+					loaded, connected := f.Open()
+					_, err := replay.Deploy(t.Context(), loaded, connected, replay.Options{}, nil)
+					f.Must(err)
+					history = append(history, shards)
+				}
 				for i, in := range c.inputs {
 					var records []*kgo.Record
-					cuts := []int{0, len(in.records) / 2, len(in.records)}
+					from, to := run*len(in.records)/runs, (run+1)*len(in.records)/runs
 					if in.early {
-						cuts[1] = len(in.records)
+						from, to = min(run, 1)*len(in.records), len(in.records)
 					}
-					for _, r := range in.records[cuts[half]:cuts[half+1]] {
+					for _, r := range in.records[from:to] {
 						key, value := in.message(r)
 						records = append(records, &kgo.Record{Partition: int32(r.partition), Key: key, Value: value, Timestamp: produced})
 					}
@@ -84,7 +95,7 @@ func TestLive(t *testing.T) {
 				got := f.Query(prefixed("SELECT", each(target.columns, tableColumn)...) +
 					" FROM " + strings.TrimSuffix(target.step, ".table") + " FORMAT CSV")
 				if problem := difference(target, readRows(got), expected(t, f.Database, c, target)); problem != "" {
-					t.Fatalf("%s\n%s\n%s", problem, yaml, c.sql(target))
+					t.Fatalf("%s\nwith the shards %v:\n%s\n%s", problem, history, yaml, c.sql(target))
 				}
 			}
 		})

@@ -60,7 +60,7 @@ func (s *session) resume(ctx context.Context, flags string) (resumed bool, err e
 	if job == nil {
 		return false, nil
 	}
-	same := job.Flags == flags && s.t.HasDigest(job.Logic) && !job.Cancelled
+	same := job.Flags == flags && s.t.HasDigest(job.Logic) && !job.Cancelled && !job.Deploys()
 	switch {
 	case job.Flags != flags && !irrevocable(job):
 		return false, s.unfinished(job)
@@ -71,6 +71,8 @@ func (s *session) resume(ctx context.Context, flags string) (resumed bool, err e
 		return true, s.takeOver(ctx, false)
 	case s.DryRun:
 		return false, nil
+	case !irrevocable(job) && job.Deploys():
+		s.Engine.Log.Warn("a deploy has not ended, and is given up for this one")
 	case !irrevocable(job):
 		s.Engine.Log.Warn("the topology has changed since the replay was interrupted, so it starts again")
 	}
@@ -111,7 +113,7 @@ func (s *session) newJob(flags string) *ledger.Job {
 	return &ledger.Job{
 		Number: s.live.Ledger.Numbers + 1, Phase: ledger.Running, Owner: rand.Text(), Flags: flags, Logic: s.t.Digest,
 		Shards: s.live.Shards, Generation: s.live.Generation, Starts: map[string][]ledger.Start{}, LossAccepted: s.AcceptLoss,
-		ForRedrive: s.forRedrive,
+		Continued: s.live.Generation - s.live.Ledger.LastRebuild(), ForRedrive: s.forRedrive,
 	}
 }
 

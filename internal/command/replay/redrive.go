@@ -205,21 +205,31 @@ func (s *session) serve(ctx context.Context, met func(int, *deployment.Checkpoin
 	if !errors.Is(err, deployment.ErrStopped) {
 		return err
 	}
-	serving, stop := context.WithCancel(ctx)
-	ended, options := make(chan error), s.Engine
+	options := s.Engine
 	options.RedriveOnly = true
+	if err = s.runUntil(ctx, s.t, options, met); errors.As(err, new(runError)) {
+		return fmt.Errorf("%w; the rows that were not redriven stay dead letters", err)
+	}
+	return err
+}
+
+// runUntil runs the live shards in this process, until they meet a condition and have delivered the results.
+func (s *session) runUntil(ctx context.Context, t *topology.Topology, options engine.Options, met func(int, *deployment.Checkpoint) bool) error {
+	serving, stop := context.WithCancel(ctx)
+	ended := make(chan error)
 	go func() {
-		_, err := engine.Run(serving, s.t, s.services, options)
+		_, err := engine.Run(serving, t, s.services, options)
 		stop()
 		ended <- err
 	}()
+	err := deployment.ErrStopped
 	for errors.Is(err, deployment.ErrStopped) && serving.Err() == nil {
 		time.Sleep(servePause)
 		err = s.live.Drain(serving, met)
 	}
 	stop()
 	if failure := <-ended; failure != nil && err != nil {
-		return runError{fmt.Errorf("%w; the rows that were not redriven stay dead letters", failure)}
+		return runError{failure}
 	}
 	return err
 }

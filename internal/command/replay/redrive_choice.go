@@ -84,9 +84,13 @@ func (s *session) readChoice(ctx context.Context, plan *topology.Plan, view *led
 	if err != nil {
 		return nil, err
 	}
+	var readers map[string]map[int32]int
+	if len(view.Continues) > 0 {
+		readers = deployment.Readers(checkpoints)
+	}
 	empty := func() *choice {
 		return &choice{
-			request: ledger.Selection{Number: view.Numbers + 1, Filter: filter, Topic: s.t.DeadLetters, Shards: max(s.live.Shards, 1)},
+			request: ledger.Selection{Number: view.Numbers + 1, Filter: filter, Topic: s.t.DeadLetters, Shards: max(s.live.Shards, 1), Readers: readers},
 			bySteps: map[string][]letterRef{}, delayed: map[string]int64{}, ends: map[int32]int64{}, lastDone: map[int32]int64{},
 		}
 	}

@@ -1,4 +1,5 @@
 // Package replay runs the past again: a range in place, everything into new tables, or dead letters.
+// It also has the deploy, which needs no past, and swaps a generation in as a rebuild does.
 //
 // A replay is an ordinary run with other bounds and names. What it has done so far is in the topology's ledger
 // and its own checkpoints, and every step can be repeated, so the same command resumes it after a crash.
@@ -125,8 +126,8 @@ func (s *session) unfinishedRedrive() error {
 }
 
 func (s *session) unfinished(job *ledger.Job) error {
-	return refuse("a replay of %s has not ended; let it end, or if it was interrupted, resume it with: %s, or give it up with: %s",
-		s.t.Name, s.command(job.Flags), s.command("--cancel"))
+	return refuse("a %s of %s has not ended; let it end, or if it was interrupted, resume it with: %s, or give it up with: %s",
+		job.Noun(), s.t.Name, job.Command(s.t.Args()), s.command("--cancel"))
 }
 
 func (s *session) overtaken() error {

@@ -51,7 +51,7 @@ func (d *Deployment) NewAdmission(ctx context.Context, plan *topology.Plan, stor
 func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string, err error) {
 	d := a.deployment
 	for _, c := range a.Checkpoints {
-		if err := d.Admit(a.Plan, a.Stores, c); err != nil {
+		if err := d.admitState(a.Plan, a.Stores, c); err != nil {
 			return nil, err
 		}
 	}
@@ -75,6 +75,10 @@ func (a *Admission) Decide(ctx context.Context, consent Consent) (notes []string
 	if notes, err = consent.Guard(append(losses, lost...)...); err != nil {
 		return nil, fmt.Errorf("%s %w: %w", d.Name, ErrRefused, err)
 	}
+	// This comes last, as a deploy is a way out of nothing else.
+	if err := d.checkShards(a.Plan); err != nil {
+		return nil, err
+	}
 	if job := d.Ledger.Job; job != nil && job.Range != nil && (job.Phase != ledger.Cleaning || job.Cancelled) {
 		remarks = append(remarks, fmt.Sprintf("a replay has not ended, and until then a table with no key has rows of its range twice; "+
 			"if it was interrupted, resume it with: streamer replay %s %s", a.Plan.Args(), job.Flags))
@@ -86,14 +90,20 @@ func (a *Admission) rebuild() string { return "run: streamer replay " + a.Plan.A
 
 // Admit returns an error that matches ErrRefused if plan can in no way go on from a checkpoint, which may be nil.
 func (d *Deployment) Admit(plan *topology.Plan, stores []StoreIdentity, deployed *Checkpoint) error {
-	if err := d.checkStores(stores, []*Checkpoint{deployed}); err != nil {
-		return err
-	}
-	if plan.Shards != 0 && plan.Shards != d.Shards {
-		return d.needsRebuild(plan.Args(), "it has %d shards, and the file asks for %d, which takes new state", d.Shards, plan.Shards)
-	}
-	if deployed == nil {
+	return cmp.Or(d.admitState(plan, stores, deployed), d.checkShards(plan))
+}
+
+func (d *Deployment) checkShards(plan *topology.Plan) error {
+	if plan.Shards == 0 || d.Shards == 0 || plan.Shards == d.Shards {
 		return nil
+	}
+	return fmt.Errorf("%s %w: it has %d shards, and the file asks for %d; to move its state to those, run: streamer deploy %s",
+		d.Name, ErrRefused, d.Shards, plan.Shards, plan.Args())
+}
+
+func (d *Deployment) admitState(plan *topology.Plan, stores []StoreIdentity, deployed *Checkpoint) error {
+	if err := d.checkStores(stores, []*Checkpoint{deployed}); err != nil || deployed == nil {
+		return err
 	}
 	for _, edit := range CompareState(plan, deployed) {
 		if edit.Effect == Invalid {

@@ -37,6 +37,8 @@ type Checkpoint struct {
 	Fingerprints map[string]string `json:"fingerprints,omitempty"`
 	// Fields holds, by step, which of the sources' fields its state was made from.
 	Fields map[string]topology.Fields `json:"fields,omitempty"`
+	// Resharded is true if the state is that of topology.Plan.Resharded.
+	Resharded bool `json:"resharded,omitempty"`
 	// Metadata is the plan's. It is nil only in a checkpoint of the first release.
 	Metadata []string `json:"metadata"`
 
@@ -71,7 +73,7 @@ type Checkpoint struct {
 	Superseded []string `json:"superseded,omitempty"`
 	Wiring     Wiring   `json:"wiring,omitempty"`
 	Relinked   Relinked `json:"relinked,omitempty"`
-	// Closed is what Flow.Closed returned, and HeldBy the rebuild that the sources stood still for, or -1 for a stop.
+	// Closed is what Flow.Closed returned, and HeldBy the rebuild that the sources stood still for, or -1 for a stop or a deploy.
 	Closed   map[string]int64 `json:"closed,omitempty"`
 	HeldBy   int              `json:"held_by,omitempty"`
 	Redriven ledger.Place     `json:"redriven,omitzero"`
@@ -112,6 +114,16 @@ type SourceProgress struct {
 	// Given is the watermark that the shard's steps were told, which follows the whole source's while its own is idle.
 	Given  int64   `json:"given,omitempty"`
 	Timing *Timing `json:"timing,omitempty"`
+	// Together holds earlier numbers of shards. The partitions that shared a shard then go on doing so; see flow.KeepsPartitions.
+	Together []int `json:"together,omitempty"`
+}
+
+// ShardOf returns the shard that reads a partition. s may be nil.
+func (s *SourceProgress) ShardOf(partition, shards int) int {
+	for i := 0; s != nil && i < len(s.Together); i++ {
+		partition %= s.Together[i]
+	}
+	return partition % shards
 }
 
 // Read returns the progress as the ledger keeps it.

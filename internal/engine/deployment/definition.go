@@ -44,10 +44,10 @@ func (d *Deployment) Rival(ctx context.Context, digest string) (rival string, ru
 }
 
 // superseded finds a definition that is not to come back by accident, as when an old machine starts again.
-// Runs of bounded sources stand each for itself.
+// Runs of bounded sources stand each for itself, and a file with other shards comes back only by a deploy.
 func (a *Admission) superseded() []Loss {
 	plan := a.Plan
-	if len(ReadOf(a.Checkpoints)) == 0 || plan.IsBatch() ||
+	if len(ReadOf(a.Checkpoints)) == 0 || plan.IsBatch() || a.deployment.checkShards(plan) != nil ||
 		!slices.ContainsFunc(a.Checkpoints, func(c *Checkpoint) bool { return c != nil && slices.Contains(c.Superseded, plan.Digest) }) {
 		return nil
 	}

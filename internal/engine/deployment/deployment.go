@@ -12,7 +12,7 @@ import (
 	"streamer/internal/kafka"
 )
 
-// The internal topics are named NAME.suffix, or NAME.gN.suffix after a rebuild, and have one partition a shard.
+// The internal topics are named NAME.suffix, or NAME.gN.suffix after a rebuild or a deploy, and have one partition a shard.
 const (
 	CheckpointTopic = "checkpoints"
 	OutboxTopic     = "outbox"
@@ -28,7 +28,7 @@ type Deployment struct {
 	Name string
 	// Shards is 0 if the topology has never run.
 	Shards int
-	// Generation counts rebuilds, and Ledger is as it was when the deployment was found.
+	// Generation is that of the ledger or of a job, and Ledger is as it was when the deployment was found.
 	Generation int
 	Ledger     *ledger.Ledger
 	// MayProbe lets Verified write the empty records that make a reading sure; see kafka.Probe.

@@ -10,9 +10,16 @@ import (
 )
 
 // Fit returns the plan to go on from some checkpoints with. That is plan itself, unless its rows differ from the stored
-// ones in a way that is no edit: they have fields that a source has gained, or lack metadata that nothing reads any more.
+// ones in a way that is no edit: they have fields that a source has gained, or lack metadata that nothing reads any more;
+// or a change of shards has placed its state anew.
 func Fit(ctx context.Context, plan *topology.Plan, checkpoints []*Checkpoint) (*topology.Plan, error) {
 	checkpoints = slices.DeleteFunc(slices.Clone(checkpoints), func(c *Checkpoint) bool { return c == nil })
+	if len(checkpoints) > 0 && checkpoints[0].Resharded {
+		var err error
+		if plan, err = plan.Resharded(ctx); err != nil {
+			return nil, err
+		}
+	}
 	fitted, err := holdFields(ctx, plan, checkpoints)
 	// No fingerprint has the ports of the rows that wait for a lookup.
 	queued := slices.ContainsFunc(checkpoints, func(c *Checkpoint) bool { return c.Queued })

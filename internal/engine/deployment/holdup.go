@@ -51,6 +51,11 @@ func SourceMark(checkpoints []*Checkpoint, source *topology.Source, marks ...flo
 		}
 		marks = append(marks, *c.Source(source.Step, source.Topic).Watermark)
 	}
+	return leastKnown(marks)
+}
+
+// leastKnown passes over the shards that have no partition.
+func leastKnown(marks []flow.Mark) flow.Mark {
 	return flow.Least(slices.DeleteFunc(marks, func(m flow.Mark) bool { return m.Idle && m.Time == batch.NoTime }))
 }
 

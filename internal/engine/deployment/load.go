@@ -91,6 +91,9 @@ func AppendedBy(ctx context.Context, plan *topology.Plan, load Load) (losses []L
 	return losses, nil
 }
 
+// HasLoaded reports whether the last load has ended. c may be nil.
+func (c *Checkpoint) HasLoaded() bool { return c != nil && c.Load.Done }
+
 // Loaded returns the mean share of the bounded sources that has been read, or -1 outside a load.
 func (c *Checkpoint) Loaded() float64 {
 	share, sources := 0.0, 0

@@ -69,9 +69,8 @@ func (r *Reset) checkStores(ctx context.Context, stores sinks.Stores, checkpoint
 func (r *Reset) guard(ctx context.Context, checkpoints []*Checkpoint) (notes []string, err error) {
 	d, path := r.deployment, r.t.Args()
 	if job := d.Ledger.Job; job != nil {
-		return nil, Refusal{fmt.Sprintf("a replay of %s has not ended; run: streamer replay %s %s, "+
-			"or give it up with: streamer replay %[2]s --cancel",
-			d.Name, path, job.Flags)}
+		return nil, Refusal{fmt.Sprintf("a %s of %s has not ended; run: %s, or give it up with: streamer replay %s --cancel",
+			job.Noun(), d.Name, job.Command(path), path)}
 	}
 	if member, running, err := d.Rival(ctx, "any"); err != nil || running {
 		return nil, cmp.Or(err, error(Refusal{fmt.Sprintf("%s is running in %s; stop it first (a killed process counts for another %s)",

@@ -145,7 +145,11 @@ func (d *Deployment) countQueued(ctx context.Context, shard int, from int64, lin
 	if err != nil || shard >= len(ends) {
 		return err
 	}
-	return d.kafka.Scan(ctx, d.Topic(ExchangeTopic), int32(shard), from, ends[shard], func(r kafka.Record) error {
+	return d.countQueuedTo(ctx, shard, from, ends[shard], links, queued)
+}
+
+func (d *Deployment) countQueuedTo(ctx context.Context, shard int, from, end int64, links []string, queued map[string]int) error {
+	return d.kafka.Scan(ctx, d.Topic(ExchangeTopic), int32(shard), from, end, func(r kafka.Record) error {
 		if link, rows := flow.RowsOf(r.Value); rows > 0 && !slices.Contains(links, link) {
 			queued[flow.StepOfLink(link)] += rows
 		}

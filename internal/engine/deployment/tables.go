@@ -115,16 +115,20 @@ func (c *Checkpoint) offsetsIn(topics []string) (sum int64) {
 
 // Hole says what a table lacks if its target comes back now, or nothing.
 func Hole(table string, checkpoints ...*Checkpoint) string {
-	records := int64(0)
+	records := holeIn(table, checkpoints)
+	if records == 0 {
+		return ""
+	}
+	return fmt.Sprintf("table %s lacks the rows of up to %d records, which were read while the topology had no target for it", table, records)
+}
+
+func holeIn(table string, checkpoints []*Checkpoint) (records int64) {
 	for _, c := range checkpoints {
 		if c != nil && c.Tables[table].LeftAt != nil {
 			records += max(c.offsetsIn(c.Tables[table].Topics)-*c.Tables[table].LeftAt, 0)
 		}
 	}
-	if records == 0 {
-		return ""
-	}
-	return fmt.Sprintf("table %s lacks the rows of up to %d records, which were read while the topology had no target for it", table, records)
+	return records
 }
 
 // Describe puts a finding into words. written is how many rows the feed has delivered to the table.

@@ -2,7 +2,6 @@ package deployment
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"streamer/internal/kafka"
@@ -43,12 +42,10 @@ func (d *Deployment) adoptTables(ctx context.Context, stores sinks.Stores, befor
 		if shard == 0 {
 			c.inheritTables(before)
 		}
-		value, err := json.Marshal(c)
-		if err != nil {
+		var out kafka.Outgoing
+		if err := d.AddCheckpoint(&out, shard, c); err != nil {
 			return err
 		}
-		var out kafka.Outgoing
-		out.Add(kafka.Destination{Topic: d.Topic(CheckpointTopic), Partition: int32(shard)}, kafka.Record{Value: value})
 		if err := transactor.Commit(ctx, &out, func(string) {}); err != nil {
 			return err
 		}

@@ -196,7 +196,7 @@ func (n *node) emitAround(rows *batch.Batch, failures []batch.Failure, watcher o
 func (f *Flow) checkRoom() error {
 	if node := f.config.Runtime.State.Full(); node != "" {
 		return &StepError{StepOf(node), errors.New("its state has reached the most that one shard can address; " +
-			"bound the step with lateness, a window, within or forget_after, or give the topology more shards, and rebuild")}
+			"bound the step with lateness, a window, within or forget_after, or give the topology more shards, and deploy it")}
 	}
 	return nil
 }

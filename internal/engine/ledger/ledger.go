@@ -31,9 +31,11 @@ type Ledger struct {
 	Format int `json:"format"`
 	// Numbers counts the jobs and redrives that have begun. Each takes the next number.
 	Numbers int `json:"numbers"`
-	// Generation is the number of the last rebuild that was swapped in, and Logic the digest of its topology.
+	// Generation is the number of the last rebuild or deploy that was swapped in, and Logic the digest of its topology.
 	Generation int    `json:"generation,omitempty"`
 	Logic      string `json:"logic,omitempty"`
+	// Continues lists the generations since the last rebuild that deploys have ended. They count as a part of this one.
+	Continues []int `json:"continues,omitempty"`
 	// Replayed holds, by topic and partition, the least offset that a range replay, or a feed that was reset, has read in this generation.
 	Replayed Offsets `json:"replayed,omitempty"`
 
@@ -69,7 +71,7 @@ type Ledger struct {
 // Phase is how far a job has come.
 type Phase string
 
-// The phases, in order. A range replay has no Holding or Fencing.
+// The phases, in order. A range replay has no Holding or Fencing, and a deploy no Replacing.
 const (
 	Running   Phase = "running"
 	Holding   Phase = "holding"   // the live feed reads no more, and finishes what it has read
@@ -78,7 +80,7 @@ const (
 	Cleaning  Phase = "cleaning"  // all is done, or cancelled, but for the job's leftovers
 )
 
-// Job is a replay of a range, or a rebuild.
+// Job is a replay of a range, a rebuild or a deploy.
 type Job struct {
 	Number int   `json:"number"`
 	Phase  Phase `json:"phase"`
@@ -89,12 +91,14 @@ type Job struct {
 	Logic  string `json:"logic"`
 	Shards int    `json:"shards"`
 	// Generation is the one that was live when the job began.
-	Generation int  `json:"generation"`
-	Cancelled  bool `json:"cancelled,omitempty"`
+	Generation int `json:"generation"`
+	// Continued is how far that lies behind the last rebuild; see Ledger.Continues.
+	Continued int  `json:"continued,omitempty"`
+	Cancelled bool `json:"cancelled,omitempty"`
 	// Starts holds, by source step, where each partition is read from.
 	Starts map[string][]Start `json:"starts"`
 
-	// Range is nil for a rebuild. Letters are the dead letters that it replaces.
+	// Range is nil for a rebuild or a deploy. Letters are the dead letters that it replaces.
 	Range   *Range     `json:"range,omitempty"`
 	Letters *Selection `json:"letters,omitempty"`
 
@@ -110,7 +114,37 @@ type Job struct {
 }
 
 // Stamp counts a range replay from the last rebuild, for the versions of its rows.
-func (j *Job) Stamp() int { return j.Number - j.Generation }
+func (j *Job) Stamp() int { return j.Number - j.Generation + j.Continued }
+
+// DeployFlags stands for a deploy's Flags.
+const DeployFlags = "deploy"
+
+// Deploys reports whether the job is a deploy.
+func (j *Job) Deploys() bool { return j.Flags == DeployFlags }
+
+// Noun is what messages call the job.
+func (j *Job) Noun() string {
+	if j.Deploys() {
+		return "deploy"
+	}
+	return "replay"
+}
+
+// Command returns the one that sees the job through. args are the topology's.
+func (j *Job) Command(args string) string {
+	if j.Deploys() {
+		return "streamer deploy " + args
+	}
+	return "streamer replay " + args + " " + j.Flags
+}
+
+// LastRebuild returns the generation that the tables were begun by.
+func (l *Ledger) LastRebuild() int {
+	if len(l.Continues) > 0 {
+		return l.Continues[0]
+	}
+	return l.Generation
+}
 
 // Start is where a job begins in one partition.
 type Start struct {
@@ -131,7 +165,7 @@ func (l *Ledger) RedrivesOver() int {
 // Holds reports whether the live feed must read no more records.
 func (l *Ledger) Holds() bool { return l.Job != nil && l.Job.Phase == Holding }
 
-// Swaps reports whether the live feed must not run, as a rebuild is taking its place.
+// Swaps reports whether the live feed must not run, as another generation is taking its place.
 func (l *Ledger) Swaps() bool {
 	return l.Job != nil && l.Job.Range == nil && (l.Job.Phase == Fencing || l.Job.Phase == Replacing)
 }

@@ -35,6 +35,8 @@ type Selection struct {
 	Filter Filter `json:"filter"`
 	Topic  string `json:"topic"`
 	Shards int    `json:"shards"`
+	// Readers is set once the feed has changed its shards, and holds, by source step, the shard that reads each partition.
+	Readers map[string]map[int32]int `json:"readers,omitempty"`
 	// Stretches are in the order of their partitions.
 	Stretches []Stretch `json:"stretches"`
 	// Newest is the time of the last letter, in ms. It keeps the selection off a topic that has been made anew.
@@ -58,7 +60,13 @@ func (s *Selection) Add(l *sinks.Letter) {
 }
 
 // ShardOf returns the shard that takes a letter back: the one that it failed on, for the state of its key may be there.
-func (s *Selection) ShardOf(l *sinks.Letter) int { return l.Shard % s.Shards }
+// After a change of shards, only a source has state that its rows are not brought to.
+func (s *Selection) ShardOf(l *sinks.Letter) int {
+	if shard, known := s.Readers[l.Step][l.Meta.Partition]; known {
+		return shard
+	}
+	return l.Shard % s.Shards
+}
 
 func (s *Selection) stretchOf(l *sinks.Letter) *Stretch {
 	for i := range s.Stretches {
@@ -144,7 +152,7 @@ func (l *Ledger) Standing(topology, topic string, letter *sinks.Letter) (standin
 	case letter.Topology != topology, letter.Generation > l.Numbers, letter.Replay > l.Numbers,
 		job != nil && (job.Phase != Cleaning || job.Cancelled) && (job.Number == letter.Replay || job.Number == letter.Generation):
 		return Foreign, 0
-	case letter.Generation != l.Generation && !l.Carried.holds(letter):
+	case letter.Generation != l.Generation && !slices.Contains(l.Continues, letter.Generation) && !l.Carried.holds(letter):
 		return Settled, 0
 	}
 	for i := range slices.Backward(l.Settled) {
