@@ -10,11 +10,39 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/batch"
+	"streamer/internal/command/replay"
 	"streamer/internal/engine"
 	"streamer/sinks"
 	"streamer/test/enginetest"
 	"streamer/topology"
 )
+
+func TestCursorsOutlastAChangeOfShards(t *testing.T) {
+	onEach(t, func(f *feed) {
+		in, sent := f.Topic("in", 4), 0
+		define := func(shards int) {
+			f.define(fmt.Sprint("shards: ", shards), source("ports: {id: integer}"), "{name: added, target: {connection: db, table: added}}",
+				"{name: counted, from: src, aggregator: {ports: {n: COUNT(*)}}}", "{name: total, target: {connection: db, table: total}}")
+		}
+		for _, shards := range []int{2, 4, 1, 3} {
+			define(shards)
+			loaded, connected := f.Open()
+			_, err := replay.Deploy(f.T.Context(), loaded, connected, f.options(), nil)
+			f.Must(err)
+			in.Send(enginetest.Numbered(`{"id":%d}`, sent, sent+20)...)
+			sent += 20
+			f.Run()
+		}
+		f.expect("SELECT count(*), count(DISTINCT id), (SELECT n FROM total) FROM added", "80,80,80")
+
+		define(2)
+		loaded, connected := f.Open()
+		_, err := replay.Deploy(f.T.Context(), loaded, connected, f.options(), nil)
+		f.Must(err)
+		f.db.Exec("DELETE FROM _streamer_cursors")
+		f.Refuses("as it was some time ago")
+	})
+}
 
 func TestRangesAndRebuildsReplaceRows(t *testing.T) {
 	onEach(t, func(f *feed) {

@@ -89,7 +89,10 @@ func TestLive(t *testing.T) {
 					}
 					topics[i].SendRecords(records...)
 				}
-				f.Run()
+				// The few rows of one run may all be drawn to fail.
+				if report, err := f.Try(); err != nil && !strings.HasPrefix(err.Error(), "every row failed") {
+					t.Fatalf("%v, after %v\n%s", err, report.Counts, yaml)
+				}
 			}
 			for _, target := range c.targets {
 				got := f.Query(prefixed("SELECT", each(target.columns, tableColumn)...) +

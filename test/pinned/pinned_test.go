@@ -52,6 +52,30 @@ func TestGoesOnFromEveryRelease(t *testing.T) {
 	}
 }
 
+// A deploy first lets the rows arrive that a release has left on their way.
+func TestChangesTheShardsOfEveryRelease(t *testing.T) {
+	for _, name := range []string{"state", "exchange", "outbox", "queue", "ledger"} {
+		paths, err := filepath.Glob(recordingPath("*", name))
+		if err != nil || len(paths) == 0 {
+			t.Fatalf("no release has the story %s (%v)", name, err)
+		}
+		for _, path := range paths {
+			t.Run(filepath.Base(filepath.Dir(path))+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				d, story := restore(t, load(t, path)), stories[name]
+				d.writeFile(topologyFile, "shards: 5\n"+d.readFile(topologyFile))
+				if said := d.succeed("deploy"); !strings.Contains(said, "from 2 to 5") {
+					t.Errorf("the deploy says:\n%s", said)
+				}
+				story.after(d)
+				if wrong := d.differences(story.feed); wrong != "" {
+					t.Error(wrong)
+				}
+			})
+		}
+	}
+}
+
 // The first release kept no names of tables, but its counts show which ones must have rows.
 func TestFirstStartNoticesLostTables(t *testing.T) {
 	t.Parallel()

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 
 const acceptLoss = "accept-loss"
 
-// command runs "range FROM TO", "rebuild", "cancel" or "redrive", which acceptLoss may follow.
+// command runs "range FROM TO", "rebuild", "deploy", "cancel" or "redrive", which acceptLoss may follow.
 func command(ctx context.Context, t *topology.Topology, services *connect.Services, options replay.Options, args []string) (err error) {
 	options.AcceptLoss = options.AcceptLoss || slices.Contains(args, acceptLoss)
 	switch args[0] {
@@ -40,6 +40,8 @@ func command(ctx context.Context, t *topology.Topology, services *connect.Servic
 		_, err = replay.Range(ctx, t, services, args[1], args[2], options)
 	case "rebuild":
 		_, err = replay.Rebuild(ctx, t, services, options)
+	case "deploy":
+		_, err = replay.Deploy(ctx, t, services, options, nil)
 	case "cancel":
 		_, err = replay.Cancel(ctx, t, services, options)
 	case "redrive":
