@@ -63,6 +63,9 @@ func TestChangesTheShardsOfEveryRelease(t *testing.T) {
 			t.Run(filepath.Base(filepath.Dir(path))+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				d, story := restore(t, load(t, path)), stories[name]
+				if name == "queue" {
+					d.produceMore() // which has what its rows wait for
+				}
 				d.writeFile(topologyFile, "shards: 5\n"+d.readFile(topologyFile))
 				if said := d.succeed("deploy"); !strings.Contains(said, "from 2 to 5") {
 					t.Errorf("the deploy says:\n%s", said)

@@ -173,15 +173,39 @@ func (d *deploying) comeToRest(ctx context.Context) error {
 func (d *deploying) runOldShards(ctx context.Context) error {
 	options := d.Engine
 	options.Deploy = d.job
-	if slices.ContainsFunc(d.plan.Nodes, func(n *operators.Node) bool { return n.Scope == operators.OwnRecord }) {
-		options.UntilEnd = true
-		_, err := engine.Run(ctx, d.deployed, d.services, options)
-		return cmp.Or(err, ctx.Err())
+	if d.mayQueue() {
+		return d.readToEnds(ctx, options)
 	}
 	before := d.checkpoints
 	return d.runUntil(ctx, d.deployed, options, func(shard int, c *deployment.Checkpoint) bool {
 		return before[shard] == nil || c.Commit > before[shard].Commit
 	})
+}
+
+func (d *deploying) mayQueue() bool {
+	return slices.ContainsFunc(d.plan.Nodes, func(n *operators.Node) bool { return n.Scope == operators.OwnRecord })
+}
+
+// queuePatience is how long rows may wait in a lookup while nothing else happens. A miss may wait for hours, and the feed must not.
+const queuePatience = 30 * time.Second
+
+func (d *deploying) readToEnds(ctx context.Context, options engine.Options) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	rows, movedAt := int64(0), time.Now()
+	options.UntilEnd, options.Progress = true, func(r engine.Report) {
+		holding := slices.IndexFunc(d.plan.Steps, func(step *topology.Step) bool {
+			return slices.ContainsFunc(r.Checkpoints, func(c *deployment.Checkpoint) bool { return c.Holds(step.Name) })
+		})
+		if now := r.Counts.Total(flow.In); now != rows || holding < 0 {
+			rows, movedAt = now, time.Now()
+		} else if time.Since(movedAt) > queuePatience {
+			giveUp(refuse("rows still wait in step %s for their table, and cannot move to other shards; "+
+				"deploy again once that has what they need, or give the lookup a shorter `wait`", d.plan.Steps[holding].Name))
+		}
+	}
+	_, err := engine.Run(ctx, d.deployed, d.services, options)
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // moveState returns the first checkpoints of the generation that it has made.

@@ -108,10 +108,10 @@ func (d *deploying) admit(ctx context.Context, running bool) error {
 	}
 	switch {
 	case errors.Is(err, deployment.ErrRefused) && d.deployed != d.t:
-		return fmt.Errorf("%w\nA deploy changes only the shards, and takes no such flags. A rebuild changes the shards too; "+
-			"for any other way, first take it with shards: %d, and then deploy", err, d.live.Shards)
+		return fmt.Errorf("%w\nA deploy changes only the shards. A rebuild changes those too; "+
+			"any other way out comes first, with shards: %d in the file, and the deploy after it", err, d.live.Shards)
 	case errors.Is(err, deployment.ErrRefused):
-		return fmt.Errorf("%w\nA deploy changes only the shards; any such flag is one of streamer run", err)
+		return fmt.Errorf("%w\nA deploy changes only the shards, so this is for streamer run or replay", err)
 	case err != nil || d.deployed == d.t:
 		return err
 	}
@@ -146,6 +146,9 @@ func (d *deploying) notes(ctx context.Context, found DeployPlan) (notes []string
 	}
 	for _, step := range slices.Sorted(maps.Keys(moved)) {
 		note("the rows of step %s cross shards once more from now on, as its state is placed by their key", step)
+	}
+	if d.mayQueue() {
+		note("if rows wait in a lookup, the old shards first read the topics on to their ends")
 	}
 	if found.Running {
 		note("running processes stand still while the state moves; they then load %s again, and stop if theirs is not this version", d.t.Path)

@@ -2,6 +2,7 @@ package replay_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -151,7 +152,7 @@ func TestDeployRefusesWhatARunWould(t *testing.T) {
 	f.refused("--rebuild", "deploy")
 	f.Edit(withShards(3, strings.ReplaceAll(windowsAndTotals, "once", "first")))
 	f.Refuses("--drop-state once")
-	f.refused("first take it with shards: 2", "deploy")
+	f.refused("with shards: 2 in the file", "deploy")
 
 	edited := strings.Replace(windowsAndTotals, "  - {name: keyed", "  - {name: all, filter: id >= 0}\n  - {name: keyed", 1)
 	f.Edit(withShards(3, edited))
@@ -387,4 +388,29 @@ steps:
 	f.Await("the facts to wait", func() bool { return strings.Contains(running.Latest().Waiting, "table members") })
 	members.Run()
 	f.AwaitRows("facts", "SELECT count(), uniqExact(sk) FROM facts", "20\t20")
+}
+
+func TestDeployDoesNotHoldTheFeedForAMiss(t *testing.T) {
+	t.Parallel()
+	const steps = `commit_every: 100ms
+steps:
+  - {name: new, source: {topic: "${NAME}-members", ports: {id: bigint not null}}}
+  - {name: members, target: {table: members, key: [id]}}
+  - {name: src, source: {topic: "${NAME}-facts", ports: {id: bigint not null}}}
+  - {name: found, lookup: {table: members, match: {id: id}, ports: {member: id}, wait: 1h}}
+  - {name: facts, target: {table: facts}}
+`
+	f := newFeed(t, withShards(2, steps))
+	members := f.Topic("members", 2)
+	f.Topic("facts", 2).Send(`{"id":1}`)
+	running := f.Start(quick)
+	f.Await("the fact to wait", func() bool {
+		return slices.ContainsFunc(running.Latest().Checkpoints, func(c *deployment.Checkpoint) bool { return c.Queued })
+	})
+	f.Edit(withShards(3, steps))
+	f.refused("rows still wait in step found", "deploy")
+	members.Send(`{"id":1}`)
+	f.AwaitRows("facts", "SELECT member FROM facts", "1")
+	f.do("deploy")
+	f.Await("three shards", func() bool { return len(running.Latest().Shards) == 3 })
 }
