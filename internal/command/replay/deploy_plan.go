@@ -42,8 +42,10 @@ func (d *deploying) outline(ctx context.Context) (found DeployPlan, err error) {
 	if err := d.findDeployed(ctx, found.Changes()); err != nil {
 		return found, err
 	}
-	if found.Running, err = d.live.Running(ctx); err != nil {
-		return found, err
+	if found.From != 0 {
+		if found.Running, err = d.live.Running(ctx); err != nil {
+			return found, err
+		}
 	}
 	if err := d.admit(ctx, found.Running); err != nil || !found.Changes() {
 		return found, err
