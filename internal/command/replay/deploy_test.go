@@ -161,7 +161,7 @@ func TestDeployRefusesWhatARunWould(t *testing.T) {
 	options.DryRun = true
 	loaded, services := f.Open()
 	plan, err := replay.Deploy(f.context(), loaded, services, options, nil)
-	if f.Must(err); plan.From != 2 || plan.To != 3 || len(plan.Steps) != 5 || len(plan.Notes) != 1 {
+	if f.Must(err); plan.From != 2 || plan.To != 3 || len(plan.Steps) != 5 || !strings.Contains(fmt.Sprint(plan.Notes), "step by_count cross") {
 		t.Errorf("the plan is %+v", plan)
 	}
 	f.expectClean("by_minute counts counts__versions numbers", "")

@@ -134,12 +134,14 @@ func (r *Resharder) contest(at destined, spread operators.Spread) func(key, valu
 	if r.contested[at] == nil {
 		r.contested[at] = r.room.Scratch(at.Node)
 	}
-	best := r.contested[at]
+	best, entries := r.contested[at], 0
 	return func(key, value []byte) error {
 		if other := best.Find(key); other == 0 || spread.Beats(value, best.Value(other)) {
 			best.Put(key, value)
 		}
-		r.room.Cool()
+		if entries++; entries%batch.Size == 0 {
+			r.room.Cool()
+		}
 		return nil
 	}
 }
