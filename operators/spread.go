@@ -49,7 +49,7 @@ func (n *Node) SpreadOf(table string) (spread Spread, declared bool) {
 		return Spread{To: ToEveryShard, Beats: earlierMark, Unanimous: true}, true
 	case table == closedTable || strings.HasSuffix(table, forgottenTable):
 		return Spread{To: ToEveryShard, Beats: laterMark}, true
-	case n.Placement.Rule == PlacedOnFirstShard:
+	case n.Placement.Rule == PlacedOnFirstShard && n.Spreads[table].To != ToEveryShard:
 		return Spread{To: ToFirstShard}, true
 	}
 	spread, declared = n.Spreads[table]

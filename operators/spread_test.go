@@ -42,6 +42,15 @@ func TestEveryTableSaysWhereItsEntriesGo(t *testing.T) {
 	})
 }
 
+func TestBroadcastStateGoesEverywhereFromANodeOnTheFirstShard(t *testing.T) {
+	node := operators.Node{
+		Placement: operators.Placement{Rule: operators.PlacedOnFirstShard}, Spreads: operators.Spreads{"versions": {To: operators.ToEveryShard}},
+	}
+	if spread, _ := node.SpreadOf("versions"); spread.To != operators.ToEveryShard {
+		t.Errorf("its copies go to %d", spread.To)
+	}
+}
+
 // Sharing state out among as many shards as it has must leave each entry where the exchange has brought its rows.
 func TestEntriesGoWhereTheirRowsDo(t *testing.T) {
 	eachStatefulPlan(t, func(t *testing.T, plan *topology.Plan) {
