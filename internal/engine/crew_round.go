@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"streamer/internal/kafka"
+	"streamer/internal/workers"
 )
 
 // meeting is one point of a round that no member passes before all have come. What the last one concludes holds for all.
@@ -138,6 +139,8 @@ func (t *transaction) commit(ctx context.Context, m *mate, out *kafka.Outgoing, 
 }
 
 func (t *transaction) write(ctx context.Context, earlier []*transaction, reached func(point string)) error {
+	workers.Label("transaction")
+	defer workers.Label("commit")
 	for _, before := range earlier {
 		if err := before.outcome(ctx); err != nil {
 			return err

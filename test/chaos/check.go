@@ -20,7 +20,7 @@ var outputTopics = []string{"large", "dead-letters"}
 
 // A mismatch is how a feed's outputs differ from the batch answer.
 type mismatch struct {
-	surplus int // rows that are doubled or wrong
+	doubled int // right rows that are there too often; a total that only lags is none
 	lines   []string
 }
 
@@ -46,7 +46,7 @@ func (f *feed) check(ctx context.Context) error {
 		}
 		if err.Error() != last {
 			last, changed = err.Error(), time.Now()
-		} else if time.Since(changed) > still || f.without != "" && wrong.surplus > 0 {
+		} else if time.Since(changed) > still || f.without != "" && wrong.doubled > 0 {
 			return err
 		}
 		sleep(ctx, 5*time.Second)
@@ -69,13 +69,14 @@ func (f *feed) compare(ctx context.Context) (rows int, err error) {
 		name, queries, _ := strings.Cut(strings.TrimPrefix(check, "-- "), "\n")
 		got, want, _ := strings.Cut(queries, "-- must equal")
 		answer, err := f.query(ctx, fmt.Sprintf(`
-			SELECT sum(wanted), sum(greatest(wanted - got, 0)), sum(greatest(got - wanted, 0)), minIf(row, got != wanted)
+			SELECT sum(wanted), sum(greatest(wanted - got, 0)), sum(greatest(got - wanted, 0)), sumIf(got - wanted, got > wanted AND wanted > 0),
+				minIf(row, got != wanted)
 			FROM (SELECT row, countIf(streamed) AS got, countIf(NOT streamed) AS wanted FROM (
 				SELECT toString(tuple(*)) AS row, true AS streamed FROM (%s) UNION ALL SELECT toString(tuple(*)), false FROM (%s)
 			) GROUP BY row) FORMAT TSVRaw`, got, want))
-		var wanted, missing, surplus int
+		var wanted, missing, surplus, doubled int
 		if err == nil {
-			_, err = fmt.Sscan(answer, &wanted, &missing, &surplus)
+			_, err = fmt.Sscan(answer, &wanted, &missing, &surplus, &doubled)
 		}
 		switch rows += wanted; {
 		case err != nil:
@@ -83,9 +84,9 @@ func (f *feed) compare(ctx context.Context) (rows int, err error) {
 		case wanted == 0:
 			return 0, fmt.Errorf("checking %s: the batch answer is empty, so the run was too short to show anything", name)
 		case missing+surplus > 0:
-			wrong.surplus += surplus
-			wrong.lines = append(wrong.lines, fmt.Sprintf("%s: of %d rows, %d are missing and %d are doubled or wrong, such as %s",
-				name, wanted, missing, surplus, strings.SplitN(answer, "\t", 4)[3]))
+			wrong.doubled += doubled
+			wrong.lines = append(wrong.lines, fmt.Sprintf("%s: of %d rows, %d are missing, %d doubled and %d wrong, such as %s",
+				name, wanted, missing, doubled, surplus-doubled, strings.SplitN(answer, "\t", 5)[4]))
 		}
 	}
 	if len(wrong.lines) > 0 {

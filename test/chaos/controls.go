@@ -44,7 +44,7 @@ func runControls(ctx context.Context, c *cluster) error {
 			provoke[safeguard](ctx, f)
 			return nil
 		})
-		if wrong, ok := errors.AsType[*mismatch](err); ok && wrong.surplus > 0 {
+		if wrong, ok := errors.AsType[*mismatch](err); ok && wrong.doubled > 0 {
 			f.logf("as they must, %v", wrong)
 			return nil
 		}
