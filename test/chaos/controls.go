@@ -8,12 +8,15 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"streamer/internal/engine/deployment"
 )
 
 // The safeguards that the proxies can strip.
 const tokens, fencing, crewFencing = "tokens", "fencing", "crew_fencing"
 
-// runControls shows that the checker can fail: without each safeguard, the fault that it is for must double rows.
+// runControls shows that the checker can fail: without each safeguard, the fault that it is for must double rows,
+// or leave topics that the feed refuses to go on from.
 func runControls(ctx context.Context, c *cluster) error {
 	provoke := map[string]func(context.Context, *feed){
 		tokens: func(ctx context.Context, f *feed) {
@@ -44,10 +47,17 @@ func runControls(ctx context.Context, c *cluster) error {
 			provoke[safeguard](ctx, f)
 			return nil
 		})
-		if wrong, ok := errors.AsType[*mismatch](err); ok && wrong.doubled > 0 {
+		if wrong, ok := errors.AsType[*mismatch](err); ok && (wrong.doubled > 0 || f.foundDamage()) {
 			f.logf("as they must, %v", wrong)
 			return nil
 		}
 		return errors.Join(fmt.Errorf("the checker found no row doubled without %s", safeguard), err)
 	})
+}
+
+// foundDamage reports whether a process has refused what the feed's own topics hold.
+func (f *feed) foundDamage() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.ContainsFunc(f.findings, func(err error) bool { return strings.Contains(err.Error(), deployment.ErrRefused.Error()) })
 }

@@ -109,6 +109,7 @@ func freezeAfter(kind string) nodeFault {
 
 func loseReply(kind string) nodeFault {
 	return func(_ context.Context, n *node, _ time.Duration) bool {
+		defer n.trouble.begin()()
 		return n.network.ambush(kind, trap{loseReply: true})
 	}
 }
@@ -116,6 +117,7 @@ func loseReply(kind string) nodeFault {
 // deliverLate holds a request until its sender may have given up, or lost its shard.
 func deliverLate(kind string) nodeFault {
 	return func(ctx context.Context, n *node, d time.Duration) bool {
+		defer n.trouble.begin()()
 		return n.network.ambush(kind, trap{before: func() { sleep(ctx, d) }})
 	}
 }
