@@ -29,6 +29,8 @@ type targetConfig struct {
 // Target is a target step. Its node has nil New and one input.
 type Target struct {
 	Node *operators.Node
+	// Rekeyed is true if rows that its stream keeps apart may share its key.
+	Rekeyed bool
 	// Input says which of the input's ports are written, and which are the key.
 	Input sinks.Input
 	Sink  sinks.Sink
@@ -67,6 +69,7 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 	}
 	in.ForgetAfter = cmp.Or(forgetAfter, in.ForgetAfter)
 	from := in.From
+	rekeyed := len(config.Key) > 0 && (!in.Changes || slices.ContainsFunc(in.Key, func(port int) bool { return !slices.Contains(key, port) }))
 	if keyed {
 		var err error
 		if in, err = operators.KeyedBy(planner, in, key); err != nil {
@@ -80,6 +83,7 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 		Node:  planner.Add("", operators.Node{Inputs: []operators.Link{{Stream: in}}}),
 		Input: sinks.Input{Ports: in.Ports, Write: write, Key: key, Keyed: keyed, Bounded: in.Bounded, Format: config.Format},
 	}
+	target.Rekeyed = rekeyed
 	target.Input.Changes = in.Changes || in.Flagged || len(config.Key) > 0
 	if in.Timed && !keyed {
 		target.Input.EventTime = p.eventTimePort(p.declaredAs(planner.Step.Value), target.Input.Written())

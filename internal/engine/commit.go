@@ -96,7 +96,7 @@ type committer struct {
 func (c *committer) inherit(stored *deployment.Checkpoint, deliveries []*delivery) {
 	c.deliveries, c.taken, c.backlog, c.rejections = deliveries, stored, inheritBacklog(stored), make(chan *rejection)
 	c.seen, c.rejected, c.setAside = map[*delivery]*delivered{}, flow.Counts{}, map[string]deployment.SetAside{}
-	c.rejectedOfLoad = flow.Counts{}
+	c.rejectedOfLoad, c.outboxNeeded = flow.Counts{}, stored.OutboxNeededFrom()
 	maps.Copy(c.setAside, stored.SetAside)
 }
 
@@ -240,7 +240,9 @@ func (c *committer) complete() (checkpoint deployment.Checkpoint, arrived flow.C
 	maps.Copy(checkpoint.Outbox, c.taken.Outbox) // for the stores that have no delivery any more
 	for _, d := range c.deliveries {
 		mark, done := c.taken.Outbox[d.store], d.done.Load()
-		mark.Delivered, mark.Offset, mark.Lease = done.commit, done.offset, max(c.last.Outbox[d.store].Lease, d.courier.NextLease())
+		// The outbox may have been trimmed far past the last block of a store that has had nothing to do.
+		mark.Delivered, mark.Offset = done.commit, max(done.offset, c.outboxNeeded)
+		mark.Lease = max(c.last.Outbox[d.store].Lease, d.courier.NextLease())
 		checkpoint.Outbox[d.store], c.seen[d] = mark, done
 		maps.Copy(checkpoint.Tables, done.tables)
 	}

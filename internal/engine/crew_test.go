@@ -75,15 +75,16 @@ func TestFrozenCrewCannotCommit(t *testing.T) {
 func TestStateByKeyGetsAShardForEachCore(t *testing.T) {
 	t.Parallel()
 	for step, shards := range map[string]int{
-		"aggregator: {group_by: [id], ports: {n: COUNT(*)}}":  services.Cores,
-		"aggregator: {group_by: [id], ports: {n: FIRST(id)}}": 1,
+		"aggregator: {group_by: [id], ports: {n: COUNT(*)}}":    services.Cores,
+		"aggregator: {group_by: [id], ports: {n: FIRST(id)}}":   1,
+		"aggregator: {group_by: [id, m], ports: {n: COUNT(*)}}": 1, // its rows might share the target's key
 		"filter: id > 0": 1,
 	} {
 		f := enginetest.New(t, `
 steps:
-  - {name: orders, source: {topic: "${NAME}-orders", ports: {id: bigint}}}
+  - {name: orders, source: {topic: "${NAME}-orders", ports: {id: bigint, m: bigint}}}
   - {name: it, `+step+`}
-  - {name: kept, target: {table: kept}}
+  - {name: kept, target: {table: kept, key: [id]}}
 `)
 		f.Topic("orders", 1).Send(enginetest.Numbered(`{"id":%d}`, 1, 5001)...)
 		f.Run()

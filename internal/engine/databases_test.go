@@ -5,7 +5,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"streamer/internal/engine"
 	"streamer/test/enginetest"
 	"streamer/test/testenv/services"
 )
@@ -133,4 +135,36 @@ func TestMistakesInAnSQLSource(t *testing.T) {
 			"  - {name: out, target: {table: out, mode: append}}\n", source))
 		f.Fails("topology.yaml:4:", want)
 	}
+}
+
+// The outbox is trimmed for the busy store's sake. The other one's first block, left undelivered, must still be found there.
+func TestBlockOfAStoreThatWasIdleOutlastsACrash(t *testing.T) {
+	t.Parallel()
+	db := services.Postgres(t)
+	f := enginetest.New(t, `connections: {shop: '${SHOP}'}
+commit_every: 100ms
+steps:
+  - {name: orders, source: {topic: "${NAME}-orders", ports: {id: bigint}}}
+  - {name: all_orders, target: {table: all_orders}}
+  - {name: refunds, from: orders, filter: id < 0}
+  - {name: kept, target: {connection: shop, table: refunds}}
+`)
+	f.Env["SHOP"] = db.URL
+	topic := f.Topic("orders", 1)
+	running, admin := f.Start(engine.Options{Settling: time.Millisecond}), f.Admin()
+	f.Await("a trimmed outbox", func() bool {
+		topic.Send(`{"id":1}`)
+		starts, _ := admin.ListStartOffsets(t.Context(), f.Name+".outbox")
+		start, _ := starts.Lookup(f.Name+".outbox", 0)
+		return start.Offset > 0
+	})
+	db.Exec("CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'not now' USING ERRCODE = 'insufficient_privilege'; END$$")
+	db.Exec("CREATE TRIGGER fail BEFORE INSERT ON refunds FOR EACH STATEMENT EXECUTE FUNCTION fail()")
+	topic.Send(`{"id":-1}`)
+	if _, err := running.Wait(); err == nil || !strings.Contains(err.Error(), "wait in the outbox") {
+		t.Fatalf("the run ended with %v", err)
+	}
+	db.Exec("DROP TRIGGER fail ON refunds")
+	f.Run()
+	db.Exec("DO $$BEGIN ASSERT (SELECT array_agg(id) FROM refunds) = '{-1}'; END$$")
 }

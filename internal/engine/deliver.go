@@ -77,8 +77,8 @@ func (s *shard) newDelivery(store sinks.Store, stored deployment.Delivery) *deli
 // no row if all were delivered, and the checkpoint is then moved to its start.
 func (s *shard) locateOutbox(ctx context.Context, stored *deployment.Checkpoint) error {
 	for store, mark := range stored.Outbox {
-		if mark.Outboxed == 0 || mark.Offset == 0 && mark.Delivered > 0 {
-			continue // the second is of format 1
+		if mark.Offset == 0 && (mark.Outboxed == 0 || mark.Delivered > 0) {
+			continue // it has had no block, or is of format 1
 		}
 		start, end, err := s.run.deployment.Bounds(ctx, s.topics.of(deployment.OutboxTopic))
 		switch undelivered := mark.Delivered < mark.Outboxed; {

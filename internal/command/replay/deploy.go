@@ -14,6 +14,7 @@ import (
 	"streamer/internal/engine/flow"
 	"streamer/internal/engine/ledger"
 	"streamer/operators"
+	"streamer/state"
 	"streamer/topology"
 )
 
@@ -27,6 +28,15 @@ import (
 //
 // Only the last step counts, so a deploy that fails is taken back, and one that was killed starts again.
 func Deploy(ctx context.Context, t *topology.Topology, services *connect.Services, options Options, planned func(DeployPlan)) (DeployPlan, error) {
+	outline, err := deployOnce(ctx, t, services, options, planned)
+	// A damaged copy on disk is dropped when it is found, and each shard may have one.
+	for again := outline.From; again > 0 && errors.As(err, new(*state.DamageError)); again-- {
+		_, err = deployOnce(ctx, t, services, options, nil)
+	}
+	return outline, err
+}
+
+func deployOnce(ctx context.Context, t *topology.Topology, services *connect.Services, options Options, planned func(DeployPlan)) (DeployPlan, error) {
 	s, err := open(ctx, t, services, options)
 	if err == nil {
 		_, err = s.resume(ctx, ledger.DeployFlags)

@@ -1,7 +1,10 @@
 package replay_test
 
 import (
+	"bytes"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -413,4 +416,32 @@ steps:
 	f.AwaitRows("facts", "SELECT member FROM facts", "1")
 	f.do("deploy")
 	f.Await("three shards", func() bool { return len(running.Latest().Shards) == 3 })
+}
+
+func TestDeployReadsKafkaForADamagedCopy(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	steps := "state_memory: 1KB\nstate_dir: " + dir + `
+steps:
+  - {name: events, source: {topic: "${NAME}-events", ports: {id: bigint}}}
+  - {name: counted, aggregator: {group_by: [id], ports: {n: COUNT(*)}}}
+  - {name: by_id, target: {table: by_id}}
+`
+	f := newFeed(t, withShards(2, steps))
+	events := f.Topic("events", 2)
+	events.Send(enginetest.Numbered(`{"id":%d}`, 0, 3000)...)
+	f.Run()
+	copies, _ := filepath.Glob(dir + "/*/*/*/pages")
+	if len(copies) != 2 {
+		t.Fatalf("the copies are %v", copies)
+	}
+	for _, path := range copies {
+		pages, err := os.ReadFile(path)
+		f.Must(err)
+		f.Must(os.WriteFile(path, bytes.Repeat([]byte{7}, len(pages)), 0o600))
+	}
+	f.deploy(3, steps)
+	events.Send(enginetest.Numbered(`{"id":%d}`, 0, 3000)...)
+	f.Run()
+	f.Expect("SELECT count(), min(n), max(n) FROM by_id", "3000\t2\t2")
 }

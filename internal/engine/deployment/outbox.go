@@ -18,7 +18,7 @@ type Delivery struct {
 	// Outboxed is the last commit that had blocks, and Delivered the last whose blocks are all in the store.
 	Outboxed  int64 `json:"outboxed"`
 	Delivered int64 `json:"delivered"`
-	// Offset is where the blocks of Delivered end in the outbox. A checkpoint of format 1 does not say.
+	// Offset is a place in the outbox behind the blocks of Delivered, and before the later ones. A checkpoint of format 1 does not say.
 	Offset int64 `json:"offset,omitempty"`
 	// Lease bounds the writes of this owner and all earlier ones; see sinks.LeaseTerms.
 	Lease int64 `json:"lease"`
