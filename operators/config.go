@@ -23,6 +23,8 @@ type Traits struct {
 	Reads, Writes bool
 	// ByArrival is true if results may depend on the order in which rows from different shards or links arrive.
 	ByArrival bool
+	// Ties is true if, of rows that are equal to it, the one that was made first comes first.
+	Ties bool
 	// Filters is true if a row that does not come out has been dropped on purpose, and is not being held.
 	Filters bool
 	// Groups is true if each result stands for a group of rows.

@@ -28,7 +28,7 @@ type Rank struct {
 const rankIndexPort = "RANKINDEX"
 
 // Traits implements Config.
-func (c *Rank) Traits() Traits { return Traits{Groups: true} }
+func (c *Rank) Traits() Traits { return Traits{Groups: true, Ties: true} }
 
 // Origins implements Config.
 func (c *Rank) Origins(l *Lineage) Origins {

@@ -28,7 +28,7 @@ type sorting struct {
 }
 
 // Traits implements Config.
-func (c *Sorter) Traits() Traits { return Traits{} }
+func (c *Sorter) Traits() Traits { return Traits{Ties: true} }
 
 // Origins implements Config.
 func (c *Sorter) Origins(l *Lineage) Origins { return l.passing(nil) }

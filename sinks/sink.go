@@ -47,6 +47,8 @@ type Input struct {
 	Key     []int
 	Keyed   bool // with no Key, the target has one row
 	Changes bool // a row may replace or delete an earlier one
+	// Newest is true if the stream changes by another key, so that the target gets only the newest live row of each of its own.
+	Newest bool
 	// EventTime names the written port that holds the event time of a stream with no key, if there is one.
 	EventTime string
 	Updates   Updates
@@ -102,6 +104,8 @@ type Traits struct {
 	DDL []string
 	// NewColumns has the written ports that the place, which exists, is about to get columns for.
 	NewColumns batch.Schema
+	// Doubt, if set, warns of a place that exists, and would be refused if it were new.
+	Doubt string
 	// Store names the Store that takes its blocks, if it makes any.
 	Store string
 	// Filled is the table of that store which gets the rows. A rebuild fills another than the one that it replaces.

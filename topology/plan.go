@@ -333,6 +333,12 @@ func (p *Plan) DependsOnArrival() bool {
 		slices.ContainsFunc(p.Targets, func(t *Target) bool { return t.Input.Updates.Set() })
 }
 
+// MayShowOrder is DependsOnArrival, or true if results do so only where rows are tied, or share a target's key.
+func (p *Plan) MayShowOrder() bool {
+	return p.DependsOnArrival() || slices.ContainsFunc(p.Steps, func(step *Step) bool { return step.Traits.Ties }) ||
+		slices.ContainsFunc(p.Targets, func(t *Target) bool { return t.Rekeyed })
+}
+
 // IsBatch reports whether a plan has only bounded sources, so that its runs end by themselves.
 func (p *Plan) IsBatch() bool {
 	return !slices.ContainsFunc(p.Sources, func(s *Source) bool { return !s.Bounded })

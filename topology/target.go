@@ -83,7 +83,7 @@ func (p *planning) target(planner *operators.Planner, config *targetConfig, in o
 		Node:  planner.Add("", operators.Node{Inputs: []operators.Link{{Stream: in}}}),
 		Input: sinks.Input{Ports: in.Ports, Write: write, Key: key, Keyed: keyed, Bounded: in.Bounded, Format: config.Format},
 	}
-	target.Rekeyed = rekeyed
+	target.Rekeyed, target.Input.Newest = rekeyed, in.From != from
 	target.Input.Changes = in.Changes || in.Flagged || len(config.Key) > 0
 	if in.Timed && !keyed {
 		target.Input.EventTime = p.eventTimePort(p.declaredAs(planner.Step.Value), target.Input.Written())
@@ -186,12 +186,12 @@ func (c *targetConfig) written(planner *operators.Planner, ports batch.Schema, d
 	return slices.DeleteFunc(write, func(i int) bool { return slices.Contains(dropped, i) }), errors.Join(listErr, dropErr)
 }
 
-// News announces the columns that the target is about to add to its table, or is empty if there are none.
+// News announces the columns that the target is about to add to its table, or else any doubt of it. It may be empty.
 func (t *Target) News() string {
-	added := t.Sink.Traits().NewColumns
-	if len(added) == 0 {
-		return ""
+	traits := t.Sink.Traits()
+	if len(traits.NewColumns) == 0 {
+		return traits.Doubt
 	}
 	return fmt.Sprintf("table %s gets a new column for %s; to forbid new columns, add new_columns: refuse at the top of the topology",
-		t.Name(), added)
+		t.Name(), traits.NewColumns)
 }

@@ -143,6 +143,21 @@ steps:
 	}
 }
 
+func TestVersionUnderAnotherKeyIsRefusedForARank(t *testing.T) {
+	t.Parallel()
+	const source = `
+steps:
+  - {name: orders, source: {topic: "${NAME}-orders", key: [id], ports: {id: bigint, u: bigint, v: bigint}}}
+`
+	f := enginetest.New(t, source+"  - {name: last, target: {table: last, key: [u], version: v}}")
+	f.Topic("orders", 1).Send(`{"id":1,"u":1,"v":90}`, `{"id":2,"u":1,"v":10}`)
+	const rank = "rank: {top: 1, by: v, group_by: [u]}"
+	f.Fails(rank)
+	f.Edit(source + "  - {name: greatest, " + rank + "}\n  - {name: last, target: {table: last, key: [u]}}")
+	f.Run()
+	f.Expect("SELECT id, v FROM last", "1\t90")
+}
+
 func TestEditsAndDeployments(t *testing.T) {
 	t.Parallel()
 	f := enginetest.New(t, everything)

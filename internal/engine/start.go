@@ -169,8 +169,8 @@ func (r *run) createTopics(ctx context.Context) error {
 // defaultShards gives a shard to each partition. Where there are more cores, the others get one too if it would hold state,
 // unless that would mix an order of rows which could show.
 func defaultShards(plan *topology.Plan, partitions, cores int) int {
-	showsOrder := func(t *topology.Target) bool { return t.Rekeyed || t.Sink.Traits().Store == "" }
-	if flow.SpreadsByKey(plan) && !plan.DependsOnArrival() && !slices.ContainsFunc(plan.Targets, showsOrder) {
+	leavesTables := func(t *topology.Target) bool { return t.Sink.Traits().Store == "" }
+	if flow.SpreadsByKey(plan) && !plan.MayShowOrder() && !slices.ContainsFunc(plan.Targets, leavesTables) {
 		partitions = max(partitions, min(cores, mostStateShards))
 	}
 	return min(partitions, max(mostDefaultShards, cores))

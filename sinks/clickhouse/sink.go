@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"streamer/internal/batch"
@@ -32,6 +33,10 @@ func (c *Config) Plan(ctx context.Context, env *sinks.Env, in sinks.Input) (sink
 	if existing != nil && in.Rebuild > 0 && ours(existing) {
 		existing = nil // a rebuild lays it out anew
 	}
+	doubt := c.doubtVersion(in)
+	if doubt != "" && existing == nil && clientOf(env) != nil {
+		return nil, c.Version.Errorf("%s", doubt)
+	}
 	cluster := env.Connections.ClickHouse.Cluster
 	table, err := PlanTable(*c, in, clickhouse.Placement{Cluster: cluster, Replicated: cluster != ""}, existing)
 	if client := clientOf(env); client != nil && err == nil {
@@ -40,7 +45,17 @@ func (c *Config) Plan(ctx context.Context, env *sinks.Env, in sinks.Input) (sink
 	if err != nil {
 		return nil, err
 	}
-	return &sink{table: table, client: clientOf(env), added: added}, nil
+	return &sink{table: table, client: clientOf(env), added: added, doubt: doubt}, nil
+}
+
+// doubtVersion explains why a version would decide only among the rows that commits happen to show, if that is so.
+func (c *Config) doubtVersion(in sinks.Input) string {
+	if !in.Newest || c.Version.Value == "" {
+		return ""
+	}
+	return fmt.Sprintf("the stream changes by another key than that of table %s, so the row that comes last may beat a greater version; "+
+		"remove version, and if %s is to decide, put a step before the target: rank: {top: 1, by: %[2]s, group_by: [%s]}",
+		c.Table.Value, c.Version.Value, strings.Join(in.Ports.Pick(in.Key).Names(), ", "))
 }
 
 // SortedBy implements sinks.TableConfig.
@@ -73,6 +88,7 @@ func (c *Config) existing(ctx context.Context, env *sinks.Env) (*clickhouse.Tabl
 
 // sink is a planned table with its server.
 type sink struct {
+	doubt  string
 	table  *Table
 	client *clickhouse.Client // nil offline
 	added  batch.Schema
@@ -87,7 +103,7 @@ var (
 
 func (s *sink) Traits() sinks.Traits {
 	t := s.table
-	traits := sinks.Traits{Place: sinks.Place{Table: t.Name()}, DDL: t.DDL(), NewColumns: s.added,
+	traits := sinks.Traits{Place: sinks.Place{Table: t.Name()}, DDL: t.DDL(), NewColumns: s.added, Doubt: s.doubt,
 		Store: storeName, Filled: t.filled(), Whole: t.replaces(), Appends: !t.in.Keyed && !t.replaces(), Updates: true}
 	if t.in.Updates.Set() {
 		traits.Gathers = mergeRows

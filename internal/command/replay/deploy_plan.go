@@ -149,8 +149,7 @@ func (d *deploying) notes(ctx context.Context, found DeployPlan) (notes []string
 	for _, step := range slices.Sorted(maps.Keys(moved)) {
 		note("the rows of step %s cross shards once more from now on, as its state is placed by their key", step)
 	}
-	rekeys := flow.SpreadsByKey(d.plan) && slices.ContainsFunc(d.plan.Targets, func(t *topology.Target) bool { return t.Rekeyed })
-	if (rekeys || d.plan.DependsOnArrival()) && found.To > found.From {
+	if (d.plan.DependsOnArrival() || d.plan.MayShowOrder() && flow.SpreadsByKey(d.plan)) && found.To > found.From {
 		note("some results may go by the order of arrival, and more shards keep that only for rows that take the same way")
 	}
 	if d.mayQueue() {
