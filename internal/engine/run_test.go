@@ -164,14 +164,14 @@ func TestEditsAndDeployments(t *testing.T) {
 	topic := f.Topic("orders", 2)
 	topic.Send(orders(0, 200)...)
 	f.Run()
-	for _, refused := range []struct{ yaml, want string }{
-		{strings.Replace(everything, "SUM(twice)", "MAX(twice)", 1), "step totals has changed"},
-		{strings.Replace(everything, "name: totals", "name: sums", 1), "totals is gone and sums is new"},
-		{"shards: 3" + everything, "it has 2 shards"},
+	for _, refused := range []struct{ yaml, want, way string }{
+		{strings.Replace(everything, "SUM(twice)", "MAX(twice)", 1), "step totals has changed", "--rebuild"},
+		{strings.Replace(everything, "name: totals", "name: sums", 1), "totals is gone and sums is new", "--rebuild"},
+		{"shards: 3" + everything, "it has 2 shards", "streamer deploy"},
 	} {
 		f.Edit(refused.yaml)
 		if _, err := f.Try(); !errors.Is(err, deployment.ErrRefused) || !strings.Contains(err.Error(), refused.want) ||
-			!strings.Contains(err.Error(), "--rebuild") {
+			!strings.Contains(err.Error(), refused.way) {
 			t.Errorf("got %v, want a refusal with %q", err, refused.want)
 		}
 	}

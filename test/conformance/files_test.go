@@ -7,6 +7,7 @@ import (
 
 	"streamer/internal/batch"
 	"streamer/internal/storage"
+	"streamer/schemas"
 	"streamer/schemas/parquet"
 	"streamer/test/enginetest"
 	"streamer/test/testenv/s3mock"
@@ -47,7 +48,7 @@ func parquetSite(f *enginetest.Feed, folders, onS3 bool) Site {
 func fromParquet(f *enginetest.Feed, data string) (rows []Row) {
 	file, err := parquet.Open(strings.NewReader(data), int64(len(data)))
 	f.Must(err)
-	reader := file.NewReader(file.Fields, nil, 0)
+	reader := file.NewReader(file.Fields, schemas.TextOptions{}.NewZone, 0)
 	for {
 		count, err := reader.Read(new(batch.Failures))
 		if f.Must(err); count == 0 {
