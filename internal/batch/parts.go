@@ -31,15 +31,15 @@ func part[T any](s []T, from, to int) []T { return slices.Clip(s[min(from, len(s
 
 // Append adds copies of all rows of src, which has the same storage.
 func (c *Column) Append(src *Column) {
-	if src.borrowed { // its Data may be far more than its own text
-		for row := range src.Spans {
-			c.AppendRow(src, row)
-		}
-		return
-	}
 	if src.MayHaveNulls() {
 		c.padNulls(c.Len())
 		c.Nulls = append(c.Nulls, src.Nulls...)
+	}
+	if src.borrowed { // its Data may be far more than its own text
+		for row := range src.Spans {
+			c.AppendBytes(src.Bytes(row))
+		}
+		return
 	}
 	c.Ints, c.Wides, c.Floats = append(c.Ints, src.Ints...), append(c.Wides, src.Wides...), append(c.Floats, src.Floats...)
 	shift := uint32(len(c.Data))

@@ -91,7 +91,11 @@ func (d *RecordDecoder) gather(shares []*share) {
 }
 
 func appendColumns(to *batch.Batch, others []*batch.Batch) {
-	workers.Each(len(others)+1, len(to.Columns), func(i int) {
+	rows := 0
+	for _, other := range others {
+		rows += other.Len()
+	}
+	workers.Each(min(workers.Width(), rows/batch.Size), len(to.Columns), func(i int) {
 		for _, other := range others {
 			to.Columns[i].Append(other.Columns[i])
 		}
