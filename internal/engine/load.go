@@ -24,7 +24,7 @@ func (r *run) hasLoad() bool {
 
 // loadDone reports whether shard 0's checkpoint, which may be nil, is past this run's load.
 func (r *run) loadDone(first *deployment.Checkpoint) bool {
-	return !r.hasLoad() || first != nil && first.Load.Done && first.Run.Number >= r.record.Number
+	return !r.hasLoad() || first.HasLoaded() && first.Run.Number >= r.record.Number
 }
 
 func loadFingerprint(plan *topology.Plan) string {

@@ -85,7 +85,7 @@ func (p *avroPart) record(r *FileReader) error {
 	p.records++
 	var size int
 	var bad *batch.RowError
-	seen := r.seen(p.records)
+	seen := p.records <= r.seen()
 	if !seen {
 		size, bad = p.decoder.Decode(p.block, p.decoded.Columns)
 	}

@@ -106,10 +106,8 @@ func (r *FileReader) openParquet(part storage.Info) error {
 	if err != nil {
 		return err
 	}
-	p := &parquetPart{total: file.Rows(), nulls: batch.NewColumn(batch.Of(batch.Null))}
-	if r.content, r.part = content, p; r.number == r.after.Partition {
-		p.passed = r.after.Offset
-	}
+	p := &parquetPart{passed: r.seen(), total: file.Rows(), nulls: batch.NewColumn(batch.Of(batch.Null))}
+	r.content, r.part = content, p
 	var fields []parquet.Field
 	for i, wanted := range f.fields {
 		column, from := -1, p.nulls.Type

@@ -118,9 +118,12 @@ func (r *FileReader) Read() (*batch.Batch, *batch.Failures, error) {
 	return r.rows, &r.failures, nil
 }
 
-// seen reports whether a line comes no later than the position that reading resumed from.
-func (r *FileReader) seen(line int64) bool {
-	return line <= r.after.Offset && r.number == r.after.Partition
+// seen returns the last line or record of the current file that was read before reading resumed, or 0.
+func (r *FileReader) seen() int64 {
+	if r.number != r.after.Partition {
+		return 0
+	}
+	return r.after.Offset
 }
 
 // endRow completes the row whose values were just appended.

@@ -201,11 +201,7 @@ func (p *textPart) fill(r *FileReader) error {
 }
 
 func (p *textPart) takeBatch(r *FileReader) {
-	var seen int64
-	if r.number == r.after.Partition {
-		seen = r.after.Offset
-	}
-	p.take(r.rows.Columns, batch.Size, 0, seen)
+	p.take(r.rows.Columns, batch.Size, 0, r.seen())
 	p.endRows(r, 0)
 }
 

@@ -26,7 +26,7 @@ const mostStretchRows = 4 * batch.Size
 
 // stretchBytes returns the likely size of a batch, or 0 while the text is to be read on one core.
 func (p *textPart) stretchBytes(r *FileReader) int {
-	if r.Width <= 1 || p.inLongLine || r.seen(p.lines+1) || !p.format.shareable() {
+	if r.Width <= 1 || p.inLongLine || p.lines < r.seen() || !p.format.shareable() {
 		return 0
 	}
 	return min(p.rowBytes*batch.Size, MaxLineBytes/r.Width)
